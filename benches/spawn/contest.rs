@@ -1,0 +1,59 @@
+//! Times contestants in turn, so that all of them meet the same machine.
+
+use std::time::{Duration, Instant};
+
+use crate::Result;
+use crate::report::Section;
+
+const WARM_UP_ROUNDS: usize = 3;
+
+/// Runs a command line one way, and gives the time that it took, or none if it failed.
+pub type Runner = Box<dyn FnMut(&[&str]) -> Result<Option<Duration>>>;
+
+pub struct Contestant {
+    pub name: String,
+    pub run: Runner,
+    /// It sits out all but one in this many rounds, because it is slow.
+    pub stride: usize,
+}
+
+impl Contestant {
+    pub fn new(name: &str, run: Runner) -> Self {
+        Self { name: name.into(), run, stride: 1 }
+    }
+
+    pub fn every(self, stride: usize) -> Self {
+        Self { stride, ..self }
+    }
+}
+
+/// The time that `work` took, if it says that it succeeded.
+pub fn timed(work: impl FnOnce() -> Result<bool>) -> Result<Option<Duration>> {
+    let start = Instant::now();
+    Ok(work()?.then(|| start.elapsed()))
+}
+
+/// Adds a row for each contestant's times on `command`. The order changes from round to round, since the kernel's
+/// deferred clean-up after one contestant slows the next.
+pub fn race(section: &mut Section, mut contestants: Vec<Contestant>, command: &[&str], rounds: usize) -> Result<()> {
+    let mut samples = vec![Vec::new(); contestants.len()];
+    let mut order: Vec<usize> = (0..contestants.len()).collect();
+    let mut random = 0x9e37_79b9_7f4a_7c15_u64;
+    let warm_up = WARM_UP_ROUNDS.min(rounds / 4);
+    for round in 0..warm_up + rounds {
+        for last in (1..order.len()).rev() {
+            random = random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+            order.swap(last, (random >> 33) as usize % (last + 1));
+        }
+        let counted = round.checked_sub(warm_up);
+        for &index in &order {
+            let Contestant { name, run, stride } = &mut contestants[index];
+            if counted.map_or(*stride == 1, |round| round % *stride == 0) {
+                let time = run(command)?.ok_or_else(|| format!("{name} failed to run {command:?}"))?;
+                samples[index].extend(counted.map(|_| time.as_secs_f64() * 1e3));
+            }
+        }
+    }
+    contestants.iter().zip(samples).for_each(|(contestant, samples)| section.add(&contestant.name, "ms", samples));
+    Ok(())
+}

@@ -1,0 +1,93 @@
+//! What the sandbox adds to work that takes a while. Each time includes the launch.
+
+use std::fs;
+
+use crate::Result;
+use crate::contest::{Contestant, race};
+use crate::contestants::process;
+use crate::fixture::{Fixture, installed, text, write};
+use crate::report::{Section, Target};
+
+pub fn measure(fixture: &Fixture, section: &mut Section) -> Result<()> {
+    let mut compare = |name: &str, flags: &str, script: &str, rounds, target| -> Result<()> {
+        let (inside, outside) = (format!("{name}, inside"), format!("{name}, outside"));
+        let contestants =
+            vec![Contestant::new(&outside, process(Vec::new())), fixture.confining(&inside, fixture.run(flags))?];
+        race(section, contestants, &["/bin/sh", "-c", script], fixture.rounds(rounds))?;
+        section.compare(&inside, &outside, Target::Costs(target));
+        Ok(())
+    };
+    let tree = make_tree(fixture)?;
+    compare("find /usr", "", if fixture.quick { "find /usr/bin" } else { "find /usr; test $? -le 1" }, 8, 1.05)?;
+    if installed("git").is_some() {
+        let commit = format!(
+            "cd {tree} && git init -q && git add -A && git -c gc.auto=0 -c user.name=bench -c user.email=bench@example.com commit -qm tree"
+        );
+        process(Vec::new())(&["/bin/sh", "-c", &commit])?.ok_or("git could not commit")?;
+        compare("git status", "--memory-mb 0", &format!("git -C {tree} status"), 12, 1.05)?;
+    }
+    if installed("make").and(installed("cc")).is_some() {
+        compare("make -j2", "--preset build", &format!("make -B -j2 -C {}", make_project(fixture)?), 8, 1.03)?;
+    }
+    pipeline(fixture, section)?;
+    pattern_search(fixture, section, &tree)
+}
+
+fn make_tree(fixture: &Fixture) -> Result<String> {
+    let tree = fixture.work.join("tree");
+    for dir in (0..fixture.size(1000)).map(|index| tree.join(format!("{}/{index}", index % 30))) {
+        fs::create_dir_all(&dir)?;
+        (0..100).try_for_each(|file| fs::write(dir.join(format!("file{file}.txt")), ""))?;
+    }
+    write(&tree.join("0/.env"), "KEY=sample\n")?;
+    Ok(text(&tree))
+}
+
+fn make_project(fixture: &Fixture) -> Result<String> {
+    let project = fixture.work.join("project");
+    for unit in 0..fixture.size(16) {
+        let function = |index| {
+            format!(
+                "double f{unit}_{index}(double x) {{ for (int i = 0; i < {index}; i++) x = sin(x) + i; printf(\"%f\", x); return x; }}\n"
+            )
+        };
+        write(
+            &project.join(format!("unit{unit}.c")),
+            &format!("#include <math.h>\n#include <stdio.h>\n{}", (0..40).map(function).collect::<String>()),
+        )?;
+    }
+    write(
+        &project.join("Makefile"),
+        "CFLAGS = -O2 -fPIC\nlib.so: $(patsubst %.c,%.o,$(wildcard *.c))\n\tcc -shared -o $@ $^\n",
+    )?;
+    Ok(text(&project))
+}
+
+fn pipeline(fixture: &Fixture, section: &mut Section) -> Result<()> {
+    let through = |name, middle: String| {
+        let script = format!("head -c {0}M /dev/zero | {middle} | wc -c | grep -qx $(({0} << 20))", fixture.size(1024));
+        let mut run = process(Vec::new());
+        Contestant::new(name, Box::new(move |_| run(&["/bin/sh", "-c", &script])))
+    };
+    let contestants = vec![
+        through("1 GiB piped, outside", "cat".into()),
+        through("1 GiB piped, inside", format!("{} run -- cat", fixture.bellglass)),
+    ];
+    race(section, contestants, &[], fixture.rounds(7))?;
+    section.compare("1 GiB piped, inside", "1 GiB piped, outside", Target::Costs(1.1));
+    Ok(())
+}
+
+fn pattern_search(fixture: &Fixture, section: &mut Section, tree: &str) -> Result<()> {
+    let mut hiding = fixture.run(&format!("--workdir {tree} --hide-pattern .env* --hide-pattern *.pem"));
+    hiding(&["/bin/sh", "-c", "! grep KEY 0/.env"])?.ok_or("the pattern hid nothing")?;
+    let (mut find, tree) = (process(Vec::new()), tree.to_owned());
+    let find = Box::new(move |_: &[&str]| {
+        find(&["find", &tree, "-name", ".git", "-prune", "-o", "-name", ".env*", "-o", "-name", "*.pem"])
+    });
+    let contestants =
+        vec![Contestant::new("find in 100,000 files", find), Contestant::new("run with hide_patterns there", hiding)];
+    race(section, contestants, &["/bin/true"], fixture.rounds(12))?;
+    section.compare("run with hide_patterns there", "find in 100,000 files", Target::Costs(1.5));
+    Ok(())
+}

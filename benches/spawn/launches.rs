@@ -1,0 +1,236 @@
+//! What it costs to start `/bin/true`.
+
+use std::process::Command;
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
+
+use bellglass::{Profile, Sandbox, Settings};
+
+use crate::contest::{Contestant, Runner, race, timed};
+use crate::contestants::{bare, in_library, library, process, words, worker};
+use crate::fixture::{Fixture, installed, text, write};
+use crate::report::{Section, Target};
+use crate::{Result, python};
+
+const TRUE: &[&str] = &["/bin/true"];
+pub const BASELINE: &str = "prlimit + bwrap + prlimit";
+
+fn bubblewrap_rows(fixture: &Fixture, section: &mut Section, offline: bool) -> Result<Vec<Contestant>> {
+    let (Some(baseline), Some(bwrap)) = (fixture.baseline(offline), installed("bwrap")) else {
+        section.note("missing: bwrap or prlimit, so there is no baseline");
+        return Ok(Vec::new());
+    };
+    let plain = process(words(&format!("{bwrap} {} --", fixture.bwrap_arguments(offline))));
+    Ok(vec![fixture.confining(BASELINE, process(baseline))?, fixture.confining("bwrap", plain)?])
+}
+
+fn bare_namespaces(flags: &str) -> Option<Contestant> {
+    let line = format!(
+        "{} --user --map-current-user --mount --pid --ipc --uts --cgroup --fork {flags}",
+        installed("unshare")?
+    );
+    Some(Contestant::new("unshare (empty namespaces)", process(words(&line))))
+}
+
+pub fn cold(fixture: &Fixture, section: &mut Section) -> Result<()> {
+    let with_heap = |megabytes: usize| worker(&words(&format!("{} --role launcher {megabytes}", fixture.this)));
+    let mut contestants = vec![bare()];
+    contestants.extend(bare_namespaces(""));
+    contestants.extend(bubblewrap_rows(fixture, section, false)?);
+    contestants.extend([
+        fixture.confining("bellglass run", fixture.run(""))?,
+        fixture.confining("run, no seccomp or Landlock", fixture.run("--seccomp false --landlock off"))?,
+        fixture.confining("run --preset build", fixture.run("--preset build"))?,
+        fixture.confining("library", with_heap(0)?)?,
+        fixture.confining("library, 1 GiB heap", with_heap(fixture.size(1024))?)?,
+    ]);
+    race(section, contestants, TRUE, fixture.rounds(300))?;
+    section.compare("bellglass run", BASELINE, Target::Faster(3.5));
+    section.compare("library", BASELINE, Target::Faster(4.5));
+    section.compare("run --preset build", BASELINE, Target::Faster(2.0));
+    section.compare("library, 1 GiB heap", "library", Target::Costs(1.2));
+    section.compare("bellglass run", "run, no seccomp or Landlock", Target::Costs(1.15));
+    section.compare("bellglass run", "bwrap", Target::Faster(1.0));
+    Ok(())
+}
+
+pub fn offline(fixture: &Fixture, section: &mut Section) -> Result<()> {
+    let mut contestants = Vec::from_iter(bare_namespaces("--net"));
+    contestants.extend(bubblewrap_rows(fixture, section, true)?);
+    contestants.extend([
+        fixture.confining("bellglass run", fixture.run("--profile workspace"))?,
+        fixture.confining("library", library(Settings::default().profile(Profile::Workspace))?)?,
+    ]);
+    let mut optional =
+        vec![("run --isolation landlock", Ok(fixture.run("--profile workspace --isolation landlock")), 1)];
+    optional.push(("sandbox-runtime", sandbox_runtime(fixture), 25));
+    optional.extend(["sandlock", "nono"].map(|peer| (peer, python::peer(fixture, peer), 1)));
+    for (name, runner, stride) in optional {
+        match runner.and_then(|runner| fixture.confining(name, runner)) {
+            Ok(contestant) => contestants.push(contestant.every(stride)),
+            Err(why) => section.note(&format!("missing: {name}: {why}")),
+        }
+    }
+    race(section, contestants, TRUE, fixture.rounds(200))?;
+    section.note("bwrap: namespaces. sandbox-runtime: bwrap, seccomp and a proxy, started by Node.");
+    section.note("sandlock, nono and `--isolation landlock`: Landlock and seccomp, no namespaces. The first two are library calls.");
+    for peer in [BASELINE, "bwrap", "sandbox-runtime"] {
+        section.compare("bellglass run", peer, Target::Faster(1.0));
+    }
+    ["sandlock", "nono"].iter().for_each(|peer| section.compare("library", peer, Target::None));
+    Ok(())
+}
+
+fn sandbox_runtime(fixture: &Fixture) -> Result<Runner> {
+    let srt = env::var("BELLGLASS_BENCH_SRT").ok().or(installed("srt")).ok_or("`srt` is not installed")?;
+    let settings = serde_json::json!({
+        "filesystem": { "denyRead": ["~/.ssh", "~/.aws"], "allowWrite": [fixture.work], "denyWrite": [] },
+        "network": { "allowedDomains": [], "deniedDomains": [] },
+    });
+    let file = fixture.root.join("srt.json");
+    write(&file, &settings.to_string())?;
+    Ok(process(vec![srt, "--settings".into(), text(&file), "--".into()]))
+}
+
+/// Waits before each command, untimed.
+fn after_a_pause(mut run: Runner) -> Runner {
+    Box::new(move |command| {
+        thread::sleep(Duration::from_millis(20));
+        run(command)
+    })
+}
+
+struct NamedSession<'a>(&'a Fixture);
+
+impl NamedSession<'_> {
+    fn order(&self, verb: &str) -> Result<()> {
+        let status = Command::new(&self.0.bellglass).args(["session", verb, &Self::name()]).status()?;
+        if status.success() { Ok(()) } else { Err(format!("`session {verb}` failed").into()) }
+    }
+
+    fn name() -> String {
+        format!("bench-{}", std::process::id())
+    }
+}
+
+impl Drop for NamedSession<'_> {
+    fn drop(&mut self) {
+        let _ = self.order("stop");
+    }
+}
+
+pub fn standing(fixture: &Fixture, section: &mut Section) -> Result<()> {
+    let named = NamedSession(fixture);
+    named.order("start")?;
+    let exec = process(words(&format!("{} session exec {} --", fixture.bellglass, NamedSession::name())));
+    let session = Sandbox::new(Settings::default())?.session()?;
+    let in_session = in_library(move |program| session.command(program));
+    let contestants =
+        vec![bare(), fixture.confining("command in a session", in_session)?, fixture.confining("session exec", exec)?];
+    race(section, contestants, TRUE, fixture.rounds(1500))?;
+    section.compare("command in a session", "bare spawn", Target::Costs(1.4));
+    section.compare("session exec", "bare spawn", Target::Costs(3.0));
+
+    let prewarmed = || library(Settings::default().prewarm(4));
+    let contestants = vec![
+        Contestant::new("bare spawn, 20 ms apart", after_a_pause(process(Vec::new()))),
+        fixture.confining("prewarmed, 20 ms apart", after_a_pause(prewarmed()?))?,
+    ];
+    race(section, contestants, TRUE, fixture.rounds(100))?;
+    section.compare("prewarmed, 20 ms apart", "bare spawn, 20 ms apart", Target::Costs(2.0));
+    for (name, mut run) in
+        [("prewarmed, back to back", prewarmed()?), ("cold, back to back", library(Settings::default())?)]
+    {
+        let (count, start) = (fixture.rounds(400), Instant::now());
+        (0..count).try_for_each(|_| -> Result<()> { run(TRUE)?.map(drop).ok_or("a command failed".into()) })?;
+        section.add(name, "commands/s", vec![count as f64 / start.elapsed().as_secs_f64()]);
+    }
+    Ok(())
+}
+
+/// Each phase is something that the public interface can do alone.
+pub fn phases(fixture: &Fixture, section: &mut Section) -> Result<()> {
+    let names = ["judge the host", "clone, mount, restrict, start init", "run the command", "tear down"];
+    let mut samples = names.map(|_| Vec::new());
+    for _ in 0..fixture.rounds(300) {
+        let start = Instant::now();
+        let sandbox = Sandbox::new(Settings::default())?;
+        let judged = start.elapsed();
+        let session = sandbox.session()?;
+        let launched = start.elapsed();
+        session.command(TRUE[0]).status()?.success().then_some(()).ok_or("the command failed")?;
+        let ran = start.elapsed();
+        session.close();
+        // A launch judges the host again.
+        let times = [judged, (launched - judged).saturating_sub(judged), ran - launched, start.elapsed() - ran];
+        samples.iter_mut().zip(times).for_each(|(samples, time)| samples.push(time.as_secs_f64() * 1e3));
+    }
+    let mut version = process(words(&format!("{} --version", fixture.bellglass)));
+    let start = Contestant::new("start and end the process", Box::new(move |_| version(&[])));
+    race(section, vec![start], TRUE, fixture.rounds(300))?;
+    names.into_iter().zip(samples).for_each(|(name, samples)| section.add(name, "ms", samples));
+    Ok(())
+}
+
+/// Makes `count` directories, and gives `format` of each.
+fn many_binds(fixture: &Fixture, count: usize, format: fn(&str) -> String) -> Result<String> {
+    let dirs: Vec<_> = (0..count).map(|index| fixture.root.join(format!("binds/{index}"))).collect();
+    dirs.iter().try_for_each(fs::create_dir_all)?;
+    Ok(dirs.iter().map(|dir| format(&text(dir))).collect())
+}
+
+pub fn scaling(fixture: &Fixture, section: &mut Section) -> Result<()> {
+    let with_binds = |count| {
+        fixture.confining(
+            &format!("run, {count} more binds"),
+            fixture.run(&many_binds(fixture, count, |dir| format!(" --bind {dir}"))?),
+        )
+    };
+    race(section, [0, 200, 2000].map(with_binds).into_iter().collect::<Result<_>>()?, TRUE, fixture.rounds(30))?;
+    section.compare("run, 2000 more binds", "run, 200 more binds", Target::Costs(12.0));
+
+    let sandbox = Sandbox::new(Settings::default())?;
+    for threads in [1, 2, 4, 16] {
+        let each = fixture.rounds(480 / threads);
+        let launch_all = || (0..each).all(|_| sandbox.command(TRUE[0]).status().is_ok_and(|outcome| outcome.success()));
+        let all_succeed = || {
+            thread::scope(|scope| {
+                let running: Vec<_> = (0..threads).map(|_| scope.spawn(launch_all)).collect();
+                Ok(running.into_iter().all(|thread| thread.join().unwrap_or(false)))
+            })
+        };
+        let time = timed(all_succeed)?.ok_or("a launch failed")?;
+        section.add(
+            &format!("library, {threads} at once"),
+            "launches/s",
+            vec![(threads * each) as f64 / time.as_secs_f64()],
+        );
+    }
+    Ok(())
+}
+
+pub fn door(fixture: &Fixture, section: &mut Section) -> Result<()> {
+    let Some(real) = installed("bwrap") else {
+        section.note("missing: bwrap");
+        return Ok(());
+    };
+    let minimal = "--unshare-all --ro-bind / / --dev /dev --proc /proc";
+    let binds = many_binds(fixture, fixture.size(2000), |dir| format!(" --ro-bind {dir} {dir}"))?;
+    let cases = [
+        ("minimal", minimal.to_owned(), 200, 1, 1.5),
+        ("35 mounts", fixture.bwrap_arguments(true), 150, 1, 2.5),
+        ("2000 binds", format!("{minimal}{binds}"), 10, 10, 20.0),
+    ];
+    for (case, arguments, rounds, stride, target) in cases {
+        let (ours, theirs) = (format!("bellglass, {case}"), format!("bwrap, {case}"));
+        let runner = |program: &str| process(words(&format!("{program} {arguments} --")));
+        let mut door = runner(&text(&fixture.root.join("bin/bwrap")));
+        if door(&["/bin/sh", "-c", &format!("! echo > {}/intruder", text(&fixture.home))])?.is_none() {
+            return Err(format!("{ours} does not confine").into());
+        }
+        let contestants = vec![Contestant::new(&theirs, runner(&real)).every(stride), Contestant::new(&ours, door)];
+        race(section, contestants, TRUE, fixture.rounds(rounds))?;
+        section.compare(&ours, &theirs, Target::Faster(target));
+    }
+    Ok(())
+}

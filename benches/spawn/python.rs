@@ -1,0 +1,81 @@
+//! The rows that a Python interpreter measures.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::process::{Command, Stdio};
+
+use crate::Result;
+use crate::contest::Runner;
+use crate::contestants::worker;
+use crate::fixture::{Fixture, installed, text, write};
+use crate::report::{Section, Target};
+
+const ROWS: &[(&str, &str)] = &[
+    ("bare", "subprocess.run"),
+    ("baseline", "subprocess.run of the baseline"),
+    ("cold", "Sandbox.run"),
+    ("cold_big_heap", "Sandbox.run, 1 GiB of objects"),
+    ("session", "session.run"),
+    ("hermes_local", "Hermes, local backend"),
+    ("hermes_fresh", "Hermes, bellglass"),
+    ("hermes_persistent", "Hermes, bellglass, persistent"),
+];
+
+fn interpreter() -> Option<String> {
+    env::var("BELLGLASS_BENCH_PYTHON").ok().or(installed("python3"))
+}
+
+/// The version of a Python distribution, if it is installed.
+pub fn version_of(distribution: &str) -> Option<String> {
+    let script = "import importlib.metadata, sys; print(importlib.metadata.version(sys.argv[1]))";
+    let output = Command::new(interpreter()?).args(["-c", script, distribution]).output().ok()?;
+    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}
+
+/// The interpreter and the path of a script, if `distribution` is installed.
+fn script(fixture: &Fixture, distribution: &str, name: &str, source: &str) -> Result<Vec<String>> {
+    let python = interpreter().filter(|_| version_of(distribution).is_some());
+    let python = python.ok_or(format!("BELLGLASS_BENCH_PYTHON names no interpreter that has `{distribution}`"))?;
+    let path = fixture.root.join(name);
+    write(&path, source)?;
+    Ok(vec![python, text(&path)])
+}
+
+pub fn peer(fixture: &Fixture, name: &str) -> Result<Runner> {
+    let distribution = if name == "nono" { "nono-py" } else { name };
+    worker(&[script(fixture, distribution, "peers.py", include_str!("../peers.py"))?, vec![name.into()]].concat())
+}
+
+pub fn measure(fixture: &Fixture, section: &mut Section) -> Result<()> {
+    let line = script(fixture, "bellglass", "python_bench.py", include_str!("../python_bench.py"));
+    let (line, mut baseline) = match (line, fixture.baseline(false)) {
+        (Ok(line), Some(baseline)) => (line, baseline),
+        (line, _) => {
+            section.note(&format!("missing: {}", line.err().unwrap_or("bwrap".into())));
+            return Ok(());
+        }
+    };
+    baseline.push("/bin/true".into());
+    let sizes =
+        ["--rounds".into(), fixture.rounds(100).to_string(), "--heap-mb".into(), fixture.size(1024).to_string()];
+    let output = Command::new(&line[0])
+        .arg(&line[1])
+        .arg(serde_json::to_string(&baseline)?)
+        .args(sizes)
+        .args(["--repository", env!("CARGO_MANIFEST_DIR")])
+        .stderr(Stdio::inherit())
+        .output()?;
+    let mut samples: BTreeMap<String, Vec<f64>> = serde_json::from_slice(&output.stdout)?;
+    for (key, name) in ROWS {
+        match samples.remove(*key) {
+            Some(samples) => section.add(name, "ms", samples),
+            None => section.note(&format!("missing: {name}")),
+        }
+    }
+    section.compare("Sandbox.run", "subprocess.run of the baseline", Target::Faster(4.0));
+    section.compare("Sandbox.run, 1 GiB of objects", "Sandbox.run", Target::Costs(1.2));
+    section.compare("session.run", "subprocess.run", Target::Costs(1.5));
+    section.compare("Hermes, bellglass", "Hermes, local backend", Target::None);
+    section.compare("Hermes, bellglass, persistent", "Hermes, local backend", Target::None);
+    Ok(())
+}

@@ -1,0 +1,44 @@
+//! Compiles the freestanding init, which the library embeds.
+
+use std::env;
+use std::path::PathBuf;
+use std::process::Command;
+
+const CODEGEN: &[&str] = &[
+    "panic=abort",
+    "opt-level=s",
+    "lto",
+    "codegen-units=1",
+    "strip=symbols",
+    "relocation-model=static",
+    "link-arg=-nostdlib",
+    "link-arg=-static",
+    "link-arg=-Wl,--build-id=none",
+];
+
+fn main() {
+    println!("cargo::rerun-if-changed=init");
+    let target = env::var("TARGET").expect("cargo sets TARGET");
+    if !target.contains("-linux-") || !(target.starts_with("x86_64-") || target.starts_with("aarch64-")) {
+        println!("cargo::error=bellglass runs on Linux for x86-64 and aarch64, and {target} is neither");
+        return;
+    }
+
+    compile(&target, "init", &[]);
+    compile(&target, "init-with-warden", &["--cfg=warden"]);
+}
+
+/// rustc is called directly, so the outer RUSTFLAGS (sanitizers, coverage) never reach a program with no runtime.
+fn compile(target: &str, name: &str, flags: &[&str]) {
+    let mut rustc = Command::new(env::var_os("RUSTC").expect("cargo sets RUSTC"));
+    rustc.args(["--edition=2024", "--crate-name=bellglass_init", "--target", target, "init/main.rs", "-o"]);
+    rustc.arg(PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR")).join(name)).args(flags);
+    rustc.args(CODEGEN.iter().map(|option| format!("-C{option}")));
+    if target.ends_with("-musl") {
+        rustc.arg("-Clink-self-contained=no");
+    }
+    if let Ok(linker) = env::var("RUSTC_LINKER") {
+        rustc.arg(format!("-Clinker={linker}"));
+    }
+    assert!(rustc.status().expect("rustc starts").success(), "init did not compile");
+}

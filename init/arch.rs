@@ -1,0 +1,139 @@
+//! What differs between processors: the entry point, system-call numbers and the instructions that make a call.
+
+pub use current::{nr, syscall, vfork_onto};
+
+/// What a vforked child runs, with the pointer that it was given.
+pub type Entry = extern "C" fn(*mut u8) -> !;
+
+const CLONE_VM_VFORK_SIGCHLD: usize = 0x100 | 0x4000 | 17;
+
+macro_rules! numbers {
+    ($($name:ident = $x86:literal / $arm:literal,)*) => {
+        mod numbers {
+            $(pub const $name: usize = if cfg!(target_arch = "x86_64") { $x86 } else { $arm };)*
+        }
+    };
+}
+
+numbers! {
+    READ = 0 / 63,
+    CLOSE = 3 / 57,
+    LSEEK = 8 / 62,
+    MMAP = 9 / 222,
+    MUNMAP = 11 / 215,
+    RT_SIGACTION = 13 / 134,
+    RT_SIGPROCMASK = 14 / 135,
+    IOCTL = 16 / 29,
+    GETPID = 39 / 172,
+    SOCKET = 41 / 198,
+    SENDMSG = 46 / 211,
+    RECVMSG = 47 / 212,
+    SOCKETPAIR = 53 / 199,
+    CLONE = 56 / 220,
+    EXECVE = 59 / 221,
+    WAIT4 = 61 / 260,
+    KILL = 62 / 129,
+    FCNTL = 72 / 25,
+    CHDIR = 80 / 49,
+    SETPGID = 109 / 154,
+    SETSID = 112 / 157,
+    GETPGID = 121 / 155,
+    // Only x86-64 has these two, so nothing on aarch64 asks for them.
+    UTIME = 132 / 999,
+    UTIMES = 235 / 999,
+    PRCTL = 157 / 167,
+    SETXATTR = 188 / 5,
+    REMOVEXATTR = 197 / 14,
+    SCHED_GETAFFINITY = 204 / 123,
+    GETDENTS64 = 217 / 61,
+    EXIT_GROUP = 231 / 94,
+    WAITID = 247 / 95,
+    IOPRIO_GET = 252 / 31,
+    OPENAT = 257 / 56,
+    FCHOWNAT = 260 / 54,
+    READLINKAT = 267 / 78,
+    FCHMODAT = 268 / 53,
+    PPOLL = 271 / 73,
+    UTIMENSAT = 280 / 88,
+    SIGNALFD4 = 289 / 74,
+    DUP3 = 292 / 24,
+    PRLIMIT64 = 302 / 261,
+    PROCESS_VM_READV = 310 / 270,
+    SCHED_GETATTR = 315 / 275,
+    SECCOMP = 317 / 277,
+    OPENAT2 = 437 / 437,
+    LANDLOCK_RESTRICT_SELF = 446 / 446,
+}
+
+#[cfg(target_arch = "x86_64")]
+mod current {
+    use core::arch::{asm, global_asm};
+
+    pub mod nr {
+        pub use crate::arch::numbers::*;
+    }
+
+    global_asm!(".globl _start", "_start:", "xor ebp, ebp", "and rsp, -16", "call {}", sym crate::main);
+
+    /// # Safety
+    /// Every pointer among `args` must be valid for what the call does with it.
+    pub unsafe fn syscall(number: usize, args: [usize; 6]) -> isize {
+        let result;
+        // SAFETY: the kernel changes only rax, rcx, r11 and the memory that the caller vouches for.
+        unsafe {
+            asm!("syscall", inlateout("rax") number => result, in("rdi") args[0], in("rsi") args[1],
+                in("rdx") args[2], in("r10") args[3], in("r8") args[4], in("r9") args[5],
+                lateout("rcx") _, lateout("r11") _, options(nostack));
+        }
+        result
+    }
+
+    /// # Safety
+    /// `stack_top` must end an unused, 16-byte aligned stack that is large enough for `entry`.
+    pub unsafe fn vfork_onto(stack_top: *mut u8, entry: super::Entry, data: *mut u8) -> isize {
+        let result;
+        // SAFETY: the child runs on its own stack and never comes back to this frame; the parent sleeps meanwhile.
+        unsafe {
+            asm!("syscall", "test rax, rax", "jnz 2f", "mov rdi, r13", "call r12", "2:",
+                inlateout("rax") nr::CLONE => result, in("rdi") super::CLONE_VM_VFORK_SIGCHLD, in("rsi") stack_top,
+                in("r12") entry, in("r13") data, lateout("rcx") _, lateout("r11") _, options(nostack));
+        }
+        result
+    }
+}
+
+#[cfg(target_arch = "aarch64")]
+mod current {
+    use core::arch::{asm, global_asm};
+
+    pub mod nr {
+        pub use crate::arch::numbers::*;
+    }
+
+    global_asm!(".globl _start", "_start:", "mov x29, #0", "bl {}", sym crate::main);
+
+    /// # Safety
+    /// Every pointer among `args` must be valid for what the call does with it.
+    pub unsafe fn syscall(number: usize, args: [usize; 6]) -> isize {
+        let result;
+        // SAFETY: the kernel changes only x0 and the memory that the caller vouches for.
+        unsafe {
+            asm!("svc 0", in("x8") number, inlateout("x0") args[0] => result, in("x1") args[1], in("x2") args[2],
+                in("x3") args[3], in("x4") args[4], in("x5") args[5], options(nostack));
+        }
+        result
+    }
+
+    /// # Safety
+    /// `stack_top` must end an unused, 16-byte aligned stack that is large enough for `entry`.
+    pub unsafe fn vfork_onto(stack_top: *mut u8, entry: super::Entry, data: *mut u8) -> isize {
+        let result;
+        // SAFETY: the child runs on its own stack and never comes back to this frame; the parent sleeps meanwhile.
+        unsafe {
+            asm!("svc 0", "cbnz x0, 2f", "mov x0, x10", "blr x9", "2:",
+                in("x8") nr::CLONE, inlateout("x0") super::CLONE_VM_VFORK_SIGCHLD => result, in("x1") stack_top,
+                in("x9") entry, in("x10") data, options(nostack));
+        }
+        result
+    }
+}

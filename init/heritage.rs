@@ -1,0 +1,33 @@
+//! What a keeper passes on to its commands, and any of them can change for it: limits, scheduling and CPUs.
+
+use crate::arch::nr;
+use crate::sys;
+
+const RESOURCES: usize = 16;
+const IOPRIO_WHO_PROCESS: usize = 1;
+
+#[derive(PartialEq)]
+pub struct Heritage {
+    limits: [[u64; 2]; RESOURCES],
+    /// A `sched_attr`: the policy, the nice value and the real-time priority.
+    scheduling: [u64; 6],
+    cpus: [u64; 16],
+    disk_priority: sys::Result<usize>,
+}
+
+impl Heritage {
+    /// A part that the kernel does not tell stays zero.
+    pub fn now() -> Self {
+        let (mut limits, mut scheduling, mut cpus) = ([[0; 2]; RESOURCES], [0; 6], [0; 16]);
+        // SAFETY: each call writes only into the array that it is given, and no more than its size.
+        let disk_priority = unsafe {
+            for (resource, limit) in limits.iter_mut().enumerate() {
+                let _ = sys::call(nr::PRLIMIT64, [0, resource, 0, limit.as_mut_ptr() as usize]);
+            }
+            let _ = sys::call(nr::SCHED_GETATTR, [0, scheduling.as_mut_ptr() as usize, size_of_val(&scheduling)]);
+            let _ = sys::call(nr::SCHED_GETAFFINITY, [0, size_of_val(&cpus), cpus.as_mut_ptr() as usize]);
+            sys::call(nr::IOPRIO_GET, [IOPRIO_WHO_PROCESS, 0])
+        };
+        Self { limits, scheduling, cpus, disk_priority }
+    }
+}

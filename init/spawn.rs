@@ -1,0 +1,156 @@
+//! Starts one command: its streams, directory and limits, then the search for its program.
+
+use core::convert::Infallible;
+use core::mem::MaybeUninit;
+use core::{ptr, slice};
+
+use crate::arch::{self, nr};
+use crate::channel;
+use crate::protocol::{self, Reply, Request};
+use crate::sys::{self, Errno, Fd, Pid};
+
+/// RLIMIT_AS, RLIMIT_CPU and RLIMIT_NPROC, in the order of `Request::limits`.
+const RESOURCES: [usize; 3] = [9, 0, 6];
+const SMALL_BODY_WORDS: usize = 4096;
+
+#[repr(C, align(16))]
+struct Stack([u8; 8192]);
+
+/// What the vforked child reads, and where it leaves word of a failure.
+struct Job<'a> {
+    request: &'a Request,
+    fds: &'a [Fd],
+    nesting: Option<Fd>,
+    /// The directory, the paths to try, the arguments, null, the environment, null.
+    strings: &'a mut [usize],
+    failure: Option<Reply>,
+}
+
+fn failure(kind: u64) -> impl Fn(Errno) -> Reply {
+    move |errno| Reply { kind, value: errno as u64, ..Reply::default() }
+}
+
+/// Reads the body of `request` from `socket`, and starts the command that it describes.
+pub fn start(socket: Fd, request: &Request, fds: &[Fd], nesting: Option<Fd>) -> Result<Pid, Reply> {
+    let string_slots = (request.path_count + request.argument_count + request.variable_count + 3) as usize;
+    let words = string_slots + (request.body_bytes as usize).div_ceil(size_of::<usize>());
+    with_words(words, |memory| {
+        let (strings, body) = memory.split_at_mut(string_slots);
+        // SAFETY: `words` was sized so that what follows the slots holds the body, and any bytes are valid words.
+        let body = unsafe { slice::from_raw_parts_mut(body.as_mut_ptr().cast(), request.body_bytes as usize) };
+        if !channel::receive_body(socket, body) {
+            return Err(failure(protocol::NO_PROCESS)(sys::ENOENT));
+        }
+        index_strings(request, body, strings);
+        vfork(&mut Job { request, fds, nesting, strings, failure: None })
+    })
+}
+
+/// Lends zeroed memory: from the stack for an ordinary command line, mapped and then returned for a huge one.
+fn with_words(count: usize, work: impl FnOnce(&mut [usize]) -> Result<Pid, Reply>) -> Result<Pid, Reply> {
+    if count <= SMALL_BODY_WORDS {
+        let mut small = [MaybeUninit::<usize>::uninit(); SMALL_BODY_WORDS];
+        for word in &mut small[..count] {
+            // SAFETY: `word` is a live slot; the volatile write keeps this from becoming a bytewise memset.
+            unsafe { word.as_mut_ptr().write_volatile(0) };
+        }
+        // SAFETY: the first `count` words were set just above.
+        return work(unsafe { slice::from_raw_parts_mut(small.as_mut_ptr().cast(), count) });
+    }
+    let bytes = count * size_of::<usize>();
+    // SAFETY: a private anonymous mapping at an address of the kernel's choice overlaps nothing.
+    let address = unsafe { sys::call(nr::MMAP, [0, bytes, 3, 0x22, usize::MAX]) }.unwrap_or_else(|_| sys::exit(1));
+    // SAFETY: the mapping is `count` zeroed words, and nothing else refers to it.
+    let result = work(unsafe { slice::from_raw_parts_mut(address as *mut usize, count) });
+    // SAFETY: the borrow ended with `work`.
+    let _ = unsafe { sys::call(nr::MUNMAP, [address, bytes]) };
+    result
+}
+
+fn index_strings(request: &Request, body: &[u8], strings: &mut [usize]) {
+    let end_of_arguments = (1 + request.path_count + request.argument_count) as usize;
+    let slots = (0..strings.len() - 1).filter(|&slot| slot != end_of_arguments);
+    for (slot, string) in slots.zip(body.split_inclusive(|&byte| byte == 0)) {
+        strings[slot] = string.as_ptr() as usize;
+    }
+}
+
+fn vfork(job: &mut Job<'_>) -> Result<Pid, Reply> {
+    extern "C" fn child(job: *mut u8) -> ! {
+        // SAFETY: `vfork` passes its own `Job`, and sleeps until this process executes or exits.
+        let job = unsafe { &mut *job.cast::<Job<'_>>() };
+        let Err(reply) = become_command(job);
+        job.failure = Some(reply);
+        sys::exit(127)
+    }
+    let mut stack = MaybeUninit::<Stack>::uninit();
+    // SAFETY: `stack` is aligned, unused, and many times what `child` needs.
+    let pid = unsafe { arch::vfork_onto(stack.as_mut_ptr().add(1).cast(), child, ptr::from_mut(job).cast()) };
+    let pid = sys::check(pid).map_err(failure(protocol::NO_PROCESS))?;
+    job.failure.map_or(Ok(pid as Pid), Err)
+}
+
+fn become_command(job: &mut Job<'_>) -> Result<Infallible, Reply> {
+    job.nesting.map(sys::enter_domain).transpose().map_err(failure(protocol::NO_PROCESS))?;
+    take_streams_and_limits(job.request, job.fds).map_err(failure(protocol::NO_PROCESS))?;
+    // SAFETY: the first string is the directory; it ends in NUL and is only read.
+    unsafe { sys::call(nr::CHDIR, [job.strings[0]]) }.map_err(failure(protocol::NO_DIRECTORY))?;
+    Err(failure(protocol::NO_PROGRAM)(execute(job.request, job.strings)))
+}
+
+/// The server keeps 0, 1 and 2 open, so no carried descriptor is overwritten before its turn.
+fn take_streams_and_limits(request: &Request, fds: &[Fd]) -> sys::Result<()> {
+    let mut carried = fds.iter().copied();
+    for stream in 0..3 {
+        let is_null = request.argument & (protocol::NULL_STREAM << stream) != 0;
+        let fd = if is_null { sys::open(c"/dev/null", sys::O_RDWR)? } else { carried.next().unwrap_or(-1) };
+        sys::dup_onto(fd, stream)?;
+    }
+    if request.argument & protocol::TERMINAL != 0 {
+        sys::new_process_group()?;
+        sys::set_foreground(carried.next().unwrap_or(-1), sys::getpid())?;
+    }
+    for (resource, value) in RESOURCES.into_iter().zip(request.limits) {
+        if value != 0 {
+            sys::set_limit(resource, value)?;
+        }
+    }
+    sys::set_blocked_signals(0).map(drop)
+}
+
+/// Tries each path as `execvp` would, and returns why none could run.
+fn execute(request: &Request, strings: &mut [usize]) -> Errno {
+    let first_argument = 1 + request.path_count as usize;
+    let environment = first_argument + request.argument_count as usize + 1;
+    let execve = |strings: &[usize], path: usize, arguments: usize| {
+        let args = [path, strings[arguments..].as_ptr() as usize, strings[environment..].as_ptr() as usize];
+        // SAFETY: `path` and every slot of both null-terminated lists point to strings that end in NUL.
+        unsafe { sys::call(nr::EXECVE, args) }.err().unwrap_or(0)
+    };
+    let mut verdict = sys::ENOENT;
+    for slot in 1..first_argument {
+        let path = strings[slot];
+        match execve(strings, path, first_argument) {
+            sys::ENOENT | sys::ENOTDIR => {}
+            sys::EACCES if request.path_count == 1 || is_file(path) => verdict = sys::EACCES,
+            sys::EACCES => {}
+            sys::ENOEXEC => {
+                // A script with no `#!` line is for the shell. The slot before the arguments is no longer needed.
+                let shell = c"/bin/sh".as_ptr() as usize;
+                strings[first_argument - 1] = shell;
+                strings[first_argument] = path;
+                execve(strings, shell, first_argument - 1);
+                return sys::ENOEXEC;
+            }
+            other => return other,
+        }
+    }
+    verdict
+}
+
+/// Tells a program that may not be executed from a directory of PATH that may not be searched.
+fn is_file(path: usize) -> bool {
+    const O_PATH_CLOEXEC: usize = 0o10000000 | 0o2000000;
+    // SAFETY: `path` points to a string that ends in NUL, which is only read.
+    unsafe { sys::call(nr::OPENAT, [-100isize as usize, path, O_PATH_CLOEXEC]) }.is_ok()
+}

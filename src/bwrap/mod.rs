@@ -1,0 +1,157 @@
+//! A drop-in for the `bwrap` command line. Its arguments become mount operations directly, with no policy between.
+
+#![forbid(unsafe_code)]
+
+mod diagnostics;
+mod failures;
+#[cfg(feature = "test-hooks")]
+mod fuzz;
+mod layout;
+mod options;
+mod parse;
+mod request;
+mod values;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io::{stderr, stdout};
+use std::os::fd::RawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use nix::sys::statfs::{SELINUX_MAGIC, statfs};
+use nix::unistd::{geteuid, getuid};
+
+use self::diagnostics::{Message, Misuse, Voice};
+#[cfg(feature = "test-hooks")]
+pub(crate) use self::fuzz::fuzz;
+use self::options::{DEBUG_OPTION, Effect};
+use self::parse::{Caller, Parser, Stop};
+use self::request::Request;
+use crate::launch::door::{Environment, Sandbox, Side, split, write_all};
+use crate::sys::door::{Capabilities, Inherited};
+use crate::sys::process::exit_at_once;
+
+/// The release whose options and behaviour this matches. Programs read it as the second word of `--version`.
+const VERSION: &str = concat!("bubblewrap 0.12.0 (bellglass ", env!("CARGO_PKG_VERSION"), ")\n");
+
+/// The status of every failure of our own.
+const FAILED: u8 = 1;
+
+/// Where the arguments for [`main`] begin, if this command line is meant for it.
+pub(crate) fn first_argument(command_line: &[OsString]) -> Option<usize> {
+    match command_line {
+        [program, ..] if is_named_bwrap(program) => Some(1),
+        [_, subcommand, ..] if subcommand == "bwrap" => Some(2),
+        [program, first, ..] if is_meant_under_another_name(program, first) => Some(1),
+        _ => None,
+    }
+}
+
+/// Flatpak, for one, may install its copy as `flatpak-bwrap`.
+fn is_named_bwrap(program: &OsString) -> bool {
+    let name = Path::new(program).file_name().and_then(|name| name.to_str());
+    name.is_some_and(|name| name == "bwrap" || name.ends_with("-bwrap"))
+}
+
+/// A sandbox nests by running `/proc/self/exe`, and a caller may run a descriptor or a renamed copy. bellglass takes no
+/// option before its subcommand, so one of bubblewrap's in that place tells what is meant.
+fn is_meant_under_another_name(program: &OsString, first: &OsString) -> bool {
+    let path = Path::new(program);
+    let is_option = options::find(first).is_some_and(|spec| match spec.effect {
+        Effect::Help | Effect::Version => path.starts_with("/proc"),
+        _ => true,
+    });
+    (is_option || first.as_bytes().starts_with(DEBUG_OPTION)) && !path.ends_with("bellglass")
+}
+
+/// The subcommand's entry in the help, the manual and the completions. clap never parses its arguments.
+pub(crate) fn define(command: clap::Command) -> clap::Command {
+    let arguments = clap::Arg::new("arguments").value_name("BWRAP-ARGUMENTS").num_args(0..).allow_hyphen_values(true);
+    command
+        .about("Take bubblewrap's arguments, as when this program is named bwrap")
+        .arg(arguments.help("See `bellglass bwrap --help`"))
+}
+
+/// Takes the arguments after the program's name. The process must have one thread and no descriptor of its own.
+pub(crate) fn main(args: Vec<OsString>) -> u8 {
+    let mut caller = RealCaller::default();
+    let mut parser = match starting_request() {
+        Ok(request) => Parser::new(request, &mut caller),
+        Err(misuse) => return Voice::default().fail(misuse.into()),
+    };
+    let parsed = parser.parse(args);
+    let (voice, mut request) = (parser.voice, parser.request);
+    match parsed.and_then(|()| request.complete()) {
+        Ok(()) => launch(&request, voice),
+        Err(Stop::Misuse(misuse)) => voice.fail(misuse.into()),
+        Err(Stop::NoCommand) => write_all(stderr(), &options::help(&own_name())).map_or(FAILED, |()| FAILED),
+        Err(Stop::Help) => write_all(stdout(), &options::help(&own_name())).map_or(FAILED, |()| 0),
+        Err(Stop::Version) => write_all(stdout(), VERSION.as_bytes()).map_or(FAILED, |()| 0),
+    }
+}
+
+/// What no option at all asks for. Privilege that the caller did not bring is refused before anything is read.
+fn starting_request() -> Result<Request, Misuse> {
+    let is_root = match getuid() {
+        uid if uid == geteuid() => uid.is_root(),
+        _ => return Err(Misuse::Setuid),
+    };
+    let held = Capabilities::current().map_err(Misuse::UnknownCapabilities)?;
+    if !is_root && held.permitted != 0 {
+        return Err(Misuse::UnexpectedCapabilities);
+    }
+    let mut request = Request::default();
+    request.setup.environment = Environment::inherited();
+    request.setup.capabilities = held.effective;
+    request.setup.set_capabilities = !is_root;
+    Ok(request)
+}
+
+fn launch(request: &Request, voice: Voice) -> u8 {
+    let status = match split(&request.setup) {
+        Ok(Side::Monitor(monitor)) => monitor.wait().map_err(Message::from),
+        // A copy must not run what the program would run at its exit, least of all under the caller's filter.
+        Ok(Side::Sandbox(sandbox)) => {
+            exit_at_once(run_inside(sandbox, request).unwrap_or_else(|why| voice.fail(why)).into())
+        }
+        Err(failure) => Err(failure.into()),
+    };
+    status.unwrap_or_else(|why| voice.fail(why))
+}
+
+fn run_inside(sandbox: Sandbox<'_>, request: &Request) -> Result<u8, Message> {
+    let sandbox = sandbox.prepare()?;
+    sandbox.build(&layout::mounts(request)?, failures::of_step)?;
+    Ok(sandbox.start()?)
+}
+
+/// How the caller spelt this program, if that alone would run it again.
+fn own_name() -> OsString {
+    let spelt = std::env::args_os().next().filter(is_named_bwrap);
+    spelt.unwrap_or_else(|| "bwrap".into())
+}
+
+#[derive(Default)]
+struct RealCaller {
+    descriptors: BTreeMap<RawFd, Inherited>,
+}
+
+impl Caller for RealCaller {
+    fn descriptor(&mut self, number: RawFd) -> Inherited {
+        self.descriptors.entry(number).or_insert_with(|| Inherited::claim(number)).clone()
+    }
+
+    fn read(&mut self, number: RawFd, limit: usize) -> nix::Result<Vec<u8>> {
+        self.descriptor(number).drain(limit)
+    }
+
+    fn has_selinux(&self) -> bool {
+        let is_mounted = statfs("/sys/fs/selinux").is_ok_and(|mounted| mounted.filesystem_type() == SELINUX_MAGIC);
+        is_mounted && Path::new("/etc/selinux/config").exists()
+    }
+
+    fn warn(&mut self, line: &[u8]) {
+        let _ = write_all(stderr(), line);
+    }
+}

@@ -1,0 +1,116 @@
+//! The flags that several subcommands share, made from the table of settings.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValue, TypedValueParser};
+use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint, value_parser};
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::host::{Caller, own_files};
+use crate::settings::keys::{BadSetting, Flag, KEYS};
+use crate::settings::{Settings, Value, from_current_directory};
+
+/// Offers words to help and completion, and leaves the judging to the settings, which are more lenient than clap.
+#[derive(Clone)]
+struct Words(&'static [&'static str]);
+
+impl TypedValueParser for Words {
+    type Value = OsString;
+
+    fn parse_ref(
+        &self,
+        _: &Command,
+        _: Option<&Arg>,
+        value: &std::ffi::OsStr,
+    ) -> std::result::Result<OsString, clap::Error> {
+        Ok(value.into())
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
+        Some(Box::new(self.0.iter().map(PossibleValue::new)))
+    }
+}
+
+pub(super) fn text_flag(id: &'static str, flag: &'static str, value_name: &'static str) -> Arg {
+    let is_path = ["DIR", "FILE", "PATH", "SRC"].iter().any(|word| value_name.contains(word));
+    let arg = Arg::new(id)
+        .long(flag)
+        .value_name(value_name)
+        .value_parser(value_parser!(OsString))
+        .allow_negative_numbers(true);
+    arg.value_hint(if is_path { ValueHint::AnyPath } else { ValueHint::Other })
+}
+
+pub(super) fn json_flag() -> Arg {
+    Arg::new("json").long("json").action(ArgAction::SetTrue).help("Print JSON")
+}
+
+pub(super) fn path(matches: &ArgMatches, id: &str) -> Option<PathBuf> {
+    matches.get_one::<OsString>(id).map(PathBuf::from)
+}
+
+pub(super) fn with_settings(command: Command) -> Command {
+    let settings = KEYS.iter().filter_map(|key| {
+        let arg = match key.flag {
+            Flag::One(flag, value_name) => text_flag(key.name, flag, value_name),
+            Flag::Word(flag, words) => text_flag(key.name, flag, "WORD").value_parser(Words(words)),
+            Flag::Many(flag, value_name) => text_flag(key.name, flag, value_name).action(ArgAction::Append),
+            Flag::Switch(flag) => Arg::new(key.name).long(flag).action(ArgAction::SetTrue),
+            Flag::LibraryOnly => return None,
+        };
+        Some(arg.help(key.help))
+    });
+    command
+        .next_help_heading("Settings")
+        .arg(
+            text_flag("config", "config", "FILE")
+                .help("Read settings from FILE [default: $XDG_CONFIG_HOME/bellglass/config.toml]"),
+        )
+        .arg(
+            Arg::new("no_config")
+                .long("no-config")
+                .action(ArgAction::SetTrue)
+                .conflicts_with("config")
+                .help("Read no config file"),
+        )
+        .args(settings)
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("--{flag}: {cause}")]
+struct BadFlag {
+    flag: &'static str,
+    cause: BadSetting,
+}
+
+/// The config file's settings, with the flags' on top.
+pub(super) fn settings(matches: &ArgMatches) -> Result<Settings> {
+    let mut settings = config_file(matches).map_or_else(|| Ok(Settings::default()), Settings::from_file)?;
+    let hidden_by_file = settings.hide.len();
+    for key in KEYS {
+        let texts = || matches.get_many::<OsString>(key.name).map(|texts| texts.cloned().map(Value::Text));
+        let (flag, value) = match key.flag {
+            Flag::One(flag, _) | Flag::Word(flag, _) => (flag, texts().and_then(Iterator::last)),
+            Flag::Many(flag, _) => (flag, texts().map(|texts| Value::List(texts.collect()))),
+            Flag::Switch(flag) => (flag, matches.get_flag(key.name).then_some(Value::Bool(true))),
+            Flag::LibraryOnly => continue,
+        };
+        if let Some(value) = value {
+            key.set(&mut settings, value).map_err(|cause| Error::new(ErrorKind::Settings, BadFlag { flag, cause }))?;
+        }
+    }
+    // In a file a relative `hide` starts at HOME, but on a command line it is what the shell would complete.
+    for path in &mut settings.hide[hidden_by_file..] {
+        *path = from_current_directory("hide", path)?;
+    }
+    Ok(settings)
+}
+
+fn config_file(matches: &ArgMatches) -> Option<PathBuf> {
+    let usual = || {
+        Some(own_files::config_dir(&Caller::now())?.join(own_files::CONFIG_NAME))
+            .filter(|file| file.symlink_metadata().is_ok())
+    };
+    if matches.get_flag("no_config") { None } else { path(matches, "config").or_else(usual) }
+}

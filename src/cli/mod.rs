@@ -1,0 +1,114 @@
+//! The command line. It is in the library so that the Python wheel can offer it too.
+
+mod doctor;
+mod explain;
+mod flags;
+mod manual;
+mod report;
+mod run;
+mod session;
+mod supervise;
+mod terminal;
+
+use std::ffi::OsString;
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use clap::ArgMatches;
+
+use crate::error::Result;
+
+/// bellglass failed or was misused, and the command did not start.
+const FAILED: u8 = 125;
+
+struct Subcommand {
+    name: &'static str,
+    define: fn(clap::Command) -> clap::Command,
+    run: fn(&ArgMatches) -> Result<u8>,
+}
+
+const SUBCOMMANDS: &[Subcommand] = &[
+    Subcommand { name: "run", define: run::define, run: run::run },
+    Subcommand { name: "explain", define: explain::define, run: explain::run },
+    Subcommand { name: "doctor", define: doctor::define, run: doctor::run },
+    Subcommand { name: "session", define: session::define, run: session::run },
+    Subcommand { name: "bwrap", define: crate::bwrap::define, run: |_| Ok(FAILED) },
+    Subcommand { name: "completions", define: manual::define_completions, run: manual::completions },
+    Subcommand { name: "man", define: manual::define_man, run: manual::man },
+];
+
+/// Runs the command line `args`, whose first item is the program's name, and returns the exit status.
+pub fn main(args: Vec<OsString>) -> u8 {
+    if let Some(start) = crate::bwrap::first_argument(&args) {
+        return crate::bwrap::main(args.into_iter().skip(start).collect());
+    }
+    crate::sys::process::use_builtin_name_services();
+    crate::sys::process::prefault_heap();
+    // Defining every subcommand's flags would cost a noticeable part of a launch.
+    let named = SUBCOMMANDS.iter().position(|subcommand| args.get(1).is_some_and(|name| name == subcommand.name));
+    let matches =
+        match definition(named.map_or(SUBCOMMANDS, |index| &SUBCOMMANDS[index..=index])).try_get_matches_from(args) {
+            Ok(matches) => matches,
+            Err(error) => return explain_usage(&error),
+        };
+    let chosen = matches.subcommand().and_then(|(name, matches)| {
+        Some((SUBCOMMANDS.iter().find(|subcommand| subcommand.name == name)?.run)(matches))
+    });
+    chosen.unwrap_or(Ok(FAILED)).unwrap_or_else(|error| {
+        say(error);
+        FAILED
+    })
+}
+
+fn definition(subcommands: &[Subcommand]) -> clap::Command {
+    clap::Command::new("bellglass")
+        .bin_name("bellglass")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about("Run a command in a throwaway sandbox: the file system read-only, one writable directory, credentials hidden")
+        .subcommand_required(true)
+        .arg_required_else_help(true)
+        .args_override_self(true)
+        .subcommands(subcommands.iter().map(|subcommand| (subcommand.define)(clap::Command::new(subcommand.name))))
+}
+
+fn explain_usage(error: &clap::Error) -> u8 {
+    let text = error.render().to_string();
+    if !error.use_stderr() {
+        return print(&text).map_or(FAILED, |()| 0);
+    }
+    let is_shown = |letter: char| letter == '\n' || !letter.is_control();
+    let text: String = text
+        .chars()
+        .map(|letter| if is_shown(letter) { letter.to_string() } else { letter.escape_debug().to_string() })
+        .collect();
+    say(text.strip_prefix("error: ").unwrap_or(&format!("a subcommand is needed\n\n{text}")).trim_end());
+    FAILED
+}
+
+/// Prints one of bellglass's own messages, in one write.
+fn say(message: impl Display) {
+    let _ = io::stderr().write_all(format!("bellglass: {message}\n").as_bytes());
+}
+
+fn warn(warnings: &[String]) {
+    warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot write to standard output: {0}")]
+struct Unprintable(io::Error);
+
+/// A reader that has seen enough, such as `head`, is no failure.
+fn print(text: impl AsRef<[u8]>) -> Result<()> {
+    let mut stdout = io::stdout();
+    match stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()) {
+        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
+            Err(crate::Error::new(crate::ErrorKind::Setup, Unprintable(cause)))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn print_json(value: &impl serde::Serialize) -> Result<()> {
+    print(serde_json::to_string_pretty(value).map_err(crate::Error::during("write JSON"))? + "\n")
+}

@@ -1,0 +1,172 @@
+//! The `--report` file, which a command can neither forge nor redirect, even where it can write.
+
+use std::ffi::OsStr;
+use std::fs::{File, OpenOptions};
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, Write};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat, openat2, renameat};
+use nix::sys::stat::{FchmodatFlags, Mode, fchmodat, fstat, mkdirat};
+use nix::unistd::{AccessFlags, UnlinkatFlags, access, geteuid, unlinkat};
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::host::{Entry, Snapshot, Trace, parent, rest_below};
+use crate::process::Outcome;
+use crate::settings::{Settings, from_current_directory};
+
+/// A background process of a session may be changing the same names meanwhile.
+const ATTEMPTS: usize = 100;
+
+pub(super) enum Report {
+    /// A real path. Whatever the command leaves there is replaced once it has ended.
+    Replaced(PathBuf),
+    /// Something that no command can replace, such as `/dev/fd/3`, opened before the command starts.
+    Opened(PathBuf, File),
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Unwritable {
+    #[error("cannot write the report {0:?}: {1}; give `--report` a file in a directory that you can write")]
+    Io(PathBuf, io::Error),
+    #[error(
+        "the report {0:?} is reached through the symlink {1:?} in a writable root, which a command could repoint; use the real path"
+    )]
+    Symlink(PathBuf, PathBuf),
+}
+
+fn unwritable<E: Into<io::Error>>(path: &Path) -> impl Fn(E) -> Error {
+    move |cause| Error::new(ErrorKind::Settings, Unwritable::Io(path.into(), cause.into()))
+}
+
+/// Where commands can write, or could have.
+pub(super) enum Writable {
+    /// Real paths.
+    Roots(Vec<PathBuf>),
+    Unknown,
+}
+
+impl Writable {
+    pub(super) fn under(settings: &Settings) -> Self {
+        let Ok(settings) = settings.clone().anchored() else { return Self::Unknown };
+        let binds = settings.binds.iter().chain(&settings.reveal).filter(|bind| bind.writable);
+        let roots = settings.workdir.iter().chain(&settings.scratch).chain(binds.map(|bind| &bind.src));
+        let files = Snapshot::default();
+        Self::Roots(roots.map(|root| files.trace(root).path).collect())
+    }
+
+    fn holds(&self, path: &Path) -> bool {
+        match self {
+            Self::Roots(roots) => roots.iter().any(|root| rest_below(path, root).is_some()),
+            Self::Unknown => {
+                let is_top_level = parent(path) == Some(Path::new("/"));
+                path.starts_with("/dev/shm") || !(is_top_level || path.starts_with("/dev") || path.starts_with("/proc"))
+            }
+        }
+    }
+}
+
+impl Report {
+    /// Fails before the command starts if the report could not be written after it.
+    pub(super) fn prepare(path: &Path, writable: &Writable) -> Result<Self> {
+        let (files, path) = (Snapshot::default(), from_current_directory("report", path)?);
+        let (dir, name) = path.parent().zip(path.file_name()).ok_or(Errno::EISDIR).map_err(unwritable(&path))?;
+        let refuse_planted = |trace: &Trace| {
+            let is_planted = |step: &&PathBuf| writable.holds(step) && matches!(files.entry(step), Entry::Link(_));
+            let link = trace.steps.iter().find(is_planted).cloned();
+            link.map_or(Ok(()), |link| Err(Error::new(ErrorKind::Settings, Unwritable::Symlink(path.clone(), link))))
+        };
+        let dir = files.trace(dir);
+        refuse_planted(&dir)?;
+        let mut real = dir.path.join(name);
+        if !writable.holds(&real) {
+            let whole = files.trace(&real);
+            // `/dev/stdout` may be the very file that the command writes to.
+            let first_of_note = whole.steps.iter().find(|step| step.starts_with("/proc") || writable.holds(step));
+            if first_of_note.is_some_and(|step| step.starts_with("/proc")) {
+                return Self::open(&real, OpenOptions::new().append(true));
+            }
+            refuse_planted(&whole)?;
+            real = whole.path;
+        }
+        if !writable.holds(&real) {
+            return Self::open(&real, OpenOptions::new().write(true).create(true).truncate(true));
+        }
+        let is_dir = real.symlink_metadata().is_ok_and(|status| status.is_dir());
+        if is_dir { Err(Errno::EISDIR) } else { access(parent(&real).unwrap_or(&real), AccessFlags::W_OK) }
+            .map_err(unwritable(&path))?;
+        Ok(Self::Replaced(real))
+    }
+
+    fn open(path: &Path, options: &OpenOptions) -> Result<Self> {
+        Ok(Self::Opened(path.into(), options.open(path).map_err(unwritable(path))?))
+    }
+
+    /// The path whose directories a command must not be able to move.
+    pub(super) fn path(&self) -> Option<&Path> {
+        if let Self::Replaced(path) = self { Some(path) } else { None }
+    }
+
+    pub(super) fn write(self, outcome: &Outcome) -> Result<()> {
+        let (path, file) = match self {
+            Self::Opened(path, file) => (path, Ok(file)),
+            Self::Replaced(path) => (path.clone(), replace(&path).map(File::from)),
+        };
+        let text = serde_json::to_string(outcome).map_err(unwritable(&path))? + "\n";
+        file.map_err(unwritable(&path))?.write_all(text.as_bytes()).map_err(unwritable(&path))
+    }
+}
+
+/// Creates a new file at the real path `path`, whatever has been put there or in place of its directories.
+fn replace(path: &Path) -> nix::Result<OwnedFd> {
+    let (dir, name) = path.parent().zip(path.file_name()).ok_or(Errno::EISDIR)?;
+    let attempt = || {
+        let dir = open_or_mend(dir)?;
+        give_back(&dir, Mode::S_IRWXU)?;
+        clear(&dir, name)?;
+        let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
+        openat(&dir, name, flags, Mode::from_bits_truncate(0o666))
+    };
+    (1..ATTEMPTS).fold(attempt(), |file, _| file.or_else(|_| attempt()))
+}
+
+/// Opens the directory at a real path. A session does not hold it in place, so it may have to be made again.
+fn open_or_mend(path: &Path) -> nix::Result<OwnedFd> {
+    let how = OpenHow::new()
+        .flags(OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC)
+        .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+    openat2(AT_FDCWD, path, how).or_else(|cause| {
+        let (above, name) = path.parent().zip(path.file_name()).ok_or(cause)?;
+        let above = open_or_mend(above)?;
+        give_back(&above, Mode::S_IXUSR)?;
+        if let Err(Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP) = openat2(&above, name, how) {
+            give_back(&above, Mode::S_IRWXU)?;
+            clear(&above, name)?;
+            mkdirat(&above, name, Mode::from_bits_truncate(0o777))?;
+        }
+        openat2(&above, name, how)
+    })
+}
+
+/// Restores rights that a command has taken from a directory of the user's.
+fn give_back(dir: &OwnedFd, rights: Mode) -> nix::Result<()> {
+    let status = fstat(dir)?;
+    let mode = Mode::from_bits_truncate(status.st_mode);
+    if status.st_uid != geteuid().as_raw() || mode.contains(rights) {
+        return Ok(());
+    }
+    let by_descriptor = format!("/proc/self/fd/{}", dir.as_raw_fd());
+    fchmodat(AT_FDCWD, by_descriptor.as_str(), mode | rights, FchmodatFlags::FollowSymlink)
+}
+
+/// Frees `name`. A directory with something in it is moved aside, under a name that a command could not foresee.
+fn clear(dir: &OwnedFd, name: &OsStr) -> nix::Result<()> {
+    if unlinkat(dir, name, UnlinkatFlags::NoRemoveDir) != Err(Errno::EISDIR)
+        || unlinkat(dir, name, UnlinkatFlags::RemoveDir).is_ok()
+    {
+        return Ok(());
+    }
+    renameat(dir, name, dir, format!("displaced-{:016x}", RandomState::new().hash_one(name)).as_str())
+}

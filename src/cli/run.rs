@@ -1,0 +1,70 @@
+//! `bellglass run`.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use clap::{Arg, ArgMatches, ValueHint, value_parser};
+
+use super::report::{Report, Writable};
+use super::{flags, say, supervise};
+use crate::error::{Error, Result};
+use crate::process::Outcome;
+use crate::sandbox::Sandbox;
+use crate::settings::Settings;
+
+pub(super) fn define(command: clap::Command) -> clap::Command {
+    flags::with_settings(with_command(command.about("Run a command in a new sandbox")))
+}
+
+/// Adds the command to run, and the flags that are about it alone.
+pub(super) fn with_command(command: clap::Command) -> clap::Command {
+    let words = Arg::new("command")
+        .value_name("COMMAND")
+        .help("The program and its arguments")
+        .value_parser(value_parser!(OsString));
+    command
+        .arg(
+            flags::text_flag("chdir", "chdir", "DIR").help("Start the command in DIR; what is writable stays the same"),
+        )
+        .arg(flags::text_flag("report", "report", "FILE").help("Write how the command ended to FILE, as JSON"))
+        .arg(words.required(true).num_args(1..).trailing_var_arg(true).value_hint(ValueHint::CommandWithArguments))
+}
+
+pub(super) fn run(matches: &ArgMatches) -> Result<u8> {
+    let report = flags::path(matches, "report");
+    let mut settings = match flags::settings(matches) {
+        Ok(settings) => settings,
+        Err(error) => return give_up(&error, report.as_deref()),
+    };
+    let report = report.map(|path| Report::prepare(&path, &Writable::under(&settings))).transpose()?;
+    settings.outputs.extend(report.as_ref().and_then(Report::path).map(Into::into));
+    let outcome = run_command(matches, settings, report.is_some());
+    conclude(&outcome.unwrap_or_else(|error| Outcome::not_started(Some(error.to_string()))), report)
+}
+
+/// Reports an error that came before it was known where earlier commands could write.
+pub(super) fn give_up(error: &Error, report: Option<&Path>) -> Result<u8> {
+    let outcome = Outcome::not_started(Some(error.to_string()));
+    let status = conclude(&outcome, None)?;
+    report.map_or(Ok(()), |path| Report::prepare(path, &Writable::Unknown)?.write(&outcome)).map(|()| status)
+}
+
+fn run_command(matches: &ArgMatches, settings: Settings, has_report: bool) -> Result<Outcome> {
+    let mut words = matches.get_many::<OsString>("command").into_iter().flatten();
+    let mut command = Sandbox::unjudged(settings)?.command(words.next().cloned().unwrap_or_default());
+    command.args(words);
+    if let Some(dir) = flags::path(matches, "chdir") {
+        command.current_dir(dir);
+    }
+    command.request.reads_errors = supervise::should_read_errors(command.request.limits.memory_mb, has_report);
+    supervise::run_to_end(&mut command)
+}
+
+/// Prints the hint if it is news, writes the report, and gives the exit status.
+pub(super) fn conclude(outcome: &Outcome, report: Option<Report>) -> Result<u8> {
+    if let Some(hint) = outcome.hint.as_ref().filter(|_| outcome.hint_is_news) {
+        say(hint);
+    }
+    report.map_or(Ok(()), |report| report.write(outcome))?;
+    Ok(outcome.exit_code as u8)
+}

@@ -1,0 +1,170 @@
+//! Stands in for a command while it runs: the signals that bellglass gets go to the command, and it stops when that does.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+
+use nix::poll::{PollFd, PollFlags};
+use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::sys::stat::fstat;
+use nix::unistd::Pid;
+
+use super::terminal::{HostTerminal, Relay};
+use crate::command::Command;
+use crate::error::{Error, Result};
+use crate::process::streams::Route;
+use crate::process::{Outcome, poll_until};
+use crate::session::named::{Job, News};
+use crate::sys::process::is_ignored;
+
+/// These are about bellglass itself. Every other signal is caught, so none leaves the terminal in our modes.
+const NOT_RELAYED: [Signal; 5] = [Signal::SIGCHLD, Signal::SIGPIPE, Signal::SIGTTIN, Signal::SIGTTOU, Signal::SIGURG];
+
+/// Only its own words tell that a command ran out of address space. Stdout is never slowed for them, unless a report
+/// was asked for and both streams are one pipe.
+pub(super) fn should_read_errors(memory_mb: u64, has_report: bool) -> bool {
+    let [output, errors] =
+        [fstat(io::stdout()), fstat(io::stderr())].map(|status| status.map(|status| (status.st_dev, status.st_ino)));
+    has_report || (memory_mb != 0 && output != errors)
+}
+
+pub(super) fn run_to_end(command: &mut Command) -> Result<Outcome> {
+    let mut supervisor = Supervisor::new()?;
+    command.request.terminal = supervisor.terminal().map(|terminal| terminal.setup);
+    let on_terminal = supervisor.terminal().map_or([false; 3], |terminal| terminal.streams);
+    let routes = on_terminal.map(|is_terminal| if is_terminal { Route::Terminal } else { Route::Inherit });
+    let mut warnings_said = 0;
+    let mut child = command.start(routes, |warnings| {
+        super::warn(warnings);
+        warnings_said = warnings.len();
+    })?;
+    supervisor.holds_limits = !command.request.limits.timeout.is_zero() || child.has_watchdog();
+    let master = child.pty.take().map(|pty| pty.master);
+    let outcome = supervisor.follow(&mut child, master)?;
+    warn_of_late(&outcome, warnings_said);
+    // The sandbox has ended, and the process is about to: freeing the policy piece by piece would only delay that.
+    std::mem::forget(child);
+    Ok(outcome)
+}
+
+/// Says the warnings that were added to the `said` ones while the command ran.
+pub(super) fn warn_of_late(outcome: &Outcome, said: usize) {
+    super::warn(outcome.warnings.get(said..).unwrap_or_default());
+}
+
+pub(super) struct Supervisor {
+    signals: SignalFd,
+    /// Until the command starts; then the relay has it.
+    terminal: Option<HostTerminal>,
+    relay: Option<Relay>,
+    /// The command's timeout or watchdog runs in this process, so the command must not be able to stop it unasked.
+    holds_limits: bool,
+    was_told_to_stop: bool,
+}
+
+impl Supervisor {
+    /// Call it before the command starts, so that a signal which comes early waits for it.
+    pub(super) fn new() -> Result<Self> {
+        let terminal = HostTerminal::find().map_err(Error::during("use the terminal"))?;
+        let mut caught = SigSet::all();
+        NOT_RELAYED.into_iter().for_each(|signal| caught.remove(signal));
+        let signals = caught
+            .thread_block()
+            .and_then(|()| SignalFd::with_flags(&caught, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC));
+        let signals = signals.map_err(Error::during("watch for signals"))?;
+        Ok(Self { signals, terminal, relay: None, holds_limits: false, was_told_to_stop: false })
+    }
+
+    pub(super) fn terminal(&self) -> Option<&HostTerminal> {
+        self.terminal.as_ref()
+    }
+
+    /// Returns when the command has ended, its terminal's output is shown, and the user's terminal is as it was.
+    pub(super) fn follow(mut self, job: &mut impl Job, master: Option<OwnedFd>) -> Result<Outcome> {
+        let relay = self.terminal.take().zip(master).map(|(host, master)| Relay::new(host, master));
+        self.relay = relay.transpose().map_err(Error::during("use the command's terminal"))?;
+        let outcome = self.wait_for_end(job);
+        self.let_go_of_terminal();
+        let outcome = outcome?;
+        let unexplained = self.relay.as_ref().filter(|_| !outcome.success() && outcome.hint.is_none());
+        Ok(unexplained.and_then(|relay| job.judge_again(relay.tail())).unwrap_or(outcome))
+    }
+
+    fn wait_for_end(&mut self, job: &mut impl Job) -> Result<Outcome> {
+        loop {
+            let news = [job.as_fd(), self.signals.as_fd()];
+            match &mut self.relay {
+                Some(relay) => relay.work_until(news),
+                None => poll_until(&mut news.map(|fd| PollFd::new(fd, PollFlags::POLLIN)), None).map(drop),
+            }
+            .map_err(Error::during("wait for the command"))?;
+            match job.news()? {
+                Some(News::Ended(outcome)) => return Ok(*outcome),
+                Some(News::Stopped) => self.follow_stop(job)?,
+                None => {}
+            }
+            while let Ok(Some(signal)) = self.signals.read_signal() {
+                self.pass_on(job, signal.ssi_signo as i32, signal.ssi_code == libc::SI_KERNEL)?;
+            }
+        }
+    }
+
+    fn pass_on(&mut self, job: &mut impl Job, signal: i32, is_from_terminal: bool) -> Result<()> {
+        // `nohup` ignores hang-ups, and a shell's background job ignores the keyboard, on the command's behalf.
+        if (is_from_terminal || signal == libc::SIGHUP) && Signal::try_from(signal).is_ok_and(is_ignored) {
+            return Ok(());
+        }
+        self.was_told_to_stop |= signal == libc::SIGTSTP;
+        match (signal, &mut self.relay) {
+            (libc::SIGWINCH, Some(relay)) => relay.resize(),
+            (libc::SIGCONT, relay) => {
+                relay.iter_mut().for_each(Relay::look_again);
+                job.signal(signal)?;
+            }
+            (libc::SIGINT | libc::SIGQUIT | libc::SIGTSTP, Some(relay)) if is_from_terminal => {
+                if !relay.press(signal) {
+                    job.signal(signal)?;
+                }
+            }
+            // With no terminal the command's group is an orphan, for which the kernel drops SIGTSTP.
+            (libc::SIGTSTP, None) => {
+                job.signal(libc::SIGSTOP)?;
+                self.stop(job, Pid::this())?;
+            }
+            _ => job.signal(signal)?,
+        }
+        Ok(())
+    }
+
+    fn follow_stop(&mut self, job: &mut impl Job) -> Result<()> {
+        let had_ctrl_z = self.relay.as_mut().is_some_and(|relay| std::mem::take(&mut relay.had_ctrl_z));
+        match (had_ctrl_z, self.was_told_to_stop) {
+            // The rest of the job has not seen the user's Ctrl-Z, and the shell waits for all of it.
+            (true, false) => self.stop(job, Pid::from_raw(0)),
+            (false, false) if self.holds_limits => job.signal(libc::SIGCONT),
+            _ => self.stop(job, Pid::this()),
+        }
+    }
+
+    /// Stops `whom`, which includes this process, and continues the command when this process is continued.
+    fn stop(&mut self, job: &mut impl Job, whom: Pid) -> Result<()> {
+        self.let_go_of_terminal();
+        self.was_told_to_stop = false;
+        let stop = SigSet::from(Signal::SIGTSTP);
+        let stopped = kill(whom, Signal::SIGTSTP).and_then(|()| stop.thread_unblock()).and(stop.thread_block());
+        stopped.map_err(Error::during("stop with the command"))?;
+        self.relay.iter().for_each(Relay::resize);
+        job.signal(libc::SIGCONT)
+    }
+
+    fn let_go_of_terminal(&mut self) {
+        let signals = &self.signals;
+        let is_interrupted = || match signals.read_signal() {
+            Ok(Some(signal)) => ![libc::SIGWINCH, libc::SIGCONT, libc::SIGTSTP].contains(&(signal.ssi_signo as i32)),
+            _ => false,
+        };
+        if let Some(relay) = &mut self.relay {
+            relay.let_go(signals.as_fd(), is_interrupted);
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! The test of a real sandbox's boundary, on files made for the purpose.
+
+use std::fs;
+use std::path::PathBuf;
+
+use super::Check;
+use crate::error::{Error, Result};
+use crate::process::{Outcome, Reason};
+use crate::sandbox::Sandbox;
+use crate::settings::Bind;
+
+/// Only a shell's built-in commands, so that it runs in the barest root.
+const SCRIPT: &str = r#"
+read -r word < "$1/shown" && echo "read $word"
+(echo changed > "$1/shown") 2>/dev/null
+(read -r word < "$1/hidden" && echo "leaked $word") 2>/dev/null
+echo done"#;
+const CANARY: &str = "canary\n";
+
+struct Files(PathBuf);
+
+impl Files {
+    fn create() -> std::io::Result<Self> {
+        let create_in = |dir: PathBuf| nix::unistd::mkdtemp(&dir.join("bellglass-doctor-XXXXXX"));
+        let files = Self(create_in("/tmp".into()).or_else(|_| create_in(std::env::temp_dir()))?);
+        ["shown", "hidden"].iter().try_for_each(|name| fs::write(files.0.join(name), CANARY))?;
+        Ok(files)
+    }
+}
+
+impl Drop for Files {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(&self.0);
+    }
+}
+
+pub(super) fn run(sandbox: &Sandbox) -> Result<(Outcome, Vec<Check>)> {
+    let files = Files::create().map_err(Error::during("make the doctor's test files in /tmp"))?;
+    let settings = (*sandbox.settings).clone().bind(Bind::read_only(&files.0)).hide(files.0.join("hidden"));
+    let sandbox = Sandbox::unjudged(settings)?;
+    let try_shell =
+        |shell: &[&str]| sandbox.command(shell[0]).args(&shell[1..]).args(["-c", SCRIPT, "sh"]).arg(&files.0).output();
+    let mut output = try_shell(&["/bin/sh"])?;
+    for shell in [&["sh"][..], &["busybox", "sh"], &["/busybox", "sh"]] {
+        if output.status.reason == Reason::NotStarted && output.status.exit_code == 127 {
+            output = try_shell(shell)?;
+        }
+    }
+    let said = String::from_utf8_lossy(&output.stdout);
+    if !said.ends_with("done\n") {
+        let detail = output.status.hint.clone().unwrap_or(format!("a shell exited with {}", output.status.exit_code));
+        return Ok((
+            output.status,
+            vec![Check::fail("sandbox", detail, "give the sandbox a shell, and limits that let it run")],
+        ));
+    }
+    let row = |name, holds, good, bad| {
+        if holds {
+            Check::ok(name, good)
+        } else {
+            Check::fail(name, bad, "do not rely on this host, and report the fault")
+        }
+    };
+    let is_unchanged = fs::read_to_string(files.0.join("shown")).is_ok_and(|text| text == CANARY);
+    let checks = vec![
+        Check::ok("sandbox", format!("starts, isolated by {}", output.status.layers.isolation)),
+        row(
+            "allowed read",
+            said.contains("read canary"),
+            "a shown file could be read",
+            "a shown file could not be read",
+        ),
+        row("refused write", is_unchanged, "a read-only file could not be changed", "a read-only file was changed"),
+        row("hidden path", !said.contains("leaked"), "a hidden file could not be read", "a hidden file was read"),
+    ];
+    Ok((output.status, checks))
+}

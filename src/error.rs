@@ -1,0 +1,61 @@
+//! The one error type of the public API.
+
+use std::fmt;
+
+/// Why no command was started, or why a sandbox was lost. Its text names the cause and the remedy.
+#[derive(Debug)]
+pub struct Error {
+    kind: ErrorKind,
+    cause: Box<dyn std::error::Error + Send + Sync>,
+}
+
+/// Whose move it is after an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A setting is malformed, or cannot be honoured safely with the files as they are.
+    Settings,
+    /// This host cannot make the sandbox that was asked for. [`doctor`](crate::doctor) says more.
+    Unavailable,
+    /// A step of the set-up failed, for example for want of descriptors or memory.
+    Setup,
+    /// The session was closed, the sandbox was killed from outside, or the handle was inherited across `fork`.
+    Ended,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, cause: impl std::error::Error + Send + Sync + 'static) -> Self {
+        Self { kind, cause: Box::new(cause) }
+    }
+
+    /// For `map_err` on a call that fails only when the caller is short of something.
+    pub(crate) fn during<E: Into<std::io::Error>>(step: &'static str) -> impl Fn(E) -> Self {
+        move |cause| Self::new(ErrorKind::Setup, Shortage { step, cause: cause.into() })
+    }
+
+    pub(crate) fn cause<T: std::error::Error + 'static>(&self) -> Option<&T> {
+        self.cause.downcast_ref()
+    }
+
+    /// The kind of failure.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.cause.fmt(formatter)
+    }
+}
+
+impl std::error::Error for Error {}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot {step}: {cause}; check the caller's limits on open files, processes and memory (`ulimit -a`)")]
+struct Shortage {
+    step: &'static str,
+    cause: std::io::Error,
+}
+
+pub(crate) type Result<T> = std::result::Result<T, Error>;

@@ -1,0 +1,109 @@
+//! Other paths at which the host has mounted the same files, as WSL2, ostree and a bind-mounted `/home` do.
+
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+
+use super::{Snapshot, joined, rest_below};
+
+/// A line of mountinfo.
+struct Mounted {
+    device: Vec<u8>,
+    /// What is mounted, as a path in its file system.
+    root: PathBuf,
+    point: PathBuf,
+}
+
+/// The caller's mounts, or none if no file system is mounted twice.
+#[derive(Default)]
+pub(crate) struct Aliases(Vec<Mounted>);
+
+/// The kernel writes a space, a tab, a newline and a backslash as three octal digits.
+fn unescaped(field: &[u8]) -> PathBuf {
+    let mut parts = field.split(|&byte| byte == b'\\');
+    let mut bytes = parts.next().unwrap_or_default().to_vec();
+    for (digits, rest) in parts.filter_map(|part| part.split_at_checked(3)) {
+        bytes.push(digits.iter().fold(0, |value: u8, digit| value << 3 | digit & 7));
+        bytes.extend(rest);
+    }
+    OsString::from_vec(bytes).into()
+}
+
+impl Aliases {
+    /// Without `/proc` there is nothing to learn, and no launch gets far either.
+    pub(crate) fn read() -> Self {
+        let mut table = Vec::with_capacity(16 << 10);
+        let file = std::fs::File::open("/proc/thread-self/mountinfo");
+        file.and_then(|mut file| std::io::Read::read_to_end(&mut file, &mut table))
+            .map_or_else(|_| Self::default(), |_| Self::parse(&table))
+    }
+
+    fn parse(table: &[u8]) -> Self {
+        let fields = |line| {
+            let mut fields = <[u8]>::split(line, |&byte| byte == b' ').skip(2);
+            Some([fields.next()?, fields.next()?, fields.next()?])
+        };
+        let lines: Vec<[&[u8]; 3]> = table.split(|&byte| byte == b'\n').filter_map(fields).collect();
+        let mut devices = HashSet::new();
+        if lines.iter().all(|[device, ..]| devices.insert(device)) {
+            return Self::default();
+        }
+        let mounted = |[device, root, point]: &[&[u8]; 3]| Mounted {
+            device: device.to_vec(),
+            root: unescaped(root),
+            point: unescaped(point),
+        };
+        Self(lines.iter().map(mounted).collect())
+    }
+
+    /// The other mounts of the file system that holds the real path `path`, and its path in that file system.
+    fn siblings(&self, path: &Path) -> Option<(impl Iterator<Item = &Mounted>, PathBuf)> {
+        // Of several mounts at one place, the last is on top.
+        let holder = self
+            .0
+            .iter()
+            .filter(|mount| rest_below(path, &mount.point).is_some())
+            .max_by_key(|mount| mount.point.as_os_str().len())?;
+        let siblings =
+            self.0.iter().filter(move |mount| mount.device == holder.device && !std::ptr::eq(*mount, holder));
+        Some((siblings, joined(&holder.root, rest_below(path, &holder.point)?)))
+    }
+
+    /// The other real paths of the very file or directory at `path`.
+    pub(crate) fn of(&self, files: &Snapshot, path: &Path) -> Vec<PathBuf> {
+        let Some((siblings, inner)) = self.siblings(path) else { return Vec::new() };
+        let candidates = siblings.filter_map(|mount| Some(joined(&mount.point, rest_below(&inner, &mount.root)?)));
+        candidates.filter(|alias| alias != path && is_same(files, alias, path)).collect()
+    }
+
+    /// The places elsewhere at which something below the directory `dir` is mounted.
+    pub(crate) fn of_parts(&self, files: &Snapshot, dir: &Path) -> Vec<PathBuf> {
+        let Some((siblings, inner)) = self.siblings(dir) else { return Vec::new() };
+        let is_part = |mount: &&Mounted| {
+            rest_below(&mount.point, dir).is_none()
+                && rest_below(&mount.root, &inner).is_some_and(|rest| is_same(files, &mount.point, &joined(dir, rest)))
+        };
+        siblings.filter(is_part).map(|mount| mount.point.clone()).collect()
+    }
+}
+
+/// A mount may have been covered since, so the inodes decide.
+fn is_same(files: &Snapshot, left: &Path, right: &Path) -> bool {
+    let identity = |path| files.trace(path).meta().map(|meta| (meta.device, meta.inode));
+    identity(left).is_some_and(|left| Some(left) == identity(right))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_is_found_in_its_file_system() {
+        let aliases = Aliases::parse(b"1 0 8:1 / / rw\n2 1 8:2 /my\\040homes /home rw\n3 1 8:2 / /data rw\n");
+        let (siblings, inner) = aliases.siblings("/home/ann".as_ref()).unwrap();
+        assert_eq!(inner, Path::new("/my homes/ann"));
+        assert_eq!(siblings.map(|mount| mount.point.clone()).collect::<Vec<_>>(), [Path::new("/data")]);
+        assert!(Aliases::parse(b"1 0 8:1 / / rw\n2 1 8:2 / /home rw\n").0.is_empty());
+    }
+}

@@ -1,0 +1,85 @@
+//! What the running kernel offers and holds.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::{fs, io};
+
+use nix::sys::utsname::uname;
+
+pub(crate) const OLDEST_SUPPORTED: (u32, u32) = (5, 14);
+
+pub(crate) fn release() -> String {
+    uname().map(|names| names.release().to_string_lossy().into_owned()).unwrap_or_default()
+}
+
+pub(crate) fn is_supported(release: &str) -> bool {
+    let mut numbers = release.split(|letter: char| !letter.is_ascii_digit()).map(|number| number.parse().unwrap_or(0));
+    (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)) >= OLDEST_SUPPORTED
+}
+
+/// The Landlock ABI, or 0 if there is none.
+pub(crate) fn landlock_abi() -> u32 {
+    let abi = crate::sys::restrict::landlock_abi();
+    #[cfg(feature = "test-hooks")]
+    let abi =
+        abi.min(std::env::var("BELLGLASS_TEST_LANDLOCK_ABI").ok().and_then(|cap| cap.parse().ok()).unwrap_or(abi));
+    abi
+}
+
+pub(crate) fn memory_mb() -> u64 {
+    nix::sys::sysinfo::sysinfo().map_or(0, |machine| machine.ram_total() >> 20)
+}
+
+/// Whether `uid` owns the kernel's files in `/proc`, as the machine's root does even under another name in a user
+/// namespace. Such a caller needs no capability to write them, and RLIMIT_NPROC does not bind it.
+pub(crate) fn is_machine_root(uid: u32) -> bool {
+    // Files of an unmapped owner show as the overflow uid, which tells nothing about a caller who is `nobody`.
+    const OVERFLOW_UID: u32 = 65534;
+    uid == 0 || (uid != OVERFLOW_UID && fs::metadata("/proc").is_ok_and(|proc| proc.uid() == uid))
+}
+
+/// The entries of `/proc` that are about the machine and not about a process, each with whether anyone may read it.
+pub(crate) fn machine_wide_proc_entries() -> io::Result<Vec<(OsString, fs::FileType, bool)>> {
+    let mut entries = Vec::new();
+    for entry in fs::read_dir("/proc")? {
+        let entry = entry?;
+        let (name, kind) = (entry.file_name(), entry.file_type()?);
+        // Processes are listed last.
+        if name.as_bytes().iter().all(u8::is_ascii_digit) {
+            break;
+        }
+        if !kind.is_symlink() {
+            entries.push((name, kind, entry.metadata()?.mode() & libc::S_IROTH != 0));
+        }
+    }
+    Ok(entries)
+}
+
+/// The absolute paths to which Unix sockets of the caller's network namespace are bound.
+pub(super) fn bound_sockets() -> io::Result<Vec<PathBuf>> {
+    let table = fs::read("/proc/thread-self/net/unix")?;
+    // No column before the path holds a slash or an `@`, which starts an abstract name.
+    let path_in = |row: &[u8]| {
+        let start = row.iter().position(|byte| matches!(byte, b'/' | b'@' | b'.'))?;
+        (row[start] == b'/' && row[..start].ends_with(b" ")).then(|| PathBuf::from(OsStr::from_bytes(&row[start..])))
+    };
+    let mut paths: Vec<_> = table.split(|&byte| byte == b'\n').filter_map(path_in).collect();
+    paths.sort_unstable();
+    paths.dedup();
+    Ok(paths)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_supported;
+
+    #[test]
+    fn releases_are_compared_by_number() {
+        assert!(is_supported("5.14.0-70.el9.x86_64") && is_supported("6.1.0") && is_supported("10.0"));
+        assert!(
+            !is_supported("5.4.0-150-generic") && !is_supported("4.19.128-microsoft-standard") && !is_supported("")
+        );
+    }
+}

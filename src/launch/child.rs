@@ -1,0 +1,173 @@
+//! What the cloned child does, in order, between getting its namespaces and becoming init.
+
+use std::convert::Infallible;
+use std::ffi::CStr;
+use std::net::SocketAddr;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+
+use nix::errno::Errno;
+use nix::fcntl::{OFlag, open};
+use nix::sched::CloneFlags;
+use nix::sys::prctl;
+use nix::sys::socket::{AddressFamily, Backlog, SockFlag, SockType, SockaddrStorage, bind, listen, socket};
+use nix::sys::stat::{Mode, umask};
+use nix::unistd::{dup2_stderr, dup2_stdin, dup2_stdout, write};
+
+use super::failure::{ALL_IS_WELL, Failure, Step};
+use super::init_program;
+use super::tree::Tree;
+use crate::plan::Plan;
+use crate::plan::mount::Mount;
+use crate::sys::mount::FileSystem;
+use crate::sys::process::{close_on_exec_from, duplicate_from, execute};
+use crate::sys::restrict;
+use crate::sys::socket::{MAX_CARRIED, raise_loopback, send_with_fds};
+
+/// Above every descriptor that init expects.
+const FIRST_FREE: i32 = 5;
+
+pub(super) struct Job<'a> {
+    pub(super) plan: &'a Plan,
+    /// What init finds at 0, 1 and 2: its socket, the caller's pidfd and its side socket.
+    pub(super) descriptors: [BorrowedFd<'a>; 3],
+    /// None if the child has to make the file itself.
+    pub(super) program: Option<BorrowedFd<'a>>,
+    pub(super) shares_memory: bool,
+}
+
+fn at(step: Step) -> impl Fn(Errno) -> Failure {
+    move |cause| step.failed(cause)
+}
+
+impl Job<'_> {
+    /// Returns only after a failure, which it has reported.
+    pub(super) fn run(&self) {
+        // A caller with closed standard streams may have put any descriptor at the numbers that init expects.
+        let copy = duplicate_from(self.descriptors[0], FIRST_FREE);
+        let socket = copy.as_ref().map_or(self.descriptors[0], AsFd::as_fd);
+        let Err(failure) = self.become_init(socket);
+        let _ = send_with_fds(socket, &failure.to_notice(), &[]);
+    }
+
+    fn become_init(&self, socket: BorrowedFd<'_>) -> Result<Infallible, Failure> {
+        if self.plan.warden.is_some() {
+            self.restrict()?;
+            return self.execute_init(self.program.unwrap_or(socket)).map_err(at(Step::Execute));
+        }
+        self.map_ids().map_err(at(Step::MapIds))?;
+        let callers_umask = umask(Mode::empty());
+        let own_program = self.program.is_none().then(init_program::on_tmpfs).transpose().map_err(at(Step::Stage))?;
+        self.build_tree(socket)?;
+        if self.plan.namespaces.contains(CloneFlags::CLONE_NEWNET) {
+            raise_loopback().map_err(at(Step::Loopback))?;
+            self.plan.listeners.chunks(MAX_CARRIED).try_for_each(|addresses| hand_out_listeners(socket, addresses))?;
+        }
+        umask(callers_umask);
+        self.allow_message_queues()?;
+        self.restrict()?;
+        let program = own_program.as_ref().map(|[file, _]| file.as_fd()).or(self.program).unwrap_or(socket);
+        self.execute_init(program).map_err(at(Step::Execute))
+    }
+
+    fn map_ids(&self) -> nix::Result<()> {
+        let write_file = |path: &CStr, line: &str| {
+            write(open(path, OFlag::O_WRONLY | OFlag::O_CLOEXEC, Mode::empty())?, line.as_bytes()).map(drop)
+        };
+        if !self.shares_memory {
+            prctl::set_dumpable(true)?;
+        }
+        // Without privilege, a group can be mapped only once dropping supplementary groups is ruled out.
+        write_file(c"/proc/self/setgroups", "deny")?;
+        write_file(c"/proc/self/uid_map", &self.plan.uid_map)?;
+        write_file(c"/proc/self/gid_map", &self.plan.gid_map)?;
+        if self.shares_memory { Ok(()) } else { prctl::set_dumpable(false) }
+    }
+
+    fn build_tree(&self, socket: BorrowedFd<'_>) -> Result<(), Failure> {
+        let mut tree = Tree::new().map_err(at(Step::Stage))?;
+        for (index, step) in self.plan.mounts.iter().enumerate() {
+            if let Some(mount) = tree.apply(step).map_err(|cause| Failure { step: Step::Mount, index, cause })? {
+                self.register(step, mount.as_fd(), socket)?;
+            }
+        }
+        tree.enter().map_err(at(Step::EnterRoot))
+    }
+
+    fn register(&self, step: &Mount, mount: BorrowedFd<'_>, socket: BorrowedFd<'_>) -> Result<(), Failure> {
+        if let Some(ruleset) = self.plan.landlock.as_ref().filter(|_| step.rights != 0) {
+            restrict::landlock_grant(ruleset.as_fd(), mount, step.rights).map_err(at(Step::Landlock))?;
+        }
+        if step.export {
+            send_with_fds(socket, &ALL_IS_WELL, &[mount]).map_err(at(Step::HandOut))?;
+        }
+        Ok(())
+    }
+
+    fn allow_message_queues(&self) -> Result<(), Failure> {
+        // `mq_open` opens a file of the IPC namespace's own file system. A kernel without it has nothing to allow.
+        if let Some(ruleset) = self.plan.landlock.as_ref().filter(|ruleset| ruleset.has_file_rules())
+            && let Ok(queues) = FileSystem::open(c"mqueue").and_then(|queues| queues.mount(0))
+        {
+            restrict::landlock_grant(ruleset.as_fd(), queues.as_fd(), ruleset.queue_rights())
+                .map_err(at(Step::Landlock))?;
+        }
+        Ok(())
+    }
+
+    fn restrict(&self) -> Result<(), Failure> {
+        let ruleset = self.plan.landlock.as_ref();
+        let clear_bounding_set = || match restrict::clear_bounding_set() {
+            // That takes a capability. With `no_new_privs`, no program gives even root more than it has.
+            Err(Errno::EPERM) if self.plan.warden.is_some() => Ok(()),
+            result => result,
+        };
+        prctl::set_no_new_privs()
+            .and_then(|()| clear_bounding_set())
+            .and_then(|()| restrict::clear_capabilities())
+            .map_err(at(Step::DropPrivilege))?;
+        ruleset.map_or(Ok(()), |ruleset| restrict::landlock_enforce(ruleset.as_fd())).map_err(at(Step::Landlock))?;
+        let install = if self.plan.warden.is_some() {
+            restrict::install_seccomp_before_listener
+        } else {
+            restrict::install_seccomp
+        };
+        self.plan.seccomp.as_deref().map_or(Ok(()), install).map_err(at(Step::Seccomp))
+    }
+
+    fn execute_init(&self, program: BorrowedFd<'_>) -> nix::Result<Infallible> {
+        let out_of_the_way = |fd| duplicate_from(fd, FIRST_FREE);
+        let program = out_of_the_way(program)?;
+        let [socket, caller, side_socket] = self.descriptors.map(out_of_the_way);
+        let for_warden = self.plan.warden.as_ref().map(|fds| fds.each_ref().map(|fd| out_of_the_way(fd.as_fd())));
+        dup2_stdin(socket?)?;
+        dup2_stdout(caller?)?;
+        dup2_stderr(side_socket?)?;
+        close_on_exec_from(3)?;
+        for (fd, number) in for_warden.into_iter().flatten().zip(3..) {
+            // SAFETY: this process has its own table of descriptors, and uses only the copies above from here on.
+            Errno::result(unsafe { libc::dup2(fd?.as_raw_fd(), number) })?;
+        }
+        Err(execute(program.as_fd(), init_program::NAME))
+    }
+}
+
+/// Sent in batches, since the caller sleeps and reads nothing until init runs.
+fn hand_out_listeners(caller: BorrowedFd<'_>, addresses: &[SocketAddr]) -> Result<(), Failure> {
+    let mut listeners = [const { None }; MAX_CARRIED];
+    let mut fds = [caller; MAX_CARRIED];
+    for ((address, listener), fd) in addresses.iter().zip(&mut listeners).zip(&mut fds) {
+        let listener: &OwnedFd = listener.insert(listen_on(*address).map_err(at(Step::Listen))?);
+        *fd = listener.as_fd();
+    }
+    send_with_fds(caller, &ALL_IS_WELL, fds.get(..addresses.len()).unwrap_or_default())
+        .map(drop)
+        .map_err(at(Step::HandOut))
+}
+
+fn listen_on(address: SocketAddr) -> nix::Result<OwnedFd> {
+    let family = if address.is_ipv4() { AddressFamily::Inet } else { AddressFamily::Inet6 };
+    let listener = socket(family, SockType::Stream, SockFlag::SOCK_CLOEXEC, None)?;
+    bind(listener.as_raw_fd(), &SockaddrStorage::from(address))?;
+    listen(&listener, Backlog::MAXCONN)?;
+    Ok(listener)
+}

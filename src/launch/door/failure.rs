@@ -1,0 +1,64 @@
+//! Why a launch stopped. The wording is the command line's business.
+
+use std::ffi::OsString;
+
+use nix::errno::Errno;
+
+#[derive(Debug)]
+pub(crate) enum Failure {
+    Call(Task, Errno),
+    FilterNotWholeInstructions,
+    UserNamespacesStillAllowed,
+    /// The monitor has failed and said why, or is gone.
+    Abandoned,
+}
+
+#[derive(Debug)]
+pub(crate) enum Task {
+    ForbidNewPrivileges,
+    JoinUserNamespace,
+    JoinSecondUserNamespace,
+    JoinPidNamespace,
+    MakePipe,
+    CreateNamespaces { with_user: bool },
+    WriteInfo,
+    Wait,
+    OpenProc,
+    RaiseLoopback,
+    MapUser,
+    DenyGroups,
+    MapGroup,
+    SwitchUser(u32),
+    SwitchGroup(u32),
+    StopPropagation,
+    MakeRoot,
+    EnterRoot,
+    SetHostname(OsString),
+    LimitUserNamespaces,
+    NestUserNamespace,
+    DropBoundingCapability(u8),
+    SetCapabilities,
+    RaiseAmbientCapability(u8),
+    SetDumpable,
+    SetDeathSignal,
+    SetFileLabel(OsString),
+    SetExecLabel(OsString),
+    ReadFilter,
+    LoadFilter,
+    ChangeDirectory(OsString),
+    StartSession,
+    Fork,
+    OpenLockFile(OsString),
+    Lock(OsString),
+    Execute(OsString),
+}
+
+pub(super) trait During<T> {
+    fn during(self, task: Task) -> Result<T, Failure>;
+}
+
+impl<T> During<T> for nix::Result<T> {
+    fn during(self, task: Task) -> Result<T, Failure> {
+        self.map_err(|cause| Failure::Call(task, cause))
+    }
+}

@@ -1,0 +1,122 @@
+//! The sandbox's first process, from its birth in the new namespaces to the start of the command.
+
+use std::ffi::{OsStr, OsString};
+use std::os::fd::{AsFd, OwnedFd};
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::prctl::set_pdeathsig;
+use nix::sys::signal::Signal;
+use nix::sys::stat::{Mode, stat, umask};
+use nix::unistd::{chdir, getcwd, sethostname, setsid};
+
+use super::identity::{Builder, Ids};
+use super::program::{Filters, Program};
+use super::{During, Failure, Setup, StepFailure, Task, await_byte, reaper, steps};
+use crate::launch::tree::{Stage, Tree};
+use crate::plan::mount::Mount;
+use crate::sys::socket::raise_loopback;
+
+pub(crate) struct Sandbox<'setup> {
+    pub(super) setup: &'setup Setup,
+    pub(super) caller: Ids,
+    pub(super) news: OwnedFd,
+    pub(super) gate: Option<OwnedFd>,
+}
+
+impl<'setup> Sandbox<'setup> {
+    /// Waits for the monitor's word and takes the ids that build the tree. Host paths are to be resolved after this.
+    pub(crate) fn prepare(self) -> Result<Prepared<'setup>, Failure> {
+        let setup = self.setup;
+        [&setup.info_fd, &setup.status_fd].into_iter().flatten().for_each(|fd| fd.close());
+        if self.gate.is_some_and(|gate| !await_byte(gate)) {
+            return Err(Failure::Abandoned);
+        }
+        if setup.new.net {
+            raise_loopback().during(Task::RaiseLoopback)?;
+        }
+        let builder = Builder::assume(setup, self.caller)?;
+        let old_directory = current_directory(setup);
+        Ok(Prepared { setup, news: self.news, builder, old_directory, old_umask: umask(Mode::empty()) })
+    }
+}
+
+pub(crate) struct Prepared<'setup> {
+    setup: &'setup Setup,
+    news: OwnedFd,
+    builder: Builder<'setup>,
+    old_directory: Option<OsString>,
+    old_umask: Mode,
+}
+
+impl Prepared<'_> {
+    /// Builds the tree and moves into it.
+    pub(crate) fn build<E: From<Failure>>(
+        &self,
+        mounts: &[Mount],
+        describe: impl Fn(&Mount, StepFailure) -> E,
+    ) -> Result<(), E> {
+        let old_root = Stage::follow_host().during(Task::StopPropagation)?;
+        let mut tree = Tree::writable(old_root).during(Task::MakeRoot)?;
+        for (index, step) in mounts.iter().enumerate() {
+            steps::apply(&mut tree, index, step).map_err(|failure| describe(step, failure))?;
+        }
+        Ok(tree.enter().during(Task::EnterRoot)?)
+    }
+
+    /// Runs the command. Returns only with a failure, or as the reaper once all its children have ended.
+    pub(crate) fn start(self) -> Result<u8, Failure> {
+        let Self { setup, news, builder, old_directory, old_umask } = self;
+        if let Some(name) = &setup.hostname {
+            sethostname(name).during(Task::SetHostname(name.clone()))?;
+        }
+        builder.retire()?;
+        if setup.die_with_parent {
+            die_with_monitor(&news)?;
+        }
+        if let Some(fd) = &setup.block_fd {
+            await_byte(fd);
+            fd.close();
+        }
+        let filters = Filters::read(&setup.filters)?;
+        umask(old_umask);
+        let program = Program::new(setup, change_directory(setup, old_directory.as_deref())?);
+        if setup.new_session {
+            setsid().during(Task::StartSession)?;
+        }
+        let needs_reaper = setup.new.pid || setup.sync_fd.is_some() || !setup.lock_files.is_empty();
+        if needs_reaper && !setup.as_pid_1 {
+            reaper::run(setup, &program, &filters, news)
+        } else {
+            program.execute(&filters, &news).map(|never| match never {})
+        }
+    }
+}
+
+/// A change of ids clears the death signal, so this comes after the last one and checks that it is not too late.
+fn die_with_monitor(news: &OwnedFd) -> Result<(), Failure> {
+    set_pdeathsig(Signal::SIGKILL).during(Task::SetDeathSignal)?;
+    // Asking for no event leaves only the one that says that the pipe has lost its reader.
+    let events = poll(&mut [PollFd::new(news.as_fd(), PollFlags::empty())], PollTimeout::ZERO);
+    if events.during(Task::SetDeathSignal)? == 0 { Ok(()) } else { Err(Failure::Abandoned) }
+}
+
+/// The working directory, spelt as in `PWD` if that is right.
+fn current_directory(setup: &Setup) -> Option<OsString> {
+    let inode = |path: &OsStr| stat(path).ok().map(|status| (status.st_dev, status.st_ino));
+    let spelt = setup.environment.get("PWD").filter(|pwd| inode(pwd).is_some_and(|it| Some(it) == inode(".".as_ref())));
+    spelt.map(Into::into).or_else(|| getcwd().ok().map(Into::into))
+}
+
+/// Goes to the directory asked for, or else the first that exists of the caller's, `HOME` and `/`, and names it.
+fn change_directory<'a>(setup: &'a Setup, old: Option<&'a OsStr>) -> Result<&'a OsStr, Failure> {
+    if let Some(directory) = &setup.directory {
+        return chdir(directory.as_os_str())
+            .map(|()| directory.as_os_str())
+            .during(Task::ChangeDirectory(directory.clone()));
+    }
+    Ok([old, setup.environment.get("HOME")]
+        .into_iter()
+        .flatten()
+        .find(|path| chdir(*path).is_ok())
+        .unwrap_or("/".as_ref()))
+}

@@ -1,0 +1,82 @@
+//! Carries out a plan, and decides nothing.
+//!
+//! The child that does the work shares the caller's memory until it executes init, so that a launch costs the same
+//! from any size of heap. Whatever it calls must not allocate, lock, panic, or change its ids or dumpability.
+
+#![allow(unsafe_code)]
+
+mod child;
+mod clone;
+#[cfg(feature = "cli")]
+pub(crate) mod door;
+mod failure;
+mod init_program;
+pub(crate) mod reopen;
+pub(crate) mod restore;
+mod tree;
+
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+
+use nix::errno::Errno;
+use nix::sys::socket::MsgFlags;
+use nix::unistd::Pid;
+
+pub(crate) use clone::Process;
+pub(crate) use failure::{Failure, Step};
+
+use crate::plan::Plan;
+use crate::sys::process::{is_dumpable, pidfd_open};
+use crate::sys::socket::receive_with_fds;
+
+/// A sandbox whose init runs and waits for requests.
+pub(crate) struct Launched {
+    pub(crate) init: Process,
+    pub(crate) socket: UnixStream,
+    pub(crate) side_socket: UnixStream,
+    /// The plan's exported mounts, then its listeners.
+    pub(crate) handed_out: Vec<OwnedFd>,
+}
+
+pub(crate) fn launch(plan: &Plan) -> Result<Launched, Failure> {
+    let pair =
+        || UnixStream::pair().map_err(|error| Step::Prepare.failed(Errno::try_from(error).unwrap_or(Errno::EIO)));
+    let ((socket, inner), (side_socket, inner_side)) = (pair()?, pair()?);
+    let caller = pidfd_open(Pid::this()).map_err(|cause| Step::Prepare.failed(cause))?;
+    let program = init_program::in_memory(plan.warden.is_some()).map_err(|cause| Step::Prepare.failed(cause))?;
+    if plan.warden.is_some() && program.is_none() {
+        return Err(Step::Load.failed(Errno::EACCES));
+    }
+    // Only a dumpable process may write its id maps, and a child that shares memory shares that flag.
+    let shares_memory = plan.warden.is_some() || is_dumpable();
+    let job = child::Job {
+        plan,
+        descriptors: [inner.as_fd(), caller.as_fd(), inner_side.as_fd()],
+        program: program.as_ref().map(AsFd::as_fd),
+        shares_memory,
+    };
+    let cloning = if plan.warden.is_some() { Step::Fork } else { Step::Clone };
+    let mut init = clone::run(plan.namespaces, shares_memory, &|| job.run()).map_err(|cause| cloning.failed(cause))?;
+    if plan.warden.is_some() {
+        // No kernel sweeps up after a warden, so it has to be asked to.
+        init.fatal_signal = libc::SIGTERM;
+    }
+    let handed_out = collect_notices(socket.as_fd())?;
+    if handed_out.len() != plan.exports.len() + plan.listeners.len() {
+        return Err(Step::Execute.failed(Errno::ESRCH));
+    }
+    Ok(Launched { init, socket, side_socket, handed_out })
+}
+
+/// Reads what the child sent before it executed init or gave up.
+fn collect_notices(socket: BorrowedFd<'_>) -> Result<Vec<OwnedFd>, Failure> {
+    let mut fds = Vec::new();
+    loop {
+        let mut notice = failure::ALL_IS_WELL;
+        match receive_with_fds(socket, &mut notice, &mut fds, MsgFlags::MSG_DONTWAIT) {
+            Ok(0) | Err(Errno::EAGAIN) => return Ok(fds),
+            Ok(_) => Failure::from_notice(notice).map_or(Ok(()), Err)?,
+            Err(cause) => return Err(Step::HandOut.failed(cause)),
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! Opens a file again through a read-only mount. Through the host's own mount, a descriptor that was opened for
+//! reading would still let its holder chmod the file, or open it for writing by way of `/proc/self/fd`.
+
+use std::ffi::CStr;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+
+use nix::fcntl::{OFlag, open};
+use nix::sched::CloneFlags;
+use nix::sys::stat::{Mode, fstat};
+
+use super::failure::ALL_IS_WELL;
+use super::{clone, collect_notices};
+use crate::plan::mount::{READ_ONLY, c_path};
+use crate::sys::mount::{Depth, add_flags, clone_tree};
+use crate::sys::socket::send_with_fds;
+
+/// None if the file can no longer be reached by its name, or the host refuses namespaces.
+pub(crate) fn read_only(file: BorrowedFd<'_>) -> Option<OwnedFd> {
+    let path = c_path(&std::fs::read_link(format!("/proc/thread-self/fd/{}", file.as_raw_fd())).ok()?);
+    let (socket, inner) = UnixStream::pair().ok()?;
+    let work = || {
+        let _ = open_through_own_mount(&path).map(|fd| send_with_fds(inner.as_fd(), &ALL_IS_WELL, &[fd.as_fd()]));
+    };
+    clone::run(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS, true, &work).ok()?;
+    let reopened = collect_notices(socket.as_fd()).ok()?.pop()?;
+    let identity = |fd| fstat(fd).ok().map(|status| (status.st_dev, status.st_ino));
+    (identity(reopened.as_fd())? == identity(file)?).then_some(reopened)
+}
+
+fn open_through_own_mount(path: &CStr) -> nix::Result<OwnedFd> {
+    let mount = clone_tree(open(path, OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC, Mode::empty())?.as_fd())?;
+    add_flags(mount.as_fd(), READ_ONLY, Depth::One)?;
+    let mut name = [0u8; 32];
+    std::io::Write::write_fmt(&mut &mut name[..], format_args!("/proc/self/fd/{}", mount.as_raw_fd())).ok();
+    // The name may lead to a named pipe by now, and opening one must not wait.
+    let flags = OFlag::O_RDONLY | OFlag::O_NONBLOCK | OFlag::O_NOCTTY | OFlag::O_CLOEXEC;
+    let file = open(CStr::from_bytes_until_nul(&name).unwrap_or_default(), flags, Mode::empty())?;
+    nix::fcntl::fcntl(&file, nix::fcntl::FcntlArg::F_SETFL(OFlag::empty())).map(|_| file)
+}

@@ -1,0 +1,93 @@
+//! Puts back the masks, read-only mounts and pins that a standing sandbox lost when the host replaced their paths.
+
+use std::ffi::CString;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+
+use nix::errno::Errno;
+use nix::fcntl::{OFlag, open};
+use nix::sched::{CloneFlags, setns, unshare};
+use nix::sys::stat::{Mode, fstat, umask};
+use nix::sys::statfs::{TMPFS_MAGIC, fstatfs};
+use nix::sys::statvfs::FsFlags;
+
+use super::failure::{Failure, Step};
+use super::tree::{Stage, open_exactly, rebind};
+use super::{Process, clone, collect_notices};
+use crate::plan::mount::READ_ONLY;
+use crate::policy::guards::Guard;
+use crate::sys::mount::attach;
+use crate::sys::process::{is_dumpable, is_mount_root};
+use crate::sys::socket::send_with_fds;
+
+pub(crate) struct Needed {
+    pub(crate) path: CString,
+    pub(crate) guard: Guard,
+    /// A path that may not be entered needs no guard.
+    pub(crate) optional: bool,
+}
+
+/// Makes sure of each guard, in order, inside the namespaces of `init`. The caller owns them, so it may enter.
+pub(crate) fn restore(init: &Process, guards: &[Needed]) -> Result<(), Failure> {
+    let (socket, inner) = UnixStream::pair().map_err(|_| Step::Prepare.failed(Errno::EMFILE))?;
+    // Success is said aloud, so that a helper that was killed is not taken for one that finished.
+    const DONE: Failure = Failure { step: Step::Join, index: usize::MAX >> 32, cause: Errno::EALREADY };
+    let work = || {
+        let verdict = restore_inside(init.as_fd(), guards).err().unwrap_or(DONE);
+        let _ = send_with_fds(inner.as_fd(), &verdict.to_notice(), &[]);
+    };
+    clone::run(CloneFlags::empty(), is_dumpable(), &work).map_err(|cause| Step::Join.failed(cause))?;
+    match collect_notices(socket.as_fd()) {
+        Err(DONE) => Ok(()),
+        Err(failure) => Err(failure),
+        Ok(_) => Err(Step::Join.failed(Errno::ESRCH)),
+    }
+}
+
+fn restore_inside(init: BorrowedFd<'_>, guards: &[Needed]) -> Result<(), Failure> {
+    umask(Mode::empty());
+    let root = setns(init, CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS)
+        .and_then(|()| open(c"/", OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty()))
+        .map_err(|cause| Step::Join.failed(cause))?;
+    for (index, Needed { path, guard, optional }) in guards.iter().enumerate() {
+        match open_exactly(root.as_fd(), path) {
+            Err(Errno::ENOENT | Errno::ENOTDIR) => Ok(()),
+            Err(Errno::EACCES) if *optional => Ok(()),
+            place => place.and_then(|place| ensure(init, place.as_fd(), *guard)),
+        }
+        .map_err(|cause| Failure { step: Step::Mount, index, cause })?;
+    }
+    Ok(())
+}
+
+fn ensure(init: BorrowedFd<'_>, place: BorrowedFd<'_>, guard: Guard) -> nix::Result<()> {
+    let (is_mounted, file_system) = (is_mount_root(place)?, fstatfs(place)?);
+    let is_read_only = file_system.flags().contains(FsFlags::ST_RDONLY);
+    match guard {
+        Guard::Cover | Guard::Pin if is_mounted => Ok(()),
+        Guard::Pin => rebind(place, 0).map(drop),
+        Guard::ReadOnly if is_read_only => Ok(()),
+        Guard::ReadOnly => rebind(place, READ_ONLY).map(drop),
+        Guard::Mask | Guard::Cover => {
+            let status = fstat(place)?;
+            let is_dir = status.st_mode & libc::S_IFMT == libc::S_IFDIR;
+            let looks_blank = if is_dir {
+                status.st_mode & 0o777 == 0o555 && status.st_nlink == 2
+            } else {
+                status.st_size == 0 && status.st_mode == libc::S_IFREG | 0o444
+            };
+            if is_mounted && is_read_only && looks_blank && file_system.filesystem_type() == TMPFS_MAGIC {
+                return Ok(());
+            }
+            attach(blank(init, is_dir)?.as_fd(), place, c"")
+        }
+    }
+}
+
+/// Made in a throwaway copy of the namespace, so that no command sees the stage.
+fn blank(init: BorrowedFd<'_>, is_dir: bool) -> nix::Result<OwnedFd> {
+    unshare(CloneFlags::CLONE_NEWNS)?;
+    let blank = Stage::new()?.blank(is_dir)?;
+    setns(init, CloneFlags::CLONE_NEWNS)?;
+    Ok(blank)
+}

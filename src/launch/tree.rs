@@ -1,0 +1,356 @@
+//! Builds the sandbox's file tree from mount operations, and moves into it. Nothing here allocates.
+
+#![cfg_attr(not(feature = "cli"), allow(dead_code, reason = "some of it serves only the `bwrap` command line"))]
+
+use std::ffi::{CStr, CString};
+use std::io::Write;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat, openat2};
+use nix::mount::{MntFlags, umount2};
+use nix::sys::stat::{Mode, SFlag, mkdirat, mknodat};
+use nix::unistd::{chdir, fchdir, pivot_root, symlinkat, write};
+
+use crate::plan::mount::{Action, Dest, Expect, Mount, NO_DEVICES, NO_SUID, READ_ONLY, Source};
+use crate::sys::mount::{Depth, FileSystem, add_flags, attach, clone_entry, clone_tree, set_propagation};
+use crate::sys::status::Status;
+
+/// Where on the stage the tree is built.
+const ROOT: &CStr = c"newroot";
+const POOL: &CStr = c"pool";
+
+/// Opens `path` below `dir` as if that were the root, refusing every symlink on the way.
+pub(super) fn open_exactly(dir: BorrowedFd<'_>, path: &CStr) -> nix::Result<OwnedFd> {
+    let resolve = ResolveFlag::RESOLVE_IN_ROOT | ResolveFlag::RESOLVE_NO_SYMLINKS;
+    openat2(dir, path, OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(resolve))
+}
+
+/// Opens `path` below `dir` as if that were the root, which no symlink can lead out of.
+pub(super) fn open_following(dir: BorrowedFd<'_>, path: &CStr, flags: OFlag) -> nix::Result<OwnedFd> {
+    let resolve = ResolveFlag::RESOLVE_IN_ROOT | ResolveFlag::RESOLVE_NO_MAGICLINKS;
+    let open = || openat2(dir, path, OpenHow::new().flags(flags | OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(resolve));
+    // A `..` fails if anything on the host was renamed or mounted meanwhile.
+    std::iter::repeat_with(open)
+        .take(1000)
+        .find(|opened| !matches!(opened, Err(Errno::EAGAIN)))
+        .unwrap_or(Err(Errno::EAGAIN))
+}
+
+/// Fails with ESTALE if `found` is not what the policy judged. Otherwise tells if it is a directory.
+fn check_source(found: BorrowedFd<'_>, source: &Source) -> nix::Result<bool> {
+    let status = Status::cached(found, c"")?;
+    let kind = status.kind();
+    let is_same = match source.expect {
+        Expect::Inode { device, inode } => kind != libc::S_IFLNK && (status.device(), status.inode) == (device, inode),
+        Expect::RegularFile => kind == libc::S_IFREG,
+        Expect::Anything => true,
+    };
+    if is_same { Ok(kind == libc::S_IFDIR) } else { Err(Errno::ESTALE) }
+}
+
+/// A tmpfs that holds the new root while it is built, and the empty file and directory that masks show.
+///
+/// It is mounted on top of the old root. Paths start below that, so it hides no source, and nothing is made on the host.
+pub(super) struct Stage {
+    old_root: OwnedFd,
+    mount: OwnedFd,
+}
+
+impl Stage {
+    pub(super) fn new() -> nix::Result<Self> {
+        let old_root = openat(AT_FDCWD, c"/", OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())?;
+        // A mount that the host makes later would otherwise arrive inside with its own, writable flags.
+        set_propagation(old_root.as_fd(), libc::MS_PRIVATE, Depth::Recursive)?;
+        let mount = FileSystem::open(c"tmpfs")?.mount(NO_SUID | NO_DEVICES)?;
+        make_entry(mount.as_fd(), ROOT, true)?;
+        make_entry(mount.as_fd(), POOL, true)?;
+        make_entry(mount.as_fd(), c"dir", true)?;
+        make_entry(mount.as_fd(), c"file", false)?;
+        add_flags(mount.as_fd(), READ_ONLY, Depth::One)?;
+        attach(mount.as_fd(), old_root.as_fd(), c"")?;
+        Ok(Self { old_root, mount })
+    }
+
+    /// Lets the host's later mounts arrive in this mount namespace, lets none leave it, and gives the old root.
+    pub(super) fn follow_host() -> nix::Result<OwnedFd> {
+        let old_root = openat(AT_FDCWD, c"/", OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())?;
+        set_propagation(old_root.as_fd(), libc::MS_SLAVE, Depth::Recursive)?;
+        Ok(old_root)
+    }
+
+    pub(super) fn directory(&self) -> BorrowedFd<'_> {
+        self.mount.as_fd()
+    }
+
+    /// A detached mount of an empty, read-only directory or file.
+    pub(super) fn blank(&self, is_dir: bool) -> nix::Result<OwnedFd> {
+        clone_tree(open_exactly(self.mount.as_fd(), if is_dir { c"dir" } else { c"file" })?.as_fd())
+    }
+
+    /// Opens a host path, and fails with ESTALE if it is not what the policy judged. Also tells if it is a directory.
+    pub(super) fn open_source(&self, source: &Source) -> nix::Result<(OwnedFd, bool)> {
+        let fd = match source.expect {
+            Expect::Anything => open_following(self.old_root.as_fd(), &source.path, OFlag::empty())?,
+            _ => open_exactly(self.old_root.as_fd(), &source.path)?,
+        };
+        let is_dir = check_source(fd.as_fd(), source)?;
+        Ok((fd, is_dir))
+    }
+
+    fn clone_source(&self, source: &Source, flags: u64) -> nix::Result<(OwnedFd, bool)> {
+        let (fd, is_dir) = self.open_source(source)?;
+        Ok((self.clone_opened(source, fd.as_fd(), flags)?, is_dir))
+    }
+
+    pub(super) fn clone_opened(&self, source: &Source, fd: BorrowedFd<'_>, flags: u64) -> nix::Result<OwnedFd> {
+        let holds_stage = source.path.as_c_str() == c"/";
+        if holds_stage {
+            set_propagation(self.mount.as_fd(), libc::MS_UNBINDABLE, Depth::One)?;
+        }
+        let tree = clone_tree(fd)?;
+        if holds_stage {
+            set_propagation(self.mount.as_fd(), libc::MS_PRIVATE, Depth::One)?;
+        }
+        add_flags(tree.as_fd(), flags, Depth::Recursive)?;
+        Ok(tree)
+    }
+
+    /// The overlay that many caches share. Only an attached mount can be a layer or be cloned, so both go on the stage.
+    fn pool(&self, home: Option<&Source>, empty: &[CString], writes: [&Source; 2], flags: u64) -> nix::Result<OwnedFd> {
+        let skeleton = fresh(c"tmpfs", &[], flags)?;
+        empty.iter().try_for_each(|dir| mkdirat(&skeleton, dir.as_c_str(), Mode::S_IRWXU))?;
+        attach(skeleton.as_fd(), self.mount.as_fd(), POOL)?;
+        let home = home.map(|home| self.open_source(home)).transpose()?;
+        let lower = [Some(skeleton.as_fd()).filter(|_| !empty.is_empty()), home.as_ref().map(|(fd, _)| fd.as_fd())];
+        let pool = self.overlay(lower.into_iter().flatten(), writes, flags)?;
+        attach(pool.as_fd(), self.mount.as_fd(), POOL)?;
+        Ok(pool)
+    }
+
+    fn overlay<'fd>(
+        &self,
+        lower: impl IntoIterator<Item = BorrowedFd<'fd>>,
+        [upper, work]: [&Source; 2],
+        flags: u64,
+    ) -> nix::Result<OwnedFd> {
+        let (overlay, upper, work) =
+            (FileSystem::open(c"overlay")?, self.open_source(upper)?.0, self.open_source(work)?.0);
+        set_layers(&overlay, c"lowerdir", lower)?;
+        set_layers(&overlay, c"upperdir", [upper.as_fd()])?;
+        set_layers(&overlay, c"workdir", [work.as_fd()])?;
+        overlay.set(c"userxattr", None)?;
+        // The writes are thrown away, so syncing them, as unmounting would, is only a wait.
+        overlay.set(c"volatile", None)?;
+        overlay.mount(flags)
+    }
+}
+
+/// Layers are named by descriptor, so no byte of their paths can be read as a separator.
+fn set_layers<'fd>(
+    overlay: &FileSystem,
+    key: &CStr,
+    layers: impl IntoIterator<Item = BorrowedFd<'fd>>,
+) -> nix::Result<()> {
+    let mut names = [0u8; 64];
+    let mut free = &mut names[..];
+    for layer in layers {
+        write!(free, ":/proc/self/fd/{}", layer.as_raw_fd()).map_err(|_| Errno::ENAMETOOLONG)?;
+    }
+    overlay.set(key, CStr::from_bytes_until_nul(&names[1..]).ok())
+}
+
+/// The tree under construction.
+pub(super) struct Tree<'plan> {
+    pub(super) stage: Stage,
+    root: Option<OwnedFd>,
+    pool: Option<OwnedFd>,
+    /// Steps come sorted, so most make their entry in the same directory as the last.
+    last_dir: Option<(&'plan CStr, OwnedFd)>,
+    /// And most take their source from the same directory of the host.
+    last_source_dir: Option<(&'plan CStr, OwnedFd)>,
+}
+
+impl<'plan> Tree<'plan> {
+    pub(super) fn new() -> nix::Result<Self> {
+        Ok(Self { stage: Stage::new()?, root: None, pool: None, last_dir: None, last_source_dir: None })
+    }
+
+    /// A tree whose stage can take files, and whose root starts as an empty directory of it. The umask must be 0.
+    pub(super) fn writable(old_root: OwnedFd) -> nix::Result<Self> {
+        let mount = fresh(c"tmpfs", &[], NO_SUID | NO_DEVICES)?;
+        mkdirat(&mount, ROOT, Mode::from_bits_retain(0o755))?;
+        attach(mount.as_fd(), old_root.as_fd(), c"")?;
+        let root = rebind(open_exactly(mount.as_fd(), ROOT)?.as_fd(), 0)?;
+        Ok(Self {
+            stage: Stage { old_root, mount },
+            root: Some(root),
+            pool: None,
+            last_dir: None,
+            last_source_dir: None,
+        })
+    }
+
+    /// Carries out one step, and returns the mount that it made, if any.
+    pub(super) fn apply(&mut self, step: &'plan Mount) -> nix::Result<Option<OwnedFd>> {
+        match self.try_apply(step) {
+            Err(Errno::ENOENT | Errno::EACCES) if step.optional => Ok(None),
+            result => result,
+        }
+    }
+
+    fn try_apply(&mut self, step: &'plan Mount) -> nix::Result<Option<OwnedFd>> {
+        let (mount, is_dir) = match &step.action {
+            Action::Bind { source, flags } => match &step.dest.create {
+                Some((dir, name)) if source.path == step.dest.path => self.clone_entry(dir, name, source, *flags)?,
+                _ => self.stage.clone_source(source, *flags)?,
+            },
+            Action::Fresh { kind, options, flags } => (fresh(kind, options, *flags)?, true),
+            Action::Cache { lower, upper, work, flags } => {
+                let lower = self.stage.open_source(lower)?.0;
+                match self.stage.overlay([lower.as_fd()], [upper, work], *flags) {
+                    Ok(overlay) => (overlay, true),
+                    Err(_) => self.stage.clone_source(upper, *flags)?,
+                }
+            }
+            Action::Pool { home, empty, upper, work, flags } => {
+                self.pool = Some(self.stage.pool(home.as_ref(), empty, [upper, work], *flags)?);
+                return Ok(None);
+            }
+            Action::Pooled { path } => {
+                (clone_tree(open_exactly(self.pool.as_ref().ok_or(Errno::EBADF)?.as_fd(), path)?.as_fd())?, true)
+            }
+            Action::Mask { is_dir } => (self.stage.blank(*is_dir)?, *is_dir),
+            Action::Rebind { flags } => {
+                self.last_dir = None;
+                return rebind(self.open(&step.dest.path)?.as_fd(), *flags).map(Some);
+            }
+            Action::Seal => {
+                return add_flags(self.open(&step.dest.path)?.as_fd(), READ_ONLY, Depth::One).map(|()| None);
+            }
+            Action::Dir { mode } => {
+                let (dir, name) = self.place(&step.dest)?;
+                return mkdirat(dir, name, Mode::from_bits_retain(*mode)).map(|()| None);
+            }
+            Action::File { mode, content } => {
+                let (dir, name) = self.place(&step.dest)?;
+                return write_new_file(dir, name, *mode, content).map(|()| None);
+            }
+            Action::Symlink { target } => {
+                let (dir, name) = self.place(&step.dest)?;
+                return symlinkat(target.as_c_str(), dir, name).map(|()| None);
+            }
+            Action::Copy { .. }
+            | Action::Data { .. }
+            | Action::Overlay { .. }
+            | Action::Guard
+            | Action::Chmod { .. } => {
+                return Err(Errno::EOPNOTSUPP);
+            }
+        };
+        self.mount_at(&step.dest, mount.as_fd(), is_dir)?;
+        Ok(Some(mount))
+    }
+
+    /// Clones the source, which is the entry `name` of the host's `dir`, without opening it first.
+    fn clone_entry(
+        &mut self,
+        dir: &'plan CStr,
+        name: &CStr,
+        source: &Source,
+        flags: u64,
+    ) -> nix::Result<(OwnedFd, bool)> {
+        let tree = clone_entry(open_once(&mut self.last_source_dir, self.stage.old_root.as_fd(), dir)?, name)?;
+        let is_dir = check_source(tree.as_fd(), source)?;
+        add_flags(tree.as_fd(), flags, Depth::Recursive)?;
+        Ok((tree, is_dir))
+    }
+
+    fn mount_at(&mut self, dest: &'plan Dest, mount: BorrowedFd<'_>, is_dir: bool) -> nix::Result<()> {
+        if dest.create.is_some() {
+            let (dir, name) = self.place(dest)?;
+            make_entry(dir, name, is_dir)?;
+            return attach(mount, dir, name);
+        }
+        self.last_dir = None;
+        if dest.path.as_c_str() != c"/" {
+            return attach(mount, self.open(&dest.path)?.as_fd(), c"");
+        }
+        attach(mount, self.stage.mount.as_fd(), ROOT)?;
+        self.reopen_root()
+    }
+
+    /// To be called after a mount on the root.
+    pub(super) fn reopen_root(&mut self) -> nix::Result<()> {
+        self.root = Some(open_exactly(self.stage.mount.as_fd(), ROOT)?);
+        Ok(())
+    }
+
+    pub(super) fn root(&self) -> nix::Result<BorrowedFd<'_>> {
+        self.root.as_ref().map(AsFd::as_fd).ok_or(Errno::EBADF)
+    }
+
+    fn open(&self, path: &CStr) -> nix::Result<OwnedFd> {
+        open_exactly(self.root()?, path)
+    }
+
+    /// The directory in which `dest` is to be made, and its name there.
+    fn place(&mut self, dest: &'plan Dest) -> nix::Result<(BorrowedFd<'_>, &'plan CStr)> {
+        let (dir, name) = dest.create.as_ref().ok_or(Errno::EEXIST)?;
+        Ok((open_once(&mut self.last_dir, self.root.as_ref().ok_or(Errno::EBADF)?.as_fd(), dir)?, name))
+    }
+
+    /// Makes the tree this process's root, and lets go of the host's.
+    pub(super) fn enter(self) -> nix::Result<()> {
+        // Unmounting takes the topmost mount at a path, so the stage must not stay on top of the old root.
+        attach(self.stage.mount.as_fd(), self.stage.old_root.as_fd(), c"proc")?;
+        fchdir(self.root()?)?;
+        pivot_root(c".", c".")?;
+        umount2(c".", MntFlags::MNT_DETACH)?;
+        chdir(c"/")
+    }
+}
+
+/// Opens `dir` below `root`, unless it is the one that `last` holds.
+fn open_once<'last, 'plan>(
+    last: &'last mut Option<(&'plan CStr, OwnedFd)>,
+    root: BorrowedFd<'_>,
+    dir: &'plan CStr,
+) -> nix::Result<BorrowedFd<'last>> {
+    let opened = match last.take() {
+        Some(last) if last.0 == dir => last,
+        _ => (dir, open_exactly(root, dir)?),
+    };
+    Ok(last.insert(opened).1.as_fd())
+}
+
+/// A detached mount of a new file system.
+pub(super) fn fresh(kind: &CStr, options: &[(&CStr, Option<CString>)], flags: u64) -> nix::Result<OwnedFd> {
+    let file_system = FileSystem::open(kind)?;
+    options.iter().try_for_each(|(key, value)| file_system.set(key, value.as_deref()))?;
+    file_system.mount(flags)
+}
+
+/// Mounts `place` on itself with more flags.
+pub(super) fn rebind(place: BorrowedFd<'_>, flags: u64) -> nix::Result<OwnedFd> {
+    let tree = clone_tree(place)?;
+    if flags != 0 {
+        add_flags(tree.as_fd(), flags, Depth::Recursive)?;
+    }
+    attach(tree.as_fd(), place, c"")?;
+    Ok(tree)
+}
+
+fn make_entry(dir: BorrowedFd<'_>, name: &CStr, is_dir: bool) -> nix::Result<()> {
+    if is_dir {
+        mkdirat(dir, name, Mode::from_bits_retain(0o555))
+    } else {
+        mknodat(dir, name, SFlag::S_IFREG, Mode::from_bits_retain(0o444), 0)
+    }
+}
+
+pub(super) fn write_new_file(dir: BorrowedFd<'_>, name: &CStr, mode: u32, content: &[u8]) -> nix::Result<()> {
+    let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
+    let file = openat(dir, name, flags, Mode::from_bits_retain(mode))?;
+    if write(&file, content)? == content.len() { Ok(()) } else { Err(Errno::ENOSPC) }
+}

@@ -1,0 +1,55 @@
+//! Runs a command in a throwaway Linux sandbox: the real file system read-only, one writable directory, credentials
+//! hidden, limits on. It needs no helper program, daemon, image or privilege.
+//!
+//! ```
+//! use bellglass::{Profile, Sandbox, Settings};
+//!
+//! let project = tempfile::tempdir()?;
+//! let sandbox = Sandbox::new(Settings::default().profile(Profile::Workspace).workdir(project.path()))?;
+//!
+//! let output = sandbox.command("sh").args(["-c", "echo hello > note && cat note"]).output()?;
+//! assert_eq!(output.stdout, b"hello\n");
+//! assert!(!sandbox.command("touch").arg("/etc/intruder").output()?.status.success());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! # Promises
+//!
+//! - If a protection that was asked for cannot be set up, the command does not start.
+//! - No process or mount outlives its sandbox, even when the caller is killed.
+//! - The library changes nothing in its caller: no signal handlers, environment, directory or limits, no reaping of
+//!   other children, and no output. It may be used from any thread, including one that exits.
+//! - A default layer that the host cannot give is listed in [`Layers::not_enforced`].
+//!
+//! It needs Linux 5.14 or newer, on x86-64 or aarch64. Turn off the default feature `cli` to build without clap.
+
+#[cfg(feature = "cli")]
+mod bwrap;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+mod command;
+mod doctor;
+mod error;
+#[cfg(feature = "test-hooks")]
+#[doc(hidden)]
+pub mod fuzzing;
+mod host;
+mod launch;
+mod net;
+mod plan;
+mod policy;
+mod process;
+mod sandbox;
+mod session;
+mod settings;
+mod sys;
+
+pub use command::Command;
+pub use doctor::{Check, CheckStatus, Diagnosis, doctor};
+pub use error::{Error, ErrorKind};
+pub use policy::{Access, Description, Explanation};
+pub use process::{Child, Layers, Outcome, Output, Reason, Stdio, TreeLimits};
+pub use sandbox::Sandbox;
+pub use session::Session;
+pub use settings::{Bind, Caches, HomeDeny, Isolation, Landlock, Preset, Profile, Root, Settings, Value};

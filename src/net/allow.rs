@@ -1,0 +1,41 @@
+//! The two questions that the proxy asks of `allow_hosts`: is this host listed, and may it have this address?
+
+use std::net::SocketAddr;
+
+use super::address::is_public;
+use super::host::{Host, Target, is_below};
+use super::spec::HostPattern;
+
+/// The ports of an entry that names none.
+pub(super) const WEB_PORTS: [u16; 2] = [80, 443];
+
+pub(super) struct AllowList(pub(super) Vec<HostPattern>);
+
+impl AllowList {
+    pub(super) fn lists(&self, target: &Target) -> bool {
+        self.0.iter().any(|pattern| matches(pattern, target))
+    }
+
+    /// Whether a listed name may be reached at `address`. Whoever controls the name chooses its address, so one that
+    /// is not public must be listed too, for this very port.
+    pub(super) fn permits(&self, address: SocketAddr) -> bool {
+        let (ip, port) = (address.ip().to_canonical(), address.port());
+        is_public(ip)
+            || self.lists(&Target { host: ip.into(), port })
+            || ip.is_loopback() && self.lists(&Target { host: Host::Name("localhost".to_owned()), port })
+    }
+
+    /// Whether some port of the host's loopback is listed.
+    pub(super) fn opens_loopback(&self) -> bool {
+        self.0.iter().any(|pattern| pattern.host.is_loopback())
+    }
+}
+
+fn matches(pattern: &HostPattern, target: &Target) -> bool {
+    let port_matches = pattern.port.map_or(WEB_PORTS.contains(&target.port), |port| port == target.port);
+    let host_matches = match (&pattern.host, &target.host) {
+        (Host::Name(domain), Host::Name(name)) if pattern.wildcard => is_below(name, domain),
+        (listed, wanted) => listed == wanted,
+    };
+    port_matches && host_matches
+}

@@ -1,0 +1,97 @@
+//! Lets the body of one HTTP request through, and nothing behind it. What follows could be a request for another host,
+//! which an upstream proxy would serve without our ever having judged it.
+
+use super::flow::{Filter, Next};
+
+/// The longest line that gives a chunk's size, extensions included.
+const MAX_LINE: usize = 1024;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Body {
+    /// So many bytes are still to come.
+    Sized(u64),
+    /// In the line that starts a chunk.
+    ChunkHead(Vec<u8>),
+    /// In a chunk, with so many bytes to come.
+    Chunk(u64),
+    /// In the line break that ends a chunk.
+    ChunkEnd(Vec<u8>),
+}
+
+impl Body {
+    pub(super) fn chunked() -> Self {
+        Self::ChunkHead(Vec::new())
+    }
+
+    /// Takes the start of `input`, and gives what follows the part that it ends, if it ends one. The framing is
+    /// written anew, without extensions and trailers, so that the next server cannot read it differently.
+    fn advance(&mut self, input: &mut &[u8], output: &mut Vec<u8>) -> Result<Option<Self>, Malformed> {
+        Ok(match self {
+            Self::Sized(left) => {
+                pass(left, input, output);
+                *input = &[];
+                None
+            }
+            Self::Chunk(left) => {
+                pass(left, input, output);
+                (*left == 0).then(|| Self::ChunkEnd(Vec::new()))
+            }
+            Self::ChunkHead(line) => take_line(line, input)?.map(|line| start_chunk(line, output)).transpose()?,
+            Self::ChunkEnd(line) => match take_line(line, input)? {
+                None => None,
+                Some(b"\r\n") => {
+                    output.extend_from_slice(b"\r\n");
+                    Some(Self::chunked())
+                }
+                Some(_) => return Err(Malformed),
+            },
+        })
+    }
+}
+
+impl Filter for Body {
+    fn feed(&mut self, mut input: &[u8], output: &mut Vec<u8>) -> Next {
+        while !input.is_empty() {
+            match self.advance(&mut input, output) {
+                Ok(Some(next)) => *self = next,
+                Ok(None) => {}
+                Err(Malformed) => return Next::Cut,
+            }
+        }
+        Next::Filtered
+    }
+}
+
+struct Malformed;
+
+fn pass(left: &mut u64, input: &mut &[u8], output: &mut Vec<u8>) {
+    let (passed, rest) = input.split_at((*left).min(input.len() as u64) as usize);
+    output.extend_from_slice(passed);
+    *left -= passed.len() as u64;
+    *input = rest;
+}
+
+/// Moves `input` to `line` up to a line break, and gives the line once it is whole.
+fn take_line<'a>(line: &'a mut Vec<u8>, input: &mut &[u8]) -> Result<Option<&'a [u8]>, Malformed> {
+    let length = input.iter().position(|&byte| byte == b'\n').map_or(input.len(), |end| end + 1);
+    if line.len() + length > MAX_LINE {
+        return Err(Malformed);
+    }
+    line.extend_from_slice(&input[..length]);
+    *input = &input[length..];
+    Ok(line.ends_with(b"\n").then_some(line))
+}
+
+fn start_chunk(line: &[u8], output: &mut Vec<u8>) -> Result<Body, Malformed> {
+    match httparse::parse_chunk_size(line) {
+        Ok(httparse::Status::Complete((_, size))) if line[0].is_ascii_hexdigit() => {
+            output.extend_from_slice(format!("{size:x}\r\n").as_bytes());
+            if size > 0 {
+                return Ok(Body::Chunk(size));
+            }
+            output.extend_from_slice(b"\r\n");
+            Ok(Body::Sized(0))
+        }
+        _ => Err(Malformed),
+    }
+}

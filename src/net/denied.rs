@@ -1,0 +1,40 @@
+//! The record of refused hosts. The sandbox decides what goes into it, so it is bounded.
+
+use std::collections::VecDeque;
+
+use super::allow::WEB_PORTS;
+use super::host::Target;
+
+pub(super) const MAX_HOSTS: usize = 100;
+
+#[derive(Default)]
+pub(super) struct Denials {
+    count: usize,
+    /// Each host with the number of its latest refusal, oldest first.
+    latest: VecDeque<(String, usize)>,
+}
+
+impl Denials {
+    pub(super) fn record(&mut self, target: &Target) {
+        let entry = entry_for(target);
+        self.latest.retain(|(known, _)| *known != entry);
+        if self.latest.len() == MAX_HOSTS {
+            self.latest.pop_front();
+        }
+        self.latest.push_back((entry, self.count));
+        self.count += 1;
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.count
+    }
+
+    pub(super) fn since(&self, count: usize) -> Vec<String> {
+        self.latest.iter().filter(|(_, number)| *number >= count).map(|(entry, _)| entry.clone()).collect()
+    }
+}
+
+/// The entry of `allow_hosts` that would list `target`.
+pub(super) fn entry_for(target: &Target) -> String {
+    if WEB_PORTS.contains(&target.port) { target.host.to_string() } else { target.to_string() }
+}

@@ -1,0 +1,82 @@
+//! Drives every parser with the same bytes, and checks what must hold of the results.
+
+use std::ffi::OsStr;
+use std::fmt::{Debug, Display};
+use std::os::unix::ffi::OsStrExt;
+
+use super::body::Body;
+use super::environment::{self, Environment};
+use super::flow::{Filter, Next};
+use super::host::{Host, Target};
+use super::http::{BadRequest, Request, parse_request};
+use super::response::LastResponse;
+use super::socks;
+use super::spec::{HostPattern, Publish, Relay, SpecError};
+use super::upstream::{Traffic, Upstreams};
+
+pub(crate) fn fuzz(data: &[u8]) {
+    survives_display(data, HostPattern::parse);
+    survives_display(data, Publish::parse);
+    survives_display(data, Relay::parse);
+    proxy_variables(data);
+    http_request(data);
+    socks_messages(data);
+    is_blind_to_splits(data, Body::chunked);
+    is_blind_to_splits(data, LastResponse::default);
+}
+
+fn survives_display<T: Debug + Display + PartialEq>(data: &[u8], parse: fn(&OsStr) -> Result<T, SpecError>) {
+    if let (Ok(value), Ok(_)) = (parse(OsStr::from_bytes(data)), str::from_utf8(data)) {
+        assert_eq!(parse(value.to_string().as_ref()), Ok(value));
+    }
+}
+
+fn proxy_variables(data: &[u8]) {
+    let mut lines = data.split(|&byte| byte == b'\n');
+    let variables = ["https_proxy", "no_proxy", "JAVA_OPTS"]
+        .map(|name| (name.into(), OsStr::from_bytes(lines.next().unwrap_or_default()).to_owned()));
+    if let Ok(upstreams) = Upstreams::from_environment(&variables) {
+        for host in ["example.com", "192.0.2.1", "::1"].into_iter().filter_map(Host::parse) {
+            let line =
+                upstreams.choose(&Target { host, port: 443 }, Traffic::Tunnel).map(|chosen| chosen.authorization());
+            assert!(line.is_none_or(|line| line.lines().count() <= 1));
+        }
+    }
+    environment::remove_proxy_settings(&mut Environment::from(variables));
+}
+
+/// What an upstream proxy gets must be one request, for the host that was judged.
+fn http_request(data: &[u8]) {
+    let Ok(Some((Request::Plain(request), _))) = parse_request(data) else { return };
+    let head = request.head_for_proxy("");
+    match parse_request(&head) {
+        Ok(Some((Request::Plain(again), length))) => assert_eq!((again, length), (request, head.len())),
+        Err(BadRequest::TooLarge) => {}
+        other => panic!("{request:?} was rewritten to {other:?}"),
+    }
+}
+
+fn socks_messages(data: &[u8]) {
+    if let Ok(Some((_, length))) = socks::parse_greeting(data) {
+        assert!(length <= data.len());
+    }
+    if let Ok(Some((socks::Message { target: Some(target), .. }, _))) = socks::parse_message(data) {
+        let again = socks::parse_message(&socks::connect_request(&target));
+        assert_eq!(again.ok().flatten().and_then(|(message, _)| message.target), Some(target));
+    }
+}
+
+fn is_blind_to_splits<F: Filter>(data: &[u8], new: fn() -> F) {
+    let filtered = |piece_length: usize| {
+        let (mut filter, mut next, mut output) = (new(), Next::Filtered, Vec::new());
+        for piece in data.chunks(piece_length) {
+            match next {
+                Next::Filtered => next = filter.feed(piece, &mut output),
+                Next::Unchanged => output.extend_from_slice(piece),
+                Next::Cut => break,
+            }
+        }
+        (next, output)
+    };
+    assert_eq!(filtered(data.len() + 1), filtered(data.len() / 7 + 1));
+}

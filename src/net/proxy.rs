@@ -1,0 +1,211 @@
+//! One connection to the proxy, which speaks HTTP and SOCKS5 on the same port.
+
+use std::io;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use super::allow::AllowList;
+use super::denied::entry_for;
+use super::dial::{self, CONNECT_TIMEOUT};
+use super::flow::{Filter, Flow};
+use super::host::Target;
+use super::http::{self, PlainRequest, Request};
+use super::pump::{IDLE_LIMIT, pump};
+use super::response::{BAD_GATEWAY, LastResponse, TUNNEL_OPEN, error_page};
+use super::services::Slot;
+use super::socket::Socket;
+use super::socks;
+use super::stop::Deadline;
+use super::upstream::{Traffic, Upstream, Upstreams};
+
+/// How long a client has to say what it wants.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a refused client has to read why.
+const PARTING_TIMEOUT: Duration = Duration::from_secs(5);
+/// Of the answer to a CONNECT, most clients show only this line.
+const FORBIDDEN: &str = "403 Forbidden by allow_hosts";
+
+pub(super) struct Proxy {
+    pub(super) allowed: AllowList,
+    pub(super) upstreams: Upstreams,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error("{target} is not in `allow_hosts`; to allow it, add {entry:?} (--allow-host)", entry = entry_for(.target))]
+    NotListed { target: Target },
+    #[error("{target} has the non-public address {address}; to allow it, add that to `allow_hosts` too")]
+    NotPublic { target: Target, address: SocketAddr },
+    #[error("cannot reach {target}: {cause}")]
+    Unreachable { target: Target, cause: io::Error },
+    #[error("cannot reach {target} through the upstream proxy: {cause}")]
+    Upstream { target: Target, cause: io::Error },
+}
+
+impl Failure {
+    fn page(&self) -> Vec<u8> {
+        error_page(if self.socks_code() == socks::NOT_ALLOWED { FORBIDDEN } else { BAD_GATEWAY }, self)
+    }
+
+    fn socks_code(&self) -> u8 {
+        match self {
+            Self::NotListed { .. } | Self::NotPublic { .. } => socks::NOT_ALLOWED,
+            Self::Unreachable { cause, .. } if cause.kind() == io::ErrorKind::ConnectionRefused => {
+                socks::CONNECTION_REFUSED
+            }
+            Self::Unreachable { .. } | Self::Upstream { .. } => socks::HOST_UNREACHABLE,
+        }
+    }
+}
+
+impl Proxy {
+    pub(super) fn serve(&self, mut client: Socket, slot: &Slot) -> io::Result<()> {
+        let deadline = Deadline::new(slot.stop(), REQUEST_TIMEOUT);
+        client.read_more(deadline)?;
+        let exchange = Exchange { proxy: self, slot };
+        if client.read_ahead.starts_with(&[socks::VERSION]) {
+            return exchange.serve_socks(client, deadline);
+        }
+        match client.read_message(http::parse_request, deadline) {
+            Ok(Request::Connect(target)) => match exchange.open_tunnel(&target) {
+                Ok(server) => exchange.join(&client, &server, TUNNEL_OPEN),
+                Err(failure) => exchange.turn_away(client, &failure.page()),
+            },
+            Ok(Request::Plain(request)) => exchange.forward(client, request),
+            Err(bad) => exchange.turn_away(client, &error_page(bad.status(), &bad)),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Exchange<'a> {
+    proxy: &'a Proxy,
+    slot: &'a Slot,
+}
+
+impl<'a> Exchange<'a> {
+    fn serve_socks(self, mut client: Socket, deadline: Deadline<'_>) -> io::Result<()> {
+        if !client.read_message(socks::parse_greeting, deadline)?.contains(&socks::NO_AUTHENTICATION) {
+            return self.turn_away(client, &[socks::VERSION, socks::NO_ACCEPTABLE_METHOD]);
+        }
+        client.write_all(&[socks::VERSION, socks::NO_AUTHENTICATION], deadline)?;
+        let request = client.read_message(socks::parse_message, deadline)?;
+        let server = match request.target {
+            _ if request.code != socks::CONNECT => Err(socks::COMMAND_NOT_SUPPORTED),
+            None => Err(socks::ADDRESS_NOT_SUPPORTED),
+            Some(target) => self.open_tunnel(&target).map_err(|failure| failure.socks_code()),
+        };
+        match server {
+            Ok(server) => self.join(&client, &server, &socks::reply(socks::SUCCEEDED)),
+            Err(code) => self.turn_away(client, &socks::reply(code)),
+        }
+    }
+
+    /// Passes on one request for an `http://` URL, and its response.
+    fn forward(self, client: Socket, request: PlainRequest) -> io::Result<()> {
+        let (server, head) = match self.open_for(&request) {
+            Ok(opened) => opened,
+            Err(failure) => return self.turn_away(client, &failure.page()),
+        };
+        server.write_all(&head, self.deadline())?;
+        let body = (!request.upgrades).then(|| Box::new(request.body) as Box<dyn Filter>);
+        let response = Box::new(LastResponse::default());
+        pump(
+            Flow::new(&client, &server, body),
+            Flow::new(&server, &client, Some(response)),
+            IDLE_LIMIT,
+            self.slot.stop(),
+        )
+    }
+
+    /// Gives a connection for the request, and the head to send on it.
+    fn open_for(self, request: &PlainRequest) -> Result<(Socket, Vec<u8>), Failure> {
+        // After an upgrade the sandbox's bytes pass unread, and a proxy may answer TRACE with an echo of the
+        // request, password and all. So an upstream proxy gets these in a tunnel, where it takes them as mere data.
+        let needs_tunnel = request.upgrades || request.method.eq_ignore_ascii_case("TRACE");
+        Ok(match self.open(&request.target, Traffic::PlainHttp)? {
+            (server, Some(upstream)) if upstream.speaks_http && !needs_tunnel => {
+                (server, request.head_for_proxy(&upstream.authorization()))
+            }
+            (server, upstream) => (self.tunnel(server, upstream, &request.target)?, request.head_for_server()),
+        })
+    }
+
+    fn open_tunnel(self, target: &Target) -> Result<Socket, Failure> {
+        let (server, upstream) = self.open(target, Traffic::Tunnel)?;
+        self.tunnel(server, upstream, target)
+    }
+
+    fn tunnel(self, mut server: Socket, upstream: Option<&Upstream>, target: &Target) -> Result<Socket, Failure> {
+        match upstream.map(|upstream| upstream.open_tunnel(&mut server, target, self.deadline())) {
+            Some(Err(cause)) => Err(Failure::Upstream { target: target.clone(), cause }),
+            Some(Ok(())) | None => Ok(server),
+        }
+    }
+
+    /// The only way out. Connects to `target` if it is allowed, or to the upstream proxy that leads to it.
+    fn open(self, target: &Target, traffic: Traffic) -> Result<(Socket, Option<&'a Upstream>), Failure> {
+        if !self.proxy.allowed.lists(target) {
+            return self.open_inside(target).map(|server| (server, None));
+        }
+        let Some(upstream) = self.proxy.upstreams.choose(target, traffic) else {
+            let connected = self.connect(&self.permitted_addresses(target)?);
+            return Ok((connected.map_err(|cause| Failure::Unreachable { target: target.clone(), cause })?, None));
+        };
+        // Other names are for the upstream proxy to resolve: behind one, the caller often cannot.
+        if target.host.is_loopback() {
+            self.permitted_addresses(target)?;
+        }
+        let connected = self.resolve(&upstream.address).and_then(|addresses| self.connect(&addresses));
+        Ok((connected.map_err(|cause| Failure::Upstream { target: target.clone(), cause })?, Some(upstream)))
+    }
+
+    /// Once a port of the host's loopback is listed, clients send all of loopback to the proxy. The other ports then
+    /// still mean the sandbox's own servers.
+    fn open_inside(self, target: &Target) -> Result<Socket, Failure> {
+        let means_inside = self.proxy.allowed.opens_loopback() && target.host.is_loopback();
+        let connect = || self.slot.connect_inside(&dial::resolve(target).ok()?).ok();
+        means_inside.then(connect).flatten().ok_or_else(|| {
+            self.slot.record_denial(target);
+            Failure::NotListed { target: target.clone() }
+        })
+    }
+
+    /// Resolves once. The connection goes to these very addresses, so a second answer cannot redirect it.
+    fn permitted_addresses(self, target: &Target) -> Result<Vec<SocketAddr>, Failure> {
+        let found = self.resolve(target).map_err(|cause| Failure::Unreachable { target: target.clone(), cause })?;
+        let permitted: Vec<_> = found.iter().copied().filter(|&address| self.proxy.allowed.permits(address)).collect();
+        match found.first() {
+            Some(&address) if permitted.is_empty() => {
+                self.slot.record_denial(target);
+                // The name is listed already, so the report would otherwise not say what to add.
+                self.slot.record_denial(&Target { host: address.ip().into(), port: target.port });
+                Err(Failure::NotPublic { target: target.clone(), address })
+            }
+            _ => Ok(permitted),
+        }
+    }
+
+    fn resolve(self, target: &Target) -> io::Result<Vec<SocketAddr>> {
+        let addresses = self.slot.unawaited(|| dial::resolve(target))?;
+        self.deadline().check()?;
+        Ok(addresses)
+    }
+
+    fn connect(self, addresses: &[SocketAddr]) -> io::Result<Socket> {
+        dial::connect_tcp(addresses, &dial::host_socket, self.deadline())
+    }
+
+    fn join(self, client: &Socket, server: &Socket, welcome: &[u8]) -> io::Result<()> {
+        client.write_all(welcome, self.deadline())?;
+        pump(Flow::new(client, server, None), Flow::new(server, client, None), IDLE_LIMIT, self.slot.stop())
+    }
+
+    fn turn_away(self, client: Socket, message: &[u8]) -> io::Result<()> {
+        client.part_with(message, Deadline::new(self.slot.stop(), PARTING_TIMEOUT))
+    }
+
+    fn deadline(self) -> Deadline<'a> {
+        Deadline::new(self.slot.stop(), CONNECT_TIMEOUT)
+    }
+}

@@ -1,0 +1,57 @@
+//! Drives both directions of a connection until they have ended, have idled too long, or the sandbox is gone.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use super::flow::Flow;
+use super::stop::Stop;
+
+const BUFFER_SIZE: usize = 16 << 10;
+/// How long a connection may be silent if it goes through the proxy or one of its sides has closed.
+pub(super) const IDLE_LIMIT: Duration = Duration::from_secs(15 * 60);
+/// A flow that was quiet for this long no longer needs a pipe.
+const PIPE_IDLE_LIMIT: Duration = Duration::from_secs(1);
+
+/// After a stop, the sandbox's last bytes are delivered for this long at most.
+pub(super) const DELIVERY_LIMIT: Duration = Duration::from_secs(10);
+/// After a stop, how long to wait for a peer that takes nothing.
+pub(super) const STALL_LIMIT: Duration = Duration::from_secs(2);
+/// After a stop, how long to wait for a sandbox's socket that is silent. One that is closed needs no waiting for.
+const SILENCE_LIMIT: Duration = Duration::from_millis(100);
+
+/// `outward` comes from the sandbox, and `inward` goes to it.
+pub(super) fn pump(mut outward: Flow<'_>, mut inward: Flow<'_>, idle_limit: Duration, stop: &Stop) -> io::Result<()> {
+    let mut buffer = vec![0; BUFFER_SIZE];
+    let mut last_moved = Instant::now();
+    loop {
+        let stopped = stop.requested_at();
+        if stopped.is_some() {
+            inward.abandon();
+        }
+        let moved = outward.step(&mut buffer) | inward.step(&mut buffer);
+        let now = Instant::now();
+        if outward.is_over() && inward.is_over() || stopped.is_some_and(|stopped| now >= stopped + DELIVERY_LIMIT) {
+            return Ok(());
+        }
+        if moved {
+            last_moved = now;
+            continue;
+        }
+        let mut wake = match stopped {
+            Some(stopped) if outward.is_delivering() => last_moved.max(stopped) + STALL_LIMIT,
+            Some(stopped) => last_moved.max(stopped) + SILENCE_LIMIT,
+            None if outward.is_over() || inward.is_over() => last_moved + idle_limit.min(IDLE_LIMIT),
+            None => last_moved + idle_limit,
+        };
+        if now >= wake {
+            return Err(io::ErrorKind::TimedOut.into());
+        }
+        if now < last_moved + PIPE_IDLE_LIMIT {
+            wake = wake.min(last_moved + PIPE_IDLE_LIMIT);
+        } else {
+            outward.release_pipe();
+            inward.release_pipe();
+        }
+        stop.sleep(outward.awaits().into_iter().chain(inward.awaits()).collect(), wake, stopped)?;
+    }
+}

@@ -1,0 +1,131 @@
+//! A connected, non-blocking stream socket, TCP or Unix.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::socket::{MsgFlags, Shutdown, recv, send, setsockopt, shutdown, sockopt};
+use nix::{setsockopt_impl, sockopt_impl};
+
+use super::stop::Deadline;
+
+sockopt_impl!(
+    /// A socket counts as writable only while fewer than this many bytes are still unsent.
+    UnsentLimit,
+    SetOnly,
+    libc::IPPROTO_TCP,
+    libc::TCP_NOTSENT_LOWAT,
+    usize
+);
+
+/// What a parser makes of the bytes so far: a message and its length, or `None` if it needs more.
+pub(super) type Parsed<T, E> = Result<Option<(T, usize)>, E>;
+
+pub(super) struct Socket {
+    fd: OwnedFd,
+    /// Bytes that arrived behind a message of the handshake.
+    pub(super) read_ahead: Vec<u8>,
+}
+
+impl Socket {
+    pub(super) fn new(fd: OwnedFd) -> io::Result<Self> {
+        fcntl(&fd, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+        // The sender has already chosen how to batch its writes. A Unix socket lacks the option and the delay.
+        let _ = setsockopt(&fd, sockopt::TcpNoDelay, &true);
+        Ok(Self { fd, read_ahead: Vec::new() })
+    }
+
+    pub(super) fn receive(&self, buffer: &mut [u8]) -> nix::Result<usize> {
+        recv(self.fd.as_raw_fd(), buffer, MsgFlags::empty())
+    }
+
+    pub(super) fn send(&self, bytes: &[u8]) -> nix::Result<usize> {
+        send(self.fd.as_raw_fd(), bytes, MsgFlags::MSG_NOSIGNAL)
+    }
+
+    /// Tells the peer that nothing more will come. A peer that is gone needs no telling.
+    pub(super) fn finish_sending(&self) {
+        let _ = shutdown(self.fd.as_raw_fd(), Shutdown::Write);
+    }
+
+    /// From now on, writable means that everything has been sent. A Unix socket never holds anything back.
+    pub(super) fn watch_unsent(&self) {
+        let _ = setsockopt(&self.fd, UnsentLimit, &1);
+    }
+
+    /// Whether the socket is writable or has failed.
+    pub(super) fn is_writable(&self) -> bool {
+        poll(&mut [self.poll_for(PollFlags::POLLOUT)], PollTimeout::ZERO) == Ok(1)
+    }
+
+    pub(super) fn poll_for(&self, events: PollFlags) -> PollFd<'_> {
+        PollFd::new(self.fd.as_fd(), events)
+    }
+
+    /// Reads until `parse` has a whole message. It is up to `parse` to refuse one that grows too long.
+    pub(super) fn read_message<T, E: From<io::Error>>(
+        &mut self,
+        parse: impl Fn(&[u8]) -> Parsed<T, E>,
+        deadline: Deadline<'_>,
+    ) -> Result<T, E> {
+        loop {
+            if let Some((message, length)) = parse(&self.read_ahead)? {
+                self.read_ahead = self.read_ahead.split_off(length);
+                return Ok(message);
+            }
+            self.read_more(deadline)?;
+        }
+    }
+
+    pub(super) fn read_more(&mut self, deadline: Deadline<'_>) -> io::Result<()> {
+        let mut buffer = [0; 4096];
+        loop {
+            match self.receive(&mut buffer) {
+                Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
+                Ok(length) => {
+                    self.read_ahead.extend_from_slice(&buffer[..length]);
+                    return Ok(());
+                }
+                Err(Errno::EAGAIN) => deadline.wait(vec![self.poll_for(PollFlags::POLLIN)], None)?,
+                Err(errno) => return Err(errno.into()),
+            }
+        }
+    }
+
+    pub(super) fn write_all(&self, mut bytes: &[u8], deadline: Deadline<'_>) -> io::Result<()> {
+        while !bytes.is_empty() {
+            match self.send(bytes) {
+                Ok(length) => bytes = &bytes[length..],
+                Err(Errno::EAGAIN) => deadline.wait(vec![self.poll_for(PollFlags::POLLOUT)], None)?,
+                Err(errno) => return Err(errno.into()),
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends a last message and waits for the peer to close. Closing first would reset a peer that is still sending,
+    /// and it would report that instead of the message.
+    pub(super) fn part_with(mut self, message: &[u8], deadline: Deadline<'_>) -> io::Result<()> {
+        self.write_all(message, deadline)?;
+        self.finish_sending();
+        while self.read_more(deadline).and_then(|()| deadline.check()).is_ok() {
+            self.read_ahead.clear();
+        }
+        Ok(())
+    }
+}
+
+impl AsFd for Socket {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.fd.as_fd()
+    }
+}
+
+impl Drop for Socket {
+    /// A child that the caller forked holds the descriptor too, and then closing it would tell the peer nothing.
+    fn drop(&mut self) {
+        self.finish_sending();
+    }
+}

@@ -1,0 +1,197 @@
+//! The values of `allow_hosts`, `relays` and `publish`, and what to say when one is misspelt.
+
+use std::ffi::OsStr;
+use std::fmt;
+use std::net::{IpAddr, Ipv4Addr};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use super::host::{Host, Target, parse_port, split_authority, split_port};
+
+/// Room for a port and the longest path.
+const MAX_LENGTH: usize = 4200;
+
+/// A misspelt value. The message does not repeat the value, which may be a URL with a password in it.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub(crate) enum SpecError {
+    #[error("a host is wanted, not a URL; write {spelling:?}")]
+    Url { spelling: String },
+    #[error("a wildcard stands for the subdomains of a name; write it as in {spelling:?}")]
+    Wildcard { spelling: String },
+    #[error("this spelling of an address is easily misread; write \"{spelling}\"")]
+    Address { spelling: Ipv4Addr },
+    #[error("{port:?} is not a port; write a number from 1 to 65535, as in {example:?}")]
+    Port { port: String, example: &'static str },
+    #[error("a name must be ASCII; write its punycode form, as in \"xn--bcher-kva.example\"")]
+    NotAscii,
+    #[error("write one HOST[:PORT], as in \"example.com\", \"*.example.com\", \"10.0.0.5:5432\" or \"[::1]:8080\"")]
+    Host,
+    #[error("write PORT=HOST:PORT or PORT=SOCKET_PATH, as in \"5432=localhost:5432\" or \"9119=./agent.sock\"")]
+    Relay,
+    #[error("write PORT or HOSTPORT:PORT, as in \"8080:3000\"; the host's side is always 127.0.0.1")]
+    Publish,
+    #[error("it is longer than {MAX_LENGTH} bytes")]
+    TooLong,
+}
+
+/// An entry of `allow_hosts`.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct HostPattern {
+    pub(super) host: Host,
+    /// Stands for the subdomains of `host`, and not for `host` itself.
+    pub(super) wildcard: bool,
+    /// `None` stands for the two web ports.
+    pub(super) port: Option<u16>,
+}
+
+impl HostPattern {
+    pub(crate) fn parse(text: &OsStr) -> Result<Self, SpecError> {
+        let text = str::from_utf8(trimmed(text)?).map_err(|_| SpecError::NotAscii)?;
+        refuse_url(text)?;
+        let (host, port) = split_port(text);
+        let (wildcard, host) = host.strip_prefix("*.").map_or((false, host), |domain| (true, domain));
+        if host.contains('*') || host.starts_with('.') {
+            return Err(wildcard_error(host));
+        }
+        let host = plain_host(host)?;
+        if wildcard && matches!(host, Host::Address(_)) {
+            return Err(wildcard_error(""));
+        }
+        Ok(Self { host, wildcard, port: port.map(|port| checked_port(port, "example.com:8443")).transpose()? })
+    }
+}
+
+impl fmt::Display for HostPattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", if self.wildcard { "*." } else { "" }, self.host)?;
+        self.port.map_or(Ok(()), |port| write!(f, ":{port}"))
+    }
+}
+
+/// An entry of `relays`: a port of the sandbox's loopback, and where on the host it leads.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Relay {
+    pub(super) port: u16,
+    pub(super) target: RelayTarget,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum RelayTarget {
+    Tcp(Target),
+    Unix(PathBuf),
+}
+
+impl Relay {
+    pub(crate) fn parse(text: &OsStr) -> Result<Self, SpecError> {
+        let text = trimmed(text)?;
+        let equals = text.iter().position(|&byte| byte == b'=').ok_or(SpecError::Relay)?;
+        let port = checked_port(String::from_utf8_lossy(&text[..equals]).trim_end(), RELAY_EXAMPLE)?;
+        Ok(Self { port, target: RelayTarget::parse(text[equals + 1..].trim_ascii_start(), port)? })
+    }
+
+    /// The path of the host's socket, if the target is one.
+    pub(crate) fn socket_path_mut(&mut self) -> Option<&mut PathBuf> {
+        match &mut self.target {
+            RelayTarget::Unix(path) => Some(path),
+            RelayTarget::Tcp(_) => None,
+        }
+    }
+}
+
+const RELAY_EXAMPLE: &str = "5432=localhost:5432";
+
+impl RelayTarget {
+    fn parse(bytes: &[u8], inside_port: u16) -> Result<Self, SpecError> {
+        let text = String::from_utf8_lossy(bytes);
+        let url = |target: &str| SpecError::Url { spelling: format!("{inside_port}={target}") };
+        if let Some(path) = text.strip_prefix("unix:").filter(|rest| parse_port(rest).is_none()) {
+            return Err(url(path.strip_prefix("//").unwrap_or(path)));
+        }
+        if let Some((scheme, rest)) = text.split_once("://") {
+            let default_port = if scheme == "https" { 443 } else { 80 };
+            let target = Target::parse(split_authority(rest).1, Some(default_port)).ok_or(SpecError::Relay)?;
+            return Err(url(&target.to_string()));
+        }
+        if (text.contains('/') || text.ends_with(".sock") || text.ends_with(".socket")) && !text.contains('\0') {
+            return Ok(Self::Unix(OsStr::from_bytes(bytes).into()));
+        }
+        let (host, Some(port)) = split_port(&text) else { return Err(SpecError::Relay) };
+        let host = plain_host(host).map_err(|error| if error == SpecError::Host { SpecError::Relay } else { error })?;
+        Ok(Self::Tcp(Target { host, port: checked_port(port, RELAY_EXAMPLE)? }))
+    }
+}
+
+impl fmt::Display for Relay {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.target {
+            RelayTarget::Tcp(target) => write!(f, "{}={target}", self.port),
+            RelayTarget::Unix(path) => write!(f, "{}={}", self.port, path.display()),
+        }
+    }
+}
+
+/// An entry of `publish`: a port of the host's loopback, and the sandbox's port that it leads to.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Publish {
+    pub(super) host_port: u16,
+    pub(super) port: u16,
+}
+
+impl Publish {
+    pub(crate) fn parse(text: &OsStr) -> Result<Self, SpecError> {
+        let text = String::from_utf8_lossy(trimmed(text)?);
+        let (host_port, port) = text.split_once(':').unwrap_or((&text, &text));
+        if port.contains(':') || host_port.contains('.') {
+            return Err(SpecError::Publish);
+        }
+        Ok(Self { host_port: checked_port(host_port, "8080:3000")?, port: checked_port(port, "8080:3000")? })
+    }
+}
+
+impl fmt::Display for Publish {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.host_port, self.port)
+    }
+}
+
+fn trimmed(text: &OsStr) -> Result<&[u8], SpecError> {
+    if text.len() > MAX_LENGTH { Err(SpecError::TooLong) } else { Ok(text.as_bytes().trim_ascii()) }
+}
+
+fn checked_port(text: &str, example: &'static str) -> Result<u16, SpecError> {
+    parse_port(text).ok_or_else(|| SpecError::Port { port: text.to_owned(), example })
+}
+
+/// A host as people write it: `010.0.0.1` is 8.0.0.1 to the C library, and hardly ever to the one who typed it.
+fn plain_host(text: &str) -> Result<Host, SpecError> {
+    match Host::parse(text) {
+        Some(Host::Address(IpAddr::V4(spelling))) if !text.contains(':') && text != spelling.to_string() => {
+            Err(SpecError::Address { spelling })
+        }
+        Some(host) => Ok(host),
+        None if text.is_ascii() => Err(SpecError::Host),
+        None => Err(SpecError::NotAscii),
+    }
+}
+
+fn refuse_url(text: &str) -> Result<(), SpecError> {
+    let scheme_and_rest = text.split_once("://");
+    let (user, host, path) = split_authority(scheme_and_rest.map_or(text, |(_, rest)| rest));
+    let spelling = match (scheme_and_rest, user, split_port(host)) {
+        (None, None, _) if path.is_empty() => return Ok(()),
+        // Most likely a network such as 10.0.0.0/8, for which its first address would be the wrong advice.
+        (None, None, _) if host.parse::<IpAddr>().is_ok() => return Err(SpecError::Host),
+        (_, _, ("", _)) => return Err(SpecError::Host),
+        (Some(("ssh", _)), _, (name, None)) | (None, Some(_), (name, _)) => format!("{name}:22"),
+        _ => host.to_owned(),
+    };
+    Err(SpecError::Url { spelling })
+}
+
+fn wildcard_error(host: &str) -> SpecError {
+    let spelling = match Host::parse(host.trim_start_matches(['*', '.'])) {
+        Some(Host::Name(domain)) => format!("*.{domain}"),
+        _ => "*.example.com".to_owned(),
+    };
+    SpecError::Wildcard { spelling }
+}

@@ -1,0 +1,115 @@
+//! A policy turned into kernel steps. A plan holds every string and buffer that the launch will need.
+
+pub(crate) mod landlock;
+pub(crate) mod mount;
+mod mounts;
+mod seccomp;
+pub(crate) mod shared_host;
+
+use std::borrow::Cow;
+use std::net::SocketAddr;
+use std::os::fd::OwnedFd;
+use std::sync::OnceLock;
+
+use nix::sched::CloneFlags;
+
+use crate::error::Result;
+use crate::host::Caller;
+use crate::policy::Policy;
+use crate::policy::layers::Protection;
+use mount::{Action, Dest, Mount};
+
+pub(crate) struct Plan {
+    pub(crate) namespaces: CloneFlags,
+    /// One line each: the caller's ids stay what they are, and no others exist.
+    pub(crate) uid_map: String,
+    pub(crate) gid_map: String,
+    pub(crate) mounts: Vec<Mount>,
+    /// What each mount with `export` set is for, in order.
+    pub(crate) exports: Vec<Export>,
+    /// TCP listeners to create in the new network namespace and hand to the caller.
+    pub(crate) listeners: Vec<SocketAddr>,
+    pub(crate) landlock: Option<landlock::Ruleset>,
+    pub(crate) seccomp: Option<Cow<'static, [libc::sock_filter]>>,
+    /// Without namespaces: what init's warden finds at descriptors 3 and 4.
+    pub(crate) warden: Option<[OwnedFd; 2]>,
+}
+
+/// A mount that the caller wants a descriptor of.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Export {
+    Proc,
+    Terminals,
+    Tmpfs,
+}
+
+/// How much of `/proc` a sandbox gets. A container that covers parts of its own allows less.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Proc {
+    #[default]
+    Whole,
+    ProcessesOnly,
+    Empty,
+}
+
+/// What a plan needs besides the policy.
+#[derive(Default)]
+pub(crate) struct Needs {
+    pub(crate) tmp_mb: u64,
+    pub(crate) proc: Proc,
+    pub(crate) exports: Vec<Export>,
+    pub(crate) listeners: Vec<SocketAddr>,
+}
+
+impl Plan {
+    pub(crate) fn new(policy: &Policy, caller: &Caller, needs: &Needs) -> Result<Self> {
+        let protection = &policy.protection;
+        let landlock = landlock::Ruleset::new(protection)?;
+        let (mounts, exports) = mounts::of(policy, needs, landlock.as_ref().map_or(0, landlock::Ruleset::handled))?;
+        Ok(Self {
+            mounts,
+            exports,
+            listeners: needs.listeners.clone(),
+            landlock,
+            seccomp: protection.seccomp.then(|| compiled_filter(protection).into()),
+            ..Self::empty(caller, protection.own_network)
+        })
+    }
+
+    /// The least that shows whether this host lets a sandbox have its namespaces: an empty root.
+    pub(crate) fn trial(caller: &Caller, own_network: bool) -> Self {
+        let root = Action::Fresh { kind: c"tmpfs", options: Vec::new(), flags: 0 };
+        Self { mounts: vec![Mount::new(Dest::existing("/".as_ref()), root)], ..Self::empty(caller, own_network) }
+    }
+
+    fn empty(caller: &Caller, own_network: bool) -> Self {
+        let mut namespaces = CloneFlags::CLONE_NEWUSER
+            | CloneFlags::CLONE_NEWNS
+            | CloneFlags::CLONE_NEWPID
+            | CloneFlags::CLONE_NEWIPC
+            | CloneFlags::CLONE_NEWUTS
+            | CloneFlags::CLONE_NEWCGROUP;
+        namespaces.set(CloneFlags::CLONE_NEWNET, own_network);
+        Self {
+            namespaces,
+            uid_map: format!("{0} {0} 1", caller.uid),
+            gid_map: format!("{0} {0} 1", caller.gid),
+            mounts: Vec::new(),
+            exports: Vec::new(),
+            listeners: Vec::new(),
+            landlock: None,
+            seccomp: None,
+            warden: None,
+        }
+    }
+}
+
+fn compiled_filter(&Protection { nested_userns, nested_mounts, .. }: &Protection) -> &'static [libc::sock_filter] {
+    static FILTERS: [OnceLock<Vec<libc::sock_filter>>; 3] = [const { OnceLock::new() }; 3];
+    let slot = &FILTERS[usize::from(nested_userns) + usize::from(nested_userns && nested_mounts)];
+    if slot.get().is_none() {
+        // Compiled outside the lock, so that a `fork` in another thread cannot copy it held.
+        let _ = slot.set(seccomp::filter(seccomp::Options { nested_userns, nested_mounts }));
+    }
+    slot.wait()
+}

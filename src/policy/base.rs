@@ -1,0 +1,165 @@
+//! The root file system, and what every sandbox provides on top of it.
+
+use std::path::{Path, PathBuf};
+
+use nix::errno::Errno;
+
+use super::Draft;
+use super::lists::MINIMAL_ROOT;
+use super::refusal::Refusal;
+use super::view::{Kind, Mode, Node, Rule};
+use crate::error::Result;
+use crate::host::{Entry, FileKind, rest_below};
+use crate::settings::Root;
+
+const SSH_DROP_INS: &str = "/etc/ssh/ssh_config.d";
+/// HOME under a root that is not the host's, for a caller who has none.
+const STAND_IN_HOME: &str = "/home/sandbox";
+
+impl Draft<'_> {
+    pub(super) fn show_base(&mut self) -> Result<()> {
+        let root = Path::new("/");
+        match &self.settings.root {
+            Root::Host => self.show_as_root(root)?,
+            Root::Directory(dir) => self.show_as_root(dir)?,
+            Root::Minimal => self.show_minimal_root(),
+        }
+        self.provide("/proc".as_ref(), Kind::Proc)?;
+        self.show_devices()?;
+        self.provide("/tmp".as_ref(), Kind::Private { writable: true })?;
+        self.provide("/run/user".as_ref(), Kind::Private { writable: false })?;
+        let runtime_dir = self.make_place("root", &self.runtime_dir())?;
+        self.policy.view.insert(runtime_dir, Node::new(Kind::Private { writable: true }, Rule::RuntimeDir));
+        if self.has_host_root() {
+            self.lay_out_homes_in(root, Mode::ReadOnly);
+            self.keep_ways_to_homes();
+            self.copy_ssh_drop_ins();
+        } else {
+            let home = self.make_place("root", &self.private_home())?;
+            self.policy.view.cover(&home, Node::new(Kind::Private { writable: true }, Rule::Home), |_, _| false);
+            self.keep_ways_to_homes();
+            self.lend_name_servers()?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn has_host_root(&self) -> bool {
+        match &self.settings.root {
+            Root::Host => true,
+            Root::Minimal => false,
+            Root::Directory(dir) => self.host.files.trace(dir).path == Path::new("/"),
+        }
+    }
+
+    pub(super) fn runtime_dir(&self) -> PathBuf {
+        format!("/run/user/{}", self.host.caller.uid).into()
+    }
+
+    pub(super) fn private_home(&self) -> PathBuf {
+        let usable = |home: &&PathBuf| self.policy.homes.laid_out.contains(home);
+        self.policy.homes.all.iter().find(usable).cloned().unwrap_or(STAND_IN_HOME.into())
+    }
+
+    /// Mounts something of the sandbox's own at `path`, whether or not the root has such a directory.
+    pub(super) fn provide(&mut self, path: &Path, kind: Kind) -> Result<()> {
+        let dest = self.make_place("root", path)?;
+        self.policy.view.cover(&dest, Node::new(kind, Rule::Base), |_, _| false);
+        Ok(())
+    }
+
+    fn show_as_root(&mut self, dir: &Path) -> Result<()> {
+        let trace = self.trace_named("the `root`", dir);
+        let meta = trace.found().and_then(|meta| if meta.is_dir() { Ok(meta) } else { Err(Errno::ENOTDIR) });
+        let meta = meta.map_err(|cause| Refusal::NoRoot { path: dir.into(), cause })?;
+        if trace.path != Path::new("/") {
+            if let Some((hidden, found)) = self.policy.hidden.files.nearest(&trace.path) {
+                return Err(Refusal::InHidden {
+                    key: "root",
+                    path: dir.into(),
+                    hidden: hidden.into(),
+                    holds: found.holds,
+                }
+                .into());
+            } else if self.holds_home(&trace.path) {
+                return Err(Refusal::HoldsHome { key: "root", path: dir.into() }.into());
+            }
+            self.sources.insert(trace.path.clone(), ());
+        }
+        self.policy.view.cover("/".as_ref(), Node::host(trace.path, meta, Mode::ReadOnly, Rule::Root), |_, _| false);
+        Ok(())
+    }
+
+    fn show_minimal_root(&mut self) {
+        self.policy.view.insert("/", Node::new(Kind::Private { writable: false }, Rule::Root));
+        MINIMAL_ROOT.iter().for_each(|path| self.show_system_path(path.as_ref()));
+        // Debian's Java, Python and Chromium keep a part of themselves in /etc, and link to it from /usr.
+        for (name, _) in self.host.files.list("/etc".as_ref()).as_deref().unwrap_or_default() {
+            if name
+                .to_str()
+                .is_some_and(|name| ["java-", "python3", "chromium"].iter().any(|start| name.starts_with(start)))
+            {
+                self.show_system_path(&Path::new("/etc").join(name));
+            }
+        }
+    }
+
+    /// Shows `path` in a minimal root. A link stays one if it leads to what is already shown.
+    pub(super) fn show_system_path(&mut self, path: &Path) {
+        let trace = self.trace_named("the system path", path);
+        let view = &mut self.policy.view;
+        let is_free =
+            view.above(path).is_some_and(|(_, node)| node.is_made_directory()) && view.nodes.get(path).is_none();
+        let Some(meta) = trace.meta().filter(|_| is_free && self.policy.hidden.files.nearest(&trace.path).is_none())
+        else {
+            return;
+        };
+        if trace.path != path && view.origin(&trace.path).is_some() {
+            view.insert(path, Node::new(Kind::Link { target: trace.path }, Rule::Root));
+        } else {
+            view.cover(path, Node::host(trace.path, meta, Mode::ReadOnly, Rule::Root), |_, _| false);
+        }
+    }
+
+    /// An image's own idea of the name servers is that of the machine on which it was built.
+    fn lend_name_servers(&mut self) -> Result<()> {
+        if self.settings.root == Root::Minimal || self.policy.protection.own_network {
+            return Ok(());
+        }
+        for path in ["/etc/resolv.conf", "/etc/hosts"].map(Path::new) {
+            let trace = self.host.files.trace(path);
+            let is_hidden = self.policy.hidden.files.nearest(&trace.path).is_some();
+            if let Some(meta) = trace.meta().filter(|meta| meta.kind == FileKind::Regular && !is_hidden) {
+                let dest = self.make_place("root", path)?;
+                if rest_below(&dest, "/proc".as_ref()).is_none() {
+                    self.policy
+                        .view
+                        .cover(&dest, Node::host(trace.path, meta, Mode::ReadOnly, Rule::Root), |_, _| false);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// ssh refuses included files that belong to neither root nor the user, and inside root's seem to be nobody's.
+    fn copy_ssh_drop_ins(&mut self) {
+        let files = &self.host.files;
+        let is_offline = self.policy.protection.own_network && self.settings.network == Default::default();
+        if self.host.caller.uid == 0 || is_offline || self.policy.protection.grants.is_some() {
+            return;
+        }
+        let dir = files.trace(SSH_DROP_INS.as_ref());
+        let is_hidden = |path: &Path| self.policy.hidden.files.nearest(path).is_some();
+        let listing = files.list(&dir.path).filter(|names| !names.is_empty() && !is_hidden(&dir.path));
+        let Some(names) = listing.filter(|_| self.policy.view.entry(files, &dir.path) != Entry::Missing) else {
+            return;
+        };
+        let copy = |name: &Path| {
+            let file = files.trace_from(&dir.path, name);
+            file.meta().filter(|meta| meta.kind == FileKind::Regular && !is_hidden(&file.path))?;
+            Some((dir.path.join(name), Node::new(Kind::File { content: std::fs::read(&file.path).ok()? }, Rule::Root)))
+        };
+        let copies: Vec<_> = names.iter().filter_map(|(name, _)| copy(name.as_ref())).collect();
+        self.policy.view.insert(dir.path, Node::new(Kind::Private { writable: false }, Rule::Root));
+        copies.into_iter().for_each(|(path, node)| self.policy.view.insert(path, node));
+    }
+}

@@ -1,0 +1,296 @@
+//! Private caches: the places where build tools write besides the project, made writable without reaching the host.
+
+use std::collections::VecDeque;
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path, PathBuf};
+
+use nix::unistd::{AccessFlags, access};
+
+use super::hidden::Class;
+use super::view::{Kind, Mode, Node, Rule};
+use super::{Draft, lists};
+use crate::host::{Caller, End, Entry, Meta, PathMap, ancestors, joined, parent, rest_below};
+use crate::settings::Preset;
+
+const VAR_TMP: &str = "/var/tmp";
+const PNPM_STORE: &str = ".local/share/pnpm/store";
+/// How many of a cache's uppermost files are checked for an owner or group that does not exist inside.
+const SAMPLED_FILES: usize = 32;
+
+pub(super) struct Cache {
+    in_home: &'static str,
+    /// A variable that moves it, and where it then is below that variable's directory.
+    moved_by: &'static [(&'static str, &'static str)],
+    /// Provided even where the host has none.
+    is_usual: bool,
+    /// Entries that are the tool and not its cache. They stay read-only, and are there even if the cache starts empty.
+    keeps: &'static [&'static str],
+}
+
+const fn usual(in_home: &'static str, moved_by: &'static [(&'static str, &'static str)]) -> Cache {
+    Cache { in_home, moved_by, is_usual: true, keeps: &[] }
+}
+
+const fn if_used(in_home: &'static str, moved_by: &'static [(&'static str, &'static str)]) -> Cache {
+    Cache { is_usual: false, ..usual(in_home, moved_by) }
+}
+
+/// Outer directories come first, so that one inside them needs no mount of its own.
+const CACHES: &[Cache] = &[
+    usual(".cache", &[("XDG_CACHE_HOME", "")]),
+    usual(".npm", &[("npm_config_cache", ""), ("NPM_CONFIG_CACHE", "")]),
+    Cache { keeps: &["bin", "config.toml", "config"], ..usual(".cargo", &[("CARGO_HOME", "")]) },
+    usual(".m2", &[]),
+    usual(".gradle", &[("GRADLE_USER_HOME", "")]),
+    usual("go/pkg", &[("GOPATH", "pkg"), ("GOMODCACHE", "")]),
+    usual(".local/state", &[]),
+    if_used(".cache/go-build", &[("GOCACHE", "")]),
+    if_used(".cache/pip", &[("PIP_CACHE_DIR", "")]),
+    if_used(".cache/uv", &[("UV_CACHE_DIR", "")]),
+    if_used(".cache/deno", &[("DENO_DIR", "")]),
+    if_used(PNPM_STORE, &[("PNPM_HOME", "store")]),
+    if_used(".yarn/berry", &[("YARN_CACHE_FOLDER", "")]),
+    if_used(".bun/install/cache", &[]),
+    if_used(".ccache", &[("CCACHE_DIR", "")]),
+    if_used(".ivy2/cache", &[]),
+    if_used(".nuget/packages", &[("NUGET_PACKAGES", "")]),
+    if_used(".pub-cache", &[("PUB_CACHE", "")]),
+];
+/// Java takes its home from passwd, and ignores `$HOME`.
+const IN_EVERY_HOME: &[&str] = &[".m2", ".gradle"];
+
+impl Cache {
+    fn moved_places<'a>(&self, variable: impl Fn(&str) -> Option<&'a OsStr>) -> impl Iterator<Item = PathBuf> {
+        self.moved_by.iter().filter_map(move |(name, rest)| {
+            // Of a list such as GOPATH, the first entry is the one that is written to.
+            let dir = std::env::split_paths(variable(name)?).next().filter(|dir| dir.is_absolute())?;
+            Some(joined(&dir, rest.as_ref()))
+        })
+    }
+}
+
+/// Whether private caches would make `path` writable.
+pub(super) fn would_cover<'a>(path: &Path, homes: &[PathBuf], variable: impl Fn(&str) -> Option<&'a OsStr>) -> bool {
+    let covers = |cache: &Cache| {
+        let places = homes.iter().map(|home| home.join(cache.in_home)).chain(cache.moved_places(&variable));
+        let is_cached = |rest: &Path| !cache.keeps.iter().any(|kept| rest.starts_with(kept));
+        places.into_iter().any(|place| rest_below(path, &place).is_some_and(is_cached))
+    };
+    let is_go_root = homes.iter().any(|home| home.join("go") == path);
+    CACHES.iter().any(covers) || is_go_root || parent(path) == Some(VAR_TMP.as_ref())
+}
+
+impl<'a> Draft<'a> {
+    fn variable(&self, name: &str) -> Option<&'a OsStr> {
+        let given = self.settings.env.iter().rev().find(|(key, _)| key == name);
+        given.map(|(_, value)| value.as_os_str()).or(self.host.caller.var(name))
+    }
+
+    /// A cache that a variable has moved takes its credential files along.
+    pub(super) fn hide_credentials_in_moved_caches(&mut self) {
+        for cache in CACHES {
+            for place in cache.moved_places(|name| self.variable(name)).collect::<Vec<_>>() {
+                for group in lists::CREDENTIAL_STORES.iter().chain(lists::FURTHER_STORES) {
+                    for rest in group.paths.iter().filter_map(|path| rest_below(path.as_ref(), cache.in_home.as_ref()))
+                    {
+                        self.hide("/".as_ref(), &place.join(rest), Class::Sealed, group.holds);
+                    }
+                }
+            }
+        }
+    }
+
+    pub(super) fn show_private_caches(&mut self) {
+        self.show_private_var_tmp();
+        let homes = &self.policy.homes.laid_out;
+        let homes = if self.has_host_root() { homes.clone() } else { vec![self.private_home()] };
+        let (first_home, uses_pnpm) = (self.private_home(), self.uses_pnpm());
+        for cache in CACHES {
+            for home in homes.iter().filter(|home| **home == first_home || IN_EVERY_HOME.contains(&cache.in_home)) {
+                let is_used = || self.host.files.trace_from(home, cache.in_home.as_ref()).is_dir();
+                if cache.is_usual || (uses_pnpm && cache.in_home == PNPM_STORE) || is_used() {
+                    self.show_cache(&home.join(cache.in_home), cache);
+                }
+            }
+            for place in cache.moved_places(|name| self.variable(name)).collect::<Vec<_>>() {
+                self.show_cache(&place, cache);
+            }
+        }
+    }
+
+    fn show_cache(&mut self, spelled: &Path, cache: &Cache) {
+        let Some(place) = self.place_for_cache(spelled) else { return };
+        let view = &self.policy.view;
+        let source = match view.nodes.get(&place) {
+            Some(Node { kind: Kind::Private { .. }, rule: Rule::Rebuilt }) if self.has_host_root() => {
+                Some(place.clone())
+            }
+            _ => view.origin(&place).map(|(source, _)| source),
+        };
+        let lower = source.and_then(|source| Some((self.host.files.trace(&source).meta()?, source)));
+        let Some((meta, source)) = lower.filter(|(_, source)| self.can_find_secrets_in(source)) else {
+            return self.show_empty_cache(&place);
+        };
+        let mut kept: Vec<PathBuf> = cache.keeps.iter().map(PathBuf::from).collect();
+        let protected = self.settings.protect.iter().map(|path| self.host.files.trace(path).path);
+        kept.extend(protected.filter_map(|path| rest_below(&path, &source).map(PathBuf::from)));
+
+        match foreign_entries(&source, &kept, &self.host.caller) {
+            Some(names) => {
+                self.show_overlay(&place, source.clone(), meta);
+                let is_hidden = |name: &PathBuf| self.policy.hidden.contains(&source.join(name));
+                let is_free =
+                    |name: &PathBuf| !is_hidden(name) && self.policy.view.nodes.get(&place.join(name)).is_none();
+                let names: Vec<_> = names.into_iter().filter(is_free).collect();
+                names.iter().for_each(|name| self.show_empty_cache(&place.join(name)));
+            }
+            None => self.show_empty_cache(&place),
+        }
+        kept.iter().for_each(|rest| self.keep_read_only(&place.join(rest), source.join(rest)));
+    }
+
+    /// Where `spelled` leads inside, if that is a place for a cache: not yet writable, and not hidden or protected.
+    fn place_for_cache(&mut self, spelled: &Path) -> Option<PathBuf> {
+        let (view, files) = (&self.policy.view, &self.host.files);
+        let trace = view.trace(files, spelled);
+        let (_, node) = view.nodes.nearest(&trace.path)?;
+        let is_settled = match (&node.kind, node.rule) {
+            (_, Rule::Cache | Rule::Named("workdir") | Rule::Hidden(_) | Rule::Base | Rule::RuntimeDir) => true,
+            (_, rule) => node.changes_host() && rule != Rule::Home,
+        };
+        let origin = view.origin(&trace.path).map_or(trace.path.clone(), |(origin, _)| origin);
+        let is_closed = self.policy.hidden.covering(&origin).next().is_some()
+            || self.settings.protect.iter().any(|path| rest_below(&origin, &files.trace(path).path).is_some());
+        let holds_home = self.policy.homes.all.contains(&origin) || (spelled != VAR_TMP && self.holds_home(&origin));
+        let could_be_planted =
+            trace.steps.iter().filter_map(|step| view.origin(step)).any(|(step, _)| view.can_replace(&step));
+        let is_file = trace.meta().is_some_and(|meta| !meta.is_dir());
+        if is_settled || is_closed || holds_home || could_be_planted || is_file {
+            return None;
+        }
+        self.make_place("caches", spelled).ok()
+    }
+
+    /// In an overlay a command may open a directory that kept the policy from seeing a credential file.
+    fn can_find_secrets_in(&self, dir: &Path) -> bool {
+        !self.policy.hidden.files.below(dir).any(|(_, hidden)| matches!(hidden.end, Some(End::Blocked { .. })))
+    }
+
+    /// It starts empty, like `/tmp`. But an entry that holds a home or a bind, or that a variable names, is not temporary.
+    fn show_private_var_tmp(&mut self) {
+        let Some(place) = self.place_for_cache(VAR_TMP.as_ref()) else { return };
+        let view = &self.policy.view;
+        let mounts = view.nodes.below(&place).filter(|(_, node)| !matches!(node.rule, Rule::Hidden(_)));
+        let variables = self.host.caller.env.iter().chain(self.settings.env.iter().map(|(name, value)| (name, value)));
+        let values = variables.filter(|(name, _)| !["TMPDIR", "OLDPWD"].iter().any(|other| name == other));
+        let named =
+            values.flat_map(|(_, value)| std::env::split_paths(value)).chain(mounts.map(|(path, _)| path.into()));
+        let mut kept = PathMap::default();
+        for path in named {
+            if let Some(Component::Normal(name)) =
+                path.strip_prefix(&place).ok().and_then(|rest| rest.components().next())
+                && let Some((source, _)) = view.origin(&place.join(name))
+            {
+                kept.insert(place.join(name), source);
+            }
+        }
+        self.show_empty_cache(&place);
+        for (entry, source) in kept.iter() {
+            match self.host.files.entry(source) {
+                Entry::Link(target) => self.policy.view.insert(entry, Node::new(Kind::Link { target }, Rule::Root)),
+                _ => self.keep_read_only(entry, source.clone()),
+            }
+        }
+    }
+
+    fn show_overlay(&mut self, place: &Path, source: PathBuf, meta: Meta) {
+        let node = Node::host(source, meta, Mode::Cache, Rule::Cache);
+        if self.policy.view.origin(place).is_some() {
+            self.policy.view.insert(place, node);
+        } else {
+            self.policy.view.cover(place, node, |_, below| below.rule != Rule::Rebuilt);
+        }
+    }
+
+    fn show_empty_cache(&mut self, place: &Path) {
+        let node = Node::new(Kind::Private { writable: true }, Rule::Cache);
+        self.policy.view.cover(place, node, |_, below| !matches!(below.kind, Kind::Mask { .. }));
+    }
+
+    fn keep_read_only(&mut self, place: &Path, source: PathBuf) {
+        let view = &mut self.policy.view;
+        let is_in_cache =
+            view.nodes.nearest(place).is_some_and(|(dest, node)| node.rule == Rule::Cache && dest != place);
+        if let Entry::Present(meta) = self.host.files.entry(&source)
+            && is_in_cache
+            && self.policy.hidden.covering(&source).next().is_none()
+        {
+            view.cover(place, Node::host(source, meta, Mode::ReadOnly, Rule::Root), |_, _| true);
+        }
+    }
+
+    fn uses_pnpm(&self) -> bool {
+        let Some(workdir) = self.real_workdir() else { return false };
+        ancestors(&workdir).any(|dir| self.host.files.entry(&dir.join("pnpm-lock.yaml")) != Entry::Missing)
+    }
+
+    /// Tells tools what they would otherwise find out the hard way. The caller's own choices stay.
+    pub(super) fn advise_tools(&mut self) {
+        let mut advice: Vec<(&str, PathBuf)> = Vec::new();
+        if self.settings.has_private_caches() {
+            // A hard link cannot lead from a cache into the project. uv would warn of that, and pnpm would move its
+            // store into the project, which then no longer works outside.
+            advice.push(("UV_LINK_MODE", "copy".into()));
+            if self.uses_pnpm() {
+                let moved = self.variable("PNPM_HOME").map(|dir| Path::new(dir).join("store"));
+                let store = moved.unwrap_or(self.private_home().join(PNPM_STORE));
+                advice.extend([("npm_config_store_dir", store.clone()), ("pnpm_config_store_dir", store)]);
+            }
+        }
+        if self.settings.preset == Preset::Build && self.host.caller.uid == 0 {
+            // For root, tar restores each file's owner, and no other owner exists inside.
+            advice.push(("TAR_OPTIONS", "--no-same-owner".into()));
+        }
+        for (name, value) in advice.into_iter().filter(|_| !self.settings.clear_env) {
+            self.policy.environment.entry(name.into()).or_insert(value.into());
+        }
+    }
+}
+
+/// An overlay cannot copy up a file whose owner or group does not exist inside. Gives the directories of `cache` in
+/// which a sample finds one, or none if the cache as a whole is of no use.
+fn foreign_entries(cache: &Path, kept: &[PathBuf], caller: &Caller) -> Option<Vec<PathBuf>> {
+    let is_foreign = |entry: &fs::DirEntry| {
+        entry.metadata().is_ok_and(|status| {
+            (status.uid(), status.gid()) != (caller.uid, caller.gid)
+                && (status.is_dir() || (status.is_file() && access(&entry.path(), AccessFlags::W_OK).is_ok()))
+        })
+    };
+    let is_dir = |entry: &fs::DirEntry| entry.file_type().is_ok_and(|kind| kind.is_dir());
+    let (mut foreign, mut queue, mut budget) = (Vec::<PathBuf>::new(), VecDeque::new(), SAMPLED_FILES);
+    for entry in fs::read_dir(cache).ok()?.flatten().take(SAMPLED_FILES) {
+        let name = PathBuf::from(entry.file_name());
+        budget -= 1;
+        match (is_foreign(&entry), is_dir(&entry)) {
+            _ if kept.contains(&name) => {}
+            (true, true) => foreign.push(name),
+            (true, false) => return None,
+            (false, true) => queue.push_back((entry.path(), name)),
+            (false, false) => {}
+        }
+    }
+    while let Some((dir, name)) = queue.pop_front().filter(|_| budget > 0) {
+        for entry in fs::read_dir(dir).into_iter().flatten().flatten().take(budget) {
+            budget -= 1;
+            if is_foreign(&entry) {
+                foreign.push(name);
+                break;
+            } else if is_dir(&entry) {
+                queue.push_back((entry.path(), name.clone()));
+            }
+        }
+    }
+    Some(foreign)
+}

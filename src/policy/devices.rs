@@ -1,0 +1,95 @@
+//! The sandbox's own `/dev`.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::Draft;
+use super::lists::{BASIC_DEVICES, DEVICE_LINKS};
+use super::refusal::{Refusal, Warning};
+use super::view::{Kind, Mode, Node, Rule};
+use crate::error::Result;
+use crate::host::{FileKind, Trace};
+
+const DEV: &str = "/dev";
+
+impl Draft<'_> {
+    pub(super) fn show_devices(&mut self) -> Result<()> {
+        let dev = Path::new(DEV);
+        self.provide(dev, Kind::Private { writable: false })?;
+        let view = &mut self.policy.view;
+        view.insert("/dev/pts", Node::new(Kind::Terminals, Rule::Base));
+        view.insert("/dev/shm", Node::new(Kind::Private { writable: true }, Rule::Base));
+        for (name, target) in DEVICE_LINKS {
+            view.insert(dev.join(name), Node::new(Kind::Link { target: target.into() }, Rule::Base));
+        }
+        for path in BASIC_DEVICES.iter().map(|name| dev.join(name)) {
+            let trace = self.host.files.trace(&path);
+            if let Some(meta) = trace.meta() {
+                view.insert(path, Node::host(trace.path, meta, Mode::Device, Rule::Base));
+            }
+        }
+        for device in &self.settings.devices {
+            if device.as_os_str().eq_ignore_ascii_case("gpu") {
+                self.show_gpus()?;
+            } else {
+                self.show_named_device(&dev.join(device))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn show_named_device(&mut self, path: &Path) -> Result<()> {
+        let trace = self.trace_named("the device", path);
+        trace.found().map_err(|_| Refusal::NotADevice { path: path.into() })?;
+        let nodes = if trace.is_dir() { self.devices_in(&trace.path, b"") } else { vec![path.into()] };
+        if nodes.is_empty() {
+            return Err(Refusal::NotADevice { path: path.into() }.into());
+        }
+        nodes.iter().try_for_each(|node| self.show_device(node))
+    }
+
+    fn show_gpus(&mut self) -> Result<()> {
+        let families: [(&str, &[u8]); 5] =
+            [("/dev/dri", b""), ("/dev/nvidia-caps", b""), (DEV, b"nvidia"), (DEV, b"kfd"), (DEV, b"dxg")];
+        let nodes: Vec<_> = families.iter().flat_map(|(dir, prefix)| self.devices_in(dir.as_ref(), prefix)).collect();
+        if nodes.is_empty() {
+            self.warn(Warning::NoGpu);
+        }
+        // Drivers find their cards through sysfs, which only the host's root brings along.
+        let sys = self.host.files.trace("/sys".as_ref());
+        if let Some(meta) = sys.meta().filter(|_| !self.has_host_root()) {
+            let dest = self.make_place("devices", &sys.path)?;
+            self.policy.view.cover(&dest, Node::host(sys.path, meta, Mode::ReadOnly, Rule::Root), |_, _| false);
+        }
+        nodes.iter().try_for_each(|node| self.show_device(node))
+    }
+
+    fn devices_in(&self, dir: &Path, prefix: &[u8]) -> Vec<PathBuf> {
+        let listing = self.host.files.list(dir);
+        let named =
+            listing.as_deref().unwrap_or_default().iter().filter(|(name, _)| name.as_bytes().starts_with(prefix));
+        named.map(|(name, _)| dir.join(name)).filter(|path| is_device(&self.host.files.trace(path))).collect()
+    }
+
+    fn show_device(&mut self, path: &Path) -> Result<()> {
+        let trace = self.host.files.trace(path);
+        let meta =
+            trace.meta().filter(|_| is_device(&trace)).ok_or_else(|| Refusal::NotADevice { path: path.into() })?;
+        if let Some((hidden, found)) = self.policy.hidden.files.nearest(&trace.path) {
+            return Err(Refusal::InHidden {
+                key: "devices",
+                path: path.into(),
+                hidden: hidden.into(),
+                holds: found.holds,
+            }
+            .into());
+        }
+        let dest = self.make_place("devices", path)?;
+        self.policy.view.cover(&dest, Node::host(trace.path, meta, Mode::Device, Rule::Base), |_, _| false);
+        Ok(())
+    }
+}
+
+fn is_device(trace: &Trace) -> bool {
+    trace.meta().is_some_and(|meta| meta.kind == FileKind::Device)
+}

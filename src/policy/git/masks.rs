@@ -1,0 +1,265 @@
+//! Keeps git from recording a mask as a file's new content.
+//!
+//! Git is told to ignore every masked path, which settles the untracked ones. A tracked file gets a blank stand-in with
+//! the size and time that the index remembers, so git finds it unchanged. Where git reads it all the same, a filter
+//! answers with the content in the index.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+
+use super::config::{Config, user_file};
+use super::index::{self, Tracked};
+use super::read_file;
+use super::repository::Repository;
+use crate::error::{Error, ErrorKind, Result};
+use crate::host::{Entry, FileKind, PathMap, ancestors, parent, rest_below};
+use crate::policy::Draft;
+use crate::policy::patterns::as_git_reads;
+use crate::policy::view::{Kind, Node, Rule};
+
+/// `/dev` is the sandbox's own under every root.
+const DIRECTORY: &str = "/dev/.git-masks";
+const FILTER: &str = "filter=bellglass";
+const SETTINGS: &str = "[core]\n\tcheckStat = minimal\n\ttrustctime = false\n\
+    [filter \"bellglass\"]\n\tclean = git cat-file blob :0:%f\n\tsmudge = cat\n\trequired = true\n";
+/// Each is a file that every launch has to make.
+const MAX_STAND_INS: usize = 10_000;
+
+/// What shows for a tracked path that is hidden.
+#[derive(Debug)]
+pub(crate) struct StandIn {
+    /// Where it is below the mask; empty if it is the mask itself.
+    pub(crate) rest: PathBuf,
+    pub(crate) kind: StandInKind,
+}
+
+#[derive(Debug)]
+pub(crate) enum StandInKind {
+    File { size: u32, modified: Duration, mode: u32 },
+    Link(PathBuf),
+    Submodule,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "git tracks over 10,000 hidden files in {0:?}, and would record some as deleted; narrow `hide` and `hide_patterns`"
+)]
+struct TooManyTracked(PathBuf);
+
+/// The masks in one work tree: each path from its top, with where the mask is inside.
+struct Masked {
+    repository: Repository,
+    masks: PathMap<PathBuf>,
+}
+
+/// The paths for which the project's own attributes set or unset a filter, as git-crypt and LFS do.
+struct OwnFilters<'a> {
+    repository: &'a Repository,
+    by_directory: HashMap<PathBuf, Option<Gitignore>>,
+}
+
+impl OwnFilters<'_> {
+    fn may_apply_to(&mut self, path: &Path) -> bool {
+        path.ancestors().skip(1).any(|dir| {
+            let patterns = self.by_directory.entry(dir.into()).or_insert_with(|| Self::read(self.repository, dir));
+            let rest = path.strip_prefix(dir).unwrap_or(path);
+            patterns.as_ref().is_none_or(|patterns| patterns.matched(rest, false).is_ignore())
+        })
+    }
+
+    /// None if it cannot be told.
+    fn read(Repository { top, common, .. }: &Repository, dir: &Path) -> Option<Gitignore> {
+        let private = dir.as_os_str().is_empty().then(|| common.join("info/attributes"));
+        let files = private.into_iter().chain([top.join(dir).join(".gitattributes")]);
+        let mut patterns = GitignoreBuilder::new(".");
+        for text in files.filter_map(|file| read_file(&file, 100 << 20).ok()) {
+            for line in String::from_utf8_lossy(&text).lines().filter(|line| line.contains("filter")) {
+                let is_plain = |word: &&str| !word.starts_with('"') && !word.starts_with("[attr]");
+                patterns.add_line(None, line.split_whitespace().next().filter(is_plain)?).ok()?;
+            }
+        }
+        patterns.build().ok()
+    }
+}
+
+/// Puts a backslash before each of `special`.
+fn escaped(text: &[u8], special: &[u8]) -> Vec<u8> {
+    text.iter().flat_map(|byte| special.contains(byte).then_some(b'\\').into_iter().chain([*byte])).collect()
+}
+
+/// A pattern that matches `path`. A line cannot hold a line end, so a wildcard stands for one.
+fn literal(path: &Path) -> Vec<u8> {
+    let pattern = escaped(path.as_os_str().as_bytes(), b"\\*?[ ");
+    pattern.into_iter().map(|byte| if matches!(byte, b'\n' | b'\r') { b'?' } else { byte }).collect()
+}
+
+fn quoted(text: &[u8]) -> Vec<u8> {
+    [b"\"", &escaped(text, b"\\\"")[..], b"\""].concat()
+}
+
+impl Draft<'_> {
+    pub(in crate::policy) fn keep_masks_from_git(&mut self) -> Result<()> {
+        let has_masks = self.settings.isolation != crate::Isolation::Landlock;
+        if !has_masks || (self.settings.hide.is_empty() && self.settings.hide_patterns.is_empty()) {
+            return Ok(());
+        }
+        let work_trees = self.masked_work_trees();
+        if work_trees.is_empty() {
+            return Ok(());
+        }
+        let (global, mut includes) = (Config::global(self.host)?, Vec::new());
+        for (number, masked) in work_trees.values().enumerate() {
+            let Repository { git_dir, common, .. } = &masked.repository;
+            let config = global.with_local(self.host, git_dir, common)?;
+            self.add_stand_ins(masked, &config)?;
+            let name = self.describe_masks(number, masked, &config);
+            for (place, _) in self.policy.view.places(git_dir) {
+                let condition = quoted(&[b"gitdir:", &literal(&place)[..]].concat());
+                includes.extend([b"[includeIf ", &condition[..], b"]\n\tpath = ", name.as_bytes(), b"\n"].concat());
+            }
+        }
+        self.add_git_file("config", includes);
+        let given = self.policy.environment.entry("GIT_CONFIG_PARAMETERS".into()).or_default();
+        given.push(format!("{}'include.path={DIRECTORY}/config'", if given.is_empty() { "" } else { " " }));
+        Ok(())
+    }
+
+    /// The repository that holds `dir`, or the one that `git init` would make in the working directory.
+    fn repository_for(&self, dir: &Path) -> Option<Repository> {
+        self.repository_holding(dir).or_else(|| {
+            let top = self.real_workdir().filter(|top| rest_below(dir, top).is_some() && !self.holds_home(top))?;
+            Some(Repository { git_dir: top.join(".git"), common: top.join(".git"), top })
+        })
+    }
+
+    fn masked_work_trees(&self) -> BTreeMap<OsString, Masked> {
+        let mut work_trees = BTreeMap::new();
+        let mut note = |repository: Repository, mask: Option<(&Path, PathBuf)>| {
+            let top = repository.top.clone();
+            let masked =
+                work_trees.entry(top.clone().into()).or_insert(Masked { repository, masks: PathMap::default() });
+            if let Some((rest, place)) = mask.and_then(|(path, place)| Some((rest_below(path, &top)?, place))) {
+                masked.masks.insert(Path::new("/").join(rest), place);
+            }
+        };
+        // A session masks later matches too, and cannot tell git of them then.
+        let searched = self.real_workdir().filter(|_| !self.settings.hide_patterns.is_empty());
+        searched.and_then(|dir| self.repository_for(&dir)).into_iter().for_each(|found| note(found, None));
+        let view = &self.policy.view;
+        for (place, _) in view.nodes.iter().filter(|(_, node)| matches!(node.kind, Kind::Mask { .. })) {
+            let Some((dir, name)) = parent(place).and_then(|dir| view.origin(dir)).zip(place.file_name()) else {
+                continue;
+            };
+            if let Some(repository) = self.repository_for(&dir.0) {
+                note(repository, Some((&dir.0.join(name), place.into())));
+            }
+        }
+        work_trees
+    }
+
+    fn add_stand_ins(&mut self, Masked { repository, masks }: &Masked, config: &Config) -> Result<()> {
+        if masks.iter().next().is_none() {
+            return Ok(());
+        }
+        let mask_over = |path: &Path| masks.nearest(&Path::new("/").join(path));
+        let tracked = index::read(&repository.git_dir, config.hash_bytes(), |path| mask_over(path).is_some());
+        if tracked.len() > MAX_STAND_INS {
+            return Err(Error::new(ErrorKind::Settings, TooManyTracked(repository.top.clone())));
+        }
+        let mut filters = OwnFilters { repository, by_directory: HashMap::new() };
+        for tracked in tracked {
+            let Some((mask, place)) = mask_over(&tracked.path) else { continue };
+            let rest: PathBuf = tracked.path.iter().skip(ancestors(mask).count() - 1).collect();
+            let is_dir = self.policy.view.nodes.get(place).is_some_and(|node| node.kind == Kind::Mask { is_dir: true });
+            let kind = self.stand_in_for(&repository.top, &tracked, filters.may_apply_to(&tracked.path));
+            let is_whole_file = matches!(kind, Some(StandInKind::File { .. })) && !is_dir;
+            if let Some(kind) = kind.filter(|_| if rest.as_os_str().is_empty() { is_whole_file } else { is_dir }) {
+                self.policy.stand_ins.get_or_insert(place.clone(), Vec::new()).push(StandIn { rest, kind });
+            }
+        }
+        Ok(())
+    }
+
+    fn stand_in_for(&self, top: &Path, tracked: &Tracked, has_own_filter: bool) -> Option<StandInKind> {
+        let Tracked { path, mode, size, modified } = tracked;
+        // The project's filter wins over ours, so git must fail if it tries to read this file.
+        let readable = if has_own_filter { 0 } else { 0o444 };
+        let dir = self.host.files.trace_from(top, path.parent()?);
+        match (mode & libc::S_IFMT, self.host.files.entry(&top.join(path))) {
+            // What the user has deleted stays deleted.
+            (_, Entry::Missing) => None,
+            _ if !dir.steps.is_empty() => None,
+            (libc::S_IFLNK, Entry::Link(target)) => Some(StandInKind::Link(target)),
+            (libc::S_IFLNK, _) => None,
+            (libc::S_IFREG, _) => {
+                Some(StandInKind::File { size: *size, modified: *modified, mode: readable | (mode & 0o111) })
+            }
+            _ => Some(StandInKind::Submodule),
+        }
+    }
+
+    /// Writes the settings for one work tree, and returns the name of their file.
+    fn describe_masks(&mut self, number: usize, Masked { repository, masks }: &Masked, config: &Config) -> String {
+        let (mut ignored, mut attributes) = (Vec::new(), self.users_list(repository, config, "attributes"));
+        let mut add = |ignored: &mut Vec<u8>, is_negated: bool, pattern: &[u8]| {
+            let (sign, attribute) = if is_negated { ("!", "!filter") } else { ("", FILTER) };
+            ignored.extend([sign.as_bytes(), pattern, b"\n"].concat());
+            let name = pattern.strip_suffix(b"/");
+            let below = [name.unwrap_or(pattern), b"/**"].concat();
+            for pattern in name.is_none().then_some(pattern).into_iter().chain([&below[..]]) {
+                attributes.extend([&quoted(pattern)[..], b" ", attribute.as_bytes(), b"\n"].concat());
+            }
+        };
+        self.patterns_from(&repository.top)
+            .iter()
+            .for_each(|(is_negated, pattern)| add(&mut ignored, *is_negated, pattern));
+        ignored.extend(self.users_list(repository, config, "ignore"));
+        masks.iter().for_each(|(path, _)| add(&mut ignored, false, &literal(path)));
+
+        self.add_git_file(&format!("{number}.ignore"), ignored);
+        self.add_git_file(&format!("{number}.attributes"), attributes);
+        let lists =
+            format!("excludesFile = {DIRECTORY}/{number}.ignore\n\tattributesFile = {DIRECTORY}/{number}.attributes");
+        let name = format!("{number}.config");
+        self.add_git_file(&name, format!("{SETTINGS}[core]\n\t{lists}\n").into());
+        name
+    }
+
+    /// `hide_patterns` as they read from `top`, each with whether it is negated.
+    fn patterns_from(&self, top: &Path) -> Vec<(bool, Vec<u8>)> {
+        let Some(way) = self.real_workdir().and_then(|dir| rest_below(&dir, top).map(literal)) else {
+            return Vec::new();
+        };
+        let moved = |pattern: &String| {
+            let pattern = as_git_reads(pattern);
+            let rest = pattern.strip_prefix('!');
+            let body = rest.unwrap_or(&pattern).trim_end();
+            let depth = if body.trim_end_matches('/').contains('/') { "" } else { "**/" };
+            let start = if way.is_empty() { Vec::new() } else { [b"/", &way[..]].concat() };
+            (rest.is_some(), [&start[..], b"/", depth.as_bytes(), body.trim_start_matches('/').as_bytes()].concat())
+        };
+        self.settings.hide_patterns.iter().map(moved).collect()
+    }
+
+    /// The user's own list that ours takes the place of, if a command could read it anyway.
+    fn users_list(&self, repository: &Repository, config: &Config, name: &str) -> Vec<u8> {
+        let key = if name == "ignore" { "core.excludesfile" } else { "core.attributesfile" };
+        let read = |path: PathBuf| {
+            let trace = self.policy.view.trace(&self.host.files, &path);
+            trace.meta().filter(|meta| meta.kind == FileKind::Regular)?;
+            let (origin, _) = self.policy.view.origin(&trace.path)?;
+            read_file(&origin, 1 << 20).ok()
+        };
+        let path = config.get(key).map(|path| repository.top.join(path)).or(user_file(self.host, name));
+        [path.and_then(read).unwrap_or_default(), b"\n".into()].concat()
+    }
+
+    fn add_git_file(&mut self, name: &str, content: Vec<u8>) {
+        self.policy.view.insert(Path::new(DIRECTORY).join(name), Node::new(Kind::File { content }, Rule::Base));
+    }
+}

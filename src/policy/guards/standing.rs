@@ -1,0 +1,77 @@
+//! What a sandbox that already stands needs for a newer policy to hold in it.
+
+use std::path::{Path, PathBuf};
+
+use super::{masks, unpinned_above};
+use crate::host::{Meta, PathMap};
+use crate::policy::Policy;
+use crate::policy::view::{Kind, Mode, Node, Rule, View};
+
+/// A guard that a standing sandbox needs at some path, and may have lost.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Guard {
+    Mask,
+    /// A mount of the sandbox's own over a host directory. If it has lapsed, a mask takes its place.
+    Cover,
+    ReadOnly,
+    Pin,
+}
+
+impl Policy {
+    /// A directory that the settings name, which `standing` shows but which is no longer at its path on the host.
+    pub(crate) fn replaced_since<'a>(&self, standing: &'a Self) -> Option<&'a Path> {
+        let mut named = standing.view.nodes.iter().filter(|(_, node)| matches!(node.rule, Rule::Named(_)));
+        named.find(|(dest, node)| self.has_lost(dest, node)).map(|(dest, _)| dest)
+    }
+
+    /// A mount follows its directory wherever the host moves it, even into a credential store's place.
+    fn has_lost(&self, dest: &Path, shown: &Node) -> bool {
+        let Kind::Host { meta, .. } = &shown.kind else { return false };
+        let is_same = |now: &Meta| (now.device, now.inode) == (meta.device, meta.inode);
+        meta.is_dir()
+            && !matches!(self.view.nodes.get(dest), Some(Node { kind: Kind::Host { meta, .. }, .. }) if is_same(meta))
+    }
+
+    /// Whether a guard at `path` may be left out if the path cannot be reached, since then no command can reach it.
+    pub(crate) fn may_skip_guard(&self, path: &Path) -> bool {
+        !self.view.above(path).is_some_and(|(_, above)| above.changes_host())
+    }
+
+    /// Every guard that a sandbox which was built as `standing` must have for this newer policy to hold, parents first.
+    pub(crate) fn guards_for(&self, standing: &Self) -> PathMap<Guard> {
+        let mut shown = standing.view.clone();
+        let mut guards = PathMap::default();
+        for (dest, node) in standing.view.nodes.iter() {
+            let is_listed = |view: &View| view.above(dest).is_some_and(|(_, above)| above.is_made_directory());
+            if is_listed(&standing.view) && is_listed(&self.view) && self.has_lost(dest, node) {
+                guards.insert(dest.into(), Guard::Mask);
+            }
+            // A mount on a host file lapses when the host replaces that file, and what is below it shows again.
+            if standing.view.above(dest).is_some_and(|(_, above)| matches!(above.kind, Kind::Host { .. })) {
+                match (&node.kind, node.rule) {
+                    (Kind::Mask { .. }, _) if standing.stock.get(dest).is_some() => {
+                        guards.insert(dest.into(), Guard::Cover)
+                    }
+                    (Kind::Mask { .. }, _) => guards.insert(dest.into(), Guard::Mask),
+                    (Kind::Private { .. }, _) => guards.insert(dest.into(), Guard::Cover),
+                    (Kind::Host { mode: Mode::ReadOnly, .. }, _) => guards.insert(dest.into(), Guard::ReadOnly),
+                    _ => {}
+                }
+                if matches!(node.rule, Rule::Pin(_)) {
+                    shown.nodes.remove(dest);
+                }
+            }
+        }
+        for (path, ()) in self.protected.iter() {
+            let writable = shown.places(path).into_iter().filter(|(_, node)| node.changes_host());
+            writable.for_each(|(place, _)| guards.insert(place, Guard::ReadOnly));
+        }
+        masks(&shown, &self.hidden).into_iter().for_each(|(place, _)| guards.insert(place, Guard::Mask));
+        let pins: Vec<PathBuf> =
+            guards.iter().flat_map(|(path, _)| unpinned_above(&shown, path)).map(Path::to_owned).collect();
+        for pin in pins {
+            guards.get_or_insert(pin, Guard::Pin);
+        }
+        guards
+    }
+}

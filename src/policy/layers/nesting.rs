@@ -1,0 +1,40 @@
+//! Whether a sandbox inside the sandbox may have mounts of its own.
+//!
+//! The kernel keeps a file in place only while it is a mount point of the mount namespace that asks. From a namespace
+//! of its own, a command could rename or replace whatever a mask, a pin or `protect` holds in a writable root.
+
+use std::path::PathBuf;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::policy::{Draft, Policy};
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "`nested_userns` with `seccomp` off would let a command replace {0:?}, which is guarded inside a writable root; set `seccomp` to true, or guard nothing there"
+)]
+struct Unguardable(PathBuf);
+
+impl Draft<'_> {
+    pub(in crate::policy) fn limit_nesting(&mut self) -> Result<()> {
+        let Policy { view, protection, warnings, .. } = &mut self.policy;
+        if !protection.nested_userns && (protection.seccomp || protection.file_rules) {
+            return Ok(());
+        }
+        let mut paths = view.nodes.iter().map(|(path, _)| path);
+        let Some(path) = paths.find(|path| view.above(path).is_some_and(|(_, above)| above.changes_host())) else {
+            return Ok(());
+        };
+        if !protection.nested_userns {
+            let gap = "without seccomp and Landlock, a command with mounts of its own can replace";
+            protection.not_enforced.push(format!("guards in writable roots: {gap} {path:?}"));
+        } else if protection.seccomp {
+            protection.nested_mounts = false;
+            warnings.push(format!(
+                "`nested_userns` allows no mount namespace here, since from one a command could replace {path:?}, which is guarded inside a writable root; Chromium's sandbox works without, and bellglass and bwrap do not"
+            ));
+        } else {
+            return Err(Error::new(ErrorKind::Settings, Unguardable(path.into())));
+        }
+        Ok(())
+    }
+}

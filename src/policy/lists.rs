@@ -1,0 +1,137 @@
+//! The policy's lists, as data. The launch and `explain` read the same tables.
+
+/// Paths that share a reason to be hidden.
+pub(super) struct Group {
+    pub(super) holds: &'static str,
+    pub(super) paths: &'static [&'static str],
+}
+
+const fn group(holds: &'static str, paths: &'static [&'static str]) -> Group {
+    Group { holds, paths }
+}
+
+/// The directories of HOME whose children are allowed one by one.
+pub(super) const SPLIT_DIRECTORIES: &[&str] = &[".config", ".local", ".local/share"];
+
+/// What shells and toolchains need of HOME.
+#[rustfmt::skip]
+pub(super) const ALLOWED_UNITS: &[&str] = &[
+    // Shells and editors
+    ".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".bash_aliases", ".profile", ".zshrc", ".zshenv",
+    ".zprofile", ".inputrc", ".gitconfig", ".editorconfig", ".tool-versions", ".terminfo",
+    // Toolchains and their caches
+    ".cache", ".cargo", ".rustup", ".nvm", ".bun", ".deno", ".gem", ".npm", ".pyenv", ".rbenv", ".sdkman", ".volta",
+    ".asdf", ".m2", ".gradle", ".dotnet", ".pub-cache", ".conda", ".nix-profile",
+    // Their configuration
+    ".config/git", ".config/pip", ".config/uv", ".config/npm", ".config/pnpm", ".config/yarn", ".config/go",
+    ".config/fontconfig",
+    // What the user installed
+    ".local/bin", ".local/lib", ".local/include", ".local/share/uv", ".local/share/pipx", ".local/share/pnpm",
+    ".local/share/virtualenvs", ".local/share/man", ".local/share/bash-completion", ".local/share/fonts",
+    ".local/share/mime",
+];
+
+/// Hidden in each home. A command must not be able to create one either, since tools obey what they find there.
+#[rustfmt::skip]
+pub(super) const CREDENTIAL_STORES: &[Group] = &[
+    group("SSH keys", &[".ssh"]),
+    group("GnuPG keys", &[".gnupg", ".gpg"]),
+    group("cloud credentials", &[".aws", ".azure", ".boto", ".s3cmd", ".config/gcloud", ".config/rclone", ".terraform.d"]),
+    group("cluster and registry credentials", &[".kube", ".docker"]),
+    group("passwords for servers", &[".netrc", ".pgpass", ".config/msmtp", ".config/filezilla", ".config/remmina"]),
+    group("secret variables", &[".env"]),
+    group("git credentials", &[
+        ".git-credentials", ".git-credential-cache", ".config/git/credentials", ".config/gh", ".config/hub",
+        ".config/glab-cli",
+    ]),
+    group("a password manager's data", &[
+        ".password-store", ".vaults", ".config/op", ".config/keybase", ".config/1Password", ".config/Bitwarden",
+        ".config/keepassxc", ".local/share/keyrings", ".local/share/kwalletd", ".local/share/plasma-vault",
+    ]),
+    group("certificates and their keys", &[".pki", ".cert", ".local/share/pki"]),
+    group("a browser's cookies and passwords", &[
+        ".config/google-chrome", ".config/chromium", ".config/BraveSoftware", ".config/microsoft-edge", ".config/vivaldi",
+    ]),
+    group("package registry tokens", &[
+        ".npmrc", ".pypirc", ".config/npm/npmrc", ".config/pnpm/rc", ".local/share/uv/credentials", ".cargo/credentials",
+        ".cargo/credentials.toml", ".m2/settings.xml", ".m2/settings-security.xml", ".gradle/gradle.properties",
+        ".gem/credentials", ".pub-cache/credentials.json", ".cache/huggingface/token", ".cache/huggingface/stored_tokens",
+    ]),
+];
+
+/// Hidden in each home where they exist.
+#[rustfmt::skip]
+pub(super) const FURTHER_STORES: &[Group] = &[
+    group("git credentials", &[".cache/git/credential"]),
+    group("a browser's or mail reader's data", &[
+        ".cache/mozilla", ".cache/thunderbird", ".cache/google-chrome", ".cache/chromium", ".cache/BraveSoftware",
+        "snap/firefox/common", "snap/chromium/common", ".mozilla", ".thunderbird",
+    ]),
+    group("package registry tokens", &[
+        ".config/pnpm/auth.ini", ".config/pnpm/config.yaml", ".local/share/gem/credentials",
+        ".config/composer/auth.json", ".composer/auth.json",
+    ]),
+    group("cloud credentials", &[".deno/deployctl", ".pulumi/credentials.json", ".fly/config.yml", ".vault-token", ".s3cfg"]),
+    group("certificates and their keys", &[".dotnet/corefx/cryptography"]),
+    group("an AI agent's login", &[".claude/.credentials.json", ".codex/auth.json"]),
+    group("passwords for servers", &[".my.cnf"]),
+];
+
+/// In `/etc`. Root reads these as their owner, with no capability. SSH host keys are found by name besides.
+pub(super) const ROOT_SECRETS: &[Group] = &[
+    group("password hashes", &["shadow", "shadow-", "gshadow", "gshadow-"]),
+    group("sudo's rules", &["sudoers", "sudoers.d"]),
+];
+
+/// In `/run` and `/var/run`. A read-only mount does not stop `connect`, and each of these starts programs outside.
+#[rustfmt::skip]
+pub(super) const RUN_CONTROL_SOCKETS: &[Group] = &[
+    group("a container engine's control socket", &["docker.sock", "docker", "containerd", "podman", "crio", "buildkit"]),
+    group("a hypervisor's control socket", &["libvirt"]),
+    group("a system service's control socket", &["dbus", "systemd/private", "snapd.socket"]),
+    group("the way out to Windows", &["WSL"]),
+];
+
+pub(super) const OTHER_CONTROL_SOCKETS: &[Group] = &[group(
+    "a container engine's control socket",
+    &["/var/lib/lxd/unix.socket", "/var/snap/lxd/common/lxd/unix.socket", "/var/lib/incus/unix.socket"],
+)];
+
+/// What WSL2 shares between its distributions.
+#[rustfmt::skip]
+pub(super) const WSL_SOCKETS: &[Group] = &[
+    group("the Windows desktop's display and sound", &["/mnt/wslg"]),
+    group("a container engine's sockets and mounts", &[
+        "/mnt/wsl/docker-desktop", "/mnt/wsl/docker-desktop-data", "/mnt/wsl/docker-desktop-bind-mounts",
+        "/mnt/wsl/rancher-desktop", "/mnt/wsl/podman-sockets",
+    ]),
+];
+
+pub(super) const BASIC_DEVICES: &[&str] = &["null", "zero", "full", "random", "urandom", "tty"];
+
+pub(super) const DEVICE_LINKS: &[(&str, &str)] = &[
+    ("fd", "/proc/self/fd"),
+    ("stdin", "/proc/self/fd/0"),
+    ("stdout", "/proc/self/fd/1"),
+    ("stderr", "/proc/self/fd/2"),
+    ("ptmx", "pts/ptmx"),
+];
+
+/// What a minimal root shows, where the host has it.
+#[rustfmt::skip]
+pub(super) const MINIMAL_ROOT: &[&str] = &[
+    // Programs and libraries
+    "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/gnu/store", "/run/current-system",
+    "/etc/alternatives", "/etc/ld.so.cache", "/etc/ld.so.conf", "/etc/ld.so.conf.d",
+    // Names of users, hosts and services
+    "/etc/passwd", "/etc/group", "/etc/nsswitch.conf", "/etc/hosts", "/etc/resolv.conf", "/etc/host.conf",
+    "/etc/gai.conf", "/etc/services", "/etc/protocols",
+    // Public certificates, and not the private keys beside them
+    "/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/ssl/openssl.cnf", "/etc/ca-certificates", "/etc/pki/ca-trust",
+    "/etc/pki/tls/certs", "/etc/pki/tls/cert.pem", "/etc/crypto-policies",
+    // Time, text and the system's name
+    "/etc/localtime", "/etc/timezone", "/etc/locale.alias", "/etc/terminfo", "/etc/inputrc", "/etc/mime.types",
+    "/etc/fonts", "/var/cache/fontconfig", "/etc/os-release",
+    // How many processors there are
+    "/sys/devices/system/cpu",
+];

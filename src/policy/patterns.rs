@@ -1,0 +1,140 @@
+//! Finds what `hide_patterns` matches under the working directory.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use nix::unistd::{AccessFlags, access};
+
+use super::Draft;
+use super::hidden::{Class, Hidden};
+use super::refusal::{MAX_MOUNTS, Refusal};
+use crate::error::{Error, ErrorKind, Result};
+use crate::host::{End, Entry, FileKind, rest_below};
+
+const MATCHED: &str = "matched by `hide_patterns`";
+const UNSEARCHED: &str = "a directory that cannot be searched for `hide_patterns`";
+
+#[derive(Debug, thiserror::Error)]
+enum Unsearchable {
+    #[error("`hide_patterns` cannot use {pattern:?}: {cause}; write it as a line of a .gitignore file")]
+    Pattern { pattern: String, cause: ignore::Error },
+    #[error("`hide_patterns` entry {0:?} is blank, a comment or more than one line; write a leading `#` as `\\#`")]
+    NoPattern(String),
+    #[error("cannot search {path:?} for `hide_patterns`: {cause}; remove it, or add a pattern that matches it")]
+    Directory { path: PathBuf, cause: io::Error },
+}
+
+impl From<Unsearchable> for Error {
+    fn from(cause: Unsearchable) -> Self {
+        Self::new(ErrorKind::Settings, cause)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "{link:?} matches `hide_patterns` but is a symlink, so {target:?} is hidden instead; a command could remove the link, and the next run would show that file; name it in `hide`"
+)]
+struct RemovableLink {
+    link: PathBuf,
+    target: PathBuf,
+}
+
+fn compile(patterns: &[String]) -> Result<Gitignore> {
+    let mut builder = GitignoreBuilder::new(".");
+    for pattern in patterns {
+        if pattern.trim().is_empty() || pattern.starts_with('#') || pattern.contains('\n') {
+            return Err(Unsearchable::NoPattern(pattern.clone()).into());
+        }
+        builder.add_line(None, as_git_reads(pattern).as_str()).map_err(unusable(pattern))?;
+    }
+    builder.build().map_err(unusable(&patterns.join(" ")))
+}
+
+fn unusable(pattern: &str) -> impl Fn(ignore::Error) -> Error {
+    move |cause| Unsearchable::Pattern { pattern: pattern.into(), cause }.into()
+}
+
+/// People write `./x` for git's `/x`, which git would take for a pattern that matches nothing.
+pub(super) fn as_git_reads(pattern: &str) -> String {
+    let (negation, rest) = pattern.strip_prefix('!').map_or(("", pattern), |rest| ("!", rest));
+    rest.strip_prefix("./").map_or(pattern.into(), |rest| format!("{negation}/{rest}"))
+}
+
+impl Draft<'_> {
+    pub(super) fn hide_matching_paths(&mut self) -> Result<()> {
+        if self.settings.hide_patterns.is_empty() {
+            return Ok(());
+        }
+        let patterns = compile(&self.settings.hide_patterns)?;
+        let Some(root) = self.real_workdir() else { return Ok(()) };
+        let mut links = Vec::new();
+        for (path, holds) in self.search(&root, &patterns)? {
+            match self.host.files.entry(&path) {
+                Entry::Link(_) => links.push(path),
+                _ if self.holds_home(&path) => {}
+                _ => self.hide(&root, &path, Class::Revealable, holds),
+            }
+        }
+        links.into_iter().for_each(|link| self.hide_target(&root, link));
+        Ok(())
+    }
+
+    /// Reads directories directly: only the matches belong in the snapshot. Follows no symlink.
+    fn search(&self, root: &Path, patterns: &Gitignore) -> Result<Vec<(PathBuf, &'static str)>> {
+        let (mut found, mut pending) = (Vec::new(), vec![PathBuf::new()]);
+        while let Some(dir) = pending.pop() {
+            let path = crate::host::joined(root, &dir);
+            let mut relative = dir.clone();
+            let mut judge = |entry: io::Result<fs::DirEntry>| {
+                let entry = entry?;
+                let (name, is_dir) = (entry.file_name(), entry.file_type().is_ok_and(|kind| kind.is_dir()));
+                relative.clone_from(&dir);
+                relative.push(&name);
+                if name == ".git" {
+                    // Git's own files are `protect_git`'s business, and most of them are objects.
+                } else if patterns.matched(&relative, is_dir).is_ignore() {
+                    found.push((root.join(&relative), MATCHED));
+                } else if is_dir {
+                    pending.push(relative.clone());
+                }
+                Ok(())
+            };
+            match fs::read_dir(&path).and_then(|mut entries| entries.try_for_each(&mut judge)) {
+                Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied && path != root => {
+                    found.extend(self.could_be_entered(&path).then_some((path, UNSEARCHED)));
+                }
+                Err(cause) if !matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+                    return Err(Unsearchable::Directory { path, cause }.into());
+                }
+                _ => {}
+            }
+            if found.len() > MAX_MOUNTS {
+                return Err(Refusal::TooManyMounts { count: found.len() }.into());
+            }
+        }
+        Ok(found)
+    }
+
+    /// A command could have closed its own directory to blind this search, and could open it again.
+    fn could_be_entered(&self, dir: &Path) -> bool {
+        matches!(self.host.files.entry(dir), Entry::Present(meta) if meta.owner == self.host.caller.uid)
+            || access(dir, AccessFlags::X_OK).is_ok()
+    }
+
+    /// A command may have made the link, so it can take away one file or a part of the project, and never more.
+    fn hide_target(&mut self, root: &Path, link: PathBuf) {
+        let trace = self.host.files.trace(&link);
+        let Some(meta) = trace.meta() else { return };
+        let is_in_project = trace.path != root && rest_below(&trace.path, root).is_some();
+        let is_hideable =
+            meta.kind == FileKind::Regular || (meta.is_dir() && is_in_project && !self.holds_home(&trace.path));
+        if is_hideable && self.policy.hidden.files.nearest(&trace.path).is_none() {
+            let hidden = Hidden { class: Class::Revealable, holds: MATCHED, end: Some(End::Present(meta)) };
+            self.policy.hidden.files.insert(trace.path.clone(), hidden);
+            if self.settings.profile != crate::Profile::Restricted {
+                self.warn(RemovableLink { link, target: trace.path });
+            }
+        }
+    }
+}

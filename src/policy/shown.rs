@@ -1,0 +1,264 @@
+//! The paths that the settings show: the working directory, `scratch`, binds and `reveal`.
+
+use std::path::{Path, PathBuf};
+
+use nix::errno::Errno;
+
+use super::Draft;
+use super::hidden::{Class, OWN_STATE};
+use super::refusal::{Refusal, Warning};
+use super::view::{Kind, Mode, Node, Rule};
+use crate::error::Result;
+use crate::host::{End, Entry, FileKind, Meta, parent, rest_below};
+use crate::settings::{Bind, Profile};
+
+/// A real host path to show.
+pub(super) struct Shown {
+    pub(super) key: &'static str,
+    pub(super) source: PathBuf,
+    pub(super) meta: Meta,
+    pub(super) mode: Mode,
+}
+
+impl Draft<'_> {
+    pub(super) fn show_named_paths(&mut self) -> Result<()> {
+        let settings = self.settings;
+        let workdir_mode = Mode::writable_if(settings.profile != Profile::Restricted);
+        let mut in_hidden = Vec::new();
+        for (key, path, mode) in
+            [("workdir", &settings.workdir, workdir_mode), ("scratch", &settings.scratch, Mode::Writable)]
+        {
+            let Some(path) = path else { continue };
+            let dir = self.judge_directory(key, path, mode)?;
+            if self.policy.hidden.files.nearest(&dir.source).is_some() {
+                in_hidden.push(dir);
+            } else {
+                self.show_directory(dir)?;
+            }
+        }
+        settings.binds.iter().try_for_each(|bind| self.show_bind(bind))?;
+
+        if !settings.reveal.is_empty() {
+            // A destination in a hidden directory is then made on its mask, whatever the host has there.
+            self.mask_hidden_paths();
+        }
+        let revealed = settings.reveal.iter().map(|bind| self.show_revealed(bind)).collect::<Result<Vec<_>>>()?;
+        in_hidden.into_iter().try_for_each(|dir| self.show_directory_if_revealed(dir, revealed.iter().flatten()))?;
+
+        for socket in settings.network.relays.iter().cloned().filter_map(|mut relay| relay.socket_path_mut().cloned()) {
+            self.trace_named("the `relays` socket", &socket);
+        }
+        Ok(())
+    }
+
+    fn judge_directory(&mut self, key: &'static str, path: &Path, mode: Mode) -> Result<Shown> {
+        let trace =
+            self.trace_named(if key == "workdir" { "the working directory" } else { "the `scratch` directory" }, path);
+        let meta = trace.found().and_then(|meta| if meta.is_dir() { Ok(meta) } else { Err(Errno::ENOTDIR) });
+        let meta = meta.map_err(|cause| Refusal::Unusable { key, path: path.into(), cause })?;
+        if parent(&trace.path).is_none() {
+            return Err(Refusal::WholeMachine { key, path: trace.path }.into());
+        }
+        if key == "workdir" && meta.owner != self.host.caller.uid {
+            self.warn(Warning::ForeignWorkdir { path: trace.path.clone(), owner: meta.owner });
+        }
+        Ok(Shown { key, source: trace.path, meta, mode })
+    }
+
+    fn show_directory(&mut self, dir: Shown) -> Result<()> {
+        let (key, dest) = (dir.key, self.make_place(dir.key, &dir.source)?);
+        // A link in an image can lead a directory to another path, where a home in it would get no layout.
+        if dest != dir.source && self.holds_home(&dir.source) {
+            return Err(Refusal::HoldsHome { key, path: dir.source }.into());
+        }
+        self.show(dir, &dest)?;
+        if key == "workdir" {
+            self.policy.workdir = dest;
+        } else {
+            self.scratch = Some(dest);
+        }
+        Ok(())
+    }
+
+    fn show_directory_if_revealed<'a>(
+        &mut self,
+        mut dir: Shown,
+        mut revealed: impl Iterator<Item = &'a PathBuf>,
+    ) -> Result<()> {
+        if let Some((hidden, found)) = self.policy.hidden.files.nearest(&dir.source)
+            && !revealed.any(|source| rest_below(source, hidden).and(rest_below(&dir.source, source)).is_some())
+        {
+            return Err(Refusal::InHidden {
+                key: dir.key,
+                path: dir.source,
+                hidden: hidden.into(),
+                holds: found.holds,
+            }
+            .into());
+        }
+        // What `reveal` made writable stays so under a read-only profile.
+        if self.policy.view.can_write(&dir.source) {
+            dir.mode = Mode::Writable;
+        }
+        self.show_directory(dir)
+    }
+
+    /// The source of a bind, or none if it is skipped.
+    fn judge_source(&mut self, key: &'static str, bind: &Bind) -> Result<Option<Shown>> {
+        let trace = self.trace_named("the source", &bind.src);
+        let closed = self
+            .policy
+            .hidden
+            .files
+            .covering(&trace.path)
+            .find(|(_, found)| key == "binds" || found.class != Class::Revealable);
+        if let Some((hidden, found)) = closed {
+            let (path, hidden, holds) = (bind.src.clone(), hidden.to_owned(), found.holds);
+            if key != "binds" {
+                return Err(Refusal::InHidden { key, path, hidden, holds }.into());
+            }
+            self.warn(Warning::BindInHidden { path, hidden, holds });
+            return Ok(None);
+        }
+        match trace.found() {
+            Ok(_) if bind.writable && parent(&trace.path).is_none() => {
+                Err(Refusal::WholeMachine { key, path: trace.path }.into())
+            }
+            Ok(meta) => Ok(Some(Shown { key, source: trace.path, meta, mode: Mode::writable_if(bind.writable) })),
+            Err(cause) if bind.writable => {
+                self.warn(Warning::BindMissing { path: bind.src.clone(), cause });
+                Ok(None)
+            }
+            Err(cause) => Err(Refusal::Unusable { key, path: bind.src.clone(), cause }.into()),
+        }
+    }
+
+    fn show_bind(&mut self, bind: &Bind) -> Result<()> {
+        let Some(shown) = self.judge_source("binds", bind)? else { return Ok(()) };
+        let spelled = bind.dest.as_ref().unwrap_or(&bind.src);
+        let dest = self.policy.view.trace(&self.host.files, spelled).path;
+        let hidden = &self.policy.hidden.files;
+        // bellglass's own state is masked at the other path too, and must not make `/tmp` unbindable.
+        let hidden_below =
+            hidden.below(&shown.source).find(|(_, found)| found.holds != OWN_STATE && dest != shown.source);
+        if let Some((path, found)) = hidden.nearest(&dest) {
+            self.warn(Warning::BindInHidden { path: spelled.clone(), hidden: path.into(), holds: found.holds });
+        } else if let Some((path, _)) = hidden_below {
+            self.warn(Warning::BindAboveHidden { path: bind.src.clone(), hidden: path.into() });
+        } else {
+            if shown.meta.kind == FileKind::Device && !(dest == shown.source && self.is_usable_device(&dest)) {
+                self.warn(Warning::BindOfDevice(bind.src.clone()));
+            }
+            let dest = self.make_place("binds", spelled)?;
+            self.show(shown, &dest)?;
+        }
+        Ok(())
+    }
+
+    fn is_usable_device(&self, path: &Path) -> bool {
+        matches!(self.policy.view.nodes.get(path), Some(Node { kind: Kind::Host { mode: Mode::Device, .. }, .. }))
+    }
+
+    /// Returns the real source, unless it was skipped.
+    fn show_revealed(&mut self, bind: &Bind) -> Result<Option<PathBuf>> {
+        let Some(shown) = self.judge_source("reveal", bind)? else { return Ok(None) };
+        let spelled = bind.dest.as_ref().unwrap_or(&bind.src);
+        let dest = self.make_place("reveal", spelled)?;
+        if let Some((hidden, found)) =
+            self.policy.hidden.files.covering(&dest).find(|(_, found)| found.class != Class::Revealable)
+        {
+            return Err(Refusal::InHidden {
+                key: "reveal",
+                path: spelled.clone(),
+                hidden: hidden.into(),
+                holds: found.holds,
+            }
+            .into());
+        } else if dest != shown.source && self.holds_home(&shown.source) {
+            return Err(Refusal::HoldsHome { key: "reveal", path: bind.src.clone() }.into());
+        }
+        let source = shown.source.clone();
+        self.show(shown, &dest).map(|()| Some(source))
+    }
+
+    /// Mounts `shown` at `dest`, which `make_place` gave.
+    pub(super) fn show(&mut self, shown: Shown, dest: &Path) -> Result<()> {
+        let Shown { key, source, meta, mode } = shown;
+        let (view, files) = (&self.policy.view, &self.host.files);
+        let in_place = source == dest;
+        let is_provided =
+            view.nodes.nearest(dest).is_some_and(|(_, node)| matches!(node.kind, Kind::Proc | Kind::Terminals));
+        if is_provided || dest == Path::new("/dev") || (!in_place && parent(dest).is_none()) {
+            return Err(Refusal::ReservedDest { key, dest: dest.into() }.into());
+        }
+        let is_made = view.above(dest).is_some_and(|(_, node)| node.is_made_directory());
+        if !is_made && matches!(view.entry(files, dest), Entry::Present(there) if there.is_dir() != meta.is_dir()) {
+            return Err(Refusal::KindMismatch { key, src: source, dest: dest.into() }.into());
+        } else if in_place && self.is_usable_device(dest) {
+            return Ok(());
+        }
+        self.sources.insert(source.clone(), ());
+        let stays =
+            |path: &Path, node: &Node| in_place && node.rule == Rule::Base && files.entry(path) != Entry::Missing;
+        self.policy.view.cover(dest, Node::host(source, meta, mode, Rule::Named(key)), stays);
+        if in_place && self.lay_out_homes_in(dest, mode) && mode == Mode::Writable {
+            self.warn(Warning::HomeWritable { root: dest.into() });
+        }
+        Ok(())
+    }
+
+    /// Follows `spelled` inside, and sees to it that something can be mounted where it leads.
+    pub(super) fn make_place(&mut self, key: &'static str, spelled: &Path) -> Result<PathBuf> {
+        let view = &self.policy.view;
+        let trace = view.trace(&self.host.files, spelled);
+        let host_steps = trace.steps.iter().filter_map(|step| Some(view.origin(step)?.0)).collect();
+        self.note_way("the destination", spelled, host_steps);
+
+        let unmakeable = |cause| Refusal::DestUnmakeable { key, dest: spelled.into(), cause };
+        let first = match trace.end {
+            End::Present(_) => return Ok(trace.path),
+            End::Blocked { cause, .. } => return Err(unmakeable(cause).into()),
+            End::Missing { first } => first,
+        };
+        let view = &mut self.policy.view;
+        if view.entry(&self.host.files, &first) != Entry::Missing || rest_below(&trace.path, &first).is_none() {
+            return Err(unmakeable(Errno::ENOTDIR).into());
+        }
+        let dir = parent(&first).unwrap_or(&first);
+        match view.nodes.nearest(dir).map(|(dest, node)| (dest.to_owned(), node.clone())) {
+            Some((_, node)) if node.changes_host() => {
+                return Err(Refusal::DestInWritableRoot { key, dest: trace.path }.into());
+            }
+            Some((_, Node { kind: Kind::Host { .. }, .. })) => self.rebuild(dir).map_err(unmakeable)?,
+            Some((mask, Node { kind: Kind::Mask { .. }, rule })) => {
+                view.insert(mask, Node::new(Kind::Private { writable: false }, rule))
+            }
+            _ => {}
+        }
+        Ok(trace.path)
+    }
+
+    /// Replaces the read-only host directory at `dir` with a tmpfs that shows the same entries, and can take more.
+    fn rebuild(&mut self, dir: &Path) -> std::result::Result<(), Errno> {
+        let (view, files) = (&mut self.policy.view, &self.host.files);
+        let Some((origin, Node { kind: Kind::Host { source, .. }, rule })) = view.origin(dir) else { return Ok(()) };
+        // A named directory keeps its rule, and with it the sockets that it opens.
+        let rule = if matches!(rule, Rule::Named(_)) { *rule } else { Rule::Rebuilt };
+        let mut hidden_on_the_way = self.policy.hidden.covering(&origin).map(|(hidden, _)| hidden);
+        let is_to_be_masked = hidden_on_the_way.any(|hidden| hidden != source && rest_below(hidden, source).is_some());
+        let names = if is_to_be_masked { [].into() } else { files.list(&origin).ok_or(Errno::EACCES)? };
+        view.insert(dir, Node::new(Kind::Private { writable: false }, Rule::Rebuilt));
+        for (name, _) in names.iter() {
+            let (dest, source) = (dir.join(name), origin.join(name));
+            if view.nodes.get(&dest).is_some() || self.policy.hidden.contains(&source) {
+                continue;
+            }
+            match files.entry(&source) {
+                Entry::Present(meta) => view.insert(dest, Node::host(source, meta, Mode::ReadOnly, rule)),
+                Entry::Link(target) => view.insert(dest, Node::new(Kind::Link { target }, Rule::Rebuilt)),
+                Entry::Missing | Entry::Blocked(_) => {}
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,201 @@
+//! The file tree as a command will see it: a map from paths inside to what is mounted or made there.
+
+use std::path::{Path, PathBuf};
+
+use crate::host::{Entry, Meta, PathMap, Snapshot, Trace, joined, parent, rest_below, trace};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Node {
+    pub(crate) kind: Kind,
+    pub(crate) rule: Rule,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Kind {
+    /// A host path with all that lies below it.
+    Host {
+        source: PathBuf,
+        meta: Meta,
+        mode: Mode,
+    },
+    /// A tmpfs. A read-only one holds nothing but the nodes below it.
+    Private {
+        writable: bool,
+    },
+    /// A directory, file or symlink made on a tmpfs.
+    Dir,
+    File {
+        content: Vec<u8>,
+    },
+    Link {
+        target: PathBuf,
+    },
+    /// An empty read-only directory or file that covers a host path.
+    Mask {
+        is_dir: bool,
+    },
+    Proc,
+    Terminals,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Mode {
+    ReadOnly,
+    Writable,
+    /// A device node that may be opened.
+    Device,
+    /// Writable through an overlay, so that the host's copy never changes.
+    Cache,
+}
+
+impl Mode {
+    pub(super) fn writable_if(writable: bool) -> Self {
+        if writable { Self::Writable } else { Self::ReadOnly }
+    }
+}
+
+/// What put a node there.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Rule {
+    /// The root, or a system directory of a minimal one.
+    Root,
+    /// What the sandbox provides itself. It stays when a directory above it is shown.
+    Base,
+    /// The user's own directory in `/run/user`, which is provided likewise.
+    RuntimeDir,
+    Home,
+    /// An entry of a directory that was rebuilt to hold one more.
+    Rebuilt,
+    /// Named by the setting with this key.
+    Named(&'static str),
+    Protect,
+    /// A private cache. What is written to it goes to disk, even where the node is a `Private` one.
+    Cache,
+    /// Mounted on itself so that it cannot be renamed; it lies in the writable root of the setting with this key.
+    Pin(&'static str),
+    /// Hidden for what it holds.
+    Hidden(&'static str),
+}
+
+impl Rule {
+    /// Whether naming a path this way also asks for the host's sockets in it. A read-only working directory does not.
+    pub(crate) fn opens_sockets(self) -> bool {
+        matches!(self, Self::Named(key) if key != "workdir")
+    }
+}
+
+impl Node {
+    pub(super) fn new(kind: Kind, rule: Rule) -> Self {
+        Self { kind, rule }
+    }
+
+    pub(super) fn host(source: PathBuf, meta: Meta, mode: Mode, rule: Rule) -> Self {
+        Self { kind: Kind::Host { source, meta, mode }, rule }
+    }
+
+    /// Whether a write here reaches the host.
+    pub(crate) fn changes_host(&self) -> bool {
+        matches!(self.kind, Kind::Host { mode: Mode::Writable, .. })
+    }
+
+    /// Whether entries directly below are made, and not found.
+    pub(crate) fn is_made_directory(&self) -> bool {
+        matches!(self.kind, Kind::Private { .. } | Kind::Dir)
+    }
+
+    pub(crate) fn is_mount(&self) -> bool {
+        !matches!(self.kind, Kind::Dir | Kind::File { .. } | Kind::Link { .. })
+    }
+}
+
+/// The deepest node at or above a path decides what is there.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct View {
+    pub(crate) nodes: PathMap<Node>,
+    /// For each host path that was shown at other paths, those paths. Some may have been covered since.
+    elsewhere: PathMap<Vec<PathBuf>>,
+}
+
+impl View {
+    pub(super) fn insert(&mut self, dest: impl Into<PathBuf>, node: Node) {
+        self.nodes.insert(dest.into(), node);
+    }
+
+    /// Mounts `node` at `dest`, which drops the nodes below, but for those that `stays` picks and theirs.
+    pub(super) fn cover(&mut self, dest: &Path, node: Node, stays: impl Fn(&Path, &Node) -> bool) {
+        let mut kept = PathMap::default();
+        let mut covered = Vec::new();
+        for (path, node) in self.nodes.below(dest) {
+            if stays(path, node) {
+                kept.insert(path.into(), ());
+            } else if kept.nearest(path).is_none() {
+                covered.push(path.to_owned());
+            }
+        }
+        covered.iter().for_each(|path| self.nodes.remove(path));
+        if let Kind::Host { source, .. } = &node.kind
+            && source != dest
+        {
+            self.elsewhere.get_or_insert(source.clone(), Vec::new()).push(dest.into());
+        }
+        self.insert(dest, node);
+    }
+
+    /// The node that holds the mount point or entry `path`, and where that node is.
+    pub(crate) fn above(&self, path: &Path) -> Option<(&Path, &Node)> {
+        self.nodes.nearest(parent(path)?)
+    }
+
+    /// The host path that shows at `path`, and the node that shows it.
+    pub(crate) fn origin(&self, path: &Path) -> Option<(PathBuf, &Node)> {
+        let (dest, node) = self.nodes.nearest(path)?;
+        let Kind::Host { source, .. } = &node.kind else { return None };
+        Some((joined(source, rest_below(path, dest)?), node))
+    }
+
+    /// Every path inside at which the real host path `origin` shows, each with the node that shows it.
+    pub(crate) fn places(&self, origin: &Path) -> Vec<(PathBuf, &Node)> {
+        let moved = self.elsewhere.covering(origin).flat_map(|(source, dests)| {
+            dests.iter().filter_map(move |dest| Some(joined(dest, rest_below(origin, source)?)))
+        });
+        let shown_at = |place: PathBuf| {
+            let (found, node) = self.origin(&place)?;
+            (found.as_os_str() == origin.as_os_str()).then_some((place, node))
+        };
+        std::iter::once(origin.to_owned()).chain(moved).filter_map(shown_at).collect()
+    }
+
+    /// Whether a command can write the host file, or add to the host directory, `origin`.
+    pub(crate) fn can_write(&self, origin: &Path) -> bool {
+        self.places(origin).iter().any(|(_, node)| node.changes_host())
+    }
+
+    /// Whether a command can create, rename or remove the host's directory entry `origin`.
+    pub(crate) fn can_replace(&self, origin: &Path) -> bool {
+        let Some((dir, name)) = parent(origin).zip(origin.file_name()) else { return false };
+        let places = self.places(dir);
+        // The kernel keeps an entry in place if it is a mount point under any of its paths.
+        places.iter().any(|(_, node)| node.changes_host())
+            && places.iter().all(|(place, _)| self.nodes.get(&place.join(name)).is_none())
+    }
+
+    /// What a command finds at `path`, with no symlink followed.
+    pub(crate) fn entry(&self, files: &Snapshot, path: &Path) -> Entry {
+        let Some((dest, node)) = self.nodes.nearest(path) else { return Entry::Missing };
+        let rest = rest_below(path, dest).filter(|rest| !rest.as_os_str().is_empty());
+        match (&node.kind, rest) {
+            (Kind::Host { meta, .. }, None) => Entry::Present(*meta),
+            (Kind::Host { source, .. }, Some(rest)) => files.entry(&source.join(rest)),
+            (Kind::Link { target }, None) => Entry::Link(target.clone()),
+            (Kind::File { .. } | Kind::Mask { is_dir: false }, None) => Entry::Present(Meta::MADE_FILE),
+            (_, None) => Entry::Present(Meta::MADE_DIRECTORY),
+            (_, Some(_)) if self.nodes.below(path).next().is_some() => Entry::Present(Meta::MADE_DIRECTORY),
+            (_, Some(_)) => Entry::Missing,
+        }
+    }
+
+    /// Follows an absolute path as a command would.
+    pub(crate) fn trace(&self, files: &Snapshot, path: &Path) -> Trace {
+        trace(Path::new("/"), path, |path| self.entry(files, path))
+    }
+}

@@ -1,0 +1,308 @@
+//! The handle of a command that has been started.
+
+use std::io::{self, PipeReader, PipeWriter, Read};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::poll::{PollFd, PollFlags};
+
+use super::hints::Case;
+use super::input::Shielded;
+use super::instance::{Baseline, Gone, Instance};
+use super::line::{Line, Message};
+use super::request::Request;
+use super::run::Run;
+use super::streams::{Pty, Streams, Transcript};
+use super::{Outcome, poll_until, protocol, quiet_thread};
+use crate::error::{Error, ErrorKind, Result};
+use crate::sys::terminal::unread_bytes;
+
+/// The use of a sandbox for one command.
+pub(crate) struct Lease {
+    pub(crate) instance: Arc<Instance>,
+    pub(crate) line: Arc<Line>,
+    /// Init and the keepers, which count against the command's process limit.
+    pub(crate) own_tasks: u64,
+    pub(crate) release: Release,
+}
+
+/// What becomes of the sandbox after the command.
+pub(crate) enum Release {
+    /// It ends, before the outcome is given.
+    End,
+    /// If the command left nothing behind, this takes it and ends it at leisure.
+    Retire(Box<dyn Fn(Arc<Instance>) + Send + Sync>),
+    /// It goes on. If the command left nothing behind, this takes the keeper's line back.
+    Keep(Box<dyn Fn(Arc<Line>) + Send + Sync>),
+}
+
+/// A command that runs in a sandbox. Dropping it ends the command and all that it started.
+///
+/// Its descriptor ([`AsFd`]) becomes readable when [`try_wait`](Self::try_wait) has news, for use in an event loop.
+#[non_exhaustive]
+pub struct Child {
+    /// The command's input, if it is [piped](crate::Stdio::piped).
+    pub stdin: Option<PipeWriter>,
+    /// Its output, if piped.
+    pub stdout: Option<PipeReader>,
+    /// Its errors, if piped.
+    pub stderr: Option<PipeReader>,
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
+    pub(crate) pty: Option<Pty>,
+    /// Set when a command with a terminal has been stopped, until the reader clears it.
+    pub(crate) has_stopped: bool,
+    run: Arc<Run>,
+    request: Request,
+    release: Release,
+    input: Option<Shielded>,
+    transcript: Transcript,
+    baseline: Baseline,
+    timer: Option<JoinHandle<()>>,
+    started: Instant,
+    /// The last message, and the outcome unless the session was lost.
+    end: Option<(Message, Option<Outcome>)>,
+}
+
+/// What [`Command::output`](crate::Command::output) collected.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Output {
+    /// How the command ended.
+    pub status: Outcome,
+    /// What it wrote to stdout until then.
+    pub stdout: Vec<u8>,
+    /// What it wrote to stderr until then.
+    pub stderr: Vec<u8>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0} is not a signal; give a number from 1 to 64")]
+struct NoSuchSignal(i32);
+
+impl Child {
+    pub(crate) fn start(lease: Lease, request: Request, mut streams: Streams) -> Result<Self> {
+        let Lease { instance, line, own_tasks, release } = lease;
+        let input = streams.shield_input(instance.policy.protection.file_rules)?;
+        let transcript = streams.interpose(request.reads_errors, instance.rules_are_fixed)?;
+        let open_pty = |setup| Pty::set_up(instance.new_terminal()?, setup);
+        let pty = request.terminal.as_ref().map(open_pty).transpose().map_err(Error::during("open a terminal"))?;
+        let (flags, fds) = streams.carried(pty.as_ref().map(|pty| pty.slave.as_fd()));
+        let flags = flags | if matches!(release, Release::Keep(_)) { 0 } else { protocol::LAST };
+        let (header, body) = request.encode(&instance, flags, own_tasks);
+
+        let (baseline, started) = (instance.baseline(), Instant::now());
+        match line.send(header, &body, &fds) {
+            // Waiting for the command tells who has gone.
+            Ok(()) | Err(Errno::EPIPE | Errno::ECONNRESET) => {}
+            Err(cause) => return Err(Error::during("pass the command to the sandbox")(cause)),
+        }
+        let Streams { stdin, readers: [stdout, stderr], .. } = streams;
+        let run = Run::new(instance, line);
+        let mut child = Self {
+            stdin,
+            stdout,
+            stderr,
+            pty,
+            has_stopped: false,
+            run,
+            request,
+            release,
+            input,
+            transcript,
+            baseline,
+            timer: None,
+            started,
+            end: None,
+        };
+        // Only now, so that making the threads overlaps the command's own start.
+        child.start_threads().map_err(Error::during("start a thread"))?;
+        Ok(child)
+    }
+
+    fn start_threads(&mut self) -> io::Result<()> {
+        let (run, timeout) = (Arc::clone(&self.run), self.request.limits.timeout);
+        if !timeout.is_zero() {
+            self.timer = Some(quiet_thread("bellglass-timer", move || run.enforce(timeout))?);
+        }
+        self.transcript.taps.iter().try_for_each(super::tap::Tap::start)
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn has_watchdog(&self) -> bool {
+        self.run.instance.layers.tree_limits == super::TreeLimits::Watchdog
+    }
+
+    fn check_owner(&self) -> Result<()> {
+        if self.run.instance.init.is_ours() { Ok(()) } else { Err(Gone::Forked.into()) }
+    }
+
+    /// Closes the command's input, and waits for it to end. Outside a session, nothing that it started is left.
+    pub fn wait(&mut self) -> Result<Outcome> {
+        self.stdin = None;
+        loop {
+            if let Some(outcome) = self.wait_until(None)? {
+                return Ok(outcome);
+            }
+        }
+    }
+
+    /// The outcome, if the command has ended.
+    pub fn try_wait(&mut self) -> Result<Option<Outcome>> {
+        self.wait_until(Some(Instant::now()))
+    }
+
+    /// The outcome, if the command ends within `patience`. Otherwise it goes on running.
+    pub fn wait_timeout(&mut self, patience: Duration) -> Result<Option<Outcome>> {
+        self.wait_until(Instant::now().checked_add(patience))
+    }
+
+    fn wait_until(&mut self, deadline: Option<Instant>) -> Result<Option<Outcome>> {
+        self.check_owner()?;
+        while self.end.is_none() && self.run.line.wait(self.run.instance.init.as_fd(), deadline) {
+            match self.run.take() {
+                Message::Stopped => self.has_stopped = true,
+                last => self.end = Some((last, self.finish(last))),
+            }
+        }
+        self.end.as_ref().map(|(_, outcome)| outcome.clone().ok_or_else(|| Gone::Session.into())).transpose()
+    }
+
+    fn finish(&mut self, message: Message) -> Option<Outcome> {
+        let (wall, state) = (self.started.elapsed(), self.run.conclude());
+        let instance = &self.run.instance;
+        let (breach, denied_hosts) = instance.events_since(&std::mem::take(&mut self.baseline));
+        let is_explained = breach.is_some() || state.timed_out || state.was_killed;
+        let session_is_lost = message == Message::Lost
+            && matches!(self.release, Release::Keep(_))
+            && !(is_explained || instance.answers() || instance.was_ended());
+        match &self.release {
+            Release::Retire(retire) if left_nothing(message) => retire(Arc::clone(instance)),
+            Release::End | Release::Retire(_) => instance.end(),
+            Release::Keep(_) => {}
+        }
+        self.timer.take().map(JoinHandle::join);
+        self.input.take().into_iter().for_each(Shielded::hand_back);
+        // Whoever asked for the end is not kept waiting by a reader that has stalled.
+        let patience = if is_explained || state.was_signaled { Duration::from_secs(1) } else { Duration::MAX };
+        self.transcript.taps.iter().for_each(|tap| tap.flush(patience));
+
+        let case = Case { instance, request: &self.request };
+        let mut outcome = case.judge(message, state, breach, wall, denied_hosts);
+        outcome.warnings.extend(instance.lookout.look(&instance.policy.git, self.started.elapsed()));
+        if !state.was_killed {
+            case.add_hint(&mut outcome, &self.transcript.errors());
+        }
+        (!session_is_lost).then_some(outcome)
+    }
+
+    /// Sends a signal to the command's process group.
+    pub fn signal(&self, signal: i32) -> Result<()> {
+        self.check_owner()?;
+        match signal {
+            libc::SIGKILL => self.run.kill(),
+            1..=64 if self.end.is_some() => {}
+            1..=64 => self.run.signal(signal as u64),
+            _ => return Err(Error::new(ErrorKind::Settings, NoSuchSignal(signal))),
+        }
+        Ok(())
+    }
+
+    /// Kills the command and everything that it started. A session's other commands go on.
+    pub fn kill(&self) -> Result<()> {
+        self.signal(libc::SIGKILL)
+    }
+
+    /// The hint for a command that has ended, given the end of the output that the caller read from its pipes.
+    pub fn hint_from(&self, output: &[u8]) -> Option<String> {
+        self.outcome_given(output)?.hint
+    }
+
+    pub(crate) fn outcome_given(&self, output: &[u8]) -> Option<Outcome> {
+        let mut outcome = self.end.as_ref()?.1.clone()?;
+        Case { instance: &self.run.instance, request: &self.request }.add_hint(&mut outcome, output);
+        Some(outcome)
+    }
+
+    /// Closes the command's input, and collects its piped output until it ends. A background process that still holds
+    /// a pipe is not waited for.
+    pub fn wait_with_output(mut self) -> Result<Output> {
+        self.stdin = None;
+        let mut pipes = [self.stdout.take(), self.stderr.take()].map(|pipe| (pipe, Vec::new()));
+        let status = self.collect(&mut pipes)?;
+        let [(_, stdout), (_, stderr)] = pipes;
+        let errors = if stderr.is_empty() { &stdout } else { &stderr };
+        Ok(Output { status: self.outcome_given(errors).unwrap_or(status), stdout, stderr })
+    }
+
+    fn collect(&mut self, pipes: &mut [(Option<PipeReader>, Vec<u8>); 2]) -> Result<Outcome> {
+        let failed = Error::during::<io::Error>("read the command's output");
+        for pipe in pipes.iter().filter_map(|(pipe, _)| pipe.as_ref()) {
+            fcntl(pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).map_err(|cause| failed(cause.into()))?;
+        }
+        loop {
+            if self.end.is_none() {
+                let open = pipes.iter().filter_map(|(pipe, _)| pipe.as_ref().map(AsFd::as_fd));
+                let watched = open.chain([self.as_fd(), self.run.instance.init.as_fd()]);
+                let mut watched: Vec<_> = watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+                poll_until(&mut watched, None).map_err(|cause| failed(cause.into()))?;
+            }
+            let outcome = self.try_wait()?;
+            pipes.iter_mut().try_for_each(|(pipe, bytes)| read_what_waits(pipe, bytes)).map_err(&failed)?;
+            if let Some(outcome) = outcome {
+                return Ok(outcome);
+            }
+        }
+    }
+}
+
+/// Reads no more than is there now, so a writer that never stops cannot hold the caller. Closes the pipe at its end.
+fn read_what_waits(pipe: &mut Option<PipeReader>, bytes: &mut Vec<u8>) -> io::Result<()> {
+    let Some(reader) = pipe else { return Ok(()) };
+    let waiting = unread_bytes(reader.as_fd())?;
+    match reader.take(waiting.max(1) as u64).read_to_end(bytes) {
+        Ok(0) => *pipe = None,
+        Err(error) if error.kind() != io::ErrorKind::WouldBlock => return Err(error),
+        _ => {}
+    }
+    Ok(())
+}
+
+fn left_nothing(message: Message) -> bool {
+    matches!(message, Message::Exited { left_processes: false, .. })
+}
+
+impl AsFd for Child {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.run.line.as_fd()
+    }
+}
+
+impl std::fmt::Debug for Child {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Child").field("command", &self.request.words).finish_non_exhaustive()
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        if self.check_owner().is_err() {
+            return std::mem::forget(self.timer.take());
+        }
+        if matches!(self.try_wait(), Ok(None)) {
+            self.run.kill();
+            let _ = self.wait();
+        }
+        if let Release::Keep(take_back) = &self.release {
+            // A keeper that has had a terminal stays tied to it.
+            if self.end.as_ref().is_some_and(|(last, _)| left_nothing(*last)) && self.request.terminal.is_none() {
+                take_back(Arc::clone(&self.run.line));
+            } else {
+                self.run.line.hang_up();
+            }
+        }
+    }
+}

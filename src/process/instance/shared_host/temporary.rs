@@ -1,0 +1,125 @@
+//! The private directories that stand in for `/tmp` and `/run/user/UID` where nothing can be mounted.
+//!
+//! They lie in a holder that no sandbox is granted. Its lock tells a later launch whether its caller still lives.
+
+use std::ffi::CString;
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use nix::dir::Dir;
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, OFlag, openat, renameat};
+use nix::sys::stat::{FchmodatFlags, Mode, fchmodat, mkdirat};
+use nix::unistd::{UnlinkatFlags, geteuid, mkdtemp, unlinkat};
+
+const PREFIX: &str = "bellglass-tmp-";
+/// No sandbox sees the host's own of these.
+const PARENTS: [&str; 2] = ["/tmp", "/dev/shm"];
+const TMP: &str = "tmp";
+const RUNTIME: &str = "run";
+const DIRECTORY: OFlag = OFlag::O_DIRECTORY.union(OFlag::O_NOFOLLOW).union(OFlag::O_CLOEXEC);
+/// Another launch may sweep a new holder away before it is locked.
+const ATTEMPTS: usize = 8;
+
+/// Removed when dropped, so drop it after the sandbox's processes are gone.
+pub(super) struct Temporary(Holder);
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot make the sandbox's temporary directory in /tmp or /dev/shm: {0}; make one of them writable")]
+pub(super) struct NoPlace(io::Error);
+
+impl Temporary {
+    pub(super) fn create() -> Result<Self, NoPlace> {
+        let create_in = |parent: &str| {
+            let parent = fs::canonicalize(parent)?;
+            sweep(&parent);
+            (1..ATTEMPTS).fold(Self::create_in(&parent), |made, _| made.or_else(|_| Self::create_in(&parent)))
+        };
+        create_in(PARENTS[0]).or_else(|error| create_in(PARENTS[1]).or(Err(NoPlace(error))))
+    }
+
+    fn create_in(parent: &Path) -> io::Result<Self> {
+        let holder = Holder::take(mkdtemp(&parent.join(format!("{PREFIX}XXXXXX")))?)?;
+        [TMP, RUNTIME].into_iter().try_for_each(|name| mkdirat(&holder.directory, name, Mode::S_IRWXU))?;
+        Ok(Self(holder))
+    }
+
+    pub(super) fn tmp(&self) -> PathBuf {
+        self.0.path.join(TMP)
+    }
+
+    pub(super) fn runtime(&self) -> PathBuf {
+        self.0.path.join(RUNTIME)
+    }
+}
+
+/// Removes what killed callers of this user have left.
+fn sweep(parent: &Path) {
+    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
+        if entry.file_name().as_bytes().starts_with(PREFIX.as_bytes()) {
+            drop(Holder::take(entry.path()));
+        }
+    }
+}
+
+/// A locked directory of this user's, which is removed when dropped.
+struct Holder {
+    path: PathBuf,
+    directory: File,
+}
+
+impl Holder {
+    fn take(path: PathBuf) -> io::Result<Self> {
+        let directory = File::from(openat(AT_FDCWD, &path, DIRECTORY, Mode::empty())?);
+        if directory.metadata()?.uid() != geteuid().as_raw() {
+            return Err(Errno::EACCES.into());
+        }
+        directory.try_lock()?;
+        Ok(Self { path, directory })
+    }
+}
+
+impl Drop for Holder {
+    fn drop(&mut self) {
+        if remove_entries(self.directory.as_fd()).is_ok() {
+            let _ = fs::remove_dir(&self.path);
+        }
+    }
+}
+
+fn names_in(directory: BorrowedFd<'_>) -> nix::Result<Vec<CString>> {
+    let entries = Dir::openat(directory, c".", DIRECTORY, Mode::empty())?.into_iter();
+    let names =
+        entries.map(|entry| entry.map(|entry| entry.file_name().to_owned())).collect::<nix::Result<Vec<_>>>()?;
+    Ok(names.into_iter().filter(|name| ![c".", c".."].contains(&name.as_c_str())).collect())
+}
+
+/// Empties `top`. Each directory is first moved up into it, so no depth or mode that a command chose is in the way.
+fn remove_entries(top: BorrowedFd<'_>) -> nix::Result<()> {
+    let (mut pending, mut moved) = (Vec::new(), 0u64);
+    let mut clear = |directory: BorrowedFd<'_>, pending: &mut Vec<CString>| {
+        for name in names_in(directory)? {
+            match unlinkat(directory, name.as_c_str(), UnlinkatFlags::NoRemoveDir) {
+                Err(Errno::EISDIR) => {
+                    fchmodat(directory, name.as_c_str(), Mode::S_IRWXU, FchmodatFlags::NoFollowSymlink)?;
+                    moved += 1;
+                    let new_name = CString::new(format!("{}-{moved}", std::process::id())).unwrap_or_default();
+                    renameat(directory, name.as_c_str(), top, new_name.as_c_str())?;
+                    pending.push(new_name);
+                }
+                removed => removed?,
+            }
+        }
+        Ok::<(), Errno>(())
+    };
+    clear(top, &mut pending)?;
+    while let Some(name) = pending.pop() {
+        clear(openat(top, name.as_c_str(), DIRECTORY, Mode::empty())?.as_fd(), &mut pending)?;
+        unlinkat(top, name.as_c_str(), UnlinkatFlags::RemoveDir)?;
+    }
+    Ok(())
+}

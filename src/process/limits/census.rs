@@ -1,0 +1,143 @@
+//! Reads a tree's processes from `/proc`. They come and go meanwhile, and one that is gone is no error.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::OwnedFd;
+
+use nix::dir::Dir;
+use nix::errno::Errno;
+use nix::fcntl::{AtFlags, OFlag, open, openat};
+use nix::sys::stat::{Mode, fstatat};
+use nix::unistd::Pid;
+
+const READ: OFlag = OFlag::O_RDONLY.union(OFlag::O_CLOEXEC);
+const HELPER_NAME: &str = "bellglass-keep\n";
+
+pub(super) struct Census {
+    proc_dir: OwnedFd,
+    /// Whether `proc_dir` shows the sandbox alone.
+    is_private: bool,
+    /// Init's pid as `proc_dir` numbers it.
+    init: u32,
+}
+
+/// What is cheap to learn about a process.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Process {
+    /// With the pid, this tells it from a later process.
+    pub(super) start_time: u64,
+    pub(super) threads: u64,
+    pub(super) page_faults: u64,
+    pub(super) resident_pages: u64,
+    /// The directory in `/proc` that describes its memory.
+    pub(super) directory: String,
+}
+
+impl Census {
+    pub(super) fn new(proc_dir: Option<OwnedFd>, init: Pid) -> io::Result<Self> {
+        if let Some(proc_dir) = proc_dir {
+            return Ok(Self { proc_dir, is_private: true, init: 1 });
+        }
+        let proc_dir = open("/proc", READ | OFlag::O_DIRECTORY, Mode::empty())?;
+        // Not every kernel is built with these files, and without them the tree would always look empty.
+        fstatat(&proc_dir, format!("{init}/task/{init}/children").as_str(), AtFlags::empty())?;
+        Ok(Self { proc_dir, is_private: false, init: init.as_raw().unsigned_abs() })
+    }
+
+    pub(super) fn pids(&self) -> io::Result<Vec<u32>> {
+        if self.is_private { self.numbered_entries(".") } else { self.descendants() }
+    }
+
+    fn descendants(&self) -> io::Result<Vec<u32>> {
+        let mut found = HashSet::from([self.init]);
+        let mut unvisited = vec![self.init];
+        while let Some(pid) = unvisited.pop() {
+            for thread in self.numbered_entries(&format!("{pid}/task"))? {
+                let children = self.read(&format!("{pid}/task/{thread}/children"))?.unwrap_or_default();
+                let children = children.split_whitespace().filter_map(|child| child.parse().ok());
+                unvisited.extend(children.filter(|&child| found.insert(child)));
+            }
+        }
+        Ok(found.into_iter().collect())
+    }
+
+    /// The link count of `task` gives this for one call, where `stat` takes four.
+    pub(super) fn threads(&self, pid: u32) -> io::Result<u64> {
+        let task = fstatat(&self.proc_dir, format!("{pid}/task").as_str(), AtFlags::empty());
+        Ok(unless_gone(task.map_err(io::Error::from))?.map_or(0, |task| task.st_nlink.saturating_sub(2) as _))
+    }
+
+    pub(super) fn process(&self, pid: u32) -> io::Result<Option<Process>> {
+        let Some(process) = self.stat(pid.to_string())? else { return Ok(None) };
+        // A main thread that has exited shows no memory, though the other threads still hold it.
+        if process.resident_pages == 0 && process.threads > 1 {
+            for thread in self.numbered_entries(&format!("{pid}/task"))? {
+                let thread = self.stat(format!("{pid}/task/{thread}"))?.filter(|thread| thread.resident_pages > 0);
+                if let Some(Process { resident_pages, directory, .. }) = thread {
+                    return Ok(Some(Process { resident_pages, directory, ..process }));
+                }
+            }
+        }
+        Ok(Some(process))
+    }
+
+    fn stat(&self, directory: String) -> io::Result<Option<Process>> {
+        Ok(self.read(&format!("{directory}/stat"))?.and_then(|text| parse_stat(&text, directory)))
+    }
+
+    /// Whether this is init or one of its helpers. Any process can take their name, but not init's executable.
+    pub(super) fn is_ours(&self, pid: u32) -> bool {
+        let executable = |pid: u32| {
+            let file = fstatat(&self.proc_dir, format!("{pid}/exe").as_str(), AtFlags::empty()).ok()?;
+            Some((file.st_dev, file.st_ino))
+        };
+        let has_name = || self.read(&format!("{pid}/comm")).is_ok_and(|name| name.as_deref() == Some(HELPER_NAME));
+        pid == self.init || has_name() && executable(pid).is_some_and(|file| Some(file) == executable(self.init))
+    }
+
+    /// Commands choose the names in these files, so they need not be UTF-8.
+    pub(super) fn read(&self, path: &str) -> io::Result<Option<String>> {
+        let read = || {
+            let file = File::from(openat(&self.proc_dir, path, READ, Mode::empty())?);
+            let mut bytes = Vec::with_capacity(1024);
+            // `take` spares the calls with which a `File` would ask for its size.
+            file.take(u64::MAX).read_to_end(&mut bytes)?;
+            Ok(String::from_utf8_lossy(&bytes).into_owned())
+        };
+        unless_gone(read())
+    }
+
+    fn numbered_entries(&self, path: &str) -> io::Result<Vec<u32>> {
+        let list = || {
+            let mut numbers = Vec::new();
+            for entry in Dir::openat(&self.proc_dir, path, READ | OFlag::O_DIRECTORY, Mode::empty())? {
+                numbers.extend(entry?.file_name().to_str().ok().and_then(|name| name.parse::<u32>().ok()));
+            }
+            Ok(numbers)
+        };
+        Ok(unless_gone(list())?.unwrap_or_default())
+    }
+}
+
+fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.raw_os_error().map(Errno::from_raw), Some(Errno::ENOENT | Errno::ESRCH)) => {
+            Ok(None)
+        }
+        other => other.map(Some),
+    }
+}
+
+pub(super) fn parse_stat(text: &str, directory: String) -> Option<Process> {
+    // The second field is the name, which may hold anything, so fields are counted from its last parenthesis.
+    let fields: Vec<&str> = text.rsplit_once(')')?.1.split_ascii_whitespace().take(22).collect();
+    let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
+    Some(Process {
+        start_time: field(22)?,
+        threads: field(20)?,
+        page_faults: field(10)? + field(12)?,
+        resident_pages: field(24)?,
+        directory,
+    })
+}

@@ -1,0 +1,166 @@
+//! One sandbox's cgroup v2.
+
+use std::fs::{self, File, OpenOptions};
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::Duration;
+
+use nix::unistd::Pid;
+
+use super::delegation::Parent;
+use super::{Breach, TreeLimits};
+
+const NAME_PREFIX: &str = "bellglass-";
+/// The processes live one level below the limits. A command that may nest namespaces can mount the group it is in, and
+/// would own that group's files.
+const LEAF: &str = "tree";
+const CPU_PERIOD_US: f64 = 100_000.0;
+const CPU_QUOTA_RANGE_US: (f64, f64) = (1_000.0, 1e12);
+/// The kernel refuses a `pids.max` above the number of pids there can be.
+const MOST_PIDS: u64 = 1 << 22;
+const CREATE_ATTEMPTS: usize = 8;
+const REMOVE_ATTEMPTS: usize = 200;
+const REMOVE_PAUSE: Duration = Duration::from_millis(5);
+
+pub(super) struct Cgroup {
+    path: PathBuf,
+    limits_cpu: bool,
+    owner: Pid,
+    /// Locked while the owner lives, which tells a sweep that the group is in use even when it is empty.
+    _claim: File,
+}
+
+impl Cgroup {
+    /// Makes a group with these limits and moves init into it.
+    pub(super) fn enclose(parent: &Parent, limits: &TreeLimits, init: Pid) -> io::Result<Self> {
+        let limits_cpu = parent.has_cpu && limits.cpus > 0.0;
+        if !limits_cpu && !limits.need_counting() {
+            return Err(ErrorKind::Unsupported.into());
+        }
+        sweep(&parent.path);
+        let (path, claim) = create(&parent.path)?;
+        let group = Self { path, limits_cpu, owner: Pid::this(), _claim: claim };
+        group.set_limits(limits)?;
+        write(&group.path.join(LEAF).join("cgroup.procs"), &init.to_string())?;
+        Ok(group)
+    }
+
+    fn set_limits(&self, limits: &TreeLimits) -> io::Result<()> {
+        let set = |file, value: &str| write(&self.path.join(file), value);
+        if limits.memory_bytes > 0 {
+            set("memory.max", &limits.memory_bytes.to_string())?;
+            // End the whole tree, as the watchdog does, and not one process that the rest may never miss.
+            set("memory.oom.group", "1")?;
+            // A kernel that does not count swap has no such file.
+            set("memory.swap.max", "0").or_else(|e| if e.kind() == ErrorKind::NotFound { Ok(()) } else { Err(e) })?;
+        }
+        if limits.max_tasks > 0 {
+            set("pids.max", &limits.max_tasks.min(MOST_PIDS).to_string())?;
+        }
+        if self.limits_cpu {
+            let quota = (limits.cpus * CPU_PERIOD_US).clamp(CPU_QUOTA_RANGE_US.0, CPU_QUOTA_RANGE_US.1);
+            set("cpu.max", &format!("{quota:.0} {CPU_PERIOD_US:.0}"))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn limits_cpu(&self) -> bool {
+        self.limits_cpu
+    }
+
+    pub(super) fn events(&self) -> Events {
+        let read = |file| fs::read_to_string(self.path.join(file)).unwrap_or_default();
+        Events::parse(&read("memory.events"), &read("pids.events"))
+    }
+}
+
+impl Drop for Cgroup {
+    fn drop(&mut self) {
+        if self.owner != Pid::this() {
+            return;
+        }
+        // Killed processes take a moment to leave. If they take longer, a later launch sweeps the group.
+        for _ in 0..REMOVE_ATTEMPTS {
+            match remove(&self.path) {
+                Err(error) if error.kind() == ErrorKind::ResourceBusy => thread::sleep(REMOVE_PAUSE),
+                _ => return,
+            }
+        }
+    }
+}
+
+/// How often the group has run into its limits.
+#[derive(Debug, Default)]
+pub(super) struct Events {
+    out_of_memory: u64,
+    killed_for_memory: u64,
+    forks_refused: u64,
+}
+
+impl Events {
+    pub(super) fn parse(memory: &str, pids: &str) -> Self {
+        let count = |text: &str, key| text.lines().find_map(|line| line.strip_prefix(key)?.parse().ok()).unwrap_or(0);
+        Self {
+            out_of_memory: count(memory, "oom "),
+            killed_for_memory: count(memory, "oom_kill "),
+            forks_refused: count(pids, "max "),
+        }
+    }
+
+    pub(super) fn breach_since(&self, earlier: &Self) -> Option<Breach> {
+        // A kill alone may come from the host running out of memory.
+        if self.out_of_memory > earlier.out_of_memory && self.killed_for_memory > earlier.killed_for_memory {
+            Some(Breach::Memory)
+        } else {
+            (self.forks_refused > earlier.forks_refused).then_some(Breach::Processes)
+        }
+    }
+}
+
+fn write(file: &Path, value: &str) -> io::Result<()> {
+    OpenOptions::new().write(true).open(file)?.write_all(value.as_bytes())
+}
+
+/// Another launch's sweep can take a new group before it is claimed, so this tries several names.
+fn create(parent: &Path) -> io::Result<(PathBuf, File)> {
+    for _ in 0..CREATE_ATTEMPTS {
+        let path = parent.join(format!("{NAME_PREFIX}{:016x}", RandomState::new().hash_one(Pid::this())));
+        fs::create_dir(&path)?;
+        if let Some(claim) = claim(&path)
+            && fs::create_dir(path.join(LEAF)).is_ok()
+        {
+            return Ok((path, claim));
+        }
+        let _ = fs::remove_dir(&path);
+    }
+    Err(ErrorKind::ResourceBusy.into())
+}
+
+fn claim(group: &Path) -> Option<File> {
+    File::open(group).ok().filter(|directory| directory.try_lock().is_ok())
+}
+
+/// Removes the groups of callers that were killed. The kernel keeps any that still has a process.
+pub(super) fn sweep(parent: &Path) {
+    let is_ours = |name: &str| {
+        name.strip_prefix(NAME_PREFIX).is_some_and(|id| id.len() == 16 && id.bytes().all(|b| b.is_ascii_hexdigit()))
+    };
+    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
+        if entry.file_name().to_str().is_some_and(is_ours)
+            && let Some(_claim) = claim(&entry.path())
+        {
+            let _ = remove(&entry.path());
+        }
+    }
+}
+
+fn remove(group: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(group)?.flatten() {
+        if entry.file_type()?.is_dir() {
+            remove(&entry.path())?;
+        }
+    }
+    fs::remove_dir(group)
+}

@@ -1,0 +1,109 @@
+//! A pipe whose bytes a thread copies on, remembering the last of them.
+
+use std::io::{self, PipeReader, PipeWriter};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::Duration;
+
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::poll::{PollFd, PollFlags};
+use nix::unistd::{read, write};
+
+use super::{lock, poll_until, quiet_thread};
+use crate::sys::terminal::unread_bytes;
+
+pub(super) const TAIL_BYTES: usize = 8192;
+
+pub(super) struct Tap(Arc<Shared>);
+
+struct Shared {
+    state: Mutex<State>,
+    progressed: Condvar,
+}
+
+struct State {
+    /// The pipe and where it leads, until the copying has ended.
+    ends: Option<(Arc<PipeReader>, Arc<OwnedFd>)>,
+    read: usize,
+    written: usize,
+    tail: Vec<u8>,
+}
+
+/// Adds `bytes` to the end that is remembered of a stream.
+pub(crate) fn keep_tail(tail: &mut Vec<u8>, bytes: &[u8]) {
+    tail.extend_from_slice(&bytes[bytes.len().saturating_sub(TAIL_BYTES)..]);
+    tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
+}
+
+impl Tap {
+    pub(super) fn new(dest: Arc<OwnedFd>) -> io::Result<(Self, PipeWriter)> {
+        let (reader, writer) = io::pipe()?;
+        fcntl(&reader, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+        let state = State { ends: Some((Arc::new(reader), dest)), read: 0, written: 0, tail: Vec::new() };
+        Ok((Self(Arc::new(Shared { state: Mutex::new(state), progressed: Condvar::new() })), writer))
+    }
+
+    /// The thread lasts until every writer has closed the pipe, which in a session may be long after the command.
+    pub(super) fn start(&self) -> io::Result<()> {
+        let shared = Arc::clone(&self.0);
+        let copy = move || {
+            // On a failure the pipe closes, so the command learns of it as it would from the real destination.
+            let _ = shared.copy();
+            lock(&shared.state).ends = None;
+            shared.progressed.notify_all();
+        };
+        quiet_thread("bellglass-tap", copy).map(drop)
+    }
+
+    /// Returns once all that has been written so far is passed on, or when `patience` with the destination runs out.
+    pub(super) fn flush(&self, patience: Duration) {
+        let state = lock(&self.0.state);
+        let Some((reader, _)) = &state.ends else { return };
+        let target = state.read + unread_bytes(reader.as_fd()).unwrap_or(0);
+        let waited = self
+            .0
+            .progressed
+            .wait_timeout_while(state, patience, |state| state.ends.is_some() && state.written < target);
+        drop(waited.unwrap_or_else(PoisonError::into_inner));
+    }
+
+    pub(super) fn tail(&self) -> Vec<u8> {
+        lock(&self.0.state).tail.clone()
+    }
+}
+
+impl Shared {
+    fn copy(&self) -> nix::Result<()> {
+        let Some((reader, dest)) = lock(&self.state).ends.clone() else { return Ok(()) };
+        let mut buffer = vec![0; 64 << 10];
+        loop {
+            let mut state = lock(&self.state);
+            let count = match read(&reader, &mut buffer) {
+                Ok(0) => return Ok(()),
+                Err(Errno::EAGAIN) => {
+                    drop(state);
+                    poll_until(&mut [PollFd::new(reader.as_fd(), PollFlags::POLLIN)], None)?;
+                    continue;
+                }
+                count => count?,
+            };
+            state.read += count;
+            keep_tail(&mut state.tail, &buffer[..count]);
+            drop(state);
+            write_all(dest.as_fd(), &buffer[..count])?;
+            lock(&self.state).written += count;
+            self.progressed.notify_all();
+        }
+    }
+}
+
+fn write_all(dest: BorrowedFd<'_>, mut bytes: &[u8]) -> nix::Result<()> {
+    while !bytes.is_empty() {
+        match write(dest, bytes) {
+            Err(Errno::EAGAIN | Errno::EINTR) => drop(poll_until(&mut [PollFd::new(dest, PollFlags::POLLOUT)], None)?),
+            count => bytes = &bytes[count?..],
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,100 @@
+//! Settings that have been checked, from which sandboxes are launched.
+
+use std::ffi::OsStr;
+use std::os::fd::BorrowedFd;
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::command::{Command, Target};
+use crate::error::{Error, ErrorKind, Result};
+use crate::host::Host;
+use crate::policy::{Description, Explanation, Policy};
+use crate::process::instance::{Instance, Purpose};
+use crate::process::request::Request;
+use crate::process::{Lease, Release};
+use crate::session::prewarm::Pool;
+use crate::session::{Session, Standing};
+use crate::settings::{Settings, from_current_directory};
+
+/// Runs each command in a sandbox of its own. Every launch judges the host afresh, so a credential store that appears
+/// later is hidden too. It is cheap to clone, and may be used from any thread.
+#[derive(Clone)]
+pub struct Sandbox {
+    pub(crate) settings: Arc<Settings>,
+    spares: Option<Arc<Pool>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("`prewarm` cannot be combined with `publish`, since only one sandbox can hold a host port; use a session")]
+struct PrewarmedPorts;
+
+impl Sandbox {
+    /// Checks the settings against the host. Relative paths, and the default working directory, are fixed now.
+    pub fn new(settings: Settings) -> Result<Self> {
+        let mut sandbox = Self::unjudged(settings)?;
+        Policy::resolve(&sandbox.settings, &Host::now())?;
+        if sandbox.settings.prewarm > 0 {
+            if !sandbox.settings.network.publish.is_empty() {
+                return Err(Error::new(ErrorKind::Settings, PrewarmedPorts));
+            }
+            sandbox.spares = Some(Arc::new(Pool::start(Arc::clone(&sandbox.settings))?));
+        }
+        Ok(sandbox)
+    }
+
+    /// For a caller that is about to launch, which judges the settings anyway.
+    pub(crate) fn unjudged(settings: Settings) -> Result<Self> {
+        Ok(Self { settings: Arc::new(settings.anchored()?), spares: None })
+    }
+
+    /// A command that will get a fresh sandbox. A program without a slash is looked for in the PATH inside.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        Command::new(Target::Fresh(self.clone()), self.settings.command_limits(), program.as_ref())
+    }
+
+    /// Launches one sandbox that many commands can share.
+    pub fn session(&self) -> Result<Session> {
+        Standing::start(Arc::clone(&self.settings)).map(Session)
+    }
+
+    /// What a command started now could do with `path`, and why.
+    ///
+    /// ```
+    /// # use bellglass::{Access, Sandbox, Settings};
+    /// # let dir = tempfile::tempdir()?;
+    /// let sandbox = Sandbox::new(Settings::default().workdir(dir.path()))?;
+    /// assert_eq!(sandbox.explain("/etc/hosts")?.access, Access::ReadOnly);
+    /// assert_eq!(sandbox.explain(dir.path().join("new"))?.access, Access::Writable);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn explain(&self, path: impl AsRef<Path>) -> Result<Explanation> {
+        let host = Host::now();
+        Ok(Instance::foresee(&self.settings, &host)?
+            .1
+            .explain(&host.files, &from_current_directory("path", path.as_ref())?))
+    }
+
+    /// The whole policy that a command started now would get.
+    pub fn describe(&self) -> Result<Description> {
+        let host = Host::now();
+        let (settings, policy) = Instance::foresee(&self.settings, &host)?;
+        Ok(policy.describe(&settings, &host))
+    }
+
+    pub(crate) fn lease(&self, request: &Request, outputs: &[BorrowedFd<'_>]) -> Result<Lease> {
+        let suits_spare =
+            request.terminal.is_none() && request.limits.max_procs == self.settings.command_limits().max_procs;
+        if let Some(lease) = self.spares.as_ref().filter(|_| suits_spare).and_then(|spares| spares.lease()) {
+            return Ok(lease);
+        }
+        let purpose = Purpose::one_command(Some(outputs), request.terminal.is_some(), &request.limits);
+        let (instance, _) = Instance::launch(&self.settings, &purpose)?;
+        Ok(Lease { line: Arc::clone(&instance.line), instance, own_tasks: 1, release: Release::End })
+    }
+}
+
+impl std::fmt::Debug for Sandbox {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Sandbox").field("workdir", &self.settings.workdir).finish_non_exhaustive()
+    }
+}

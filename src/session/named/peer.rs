@@ -1,0 +1,53 @@
+//! Who is at the other end of a socket. A sandbox that was started before the directory of sockets existed does not
+//! hide it, so neither end takes the other's place on trust.
+
+use std::ffi::OsString;
+use std::fmt::Display;
+use std::fs::File;
+use std::io::Read;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::sync::LazyLock;
+
+use nix::errno::Errno;
+use nix::fcntl::{OFlag, open, openat, readlinkat};
+use nix::sys::socket::{getsockopt, sockopt};
+use nix::sys::stat::Mode;
+use nix::unistd::{Pid, geteuid};
+
+use crate::sys::process::{pidfd_open, pidfd_signal};
+
+/// The pidfd of the peer, if it is this user's and is confined exactly as this process is.
+pub(super) fn neighbour(socket: &UnixStream) -> Option<OwnedFd> {
+    let peer = getsockopt(socket, sockopt::PeerCredentials).ok().filter(|peer| peer.uid() == geteuid().as_raw())?;
+    let pidfd = match getsockopt(socket, sockopt::PeerPidfd) {
+        // Before Linux 6.5 there is only the number.
+        Err(Errno::ENOPROTOOPT) => pidfd_open(Pid::from_raw(peer.pid())),
+        pidfd => pidfd,
+    }
+    .ok()?;
+    static OURS: LazyLock<Option<Confinement>> = LazyLock::new(|| Confinement::of("self"));
+    let is_beside_us = OURS.is_some() && *OURS == Confinement::of(peer.pid());
+    // Its being alive afterwards shows that the number was still its own.
+    (is_beside_us && pidfd_signal(pidfd.as_fd(), 0).is_ok()).then_some(pidfd)
+}
+
+#[derive(PartialEq)]
+struct Confinement {
+    namespaces: [OsString; 3],
+    /// A sandbox without namespaces of its own shows in these, and cannot shed them.
+    filters: Vec<Vec<u8>>,
+}
+
+impl Confinement {
+    fn of(process: impl Display) -> Option<Self> {
+        let dir = open(format!("/proc/{process}").as_str(), OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty()).ok()?;
+        let [user, mount, pid] = [c"ns/user", c"ns/mnt", c"ns/pid"].map(|link| readlinkat(&dir, link).ok());
+        let mut status = Vec::with_capacity(4096);
+        let file = openat(&dir, c"status", OFlag::O_RDONLY | OFlag::O_CLOEXEC, Mode::empty()).ok()?;
+        File::from(file).read_to_end(&mut status).ok()?;
+        let is_about_filters = |line: &&[u8]| line.starts_with(b"NoNewPrivs:") || line.starts_with(b"Seccomp");
+        let filters = status.split(|&byte| byte == b'\n').filter(is_about_filters).map(Vec::from).collect();
+        Some(Self { namespaces: [user?, mount?, pid?], filters })
+    }
+}

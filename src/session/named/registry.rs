@@ -1,0 +1,227 @@
+//! The directory of sessions. Each has `NAME.sock` and `NAME.json`. The name is taken for as long as the holder's lock on
+//! the latter lasts, so a crash frees it.
+
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::PathBuf;
+
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, OFlag, fcntl, open, openat};
+use nix::sys::stat::Mode;
+use nix::unistd::{chdir, fchdir, geteuid};
+use serde::{Deserialize, Serialize};
+
+use super::Problem;
+use super::wire::Secret;
+use crate::error::{Error, Result};
+use crate::host::{Caller, own_files};
+use crate::sys::job::whole_file_lock;
+
+const LONGEST_NAME: usize = 64;
+
+/// A plain word, and so a safe part of a file's name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Name(String);
+
+impl Name {
+    pub(crate) fn parse(text: &OsStr) -> Result<Self> {
+        let is_plain = |word: &&str| {
+            (1..=LONGEST_NAME).contains(&word.len())
+                && !word.starts_with(['-', '.'])
+                && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
+        };
+        Ok(Self(text.to_str().filter(is_plain).ok_or_else(|| Problem::BadName(text.into()))?.into()))
+    }
+
+    fn socket(&self) -> String {
+        format!("{self}.sock")
+    }
+
+    fn record(&self) -> String {
+        format!("{self}.json")
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+/// What a client needs to know of a session before it asks for anything.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub(super) version: String,
+    /// A sandbox without namespaces passes for a neighbour, but cannot read this.
+    pub(super) secret: Secret,
+    pub(crate) pid: u32,
+    /// In seconds since 1970.
+    pub(crate) started: u64,
+    pub(crate) workdir: OsString,
+    /// Real host paths.
+    pub(crate) writable_roots: Vec<OsString>,
+    pub(crate) memory_mb: u64,
+    /// How many of each outcome's warnings `session start` has printed.
+    pub(crate) warnings_said: usize,
+}
+
+pub(super) struct Registry {
+    path: PathBuf,
+    dir: File,
+}
+
+impl Registry {
+    /// Where it is or would be: the first of the usual places whose parent is the user's own, or else the shared one.
+    fn place() -> PathBuf {
+        const BASE: &str = "XDG_RUNTIME_DIR";
+        let env = std::env::var_os(BASE).map(|value| (BASE.into(), value)).into_iter().collect();
+        let caller = Caller { uid: geteuid().as_raw(), gid: 0, env };
+        let mut places = own_files::runtime_dirs(&caller);
+        let shared = places.pop().unwrap_or_default();
+        let is_own = |place: &PathBuf| {
+            place.parent().and_then(|base| base.metadata().ok()).is_some_and(|base| base.uid() == caller.uid)
+        };
+        places.into_iter().find(is_own).unwrap_or(shared)
+    }
+
+    /// None if no session has been started yet.
+    pub(super) fn find() -> Result<Option<Self>> {
+        let path = Self::place();
+        let flags = OFlag::O_RDONLY | OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
+        let is_private = |status: fs::Metadata| status.uid() == geteuid().as_raw() && status.mode() & 0o077 == 0;
+        match open(&path, flags, Mode::empty()).map(File::from) {
+            Ok(dir) if dir.metadata().is_ok_and(is_private) => Ok(Some(Self { path, dir })),
+            Err(Errno::ENOENT) => Ok(None),
+            Ok(_) | Err(Errno::EACCES | Errno::ELOOP | Errno::ENOTDIR) => Err(Problem::NotPrivate(path).into()),
+            Err(cause) => Err(Problem::Directory(path, cause.into()).into()),
+        }
+    }
+
+    pub(super) fn find_or_make() -> Result<Self> {
+        let path = Self::place();
+        let made = DirBuilder::new().mode(0o700).create(&path);
+        Self::find()?.ok_or_else(|| Problem::Directory(path, made.err().unwrap_or(Errno::ENOENT.into())).into())
+    }
+
+    fn failed<E: Into<io::Error>>(&self) -> impl Fn(E) -> Error {
+        |cause| Problem::Directory(self.path.clone(), cause.into()).into()
+    }
+
+    /// A path that fits a socket's address however deep the directory lies.
+    fn short_path(&self, file: &str) -> PathBuf {
+        format!("/proc/self/fd/{}/{file}", self.dir.as_raw_fd()).into()
+    }
+
+    fn open_record(&self, name: &Name, flags: OFlag) -> nix::Result<File> {
+        // The sticky bit keeps the system's cleaner of old files away.
+        let mode = Mode::S_IRUSR | Mode::S_IWUSR | Mode::S_ISVTX;
+        openat(&self.dir, name.record().as_str(), flags | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC, mode).map(File::from)
+    }
+
+    /// None until the session is ready.
+    pub(super) fn record(&self, name: &Name) -> Option<Record> {
+        let mut text = Vec::with_capacity(4096);
+        self.open_record(name, OFlag::O_RDONLY).ok()?.read_to_end(&mut text).ok()?;
+        serde_json::from_slice(&text).ok()
+    }
+
+    pub(super) fn connect(&self, name: &Name) -> Result<UnixStream> {
+        UnixStream::connect(self.short_path(&name.socket())).map_err(|cause| match cause.kind() {
+            io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => Problem::Unknown(name.clone()).into(),
+            _ => self.failed()(cause),
+        })
+    }
+
+    /// Names are taken and freed one at a time.
+    fn exclusively<T>(&self, work: impl FnOnce() -> io::Result<T>) -> Result<T> {
+        self.dir.lock().map_err(self.failed())?;
+        let result = work();
+        self.dir.unlock().and(result).map_err(self.failed())
+    }
+
+    pub(super) fn names_in_use(&self) -> Result<Vec<Name>> {
+        self.exclusively(|| self.sweep())
+    }
+
+    /// Removes what killed holders have left, and returns the other names in order.
+    fn sweep(&self) -> io::Result<Vec<Name>> {
+        let mut names = Vec::new();
+        for entry in fs::read_dir(self.short_path(""))? {
+            let file = entry?.file_name();
+            let Some(Ok(name)) = file.to_str().and_then(|file| Some(Name::parse(file.strip_suffix(".json")?.as_ref())))
+            else {
+                continue;
+            };
+            let mut lock = whole_file_lock();
+            fcntl(self.open_record(&name, OFlag::O_RDONLY)?, FcntlArg::F_OFD_GETLK(&mut lock))?;
+            if i32::from(lock.l_type) == libc::F_UNLCK { self.remove(&name) } else { names.push(name) }
+        }
+        names.sort();
+        Ok(names)
+    }
+
+    fn remove(&self, name: &Name) {
+        for file in [name.socket(), name.record()] {
+            let _ = fs::remove_file(self.short_path(&file));
+        }
+    }
+
+    pub(super) fn claim(self, name: &Name) -> Result<Claim> {
+        let record = self.exclusively(|| {
+            if self.sweep()?.contains(name) {
+                return Ok(None);
+            }
+            self.remove(name);
+            let record = self.open_record(name, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL)?;
+            fcntl(&record, FcntlArg::F_OFD_SETLK(&whole_file_lock()))?;
+            Ok(Some(record))
+        })?;
+        Ok(Claim { record: record.ok_or_else(|| Problem::InUse(name.clone()))?, registry: self, name: name.clone() })
+    }
+}
+
+/// A name that this process holds. Dropping it frees the name.
+pub(super) struct Claim {
+    registry: Registry,
+    name: Name,
+    record: File,
+}
+
+impl Claim {
+    /// Lets clients in. It changes the current directory, so only a holder may call it.
+    pub(super) fn publish(&self, record: &Record) -> Result<UnixListener> {
+        let publish = || {
+            (&self.record).write_all(&serde_json::to_vec(record)?)?;
+            // Others read the address in /proc/net/unix, where `/proc/self` would mislead them.
+            fchdir(&self.registry.dir)?;
+            let listener = UnixListener::bind(self.name.socket())?;
+            chdir("/")?;
+            io::Result::Ok(listener)
+        };
+        publish().map_err(self.registry.failed())
+    }
+
+    fn is_recorded(&self) -> bool {
+        self.record.metadata().is_ok_and(|status| status.nlink() > 0)
+    }
+
+    /// False once its files have been removed, as they are when the user's last login ends.
+    pub(super) fn is_reachable(&self) -> bool {
+        self.is_recorded() && self.registry.short_path(&self.name.socket()).exists()
+    }
+
+    pub(super) fn directory(&self) -> BorrowedFd<'_> {
+        self.registry.dir.as_fd()
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        let _ = self.registry.exclusively(|| Ok(self.is_recorded().then(|| self.registry.remove(&self.name))));
+    }
+}

@@ -1,0 +1,110 @@
+//! Makes every path of the settings absolute, once, so that a later change of directory cannot move a boundary.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+use super::value::is_variable_name;
+use super::{Root, Settings};
+use crate::error::{Error, ErrorKind, Result};
+
+#[derive(Debug, thiserror::Error)]
+enum Unusable {
+    #[error(
+        "cannot use the current directory {path:?}: {cause}; change to one that exists, or give absolute paths and `workdir`"
+    )]
+    CurrentDirectory { path: PathBuf, cause: io::Error },
+    #[error("`{key}` path {path:?} starts at HOME, which is not set; set HOME or give an absolute path")]
+    NoHome { key: &'static str, path: PathBuf },
+    #[error("`{key}` path {path:?} is empty or holds a NUL byte; give a real path")]
+    Path { key: &'static str, path: PathBuf },
+    #[error("`env` cannot set {name:?}: a name is not empty and has no `=`, and neither name nor value has a NUL byte")]
+    Variable { name: std::ffi::OsString },
+    #[error("`cpus` is {0}; give a positive number, or 0 for no limit")]
+    Cpus(f64),
+}
+
+impl From<Unusable> for Error {
+    fn from(cause: Unusable) -> Self {
+        Self::new(ErrorKind::Settings, cause)
+    }
+}
+
+fn current_directory() -> Result<PathBuf> {
+    env::current_dir().map_err(|cause| {
+        let path = fs::read_link("/proc/self/cwd").ok().or(env::var_os("PWD").map(PathBuf::from)).unwrap_or_default();
+        Unusable::CurrentDirectory { path, cause }.into()
+    })
+}
+
+/// The absolute form of a path that the user typed: `~` is HOME, and a relative path starts at the current directory.
+pub(crate) fn from_current_directory(key: &'static str, path: &Path) -> Result<PathBuf> {
+    let bytes = path.as_os_str().as_bytes();
+    if bytes.is_empty() || bytes.contains(&0) {
+        return Err(Unusable::Path { key, path: path.into() }.into());
+    }
+    match path.strip_prefix("~") {
+        Ok(rest) => Ok(home().ok_or_else(|| Unusable::NoHome { key, path: path.into() })?.join(rest)),
+        Err(_) if path.is_absolute() => Ok(path.into()),
+        Err(_) => Ok(joined_upward(current_directory()?, path)),
+    }
+}
+
+/// `real` has no symlinks, so a leading `..` is simply its parent, and the way does not depend on `real` itself.
+fn joined_upward(mut real: PathBuf, mut path: &Path) -> PathBuf {
+    while let Ok(rest) = path.strip_prefix("..") {
+        real.pop();
+        path = rest;
+    }
+    if path.as_os_str().is_empty() { real } else { real.join(path) }
+}
+
+fn home() -> Option<PathBuf> {
+    env::home_dir().filter(|home| home.is_absolute())
+}
+
+impl Settings {
+    /// These settings with absolute paths and a working directory, or the first value that cannot be used.
+    pub(crate) fn anchored(mut self) -> Result<Self> {
+        let anchor = |key, path: &mut PathBuf| from_current_directory(key, path).map(|absolute| *path = absolute);
+        match &mut self.workdir {
+            Some(workdir) => anchor("workdir", workdir)?,
+            None => self.workdir = Some(current_directory()?),
+        }
+        for (key, binds) in [("binds", &mut self.binds), ("reveal", &mut self.reveal)] {
+            for bind in binds {
+                if let Some((src, dest)) = bind.split_at_colon() {
+                    let exists =
+                        |path| from_current_directory(key, path).is_ok_and(|path| path.symlink_metadata().is_ok());
+                    if !exists(&bind.src) && exists(src) {
+                        (bind.src, bind.dest) = (src.into(), Some(dest.into()));
+                    }
+                }
+                anchor(key, &mut bind.src)?;
+                bind.dest.iter_mut().try_for_each(|dest| anchor(key, dest))?;
+            }
+        }
+        for path in &mut self.hide {
+            if path.is_relative() && !path.starts_with("~") && !path.as_os_str().is_empty() {
+                *path = Path::new("~").join(&*path);
+            }
+            anchor("hide", path)?;
+        }
+        self.protect.iter_mut().try_for_each(|path| anchor("protect", path))?;
+        self.scratch.iter_mut().try_for_each(|path| anchor("scratch", path))?;
+        let mut sockets = self.network.relays.iter_mut().filter_map(|relay| relay.socket_path_mut());
+        sockets.try_for_each(|path| anchor("relays", path))?;
+        if let Root::Directory(path) = &mut self.root {
+            anchor("root", path)?;
+        }
+        if let Some((name, _)) =
+            self.env.iter().find(|(name, value)| !is_variable_name(name) || value.as_bytes().contains(&0))
+        {
+            return Err(Unusable::Variable { name: name.clone() }.into());
+        }
+        if !(0.0..f64::INFINITY).contains(&self.cpus) {
+            return Err(Unusable::Cpus(self.cpus).into());
+        }
+        Ok(self)
+    }
+}

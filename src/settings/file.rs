@@ -1,0 +1,118 @@
+//! The config file: TOML, as editors on any system save it.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde::de::IntoDeserializer;
+use toml::de::DeTable;
+
+use super::keys::{BadSetting, Flag, Key};
+use super::{Settings, Value, from_current_directory};
+use crate::error::{Error, ErrorKind, Result};
+
+const MAX_BYTES: u64 = 1 << 20;
+
+#[derive(Debug, thiserror::Error)]
+#[error("config file {path:?}{problem}")]
+struct BadFile {
+    path: PathBuf,
+    problem: Problem,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Problem {
+    #[error(" cannot be read: {0}; check its path and permissions, or do without it (`--no-config`)")]
+    Unreadable(io::Error),
+    #[error(" is over the limit of 1 MiB; check that it is the right file, and shorten it")]
+    TooLarge,
+    #[error(", line {line}: the text is not UTF-8; save the file as UTF-8")]
+    Encoding { line: usize },
+    #[error(", line {line}: {message} in {text:?}; {}", syntax_remedy(text))]
+    Syntax { line: usize, text: String, message: String },
+    #[error(", line {line}: {cause}")]
+    Setting { line: usize, cause: BadSetting },
+    #[error(", line {line}: `{key}` is for the library only; remove it")]
+    LibraryOnly { line: usize, key: &'static str },
+    #[error(", line {line}: `{key}` comes after `[env]`, so it would set a variable; move it above that table")]
+    UnderEnv { line: usize, key: &'static str },
+}
+
+fn syntax_remedy(line: &str) -> &'static str {
+    if line.contains(['\u{201c}', '\u{201d}', '\u{2018}', '\u{2019}']) {
+        "replace the curly quotes with straight ones"
+    } else if line.contains(['\u{a0}', '\u{202f}', '\u{200b}', '\u{feff}']) {
+        "replace the no-break or invisible space with a plain one"
+    } else {
+        "write each setting once, as TOML: key = \"text\", key = 12 or key = [\"a\", \"b\"]"
+    }
+}
+
+impl Settings {
+    /// Reads a config file. The sandbox then hides that file, so that a command can neither read nor rewrite it.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
+        let path = from_current_directory("config", path.as_ref())?;
+        let mut bytes = Vec::new();
+        let read = File::open(&path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+        match read.map_err(Problem::Unreadable).and_then(|_| parse(&bytes)) {
+            Ok(settings) => Ok(Self { config_files: vec![path], ..settings }),
+            Err(problem) => Err(Error::new(ErrorKind::Settings, BadFile { path, problem })),
+        }
+    }
+}
+
+pub(crate) fn parse(bytes: &[u8]) -> std::result::Result<Settings, Problem> {
+    if bytes.len() as u64 > MAX_BYTES {
+        return Err(Problem::TooLarge);
+    }
+    let text = decode(bytes)?.replace("\r\n", "\n").replace('\r', "\n");
+    let text = text.trim_start_matches('\u{feff}');
+    let line_of = |offset: usize| line_number(&text.as_bytes()[..offset.min(text.len())]);
+    let syntax = |error: toml::de::Error, fallback: usize| {
+        let line = line_of(error.span().map_or(fallback, |span| span.start));
+        let text = text.lines().nth(line - 1).unwrap_or_default().chars().take(120).collect();
+        Problem::Syntax { line, text, message: error.message().escape_debug().to_string().replace("\\\"", "\"") }
+    };
+
+    let mut entries: Vec<_> =
+        DeTable::parse(text).map_err(|error| syntax(error, 0))?.into_inner().into_iter().collect();
+    entries.sort_by_key(|(name, _)| name.span().start);
+    let mut settings = Settings::default();
+    for (name, value) in entries {
+        let start = name.span().start;
+        let key = Key::named(name.get_ref()).map_err(|cause| Problem::Setting { line: line_of(start), cause })?;
+        if matches!(key.flag, Flag::LibraryOnly) {
+            return Err(Problem::LibraryOnly { line: line_of(start), key: key.name });
+        }
+        // A setting that slipped into the table would be lost without a word, and its protection with it.
+        let under_header = key.name == "env" && text[..start].trim_end().ends_with('[');
+        for inner in value.get_ref().as_table().filter(|_| under_header).into_iter().flat_map(DeTable::keys) {
+            if let Ok(misplaced) = Key::named(inner.get_ref()) {
+                return Err(Problem::UnderEnv { line: line_of(inner.span().start), key: misplaced.name });
+            }
+        }
+        let value = Value::deserialize(value.into_deserializer()).map_err(|error| syntax(error, start))?;
+        key.set(&mut settings, value).map_err(|cause| Problem::Setting { line: line_of(start), cause })?;
+    }
+    Ok(settings)
+}
+
+fn line_number(before: &[u8]) -> usize {
+    before.iter().filter(|&&byte| byte == b'\n').count() + 1
+}
+
+/// UTF-8, or UTF-16 behind a byte-order mark, which is what Windows PowerShell writes.
+fn decode(bytes: &[u8]) -> std::result::Result<String, Problem> {
+    let unit = match bytes {
+        [0xff, 0xfe, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] => u16::from_be_bytes,
+        _ => {
+            let valid = str::from_utf8(bytes).map_err(|error| error.valid_up_to());
+            let without_nul = valid.and_then(|text| text.find('\0').map_or(Ok(text.to_owned()), Err));
+            return without_nul.map_err(|offset| Problem::Encoding { line: line_number(&bytes[..offset]) });
+        }
+    };
+    let units: Vec<u16> = bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]])).collect();
+    String::from_utf16(&units).map_err(|_| Problem::Encoding { line: 1 })
+}

@@ -1,0 +1,261 @@
+//! An untyped value from a file, a flag or another language, and the lenient readings of it.
+
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+
+use super::choices::Choice;
+use crate::net::SpecError;
+
+/// The value of a setting before its key gives it a type. See [`Settings::set`](crate::Settings::set).
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Value {
+    /// True or false.
+    Bool(bool),
+    /// Any number.
+    Number(f64),
+    /// A word, a path, or the text of any other kind of value.
+    Text(OsString),
+    /// Several values.
+    List(Vec<Value>),
+    /// Named values, in order.
+    Table(Vec<(OsString, Value)>),
+}
+
+/// What is wrong with a value.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum BadValue {
+    #[error("{given} is not {wanted}")]
+    Not { given: Value, wanted: &'static str },
+    #[error("{given} is not one of {}; did you mean `{}`?", words.join(", "), nearest(&given.to_string(), words.iter().copied()))]
+    NoSuchWord { given: Value, words: &'static [&'static str] },
+    #[error("{given} is negative; use 0 to turn a limit off")]
+    Negative { given: Value },
+    #[error("{given} is over the maximum of {maximum}; use 0 to turn a limit off")]
+    TooLarge { given: Value, maximum: f64 },
+    #[error("{given:?} is not one of src, dest, readonly; did you mean `{}`?", nearest(&given.to_string_lossy(), ["src", "dest", "readonly"]))]
+    NoSuchField { given: OsString },
+    #[error(transparent)]
+    Network(#[from] SpecError),
+}
+
+pub(super) type Reading<T> = Result<T, BadValue>;
+
+/// The valid spelling that is most like `given`.
+pub(super) fn nearest<'a>(given: &str, valid: impl IntoIterator<Item = &'a str>) -> &'a str {
+    let given: String = given.trim_matches('"').chars().take(64).collect::<String>().to_lowercase().replace('-', "_");
+    let likeness = |word: &str| strsim::jaro_winkler(&given, word);
+    valid.into_iter().max_by(|left, right| likeness(left).total_cmp(&likeness(right))).unwrap_or_default()
+}
+
+const SIZE_UNITS: &[(&[&str], f64)] =
+    &[(&["", "m", "mb", "mib"], 1.0), (&["g", "gb", "gib"], 1024.0), (&["t", "tb", "tib"], 1024.0 * 1024.0)];
+const TIME_UNITS: &[(&[&str], f64)] = &[
+    (&["ms"], 0.001),
+    (&["", "s", "sec", "secs", "second", "seconds"], 1.0),
+    (&["m", "min", "mins", "minute", "minutes"], 60.0),
+    (&["h", "hour", "hours"], 3600.0),
+];
+const NO_UNITS: &[(&[&str], f64)] = &[(&[""], 1.0)];
+
+impl Value {
+    pub(super) fn not(&self, wanted: &'static str) -> BadValue {
+        BadValue::Not { given: self.clone(), wanted }
+    }
+
+    fn word(&self) -> Option<String> {
+        match self {
+            Self::Text(text) => Some(text.to_str()?.trim().to_lowercase()),
+            _ => None,
+        }
+    }
+
+    pub(super) fn boolean(&self) -> Reading<bool> {
+        match (self, self.word().as_deref()) {
+            (Self::Bool(value), _) => Ok(*value),
+            (_, Some("true" | "yes" | "on" | "1")) => Ok(true),
+            (_, Some("false" | "no" | "off" | "0")) => Ok(false),
+            _ => Err(self.not("true or false")),
+        }
+    }
+
+    pub(super) fn choice<T: Choice>(&self) -> Reading<T> {
+        let word = self.word().unwrap_or_default().replace('_', "-");
+        let index = T::WORDS.iter().position(|known| *known == word);
+        index.map(|index| T::VALUES[index]).ok_or_else(|| BadValue::NoSuchWord { given: self.clone(), words: T::WORDS })
+    }
+
+    /// A number from 0 to `maximum`, which may be text that ends in one of `units`.
+    fn quantity(&self, units: &[(&[&str], f64)], maximum: f64, wanted: &'static str) -> Reading<f64> {
+        let from_text = || {
+            let word = self.word()?.replace('_', "");
+            let (digits, unit) = word.split_at(word.find(char::is_alphabetic).unwrap_or(word.len()));
+            let (_, scale) = units.iter().find(|(names, _)| names.contains(&unit))?;
+            Some(digits.trim().parse::<f64>().ok()? * scale)
+        };
+        match if let Self::Number(number) = self { Some(*number) } else { from_text() } {
+            Some(number) if number < 0.0 => Err(BadValue::Negative { given: self.clone() }),
+            Some(number) if number > maximum => Err(BadValue::TooLarge { given: self.clone(), maximum }),
+            Some(number) if number.is_finite() => Ok(number),
+            _ => Err(self.not(wanted)),
+        }
+    }
+
+    fn whole(&self, units: &[(&[&str], f64)], maximum: f64, wanted: &'static str) -> Reading<u64> {
+        let number = self.quantity(units, maximum, wanted)?;
+        // `0.3G` may be rounded. A bare `1.024` may be a thousand and twenty-four, so it may not.
+        let has_unit = self.word().is_some_and(|word| word.ends_with(char::is_alphabetic));
+        if number.fract() == 0.0 || has_unit { Ok(number.ceil() as u64) } else { Err(self.not(wanted)) }
+    }
+
+    pub(super) fn megabytes(&self) -> Reading<u64> {
+        self.whole(SIZE_UNITS, 1e12, "a size; write whole megabytes, such as 512, or \"512M\" or \"2G\"")
+    }
+
+    pub(super) fn count(&self, maximum: u32) -> Reading<u64> {
+        self.whole(NO_UNITS, maximum.into(), "a whole number, such as 64")
+    }
+
+    pub(super) fn fraction(&self) -> Reading<f64> {
+        self.quantity(NO_UNITS, 1e6, "a number, such as 2 or 0.5")
+    }
+
+    pub(super) fn duration(&self) -> Reading<Duration> {
+        self.quantity(TIME_UNITS, 1e9, "a duration; write seconds, such as 90, or \"90s\" or \"5m\"")
+            .map(Duration::from_secs_f64)
+    }
+
+    /// Text that can be passed to the kernel. A number stands for its digits.
+    pub(super) fn text(&self) -> Reading<OsString> {
+        match self {
+            Self::Text(text) if !text.as_bytes().contains(&0) => Ok(text.clone()),
+            Self::Number(_) | Self::Bool(_) => Ok(self.to_string().into()),
+            _ => Err(self.not("text without a NUL byte")),
+        }
+    }
+
+    pub(super) fn path(&self) -> Reading<PathBuf> {
+        match self {
+            Self::Text(text) if !text.is_empty() && !text.as_bytes().contains(&0) => Ok(text.into()),
+            _ => Err(self.not("a path; write one as a string, such as \"/srv/data\"")),
+        }
+    }
+
+    /// The list or table that this text spells in JSON, which is how some hosts pass one on.
+    fn decoded(self) -> Reading<Self> {
+        let Self::Text(text) = &self else { return Ok(self) };
+        let bytes = text.as_bytes().trim_ascii_start();
+        let starts_json_list = bytes
+            .strip_prefix(b"[")
+            .is_some_and(|rest| rest.trim_ascii_start().first().is_none_or(|first| b"\"'{]".contains(first)));
+        match serde_json::from_slice(bytes) {
+            Ok(decoded @ (Self::List(_) | Self::Table(_))) => Ok(decoded),
+            _ if starts_json_list || bytes.starts_with(b"{") => Err(self.not("valid JSON, although it starts like it")),
+            _ => Ok(self),
+        }
+    }
+
+    /// Reads each item of a list. Any other value is a list of one.
+    pub(super) fn each<T>(self, read: impl Fn(&Self) -> Reading<T>) -> Reading<Vec<T>> {
+        match self.decoded()? {
+            Self::List(items) => items.iter().map(read).collect(),
+            single => Ok(vec![read(&single)?]),
+        }
+    }
+
+    pub(super) fn variable_name(&self) -> Reading<OsString> {
+        match self {
+            Self::Text(name) if is_variable_name(name) => Ok(name.clone()),
+            _ => Err(self.not("the name of a variable")),
+        }
+    }
+
+    /// A table of variables, or `NAME=VALUE`.
+    pub(super) fn variables(&self) -> Reading<Vec<(OsString, OsString)>> {
+        let pair = |name: &OsStr, value: &Self| Ok((Self::Text(name.into()).variable_name()?, value.text()?));
+        match self {
+            Self::Table(table) => table.iter().map(|(name, value)| pair(name, value)).collect(),
+            Self::Text(text) => {
+                let at = text.as_bytes().iter().position(|&byte| byte == b'=').ok_or_else(|| self.not("NAME=VALUE"))?;
+                let (name, value) = (&text.as_bytes()[..at], &text.as_bytes()[at + 1..]);
+                Ok(vec![pair(OsStr::from_bytes(name), &Self::Text(OsStr::from_bytes(value).into()))?])
+            }
+            _ => Err(self.not("a table of variables, or NAME=VALUE")),
+        }
+    }
+}
+
+pub(crate) fn is_variable_name(name: &OsStr) -> bool {
+    !name.is_empty() && !name.as_bytes().iter().any(|byte| matches!(byte, 0 | b'='))
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const LONGEST_SHOWN: usize = 200;
+        match self {
+            Self::Bool(value) => value.fmt(formatter),
+            Self::Number(value) => value.fmt(formatter),
+            Self::Text(text) if text.len() > LONGEST_SHOWN => {
+                write!(formatter, "{:?}...", OsStr::from_bytes(&text.as_bytes()[..LONGEST_SHOWN]))
+            }
+            Self::Text(text) => write!(formatter, "{text:?}"),
+            Self::List(_) => formatter.write_str("a list"),
+            Self::Table(_) => formatter.write_str("a table"),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Value {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(AnyValue)
+    }
+}
+
+struct AnyValue;
+
+impl<'de> Visitor<'de> for AnyValue {
+    type Value = Value;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("a boolean, number, string, list or table")
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<Value, E> {
+        Ok(Value::Bool(value))
+    }
+
+    fn visit_i64<E>(self, value: i64) -> Result<Value, E> {
+        // Past 2^53 a float would change the digits, which matters where they stand for text.
+        Ok(if value.unsigned_abs() < 1 << 53 {
+            Value::Number(value as f64)
+        } else {
+            Value::Text(value.to_string().into())
+        })
+    }
+
+    fn visit_u64<E: serde::de::Error>(self, value: u64) -> Result<Value, E> {
+        value.try_into().map_or_else(|_| self.visit_str(&value.to_string()), |value| AnyValue.visit_i64(value))
+    }
+
+    fn visit_f64<E>(self, value: f64) -> Result<Value, E> {
+        Ok(Value::Number(value))
+    }
+
+    fn visit_str<E>(self, value: &str) -> Result<Value, E> {
+        Ok(Value::Text(value.into()))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
+        std::iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(Value::List)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
+        let entries = std::iter::from_fn(|| entries.next_entry::<String, Value>().transpose());
+        entries.map(|entry| entry.map(|(name, value)| (name.into(), value))).collect::<Result<_, _>>().map(Value::Table)
+    }
+}

@@ -1,0 +1,30 @@
+//! Thin wrappers for the system calls that nix lacks. Outside `door` none allocates, so the launch child may call them.
+
+#![allow(unsafe_code)]
+
+#[cfg(feature = "cli")]
+pub(crate) mod door;
+#[cfg(feature = "cli")]
+pub(crate) mod job;
+pub(crate) mod mount;
+pub(crate) mod process;
+pub(crate) mod restrict;
+pub(crate) mod socket;
+pub(crate) mod status;
+pub(crate) mod terminal;
+pub(crate) mod xattr;
+
+use std::ffi::c_long;
+use std::os::fd::{FromRawFd, OwnedFd, RawFd};
+
+use nix::errno::Errno;
+
+/// Takes ownership of the descriptor that a system call returned.
+///
+/// # Safety
+/// `result` must be -1 or a descriptor that the kernel has just made.
+pub(crate) unsafe fn new_fd(result: c_long) -> nix::Result<OwnedFd> {
+    let fd = Errno::result(result)? as RawFd;
+    // SAFETY: the descriptor is new, so nothing else owns it.
+    Ok(unsafe { OwnedFd::from_raw_fd(fd) })
+}
