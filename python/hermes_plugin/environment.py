@@ -1,0 +1,176 @@
+"""The Hermes environment: every terminal, file and code tool reaches the machine through `execute`."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import logging
+import os
+import re
+import shlex
+from typing import Any
+
+from tools.environments.base import BaseEnvironment, EnvironmentConnectionError
+from tools.environments.local import _pipe_stdin, _prepend_shell_init, _resolve_shell_init_files
+
+import bellglass
+
+from .config import Config
+from .directories import Directories
+from .runner import Handle, Runner
+from .variables import Variables
+
+logger = logging.getLogger(__name__)
+
+_HANDLE_KEY = "bellglass_handle"
+_KILL_JOB = re.compile(r"kill (\d+) 2>/dev/null")
+# Lists a process before its descendants, so that all are found before any is signalled.
+_KILL_TREE = r"""__tree() { echo "$1"; for p in $(grep -ls "^PPid:\s*$1\$" /proc/[0-9]*/status | cut -d/ -f3)
+do __tree "$p"; done; }; kill $(__tree %s) 2>/dev/null"""
+
+# Set while Hermes runs a command of its own elsewhere, which must not move the model's directory.
+_on_errand = contextvars.ContextVar("on_errand", default=False)
+
+
+class BellglassEnvironment(BaseEnvironment):
+    def __init__(self, config: Config, *, cwd: str, timeout: int, task_id: str) -> None:
+        self._cleanups = contextlib.ExitStack()
+        self._owner = os.getpid()
+        self._workdir = config.workdir
+        self._persistent = config.persistent
+        self._cwd = config.workdir
+        self._lost_cwd_marker = f"__BELLGLASS_LOST_CWD_{os.urandom(6).hex()}__"
+        self._logged: set[str] = set()
+        self._untold: list[str] = []
+        self._directories = Directories(config, task_id)
+        self._cleanups.callback(self._directories.remove_state)
+        self._state = str(self._directories.state)
+        try:
+            self._variables = Variables(config, self._directories)
+            self._open(config)
+        except BaseException:
+            self.cleanup()
+            raise
+        super().__init__(cwd or config.workdir, timeout)
+        self.init_session()
+
+    def _open(self, config: Config) -> None:
+        """Try a sandbox, because `init_session` hides its errors."""
+        try:
+            settings = config.settings | self._directories.settings(config) | self._variables.settings()
+            sandbox = bellglass.Sandbox(**settings)
+            trial = sandbox.run(["bash", "-c", ":"], check=True)
+            self._runner = Runner(sandbox, config.persistent)
+            self._cleanups.callback(self._runner.close)
+        except bellglass.SettingsError:
+            raise
+        except bellglass.Error as error:
+            raise _degraded(error) from error
+        self._log_new(trial.warnings)
+
+    def _log_new(self, warnings: list[str]) -> list[str]:
+        new = [warning for warning in warnings if warning not in self._logged]
+        self._logged.update(new)
+        for warning in new:
+            logger.warning("bellglass: %s", warning)
+        return new
+
+    @property
+    def cwd(self) -> str:
+        return self._cwd
+
+    @cwd.setter
+    def cwd(self, path: str) -> None:
+        if not _on_errand.get() and not f"{path}/".startswith(f"{self._state}/"):
+            self._cwd = path
+
+    def get_temp_dir(self) -> str:
+        return self._state
+
+    def execute(self, command: str, cwd: str = "", **options: Any) -> dict[str, Any]:
+        # Only the terminal tool bounds its capture. Other output may be a file's content, and gets no notes.
+        from_terminal = bool(options.get("bounded_capture"))
+        is_script = command.lstrip("( ").startswith((f"cd {self._state}/", f"cd '{self._state}/"))
+        if self._persistent and not from_terminal and (job := _KILL_JOB.fullmatch(command)):
+            # Hermes knows only the shell around a job, and the job would outlive that.
+            command = _KILL_TREE % job[1]
+        cwd = cwd or self.cwd
+        errand = _on_errand.set(not from_terminal and (is_script or cwd == "/" != self.cwd))
+        try:
+            result: dict[str, Any] = super().execute(command, cwd, **options)
+        except bellglass.Unavailable as error:
+            raise _degraded(error) from error
+        except bellglass.Error as error:
+            return {"output": f"bellglass: the command did not start: {error}", "returncode": 125}
+        finally:
+            _on_errand.reset(errand)
+        handle = result.pop(_HANDLE_KEY, None)
+        self._untold += self._log_new(handle.warnings if handle else [])
+        output = result["output"]
+        result["output"] = output.replace(self._lost_cwd_marker, "", 1)
+        if from_terminal or is_script:
+            self._add_notes(result, handle, lost_cwd=cwd if self._lost_cwd_marker in output else None)
+        return result
+
+    def _add_notes(self, result: dict[str, Any], handle: Handle | None, lost_cwd: str | None) -> None:
+        notes, self._untold = self._untold, []
+        if self._runner.restarted:
+            self._runner.restarted = False
+            notes.append("the sandbox had to be restarted; background jobs and the files in /tmp are gone")
+        if lost_cwd:
+            notes.append(f"{lost_cwd!r} is gone or hidden, so this command ran in {self._workdir!r}")
+        # After a timeout or an interrupt the status is Hermes's, and the kill needs no explaining.
+        if handle and result["returncode"] == handle.returncode and (hint := handle.hint(result["output"])):
+            notes.append(hint)
+        if notes:
+            result["output"] = "\n".join([result["output"].rstrip("\n"), *(f"bellglass: {note}" for note in notes)])
+
+    def cleanup(self) -> None:
+        """Safe twice, on a half-built object, and in a fork, which owns none of this."""
+        if getattr(self, "_owner", None) == os.getpid():
+            self._cleanups.close()
+
+    def _before_execute(self) -> None:
+        if not self._directories.keep_scratch():
+            self._runner.end_session()
+
+    def _prepare_command(self, command: str) -> tuple[str, None]:
+        """Hermes would put the user's sudo password on stdin. sudo cannot work here, but the command could read it."""
+        return command, None
+
+    def _quote_shell_path(self, path: str) -> str:
+        # Hermes 0.19 ends the snapshot's temporary name with a process id, which is the same in every fresh sandbox.
+        return shlex.quote(f"{path}{os.urandom(6).hex()}." if path.endswith(".tmp.") else path)
+
+    def _wrap_command(self, command: str, cwd: str) -> str:
+        # Only the shell can tell whether a directory is there: it may be hidden, or lie in a /tmp that is gone.
+        target = self._quote_cwd_for_cd(cwd if cwd.startswith("~") else os.path.join(self.cwd, cwd))
+        lines = [
+            f"builtin cd -- {target} 2>/dev/null || builtin printf {self._lost_cwd_marker}",
+            # The user's rc files may have put these into the snapshot.
+            f"builtin unset -v {' '.join(self._variables.unwanted)}",
+            command,
+        ]
+        return str(super()._wrap_command("\n".join(lines), self._workdir))
+
+    def _run_bash(
+        self, cmd_string: str, *, login: bool = False, timeout: int = 120, stdin_data: str | None = None
+    ) -> Handle:
+        if login:
+            args = ["bash", "-l", "-c", _prepend_shell_init(cmd_string, _resolve_shell_init_files())]
+        else:
+            args = ["bash", "-c", cmd_string]
+        handle = self._runner.start(args, self._variables.for_command(self.env), feeds_stdin=stdin_data is not None)
+        if stdin_data is not None:
+            _pipe_stdin(handle, stdin_data)
+        return handle
+
+    def _wait_for_process(self, proc: Handle, *args: Any, **options: Any) -> dict[str, Any]:
+        """Hermes may wait on another thread, so the handle travels to `execute` in the result."""
+        return {**super()._wait_for_process(proc, *args, **options), _HANDLE_KEY: proc}
+
+
+def _degraded(error: bellglass.Error) -> Exception:
+    hint = "No command ran. The user should follow the remedy in the message; `hermes doctor` gives the details."
+    degraded: Exception = EnvironmentConnectionError(f"bellglass cannot start a sandbox: {error}", retry_hint=hint)
+    return degraded

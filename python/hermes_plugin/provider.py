@@ -1,0 +1,176 @@
+"""What Hermes asks of a backend before and around its environments: health, set-up and the prompt."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import logging
+import os
+import sys
+from typing import TYPE_CHECKING, Any
+
+from agent.terminal_env_provider import TerminalEnvironmentProvider
+from tools.terminal_scope import terminal_env
+
+if TYPE_CHECKING:
+    from .config import Config
+
+logger = logging.getLogger(__name__)
+
+PROFILES = {
+    "network": "write to the working directory, and use the network",
+    "workspace": "write to the working directory; no network",
+    "restricted": "read only; no network",
+}
+INSTALL = f"install it into Hermes's own Python: {sys.executable} -m pip install bellglass"
+
+
+class BellglassProvider(TerminalEnvironmentProvider):
+    name = "bellglass"
+    display_name = "bellglass"
+    description = "Run commands on this machine, in a sandbox that hides your credentials."
+    env_description = "a bellglass sandbox on this Linux machine"
+
+    # Commands see the host's paths and can change the user's project, so approvals must stay on.
+    is_remote = False
+    is_container = False
+    skip_container_guards = False
+
+    def __init__(self, ctx: Any) -> None:
+        self._ctx = ctx
+        try:
+            self._launch_directory = os.getcwd()
+        except OSError:
+            self._launch_directory = os.path.expanduser("~")
+
+    @functools.cached_property
+    def default_cwd(self) -> str:
+        """Where Hermes was started, or HOME if no sandbox could work there."""
+        try:
+            import bellglass
+        except ImportError:
+            return self._launch_directory
+        try:
+            bellglass.Sandbox(profile="restricted", workdir=self._launch_directory).explain(self._launch_directory)
+        except bellglass.Error:
+            return os.path.expanduser("~")
+        return self._launch_directory
+
+    def is_available(self) -> bool:
+        return sys.platform == "linux" and importlib.util.find_spec("bellglass") is not None
+
+    def check_requirements(self, config: dict[str, Any]) -> bool:
+        status, detail = self.probe()
+        if status != "ready":
+            logger.error("The bellglass backend cannot run commands: %s", detail)
+        return status == "ready"
+
+    def probe(self) -> tuple[str, str]:
+        if obstacle := _obstacle():
+            return "needs_setup" if sys.platform == "linux" else "unavailable", "; ".join(obstacle)
+        import bellglass
+
+        try:
+            # A running environment may hold the published ports.
+            settings = self._config().settings | {"publish": None, "prewarm": None}
+            bellglass.Sandbox(**settings).run(["bash", "-c", ":"], timeout=1.5, check=True)
+        except ValueError as error:
+            return "needs_setup", str(error)
+        except bellglass.CommandError as error:
+            # A sandbox that is slow on a busy host has still started, and "no" would cost the user the terminal tool.
+            return ("ready", "") if error.result.reason == "timeout" else ("needs_setup", str(error))
+        except Exception as error:
+            return "unavailable", str(error)
+        return "ready", ""
+
+    def doctor_checks(self) -> list[tuple[bool, str, str]]:
+        if obstacle := _obstacle():
+            return [(False, "bellglass", "; ".join(obstacle))]
+        import bellglass
+
+        rows = [(True, "bellglass", f"version {bellglass.__version__}")]
+        try:
+            checks = bellglass.doctor(**self._config().settings)["checks"]
+        except (ValueError, bellglass.Error) as error:
+            return [*rows, (False, "bellglass settings", str(error))]
+        for check in checks:
+            detail = f"{check['detail']} Fix: {check['fix']}" if check["fix"] else check["detail"]
+            rows.append((check["status"] != "fail", f"bellglass {check['name']}", detail))
+        return rows
+
+    def setup_instructions(self) -> list[str]:
+        return [
+            "Commands run on this machine in a sandbox. Your credentials and Hermes's own files are hidden.",
+            "Only the working directory (terminal.cwd, or where you start Hermes) can be written.",
+            "Settings are under plugins.entries.bellglass.settings. `hermes doctor` checks this host.",
+            *(["; ".join(obstacle)] if (obstacle := _obstacle()) else []),
+        ]
+
+    def post_setup(self) -> None:
+        from hermes_cli.setup import prompt_choice
+
+        names = list(PROFILES)
+        current = str(self._ctx.get_config("profile", "")).strip().lower()
+        labels = [f"{name}: {meaning}" for name, meaning in PROFILES.items()]
+        choice = prompt_choice("What may commands do?", labels, names.index(current) if current in names else 0)
+        self._ctx.set_config("profile", names[choice])
+
+    def create_environment(self, *, cwd: str, timeout: int, task_id: str = "default", **_: Any) -> Any:
+        from tools.environments.base import EnvironmentConnectionError
+
+        if obstacle := _obstacle():
+            raise EnvironmentConnectionError("; ".join(obstacle), retry_hint=obstacle[1])
+        from .environment import BellglassEnvironment
+
+        return BellglassEnvironment(self._config(), cwd=cwd, timeout=timeout, task_id=task_id)
+
+    def prompt_section(self, session_info: Any = None) -> str:
+        """What the model should know of its sandbox. Empty if another backend is in use."""
+        if not self._is_chosen():
+            return ""
+        if obstacle := _obstacle():
+            return f"No command can run: {'; '.join(obstacle)}. Tell the user."
+        from .prompt import describe
+
+        try:
+            return describe(self._config())
+        except ValueError as error:
+            return f"No command can run until the user corrects the bellglass plugin's settings: {error}"
+
+    def guard_documents(self, tool_name: str, args: dict[str, Any], task_id: str = "", **_: Any) -> object:
+        """A `pre_tool_call` hook that keeps `read_file` from documents that the sandbox hides."""
+        if tool_name != "read_file" or not self._is_chosen():
+            return None
+        from .documents import opened_by_hermes
+
+        if not (path := opened_by_hermes(str(args.get("path", "")), task_id or "default")):
+            return None
+        try:
+            import bellglass
+
+            (verdict,) = bellglass.Sandbox(**self._config().settings | {"prewarm": None}).explain(path)["paths"]
+            problem = verdict["rule"] if verdict["access"] == "hidden" else None
+        except Exception as error:  # Hermes would take an exception for consent.
+            problem = str(error)
+        return {"action": "block", "message": f"bellglass: {path!r} is hidden: {problem}"} if problem else None
+
+    def _is_chosen(self) -> bool:
+        return bool(terminal_env("TERMINAL_ENV", "local").strip().lower() == self.name)
+
+    def _config(self) -> Config:
+        from .config import read
+
+        # The `cwd` that Hermes hands to a new environment follows the model's `cd`, so it never decides this.
+        workdir = terminal_env("TERMINAL_CWD", "").strip()
+        return read(self._ctx, self.default_cwd if workdir in ("", ".", "auto", "cwd") else workdir)
+
+
+def _obstacle() -> tuple[str, str] | None:
+    """Why the engine cannot be loaded, and the remedy."""
+    if sys.platform != "linux":
+        return "bellglass needs Linux", "run Hermes on Linux or WSL2, or choose another terminal.backend"
+    try:
+        from bellglass import Sandbox  # noqa: F401
+    except ImportError as error:
+        return f"the bellglass package cannot be loaded ({error})", INSTALL
+    return None
