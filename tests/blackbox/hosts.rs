@@ -1,0 +1,43 @@
+//! Hosts unlike this one: without user namespaces, inside a container, or just odd.
+
+mod apparmor;
+mod containers;
+mod fallback;
+mod keepers;
+mod nested_mounts;
+mod odd;
+mod shared_files;
+mod shared_processes;
+mod shared_sessions;
+
+use crate::support::*;
+
+const LANDLOCK: &[&str] = &["--isolation", "landlock"];
+const DENIED: &str = "Permission denied";
+const NOT_PERMITTED: &str = "Operation not permitted";
+/// Ubuntu 24.04's first kernel: no scopes, and no rules for sockets.
+const OLD_ABI: &str = "4";
+
+fn landlock_and<'a>(flags: &[&'a str]) -> Vec<&'a str> {
+    [LANDLOCK, flags].concat()
+}
+
+fn landlock_abi() -> i64 {
+    // SAFETY: with this flag the call takes a null pointer and only reports its version.
+    unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0, 0, 1) }
+}
+
+fn have_landlock() -> bool {
+    have(landlock_abi() >= 3, "Landlock ABI 3")
+}
+
+/// One for each user, or none if this kernel cannot do without namespaces.
+fn homes() -> impl Iterator<Item = Home> {
+    have_landlock().then(Home::each).into_iter().flatten()
+}
+
+/// Those, and one on a kernel with an older Landlock.
+fn homes_old_and_new() -> impl Iterator<Item = Home> {
+    let old = have_landlock().then(|| Home::new().with_env("BELLGLASS_TEST_LANDLOCK_ABI", OLD_ABI));
+    homes().chain(old.into_iter().inspect(|_| println!("with ABI {OLD_ABI}")))
+}

@@ -1,0 +1,32 @@
+//! Runs the real binary and the public library against the real kernel, one module per topic.
+#![allow(unsafe_code)]
+
+mod support;
+
+mod base;
+mod binds;
+mod builds;
+mod child;
+mod cleanup;
+mod config;
+mod desktop;
+mod diagnosis;
+mod environment;
+mod guest;
+mod hidden;
+mod home_layout;
+mod hosts;
+mod layers;
+mod library;
+mod limits;
+mod manual;
+mod network;
+mod profiles;
+mod properties;
+mod real_work;
+mod report;
+mod roots;
+mod sessions;
+mod static_binary;
+mod terminal;
+mod usage;
