@@ -104,9 +104,12 @@ pub(super) fn split_authority(text: &str) -> (Option<&str>, &str, &str) {
     }
 }
 
+/// As in RFC 1123, with the underscores that container and service names have.
 fn is_label(label: &str) -> bool {
     (1..=MAX_LABEL).contains(&label.len())
         && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_')
+        && !label.starts_with('-')
+        && !label.ends_with('-')
 }
 
 fn looks_numeric(label: &str) -> bool {

@@ -165,6 +165,8 @@ fn checked_port(text: &str, example: &'static str) -> Result<u16, SpecError> {
 /// A host as people write it: `010.0.0.1` is 8.0.0.1 to the C library, and hardly ever to the one who typed it.
 fn plain_host(text: &str) -> Result<Host, SpecError> {
     match Host::parse(text) {
+        // Most likely a port without its host, for which the address that it spells would be the wrong advice.
+        _ if parse_port(text).is_some() => Err(SpecError::Host),
         Some(Host::Address(IpAddr::V4(spelling))) if !text.contains(':') && text != spelling.to_string() => {
             Err(SpecError::Address { spelling })
         }

@@ -24,6 +24,7 @@ fn assert_advice<T: Debug>(parse: fn(&OsStr) -> Result<T, SpecError>, cases: &[(
 fn settings_are_read_into_one_spelling() {
     let hosts = [(" PyPI.org. ", "pypi.org"), ("*.a.test:22", "*.a.test:22"), ("::1", "[::1]"), ("[::1]:8", "[::1]:8")];
     assert_read(HostPattern::parse, &hosts);
+    assert_read(HostPattern::parse, &[("xn--a-1.test", "xn--a-1.test"), ("_my_db_1", "_my_db_1")]);
     assert_read(Relay::parse, &[("1=DB:2", "1=db:2"), ("1=[::1]:2", "1=[::1]:2"), ("1=/a:b=c", "1=/a:b=c")]);
     assert_read(Publish::parse, &[("3000", "3000:3000"), ("8080:80", "8080:80")]);
     assert!(Relay::parse("1=agent.sock".as_ref()).unwrap().socket_path_mut().is_some());
@@ -50,12 +51,17 @@ fn misspelt_settings_get_the_right_spelling() {
         ("10.0.0.0/8", "one HOST[:PORT]"),
         ("a.test,b.test", "one HOST[:PORT]"),
         ("", "one HOST[:PORT]"),
+        ("-1", "one HOST[:PORT]"),
+        ("--timeout", "one HOST[:PORT]"),
+        ("*.a-.test", "one HOST[:PORT]"),
+        ("8080", "one HOST[:PORT]"),
         (&long, "longer than"),
     ];
     assert_advice(HostPattern::parse, &hosts);
     let relays = [
         ("5432", "PORT=HOST:PORT"),
         ("1=db", "PORT=HOST:PORT"),
+        ("1=-db:2", "PORT=HOST:PORT"),
         ("x=db:1", "\"x\" is not a port"),
         ("1=postgres://me@db:5432/x", "\"1=db:5432\""),
         ("1=unix:///run/a.sock", "\"1=/run/a.sock\""),
