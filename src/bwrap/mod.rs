@@ -85,7 +85,10 @@ pub(crate) fn main(args: Vec<OsString>) -> u8 {
     match parsed.and_then(|()| request.complete()) {
         Ok(()) => launch(&request, voice),
         Err(Stop::Misuse(misuse)) => voice.fail(misuse.into()),
-        Err(Stop::NoCommand) => write_all(stderr(), &options::help(&own_name())).map_or(FAILED, |()| FAILED),
+        Err(Stop::NoCommand) => {
+            let _ = write_all(stderr(), &options::help(&own_name()));
+            FAILED
+        }
         Err(Stop::Help) => write_all(stdout(), &options::help(&own_name())).map_or(FAILED, |()| 0),
         Err(Stop::Version) => write_all(stdout(), VERSION.as_bytes()).map_or(FAILED, |()| 0),
     }
@@ -93,10 +96,11 @@ pub(crate) fn main(args: Vec<OsString>) -> u8 {
 
 /// What no option at all asks for. Privilege that the caller did not bring is refused before anything is read.
 fn starting_request() -> Result<Request, Misuse> {
-    let is_root = match getuid() {
-        uid if uid == geteuid() => uid.is_root(),
-        _ => return Err(Misuse::Setuid),
-    };
+    let uid = getuid();
+    if uid != geteuid() {
+        return Err(Misuse::Setuid);
+    }
+    let is_root = uid.is_root();
     let held = Capabilities::current().map_err(Misuse::UnknownCapabilities)?;
     if !is_root && held.permitted != 0 {
         return Err(Misuse::UnexpectedCapabilities);

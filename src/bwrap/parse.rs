@@ -54,18 +54,16 @@ pub(super) struct Parser<'caller> {
 
 impl<'caller> Parser<'caller> {
     pub(super) fn new(request: Request, caller: &'caller mut dyn Caller) -> Self {
-        let (next_mode, next_size, next_layers) = Default::default();
-        let voice = Voice::default();
         Self {
             request,
-            voice,
+            voice: Voice::default(),
             caller,
             counted: 0,
             in_file: false,
             has_only_filter: false,
-            next_mode,
-            next_size,
-            next_layers,
+            next_mode: None,
+            next_size: None,
+            next_layers: Vec::new(),
         }
     }
 
@@ -89,9 +87,13 @@ impl<'caller> Parser<'caller> {
             let effect = match options::find(name) {
                 Some(spec) => {
                     let operands = args.split_off(..spec.arity()).ok_or(Misuse::MissingOperands(spec))?;
-                    self.apply(spec, operands).map(|()| Some(spec.effect))?
+                    self.apply(spec, operands)?;
+                    Some(spec.effect)
                 }
-                None => check_debug_option(name).map(|()| None)?,
+                None => {
+                    check_debug_option(name)?;
+                    None
+                }
             };
             self.check_preparations(effect)?;
         }

@@ -54,23 +54,22 @@ pub(super) fn connect_tcp(
     let mut first_error = None;
     let mut next_start = Instant::now();
     while untried.peek().is_some() || !attempts.is_empty() {
-        let outcome = if let Some(index) = attempts.iter().position(Socket::is_writable) {
-            finish_attempt(attempts.remove(index)).map(Some)
+        let failure = if let Some(index) = attempts.iter().position(Socket::is_writable) {
+            match finish_attempt(attempts.remove(index)) {
+                Ok(connected) => return Ok(connected),
+                Err(error) => Some(error),
+            }
         } else if let Some(address) = untried.next_if(|_| Instant::now() >= next_start) {
             next_start = Instant::now() + HEAD_START;
-            start_attempt(address, source).map(|attempt| attempts.push(attempt)).map(|()| None)
+            start_attempt(address, source).map(|attempt| attempts.push(attempt)).err()
         } else {
             let fds = attempts.iter().map(|attempt| attempt.poll_for(PollFlags::POLLOUT)).collect();
             deadline.wait(fds, Some(HEAD_START))?;
-            continue;
+            None
         };
-        match outcome {
-            Ok(Some(connected)) => return Ok(connected),
-            Ok(None) => {}
-            Err(error) => {
-                first_error.get_or_insert(error);
-                next_start = Instant::now();
-            }
+        if let Some(error) = failure {
+            first_error.get_or_insert(error);
+            next_start = Instant::now();
         }
     }
     Err(first_error.unwrap_or_else(|| io::ErrorKind::AddrNotAvailable.into()))

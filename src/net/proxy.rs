@@ -164,11 +164,11 @@ impl<'a> Exchange<'a> {
     /// still mean the sandbox's own servers.
     fn open_inside(self, target: &Target) -> Result<Socket, Failure> {
         let means_inside = self.proxy.allowed.opens_loopback() && target.host.is_loopback();
-        let connect = || self.slot.connect_inside(&dial::resolve(target).ok()?).ok();
-        means_inside.then(connect).flatten().ok_or_else(|| {
-            self.slot.record_denial(target);
-            Failure::NotListed { target: target.clone() }
-        })
+        if means_inside && let Ok(server) = dial::resolve(target).and_then(|found| self.slot.connect_inside(&found)) {
+            return Ok(server);
+        }
+        self.slot.record_denial(target);
+        Err(Failure::NotListed { target: target.clone() })
     }
 
     /// Resolves once. The connection goes to these very addresses, so a second answer cannot redirect it.

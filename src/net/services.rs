@@ -55,7 +55,7 @@ impl Services {
             inside_socket: Arc::downgrade(&inside_socket),
         });
         let acceptor = Acceptor::new(listeners, Arc::clone(&shared))?;
-        let acceptor = (!acceptor.listeners.is_empty()).then(|| spawn_deaf(move || acceptor.run())).transpose()?;
+        let acceptor = if acceptor.listeners.is_empty() { None } else { Some(spawn_deaf(move || acceptor.run())?) };
         Ok(Self { shared, acceptor, owner_pid: process::id(), _inside_socket: inside_socket })
     }
 
@@ -88,6 +88,7 @@ impl Drop for Services {
             return mem::forget(acceptor);
         }
         self.shared.stop.request();
+        // Wakes an acceptor that is waiting for a free slot.
         self.shared.change_load(|_| {});
         let _ = acceptor.join();
         self.shared.wait_while(DELIVERY_LIMIT, |load| load.connections > load.unawaited);

@@ -58,7 +58,8 @@ impl Upstreams {
 /// One entry of `no_proxy`: `*`, a network, an address, or a name with its subdomains; the last two with any port.
 fn exempts(entry: &str, target: &Target) -> bool {
     if let (Some((first, prefix)), Host::Address(address)) = (entry.split_once('/'), &target.host) {
-        return matches!((first.parse(), prefix.parse()), (Ok(first), Ok(prefix)) if Range(first, prefix).contains(*address));
+        let (Ok(first), Ok(prefix)) = (first.parse(), prefix.parse()) else { return false };
+        return Range(first, prefix).contains(*address);
     }
     let (host, port) = split_port(entry);
     let host_matches = match (Host::parse(host.trim_start_matches(['*', '.'])), &target.host) {

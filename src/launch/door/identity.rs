@@ -29,7 +29,7 @@ impl Ids {
 }
 
 /// The identity with which the tree is built.
-pub(crate) struct Builder<'setup> {
+pub(super) struct Builder<'setup> {
     setup: &'setup Setup,
     /// The host's, which is needed after the old root has gone.
     proc: OwnedFd,

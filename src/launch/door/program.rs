@@ -58,15 +58,22 @@ impl<'setup> Program<'setup> {
     }
 
     pub(super) fn execute(&self, filters: &Filters, monitor: &OwnedFd) -> Result<Infallible, Failure> {
-        let tell = |kind| self.tells_monitor.then(|| write_all(monitor, &[kind, 0]));
+        let tell = |kind| {
+            if self.tells_monitor {
+                let _ = write_all(monitor, &[kind, 0]);
+            }
+        };
         let arguments = self.arguments.iter().map(AsRef::as_ref).collect();
         let environment = self.environment.iter().map(AsRef::as_ref).collect();
         let _ = SigSet::from(Signal::SIGCHLD).thread_unblock();
         tell(news::EXECUTING);
-        let failure = filters.load().err().unwrap_or_else(|| {
-            let cause = self.try_each_path(&arguments, &environment);
-            Failure::Call(Task::Execute(self.name.into()), cause)
-        });
+        let failure = match filters.load() {
+            Ok(()) => {
+                let cause = self.try_each_path(&arguments, &environment);
+                Failure::Call(Task::Execute(self.name.into()), cause)
+            }
+            Err(failure) => failure,
+        };
         tell(news::NOT_EXECUTED);
         Err(failure)
     }

@@ -24,7 +24,9 @@ pub(super) fn run(setup: &Setup, program: &Program<'_>, filters: &Filters, monit
     // SAFETY: this process is a copy of one with a single thread, and nothing is shared.
     let Some(command) = unsafe { fork_into(CloneFlags::empty()) }.during(Task::Fork)? else {
         drop(gate_writer);
-        gate_reader.map(await_byte);
+        if let Some(gate) = gate_reader {
+            await_byte(gate);
+        }
         return become_command(setup, reaper, program, filters, &monitor).map(|never| match never {});
     };
     drop(gate_reader);
@@ -81,7 +83,9 @@ fn reap(command: Pid, monitor: Option<&OwnedFd>) -> u8 {
     while let Ok((ended, status)) = wait_for(Pid::from_raw(-1)) {
         if ended == command {
             command_status = status;
-            monitor.map(|monitor| write_all(monitor, &[news::ENDED, status]));
+            if let Some(monitor) = monitor {
+                let _ = write_all(monitor, &[news::ENDED, status]);
+            }
         }
     }
     command_status

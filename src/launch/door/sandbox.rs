@@ -110,13 +110,9 @@ fn current_directory(setup: &Setup) -> Option<OsString> {
 /// Goes to the directory asked for, or else the first that exists of the caller's, `HOME` and `/`, and names it.
 fn change_directory<'a>(setup: &'a Setup, old: Option<&'a OsStr>) -> Result<&'a OsStr, Failure> {
     if let Some(directory) = &setup.directory {
-        return chdir(directory.as_os_str())
-            .map(|()| directory.as_os_str())
-            .during(Task::ChangeDirectory(directory.clone()));
+        chdir(directory.as_os_str()).during(Task::ChangeDirectory(directory.clone()))?;
+        return Ok(directory);
     }
-    Ok([old, setup.environment.get("HOME")]
-        .into_iter()
-        .flatten()
-        .find(|path| chdir(*path).is_ok())
-        .unwrap_or("/".as_ref()))
+    let mut fallbacks = [old, setup.environment.get("HOME")].into_iter().flatten();
+    Ok(fallbacks.find(|path| chdir(*path).is_ok()).unwrap_or("/".as_ref()))
 }
