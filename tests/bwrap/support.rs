@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, Permissions};
+use std::io::Write;
 use std::os::unix::fs::{PermissionsExt, chown, symlink};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -35,7 +36,8 @@ pub enum Which {
 fn have(is_there: bool, what: &str) -> bool {
     assert!(is_there || std::env::var_os("BELLGLASS_TEST_ALL").is_none_or(|all| all != "1"), "needs {what}");
     if !is_there {
-        eprintln!("skipped: needs {what}");
+        // Not `eprintln!`, which the test runner swallows for a test that passes.
+        let _ = writeln!(std::io::stderr(), "skipped: needs {what}");
     }
     is_there
 }
