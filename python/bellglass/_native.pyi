@@ -3,8 +3,8 @@ from typing import final
 from typing_extensions import Self, TypeAlias
 
 _Streams: TypeAlias = tuple[int | None, int | None, int | None]
-# Exit status, reason, hint, warnings, and the whole report as JSON.
-_Ending: TypeAlias = tuple[int, str, str | None, list[str], str]
+# Exit status, reason, hint, warnings, denied hosts, and the whole report as JSON.
+_Ending: TypeAlias = tuple[int, str, str | None, list[str], list[str], str]
 
 VERSION: str
 

@@ -62,6 +62,11 @@ class Process:
         return self._result.warnings if self._result else []
 
     @property
+    def denied_hosts(self) -> list[str]:
+        """As in `Result`; empty until the end."""
+        return self._result.denied_hosts if self._result else []
+
+    @property
     def report(self) -> dict[str, Any] | None:
         """As in `Result`; None until the end."""
         return self._result.report if self._result else None

@@ -23,17 +23,18 @@ class Result:
         reason: `exited`, `signaled`, `timeout`, `cpu_limit`, `memory_limit`, `process_limit` or `not_started`.
         hint: Which setting probably made it fail, or None.
         warnings: What the sandbox skipped or thinks unwise in its settings.
+        denied_hosts: The hosts that `allow_hosts` refused, each spelt as the entry that would list it.
     """
 
     def __init__(self, args: Args, ending: _Ending, stdout: Any = None, stderr: Any = None) -> None:
         self.args = args
-        self.returncode, self.reason, self.hint, self.warnings, self._report = ending
+        self.returncode, self.reason, self.hint, self.warnings, self.denied_hosts, self._report = ending
         self.stdout = stdout
         self.stderr = stderr
 
     @property
     def report(self) -> dict[str, Any]:
-        """What `bellglass run --report` writes: also times, memory, denied hosts and the layers in force."""
+        """What `bellglass run --report` writes: also times, memory and the layers in force."""
         report: dict[str, Any] = json.loads(self._report)
         return report
 
@@ -43,5 +44,5 @@ class Result:
             raise CommandError(self)
 
     def __repr__(self) -> str:
-        names = ("args", "returncode", "reason", "stdout", "stderr", "hint", "warnings")
+        names = ("args", "returncode", "reason", "stdout", "stderr", "hint", "warnings", "denied_hosts")
         return f"Result({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"

@@ -12,8 +12,8 @@ use pyo3::prelude::*;
 use crate::engine::{self, Error, raise};
 use crate::stdio::Streams;
 
-/// Exit status, reason, hint, warnings, and the whole report as JSON.
-pub(crate) type Ending = (i32, String, Option<String>, Vec<String>, String);
+/// Exit status, reason, hint, warnings, denied hosts, and the whole report as JSON.
+pub(crate) type Ending = (i32, String, Option<String>, Vec<String>, Vec<String>, String);
 
 #[pyclass(frozen, module = "bellglass._native")]
 pub(crate) struct Child {
@@ -112,5 +112,6 @@ impl Child {
 
 pub(crate) fn ending(outcome: &Outcome) -> PyResult<Ending> {
     let reason = engine::to_json(&outcome.reason)?.trim_matches('"').to_owned();
-    Ok((outcome.exit_code, reason, outcome.hint.clone(), outcome.warnings.clone(), engine::to_json(outcome)?))
+    let Outcome { exit_code, hint, warnings, denied_hosts, .. } = outcome.clone();
+    Ok((exit_code, reason, hint, warnings, denied_hosts, engine::to_json(outcome)?))
 }

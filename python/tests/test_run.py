@@ -20,7 +20,7 @@ def sh(script):
 def test_output_and_status_are_captured(runner):
     result = runner.run(sh("echo out; echo err >&2; exit 3"))
     assert (result.returncode, result.reason, result.stdout, result.stderr) == (3, "exited", b"out\n", b"err\n")
-    assert (result.hint, result.warnings) == (None, [])
+    assert (result.hint, result.warnings, result.denied_hosts) == (None, [], [])
     assert result.report["layers"]["isolation"] == "namespaces"
 
 
@@ -42,6 +42,17 @@ def test_profiles(project, profile, writes, connects):
     with socket.create_server(("127.0.0.1", 0)) as server:
         result = sandbox.run(["bash", "-c", f"exec 3<>/dev/tcp/127.0.0.1/{server.getsockname()[1]}"])
     assert (result.returncode == 0) == connects, result
+
+
+def test_refused_hosts_are_listed():
+    sandbox = bellglass.Sandbox(allow_hosts=[])
+    fetch = ["python3", "-c", "import urllib.request; urllib.request.urlopen('http://a.test:8080/')"]
+    result = sandbox.run(fetch)
+    assert b"403" in result.stderr
+    assert result.denied_hosts == result.report["denied_hosts"] == ["a.test:8080"]
+    with sandbox.spawn(fetch, stderr=bellglass.DEVNULL) as process:
+        assert process.denied_hosts == []
+    assert process.denied_hosts == ["a.test:8080"]
 
 
 def test_input_is_empty_unless_given():
