@@ -7,7 +7,7 @@ import importlib.util
 import logging
 import os
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agent.terminal_env_provider import TerminalEnvironmentProvider
 from tools.terminal_scope import terminal_env
@@ -67,7 +67,7 @@ class BellglassProvider(TerminalEnvironmentProvider):
 
     def probe(self) -> tuple[str, str]:
         if obstacle := _obstacle():
-            return "needs_setup" if sys.platform == "linux" else "unavailable", "; ".join(obstacle)
+            return "needs_setup" if sys.platform == "linux" else "unavailable", str(obstacle)
         import bellglass
 
         try:
@@ -85,7 +85,7 @@ class BellglassProvider(TerminalEnvironmentProvider):
 
     def doctor_checks(self) -> list[tuple[bool, str, str]]:
         if obstacle := _obstacle():
-            return [(False, "bellglass", "; ".join(obstacle))]
+            return [(False, "bellglass", str(obstacle))]
         import bellglass
 
         rows = [(True, "bellglass", f"version {bellglass.__version__}")]
@@ -103,7 +103,7 @@ class BellglassProvider(TerminalEnvironmentProvider):
             "Commands run on this machine in a sandbox. Your credentials and Hermes's own files are hidden.",
             "Only the working directory (terminal.cwd, or where you start Hermes) can be written.",
             "Settings are under plugins.entries.bellglass.settings. `hermes doctor` checks this host.",
-            *(["; ".join(obstacle)] if (obstacle := _obstacle()) else []),
+            *([str(obstacle)] if (obstacle := _obstacle()) else []),
         ]
 
     def post_setup(self) -> None:
@@ -119,7 +119,7 @@ class BellglassProvider(TerminalEnvironmentProvider):
         from tools.environments.base import EnvironmentConnectionError
 
         if obstacle := _obstacle():
-            raise EnvironmentConnectionError("; ".join(obstacle), retry_hint=obstacle[1])
+            raise EnvironmentConnectionError(str(obstacle), retry_hint=obstacle.remedy)
         from .environment import BellglassEnvironment
 
         return BellglassEnvironment(self._config(), cwd=cwd, timeout=timeout, task_id=task_id)
@@ -129,7 +129,7 @@ class BellglassProvider(TerminalEnvironmentProvider):
         if not self._is_chosen():
             return ""
         if obstacle := _obstacle():
-            return f"No command can run: {'; '.join(obstacle)}. Tell the user."
+            return f"No command can run: {obstacle}. Tell the user."
         from .prompt import describe
 
         try:
@@ -141,18 +141,22 @@ class BellglassProvider(TerminalEnvironmentProvider):
         """A `pre_tool_call` hook that keeps `read_file` from documents that the sandbox hides."""
         if tool_name != "read_file" or not self._is_chosen():
             return None
+        path = str(args.get("path", ""))
+        try:
+            refusal = self._refuse_document(path, task_id or "default")
+        except Exception as error:  # Hermes would take an exception for consent.
+            refusal = f"cannot tell whether {path!r} is hidden: {error}"
+        return {"action": "block", "message": f"bellglass: {refusal}"} if refusal else None
+
+    def _refuse_document(self, path: str, task_id: str) -> str | None:
         from .documents import opened_by_hermes
 
-        if not (path := opened_by_hermes(str(args.get("path", "")), task_id or "default")):
+        if not (real_path := opened_by_hermes(path, task_id)):
             return None
-        try:
-            import bellglass
+        import bellglass
 
-            (verdict,) = bellglass.Sandbox(**self._config().settings | {"prewarm": None}).explain(path)["paths"]
-            problem = verdict["rule"] if verdict["access"] == "hidden" else None
-        except Exception as error:  # Hermes would take an exception for consent.
-            problem = str(error)
-        return {"action": "block", "message": f"bellglass: {path!r} is hidden: {problem}"} if problem else None
+        (verdict,) = bellglass.Sandbox(**self._config().settings | {"prewarm": None}).explain(real_path)["paths"]
+        return f"{real_path!r} is hidden: {verdict['rule']}" if verdict["access"] == "hidden" else None
 
     def _is_chosen(self) -> bool:
         return bool(terminal_env("TERMINAL_ENV", "local").strip().lower() == self.name)
@@ -165,12 +169,20 @@ class BellglassProvider(TerminalEnvironmentProvider):
         return read(self._ctx, self.default_cwd if workdir in ("", ".", "auto", "cwd") else workdir)
 
 
-def _obstacle() -> tuple[str, str] | None:
-    """Why the engine cannot be loaded, and the remedy."""
+class _Obstacle(NamedTuple):
+    cause: str
+    remedy: str
+
+    def __str__(self) -> str:
+        return f"{self.cause}; {self.remedy}"
+
+
+def _obstacle() -> _Obstacle | None:
+    """What keeps the engine from being loaded."""
     if sys.platform != "linux":
-        return "bellglass needs Linux", "run Hermes on Linux or WSL2, or choose another terminal.backend"
+        return _Obstacle("bellglass needs Linux", "run Hermes on Linux or WSL2, or choose another terminal.backend")
     try:
         from bellglass import Sandbox  # noqa: F401
     except ImportError as error:
-        return f"the bellglass package cannot be loaded ({error})", INSTALL
+        return _Obstacle(f"the bellglass package cannot be loaded ({error})", INSTALL)
     return None

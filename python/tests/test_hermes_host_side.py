@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 
 import pytest
 
@@ -37,6 +38,16 @@ def test_read_file_does_not_open_hidden_documents(hermes, home, project):
     for path in ("~/.ssh/notes.ipynb", "link.ipynb"):
         answer = handle_function_call("read_file", {"path": path})
         assert "is hidden" in answer and CANARY not in answer
+
+
+def test_read_file_is_blocked_where_the_check_cannot_be_made(hermes, home, monkeypatch):
+    from model_tools import handle_function_call
+
+    (home / ".ssh/notes.ipynb").write_text(json.dumps({"cells": [{"cell_type": "markdown", "source": [CANARY]}]}))
+    # As if the check's import of a private name of Hermes's had failed.
+    monkeypatch.setitem(sys.modules, type(hermes.provider).__module__.replace(".provider", ".documents"), None)
+    answer = handle_function_call("read_file", {"path": "~/.ssh/notes.ipynb"})
+    assert "cannot tell whether" in answer and CANARY not in answer
 
 
 def test_keys_behind_a_link_or_of_a_custom_provider_are_hidden(hermes, home, monkeypatch):
