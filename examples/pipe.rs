@@ -6,7 +6,7 @@ use std::io::{BufRead, BufReader, Write};
 
 use bellglass::{Profile, Sandbox, Settings, Stdio};
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
+pub(crate) fn main() -> Result<(), Box<dyn std::error::Error>> {
     let sandbox = Sandbox::new(Settings::default().profile(Profile::Restricted))?;
     let mut child = sandbox.command("sort").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bellglass::{Profile, Sandbox, Settings};
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
+pub(crate) fn main() -> Result<(), Box<dyn std::error::Error>> {
     let sandbox = Sandbox::new(Settings::default().profile(Profile::Workspace).memory_mb(512))?;
     let script = "echo \"in $PWD\"; ls ~/.ssh; touch /usr/planted";
     let output = sandbox.command("sh").args(["-c", script]).timeout(Duration::from_secs(10)).output()?;

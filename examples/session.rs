@@ -4,7 +4,7 @@
 
 use bellglass::{Profile, Sandbox, Settings};
 
-fn main() -> Result<(), bellglass::Error> {
+pub(crate) fn main() -> Result<(), bellglass::Error> {
     let sandbox = Sandbox::new(Settings::default().profile(Profile::Restricted))?;
     let session = sandbox.session()?;
     for script in ["date > /tmp/started", "echo \"this session started on $(cat /tmp/started)\""] {

@@ -1,10 +1,11 @@
-"""The examples, and the code and settings in the two guides, do what they say."""
+"""The Python examples, the Python in the manual and all of the Hermes guide do what they say."""
 
 import os
 import re
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -12,9 +13,7 @@ from support import CANARY, REPOSITORY
 
 
 def blocks(page, language):
-    found = re.findall(
-        rf"^```{language}\n(.*?)^```", (REPOSITORY / "docs" / page).read_text(), re.DOTALL | re.MULTILINE
-    )
+    found = re.findall(rf"^```{language}\n(.*?)^```", (REPOSITORY / page).read_text(), re.DOTALL | re.MULTILINE)
     assert found
     return found
 
@@ -23,10 +22,11 @@ def example(name, *args):
     return subprocess.check_output([sys.executable, REPOSITORY / "examples" / name, *args], text=True)
 
 
-def test_the_python_guide_runs(project):
+@pytest.mark.parametrize(("page", "start"), [("docs/python.md", "passed"), ("README.md", "0 b'passed\\n' None\n")])
+def test_a_pages_python_runs(project, page, start):
     (project / "Makefile").write_text("test:\n\t@echo passed\n")
-    output = subprocess.check_output([sys.executable, "-c", "\n".join(blocks("python.md", "python"))], text=True)
-    assert output.startswith("passed")
+    output = subprocess.check_output([sys.executable, "-c", "\n".join(blocks(page, "python"))], text=True)
+    assert output.startswith(start)
 
 
 def test_the_agent_tool_example():
@@ -39,13 +39,32 @@ def test_the_parallel_example():
     assert answer.endswith("exited 0 42") and "Read-only" in refused and "timeout 124" in slow
 
 
+def test_the_hermes_guides_commands(hermes, home):
+    import yaml
+
+    install, *commands = "".join(blocks("docs/hermes.md", "sh")).splitlines()
+    assert install == "pip install .", "scripts/check-packages covers that one"
+    environment = {"HOME": str(home), "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    # Without a network, in which Hermes might look for updates.
+    offline = [sys.executable, "-m", "bellglass", "bwrap", "--dev-bind", "/", "/", "--unshare-net"]
+    script = ["sh", "-ec", "\n".join(commands)]
+    subprocess.run([*offline, *script], cwd=REPOSITORY, env=environment, stdin=subprocess.DEVNULL, check=True)
+
+    config = yaml.safe_load((home / ".hermes/config.yaml").read_text())
+    assert (config["terminal"]["backend"], config["plugins"]["enabled"]) == ("bellglass", ["bellglass"])
+    hermes.configure(**config["plugins"]["entries"]["bellglass"]["settings"])
+    (home / "Documents").mkdir()
+    (home / "Documents/letter").write_text(CANARY)
+    assert hermes.output("cat ~/Documents/letter 2>/dev/null; ulimit -v") == str(2 << 20)
+
+
 @pytest.mark.parametrize(
     ("index", "folder", "writes"), [(0, "Downloads/suspect", False), (1, "clients/acme", True), (2, "job-sheets", True)]
 )
 def test_the_hermes_guides_set_ups(hermes, home, monkeypatch, index, folder, writes):
     import yaml
 
-    config = yaml.safe_load(blocks("hermes.md", "yaml")[index])
+    config = yaml.safe_load(blocks("docs/hermes.md", "yaml")[index])
     assert config["terminal"] == {"backend": "bellglass", "cwd": f"~/{folder}"}
     for name in (folder, "clients/other", "job-sheets/originals"):
         (home / name).mkdir(parents=True, exist_ok=True)

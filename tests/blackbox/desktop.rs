@@ -1,11 +1,11 @@
 //! The desktop example, with real Weston and Chromium on a virtual X server.
 
 use std::fs;
-use std::path::Path;
 use std::process::Command;
 
 use nix::sys::signal::Signal;
 
+use crate::manual::{blocks_of, checkout};
 use crate::support::{CANARY, Home, PATH, Run, Running, binary, have_tools, processes_with, text, wait_until};
 
 const TOOLS: [&str; 7] = ["weston", "Xvfb", "openbox", "xdotool", "python3", "curl", "setpriv"];
@@ -23,9 +23,9 @@ struct Desktop {
 impl Desktop {
     fn start() -> Desktop {
         let home = Home::new();
-        for name in ["agent-desktop", "agent.py", "app.toml"] {
-            let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/desktop").join(name);
-            home.script(format!("../example/{name}"), fs::read(source).unwrap());
+        for name in ["agent-desktop", "agent-desktop.desktop", "agent.py", "app.toml"] {
+            let path = format!("examples/desktop/{name}");
+            home.script(&path, fs::read(checkout().join(&path)).unwrap());
         }
         let (screen, runtime) = (home.mkdir("../screen"), home.mkdir("../run"));
         let options = ["-displayfd", "1", "-nolisten", "tcp", "-noreset", "-screen", "0", "1280x900x24", "-fbdir"];
@@ -38,7 +38,11 @@ impl Desktop {
     }
 
     fn launcher(&self) -> Command {
-        let mut command = self.home.command(self.home.path("../example/agent-desktop"));
+        self.command(&self.home.abs("examples/desktop/agent-desktop"))
+    }
+
+    fn command(&self, program: &str) -> Command {
+        let mut command = self.home.command(program);
         command.env("PATH", format!("{}:{PATH}", text(binary().parent().unwrap())));
         command
     }
@@ -126,6 +130,32 @@ fn the_app_has_its_agent_and_a_fresh_token_and_nothing_of_the_desktop() {
         token.unwrap_or_else(|| panic!("{ran:#?}")).trim().to_owned()
     });
     assert!(tokens[0].len() == 64 && tokens[0] != tokens[1], "{tokens:?}");
+}
+
+#[test]
+fn the_guides_steps_start_an_app_and_agent_of_ones_own_and_install_the_menu_entry() {
+    if !have_tools(&TOOLS) {
+        return;
+    }
+    let desktop = Desktop::start();
+    let home = &desktop.home;
+    let moved = |text: &str| text.replace("/usr/local/bin/", "/opt/").replace("/opt", &home.abs("../opt"));
+    let shell = |script: &str| desktop.command("sh").args(["-ec", &moved(script)]).run().ok().to_owned();
+    let [_, own_app, menu] = blocks_of("docs/desktop.md", "sh").try_into().unwrap();
+    let [binds] = blocks_of("docs/desktop.md", "toml").try_into().unwrap();
+
+    home.script("../opt/my-agent", "#!/bin/sh\necho my agent; exec examples/desktop/agent.py\n");
+    let app = r#"curl -fsS -H "Authorization: Bearer $AGENT_TOKEN" "$AGENT_URL" >/tmp/profile/page; echo "$@""#;
+    home.script("../opt/my-app/my-app", format!("#!/bin/sh\n{app}\n"));
+    home.mkdir("~/.local/share/my-app");
+    let config = home.read("examples/desktop/app.toml").replace("[env]", &format!("{}[env]", moved(&binds)));
+    home.write("examples/desktop/app.toml", config);
+    assert_eq!(shell(&own_app), "my agent\n--ozone-platform=wayland --disable-gpu\n");
+    assert!(home.read("~/.local/share/my-app/page").contains("Connected to the agent"));
+
+    shell(&menu);
+    let from_menu = "PATH=~/.local/bin:$PATH; $(sed -n s/^Exec=//p ~/.local/share/applications/*.desktop) echo started";
+    assert!(shell(from_menu).starts_with("started"));
 }
 
 #[test]

@@ -5,6 +5,8 @@ mod ports;
 mod servers;
 mod tools;
 
+pub use servers::free_port;
+
 use crate::support::Home;
 
 #[test]
