@@ -1,13 +1,12 @@
 //! The root file system, and what every sandbox provides on top of it.
 
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use nix::errno::Errno;
-
-use super::Draft;
-use super::lists::MINIMAL_ROOT;
+use super::lists::{MINIMAL_ETC_PREFIXES, MINIMAL_ROOT};
 use super::refusal::Refusal;
 use super::view::{Kind, Mode, Node, Rule};
+use super::{Draft, directory_at};
 use crate::error::Result;
 use crate::host::{Entry, FileKind, rest_below};
 use crate::settings::Root;
@@ -36,7 +35,7 @@ impl Draft<'_> {
             self.copy_ssh_drop_ins();
         } else {
             let home = self.make_place("root", &self.private_home())?;
-            self.policy.view.cover(&home, Node::new(Kind::Private { writable: true }, Rule::Home), |_, _| false);
+            self.policy.view.cover(&home, Node::new(Kind::Private { writable: true }, Rule::Home));
             self.keep_ways_to_homes();
             self.lend_name_servers()?;
         }
@@ -63,60 +62,47 @@ impl Draft<'_> {
     /// Mounts something of the sandbox's own at `path`, whether or not the root has such a directory.
     pub(super) fn provide(&mut self, path: &Path, kind: Kind) -> Result<()> {
         let dest = self.make_place("root", path)?;
-        self.policy.view.cover(&dest, Node::new(kind, Rule::Base), |_, _| false);
+        self.policy.view.cover(&dest, Node::new(kind, Rule::Base));
         Ok(())
     }
 
     fn show_as_root(&mut self, dir: &Path) -> Result<()> {
         let trace = self.trace_named("the `root`", dir);
-        let meta = trace.found().and_then(|meta| if meta.is_dir() { Ok(meta) } else { Err(Errno::ENOTDIR) });
-        let meta = meta.map_err(|cause| Refusal::NoRoot { path: dir.into(), cause })?;
+        let meta = directory_at(&trace).map_err(|cause| Refusal::NoRoot { path: dir.into(), cause })?;
         if trace.path != Path::new("/") {
             if let Some((hidden, found)) = self.policy.hidden.files.nearest(&trace.path) {
-                return Err(Refusal::InHidden {
-                    key: "root",
-                    path: dir.into(),
-                    hidden: hidden.into(),
-                    holds: found.holds,
-                }
-                .into());
+                return Err(found.refusal(hidden, "root", dir));
             } else if self.holds_home(&trace.path) {
                 return Err(Refusal::HoldsHome { key: "root", path: dir.into() }.into());
             }
             self.sources.insert(trace.path.clone(), ());
         }
-        self.policy.view.cover("/".as_ref(), Node::host(trace.path, meta, Mode::ReadOnly, Rule::Root), |_, _| false);
+        self.policy.view.cover("/".as_ref(), Node::host(trace.path, meta, Mode::ReadOnly, Rule::Root));
         Ok(())
     }
 
     fn show_minimal_root(&mut self) {
         self.policy.view.insert("/", Node::new(Kind::Private { writable: false }, Rule::Root));
         MINIMAL_ROOT.iter().for_each(|path| self.show_system_path(path.as_ref()));
-        // Debian's Java, Python and Chromium keep a part of themselves in /etc, and link to it from /usr.
         for (name, _) in self.host.files.list("/etc".as_ref()).as_deref().unwrap_or_default() {
-            if name
-                .to_str()
-                .is_some_and(|name| ["java-", "python3", "chromium"].iter().any(|start| name.starts_with(start)))
-            {
+            if MINIMAL_ETC_PREFIXES.iter().any(|prefix| name.as_bytes().starts_with(prefix.as_bytes())) {
                 self.show_system_path(&Path::new("/etc").join(name));
             }
         }
     }
 
     /// Shows `path` in a minimal root. A link stays one if it leads to what is already shown.
-    pub(super) fn show_system_path(&mut self, path: &Path) {
+    fn show_system_path(&mut self, path: &Path) {
         let trace = self.trace_named("the system path", path);
         let view = &mut self.policy.view;
-        let is_free =
-            view.above(path).is_some_and(|(_, node)| node.is_made_directory()) && view.nodes.get(path).is_none();
-        let Some(meta) = trace.meta().filter(|_| is_free && self.policy.hidden.files.nearest(&trace.path).is_none())
-        else {
+        let is_free = view.lies_in_made_directory(path) && view.nodes.get(path).is_none();
+        let Some(meta) = trace.meta().filter(|_| is_free && !self.policy.hidden.hides(&trace.path)) else {
             return;
         };
         if trace.path != path && view.origin(&trace.path).is_some() {
             view.insert(path, Node::new(Kind::Link { target: trace.path }, Rule::Root));
         } else {
-            view.cover(path, Node::host(trace.path, meta, Mode::ReadOnly, Rule::Root), |_, _| false);
+            view.cover(path, Node::host(trace.path, meta, Mode::ReadOnly, Rule::Root));
         }
     }
 
@@ -127,13 +113,11 @@ impl Draft<'_> {
         }
         for path in ["/etc/resolv.conf", "/etc/hosts"].map(Path::new) {
             let trace = self.host.files.trace(path);
-            let is_hidden = self.policy.hidden.files.nearest(&trace.path).is_some();
+            let is_hidden = self.policy.hidden.hides(&trace.path);
             if let Some(meta) = trace.meta().filter(|meta| meta.kind == FileKind::Regular && !is_hidden) {
                 let dest = self.make_place("root", path)?;
                 if rest_below(&dest, "/proc".as_ref()).is_none() {
-                    self.policy
-                        .view
-                        .cover(&dest, Node::host(trace.path, meta, Mode::ReadOnly, Rule::Root), |_, _| false);
+                    self.policy.view.cover(&dest, Node::host(trace.path, meta, Mode::ReadOnly, Rule::Root));
                 }
             }
         }
@@ -148,14 +132,14 @@ impl Draft<'_> {
             return;
         }
         let dir = files.trace(SSH_DROP_INS.as_ref());
-        let is_hidden = |path: &Path| self.policy.hidden.files.nearest(path).is_some();
-        let listing = files.list(&dir.path).filter(|names| !names.is_empty() && !is_hidden(&dir.path));
+        let hidden = &self.policy.hidden;
+        let listing = files.list(&dir.path).filter(|names| !names.is_empty() && !hidden.hides(&dir.path));
         let Some(names) = listing.filter(|_| self.policy.view.entry(files, &dir.path) != Entry::Missing) else {
             return;
         };
         let copy = |name: &Path| {
             let file = files.trace_from(&dir.path, name);
-            file.meta().filter(|meta| meta.kind == FileKind::Regular && !is_hidden(&file.path))?;
+            file.meta().filter(|meta| meta.kind == FileKind::Regular && !hidden.hides(&file.path))?;
             Some((dir.path.join(name), Node::new(Kind::File { content: std::fs::read(&file.path).ok()? }, Rule::Root)))
         };
         let copies: Vec<_> = names.iter().filter_map(|(name, _)| copy(name.as_ref())).collect();

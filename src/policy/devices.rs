@@ -40,7 +40,6 @@ impl Draft<'_> {
 
     fn show_named_device(&mut self, path: &Path) -> Result<()> {
         let trace = self.trace_named("the device", path);
-        trace.found().map_err(|_| Refusal::NotADevice { path: path.into() })?;
         let nodes = if trace.is_dir() { self.devices_in(&trace.path, b"") } else { vec![path.into()] };
         if nodes.is_empty() {
             return Err(Refusal::NotADevice { path: path.into() }.into());
@@ -59,7 +58,7 @@ impl Draft<'_> {
         let sys = self.host.files.trace("/sys".as_ref());
         if let Some(meta) = sys.meta().filter(|_| !self.has_host_root()) {
             let dest = self.make_place("devices", &sys.path)?;
-            self.policy.view.cover(&dest, Node::host(sys.path, meta, Mode::ReadOnly, Rule::Root), |_, _| false);
+            self.policy.view.cover(&dest, Node::host(sys.path, meta, Mode::ReadOnly, Rule::Root));
         }
         nodes.iter().try_for_each(|node| self.show_device(node))
     }
@@ -76,16 +75,10 @@ impl Draft<'_> {
         let meta =
             trace.meta().filter(|_| is_device(&trace)).ok_or_else(|| Refusal::NotADevice { path: path.into() })?;
         if let Some((hidden, found)) = self.policy.hidden.files.nearest(&trace.path) {
-            return Err(Refusal::InHidden {
-                key: "devices",
-                path: path.into(),
-                hidden: hidden.into(),
-                holds: found.holds,
-            }
-            .into());
+            return Err(found.refusal(hidden, "devices", path));
         }
         let dest = self.make_place("devices", path)?;
-        self.policy.view.cover(&dest, Node::host(trace.path, meta, Mode::Device, Rule::Base), |_, _| false);
+        self.policy.view.cover(&dest, Node::host(trace.path, meta, Mode::Device, Rule::Base));
         Ok(())
     }
 }

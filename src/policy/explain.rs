@@ -149,19 +149,15 @@ impl Policy {
         };
         let on_host = files.trace(path).meta().is_some();
         let is_private = node.kind == Kind::Private { writable: true };
-        let origin = self.view.origin(path).map_or(path.to_owned(), |(origin, _)| origin);
+        let origin = self.view.host_path(path);
         if let Some((_, hidden)) =
             self.hidden.covering(&origin).find(|(hidden, _)| !is_opened(hidden) && (on_host || !is_private))
         {
             return (Access::Hidden, hidden.holds.into());
         }
-        if node.rule == Rule::Home && node.is_made_directory() && !is_private {
-            let in_home = self.homes.laid_out.iter().rev().find_map(|home| Some((home, rest_below(path, home)?)));
-            let unit = in_home
-                .and_then(|(home, rest)| self.homes.unit_holding(rest).filter(|unit| !self.homes.allows(home, unit)));
-            if let Some(unit) = unit {
-                return (Access::Hidden, format!("not an allowed entry of HOME; `home_allow` {unit:?} would show it"));
-            }
+        let is_layout = node.rule == Rule::Home && node.is_made_directory() && !is_private;
+        if is_layout && let Some(unit) = self.homes.denied_unit(path) {
+            return (Access::Hidden, format!("not an allowed entry of HOME; `home_allow` {unit:?} would show it"));
         }
         match node.kind {
             Kind::Host { .. } | Kind::Proc => verdict_of(node),

@@ -39,7 +39,20 @@ pub(super) struct HiddenPaths {
     pub(super) sockets: PathMap<Hidden>,
 }
 
+impl Hidden {
+    /// For the setting `key`, whose `path` lies in this hidden path at `place`.
+    pub(super) fn refusal(&self, place: &Path, key: &'static str, path: &Path) -> Error {
+        Refusal::InHidden { key, path: path.into(), hidden: place.into(), holds: self.holds }.into()
+    }
+}
+
 impl HiddenPaths {
+    /// Whether `path` is a hidden file or directory, or lies in one.
+    pub(super) fn hides(&self, path: &Path) -> bool {
+        self.files.nearest(path).is_some()
+    }
+
+    /// Whether `path` itself is a hidden path or socket.
     pub(super) fn contains(&self, path: &Path) -> bool {
         self.files.get(path).or(self.sockets.get(path)).is_some()
     }
@@ -51,6 +64,12 @@ impl HiddenPaths {
     /// The hidden paths and sockets at or above `path`.
     pub(super) fn covering(&self, path: &Path) -> impl Iterator<Item = (&Path, &Hidden)> {
         self.files.covering(path).chain(self.sockets.covering(path))
+    }
+
+    /// Fails if the real `path`, to which `spelled` leads, lies in something that `reveal` may not open.
+    pub(super) fn refuse_unrevealable(&self, path: &Path, spelled: &Path) -> Result<()> {
+        let closed = self.files.covering(path).find(|(_, found)| found.class != Class::Revealable);
+        closed.map_or(Ok(()), |(place, found)| Err(found.refusal(place, "reveal", spelled)))
     }
 }
 
@@ -116,12 +135,8 @@ impl Draft<'_> {
                 }
                 _ => continue,
             };
-            more.extend(
-                others
-                    .into_iter()
-                    .filter(|other| !self.holds_home(other))
-                    .map(|other| (other, hidden.class, hidden.holds)),
-            );
+            let others = others.into_iter().filter(|other| !self.holds_home(other));
+            more.extend(others.map(|other| (other, hidden.class, hidden.holds)));
         }
         more.into_iter().for_each(|(path, class, holds)| self.hide(ROOT.as_ref(), &path, class, holds));
     }
@@ -206,9 +221,8 @@ impl Draft<'_> {
             let names = files.list(&users);
             profiles.extend(names.as_deref().unwrap_or_default().iter().map(|(name, _)| users.join(name)));
         }
-        for profile in
-            profiles.iter().map(|profile| files.trace(profile).path).filter(|profile| files.list(profile).is_some())
-        {
+        let profiles = profiles.iter().map(|profile| files.trace(profile).path);
+        for profile in profiles.filter(|profile| files.list(profile).is_some()) {
             self.hide(&profile, "AppData".as_ref(), Class::Sealed, "the data of Windows programs");
             self.hide_groups(&profile, lists::CREDENTIAL_STORES, Class::Sealed);
             self.hide_groups(&profile, lists::FURTHER_STORES, Class::Sealed);

@@ -8,7 +8,7 @@ use super::Draft;
 use super::lists::{ALLOWED_UNITS, SPLIT_DIRECTORIES};
 use super::refusal::Warning;
 use super::view::{Kind, Mode, Node, Rule};
-use crate::host::{Entry, rest_below};
+use crate::host::{Entry, Host, Snapshot, joined, rest_below};
 use crate::settings::HomeDeny;
 
 #[derive(Debug, Default)]
@@ -34,9 +34,20 @@ fn is_split_directory(relative: &Path) -> bool {
     SPLIT_DIRECTORIES.iter().any(|dir| relative.as_os_str() == *dir)
 }
 
+/// Lists `home` and its split directories, and gives the real path of each.
+fn list_unit_directories(files: &Snapshot, home: &Path) -> Vec<PathBuf> {
+    files.list(home);
+    let mut listed = vec![home.into()];
+    for dir in SPLIT_DIRECTORIES.iter().map(|dir| files.trace_from(home, dir.as_ref())).filter(|dir| dir.is_dir()) {
+        files.list(&dir.path);
+        listed.push(dir.path);
+    }
+    listed
+}
+
 impl Homes {
     /// The entry that has to be allowed for `relative`, a path in a home, to show.
-    pub(super) fn unit_holding(&self, relative: &Path) -> Option<PathBuf> {
+    fn unit_holding(&self, relative: &Path) -> Option<PathBuf> {
         let mut unit = PathBuf::new();
         for component in relative.components() {
             let Component::Normal(name) = component else { return None };
@@ -49,14 +60,18 @@ impl Homes {
     }
 
     /// Whether the layout shows the entry `relative` of `home`, which is not one of the split directories.
-    pub(super) fn allows(&self, home: &Path, relative: &Path) -> bool {
+    fn allows(&self, home: &Path, relative: &Path) -> bool {
+        let is_it = |unit: &Path| unit.as_os_str() == relative.as_os_str();
         self.deny == HomeDeny::Off
             || (self.deny == HomeDeny::Dot && !is_dot_entry(relative))
-            || ALLOWED_UNITS.iter().any(|unit| relative.as_os_str() == *unit)
-            || self
-                .allowed
-                .iter()
-                .any(|unit| rest_below(unit, home).is_some_and(|unit| unit.as_os_str() == relative.as_os_str()))
+            || ALLOWED_UNITS.iter().map(Path::new).any(is_it)
+            || self.allowed.iter().filter_map(|unit| rest_below(unit, home)).any(is_it)
+    }
+
+    /// The entry that `home_allow` would have to name for the real `path` to show.
+    pub(super) fn denied_unit(&self, path: &Path) -> Option<PathBuf> {
+        let (home, rest) = self.laid_out.iter().rev().find_map(|home| Some((home, rest_below(path, home)?)))?;
+        self.unit_holding(rest).filter(|unit| !self.allows(home, unit))
     }
 
     /// For each home that `path` is spelled below: that home, and the rest of the path.
@@ -69,53 +84,43 @@ impl Homes {
 
 impl Draft<'_> {
     pub(super) fn find_homes(&mut self) {
-        let (caller, files) = (&self.host.caller, &self.host.files);
+        let Host { caller, files, aliases } = self.host;
         self.policy.homes.deny = self.settings.home_default_deny;
-        let from_env = caller.var("HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
+        let from_env = caller.var("HOME").and_then(|home| std::path::absolute(home).ok());
         let is_owned = |home: &PathBuf| files.trace(home).meta().is_some_and(|meta| meta.owner == caller.uid);
         let from_passwd = caller.passwd_home().filter(|home| home.is_absolute() && is_owned(home));
 
-        let from_env = from_env.and_then(|home| std::path::absolute(home).ok());
-        let named = from_env.iter().chain(&from_passwd).map(|home| files.trace(home).path);
+        if let Some(home) = &from_env
+            && !self.add_home(home)
+        {
+            self.warn(Warning::NoLayout(home.clone()));
+        }
         // A second mount of a home is that home once more. That of a whole root is not.
-        let aliases = named.filter(|home| home != Path::new("/")).flat_map(|home| self.host.aliases.of(files, &home));
-        let others: Vec<_> = from_passwd.iter().cloned().chain(aliases).map(|home| (home, false)).collect();
-
-        for (spelled, warns) in from_env.map(|home| (home, true)).into_iter().chain(others) {
-            let trace = self.trace_named("the home directory", &spelled);
-            let has_layout = trace.is_dir() && trace.path != Path::new("/");
-            if !has_layout && warns {
-                self.warn(Warning::NoLayout(spelled.clone()));
-            }
-            let homes = &mut self.policy.homes;
-            if !homes.all.contains(&trace.path) {
-                homes.all.push(trace.path.clone());
-                homes.laid_out.extend(has_layout.then(|| trace.path.clone()));
-            }
-            if has_layout {
-                // Listed now, so that looking for the many absent credential stores costs no system call.
-                self.each_listed_directory(&trace.path, |_| {});
-                let homes = &mut self.policy.homes;
-                homes.spellings.extend([(spelled, trace.path.clone()), (trace.path.clone(), trace.path)]);
-                homes.links.extend(trace.steps);
-            }
+        let named = from_env.iter().chain(&from_passwd).map(|home| files.trace(home).path);
+        let second_mounts = named.filter(|home| home != Path::new("/")).flat_map(|home| aliases.of(files, &home));
+        for home in from_passwd.iter().cloned().chain(second_mounts) {
+            self.add_home(&home);
         }
         self.policy.homes.laid_out.sort();
         self.policy.homes.spellings.dedup();
     }
 
-    /// Lists `home` and its split directories, and visits the real path of each.
-    fn each_listed_directory(&self, home: &Path, mut visit: impl FnMut(&Path)) {
-        self.host.files.list(home);
-        visit(home);
-        for dir in SPLIT_DIRECTORIES
-            .iter()
-            .map(|dir| self.host.files.trace_from(home, dir.as_ref()))
-            .filter(|dir| dir.is_dir())
-        {
-            self.host.files.list(&dir.path);
-            visit(&dir.path);
+    /// Returns whether it can have a layout.
+    fn add_home(&mut self, spelled: &Path) -> bool {
+        let trace = self.trace_named("the home directory", spelled);
+        let has_layout = trace.is_dir() && trace.path != Path::new("/");
+        let homes = &mut self.policy.homes;
+        if !homes.all.contains(&trace.path) {
+            homes.all.push(trace.path.clone());
+            homes.laid_out.extend(has_layout.then(|| trace.path.clone()));
         }
+        if has_layout {
+            // Listed now, so that looking for the many absent credential stores costs no system call.
+            list_unit_directories(&self.host.files, &trace.path);
+            homes.spellings.extend([(spelled.into(), trace.path.clone()), (trace.path.clone(), trace.path)]);
+            homes.links.extend(trace.steps);
+        }
+        has_layout
     }
 
     pub(super) fn find_allowed_units(&mut self) {
@@ -151,29 +156,25 @@ impl Draft<'_> {
     /// Lays out each home at or below `dir`, which has just been shown at its own path. True if there was one.
     pub(super) fn lay_out_homes_in(&mut self, dir: &Path, mode: Mode) -> bool {
         let homes = self.policy.homes.laid_out.iter().filter(|home| rest_below(home, dir).is_some());
-        let is_shown = |home: &&PathBuf| {
-            self.policy
-                .hidden
-                .files
-                .nearest(home)
-                .is_none_or(|(hidden, _)| rest_below(dir, hidden).is_some() && dir != Path::new("/"))
-        };
+        // A home in a hidden path stays hidden, unless `dir` was itself revealed there.
+        let is_revealed = |hidden: &Path| rest_below(dir, hidden).is_some() && dir != Path::new("/");
+        let is_shown =
+            |home: &&PathBuf| self.policy.hidden.files.nearest(home).is_none_or(|(hidden, _)| is_revealed(hidden));
         // HOME=/tmp is common in containers, and there the private directory already hides everything.
         let is_private = |home: &Path| {
             self.policy.view.nodes.get(home).is_some_and(|node| matches!(node.rule, Rule::Base | Rule::RuntimeDir))
         };
         let homes: Vec<_> = homes.filter(|home| !is_private(home)).filter(is_shown).cloned().collect();
         for home in &homes {
-            self.policy.view.cover(home, Node::new(Kind::Private { writable: false }, Rule::Home), |_, node| {
-                node.rule == Rule::Base
-            });
+            let layout = Node::new(Kind::Private { writable: false }, Rule::Home);
+            self.policy.view.cover_except(home, layout, |_, node| node.rule == Rule::Base);
             self.show_entries(home, Path::new(""), mode);
         }
         !homes.is_empty()
     }
 
     fn show_entries(&mut self, home: &Path, dir: &Path, mode: Mode) {
-        let listing = self.host.files.list(&crate::host::joined(home, dir));
+        let listing = self.host.files.list(&joined(home, dir));
         for (name, _) in listing.as_deref().unwrap_or_default() {
             let relative = dir.join(name);
             let is_split = is_split_directory(&relative);
@@ -204,9 +205,8 @@ impl Draft<'_> {
     pub(super) fn keep_ways_to_homes(&mut self) {
         for link in &self.policy.homes.links {
             let view = &mut self.policy.view;
-            let is_left_out = view.entry(&self.host.files, link) == Entry::Missing
-                && view.above(link).is_some_and(|(_, node)| node.is_made_directory());
-            if let (true, Entry::Link(target)) = (is_left_out, self.host.files.entry(link)) {
+            let is_left_out = view.entry(&self.host.files, link) == Entry::Missing && view.lies_in_made_directory(link);
+            if is_left_out && let Entry::Link(target) = self.host.files.entry(link) {
                 view.insert(link, Node::new(Kind::Link { target }, Rule::Home));
             }
         }
@@ -216,15 +216,15 @@ impl Draft<'_> {
     pub(super) fn symlinked_units(&self) -> Vec<PathBuf> {
         let mut links = Vec::new();
         for home in &self.policy.homes.laid_out {
-            self.each_listed_directory(home, |dir| {
+            for dir in list_unit_directories(&self.host.files, home) {
                 let is_unit = |name: &OsStr| {
-                    dir != home || self.policy.homes.deny == HomeDeny::All || is_dot_entry(name.as_ref())
+                    dir != *home || self.policy.homes.deny == HomeDeny::All || is_dot_entry(name.as_ref())
                 };
-                let listing = self.host.files.list(dir);
+                let listing = self.host.files.list(&dir);
                 let found =
                     listing.as_deref().unwrap_or_default().iter().filter(|(name, is_link)| *is_link && is_unit(name));
                 links.extend(found.map(|(name, _)| dir.join(name)));
-            });
+            }
         }
         links
     }

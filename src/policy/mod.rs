@@ -15,6 +15,7 @@ mod home;
 pub(crate) mod layers;
 mod lists;
 mod patterns;
+mod place;
 mod refusal;
 mod remedies;
 mod shown;
@@ -22,6 +23,8 @@ pub(crate) mod stock;
 pub(crate) mod view;
 
 use std::path::{Path, PathBuf};
+
+use nix::errno::Errno;
 
 pub use explain::{Access, Description, Explanation};
 use hidden::HiddenPaths;
@@ -31,7 +34,7 @@ use refusal::{MAX_MOUNTS, Refusal};
 use view::View;
 
 use crate::error::Result;
-use crate::host::{Environment, Host, PathMap};
+use crate::host::{Environment, Host, Meta, PathMap, Trace};
 use crate::settings::Settings;
 
 #[derive(Debug)]
@@ -128,6 +131,11 @@ fn within_mount_limit(count: usize) -> Result<()> {
     if count > MAX_MOUNTS { Err(Refusal::TooManyMounts { count }.into()) } else { Ok(()) }
 }
 
+/// The directory at the end of `trace`, or the error that entering it would give.
+fn directory_at(trace: &Trace) -> std::result::Result<Meta, Errno> {
+    trace.found().and_then(|meta| if meta.is_dir() { Ok(meta) } else { Err(Errno::ENOTDIR) })
+}
+
 impl Draft<'_> {
     fn warn(&mut self, warning: impl std::error::Error) {
         let text = warning.to_string();
@@ -143,7 +151,7 @@ impl Draft<'_> {
     }
 
     /// Follows a host path that `what` names, and notes its way for the last checks.
-    fn trace_named(&mut self, what: &'static str, path: &Path) -> crate::host::Trace {
+    fn trace_named(&mut self, what: &'static str, path: &Path) -> Trace {
         let trace = self.host.files.trace(path);
         self.note_way(what, path, trace.steps.clone());
         trace

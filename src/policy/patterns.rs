@@ -10,7 +10,8 @@ use super::Draft;
 use super::hidden::{Class, Hidden};
 use super::refusal::{MAX_MOUNTS, Refusal};
 use crate::error::{Error, ErrorKind, Result};
-use crate::host::{End, Entry, FileKind, rest_below};
+use crate::host::{End, Entry, FileKind, joined, rest_below};
+use crate::settings::Profile;
 
 const MATCHED: &str = "matched by `hide_patterns`";
 const UNSEARCHED: &str = "a directory that cannot be searched for `hide_patterns`";
@@ -84,7 +85,7 @@ impl Draft<'_> {
     fn search(&self, root: &Path, patterns: &Gitignore) -> Result<Vec<(PathBuf, &'static str)>> {
         let (mut found, mut pending) = (Vec::new(), vec![PathBuf::new()]);
         while let Some(dir) = pending.pop() {
-            let path = crate::host::joined(root, &dir);
+            let path = joined(root, &dir);
             let mut relative = dir.clone();
             let mut judge = |entry: io::Result<fs::DirEntry>| {
                 let entry = entry?;
@@ -129,10 +130,10 @@ impl Draft<'_> {
         let is_in_project = trace.path != root && rest_below(&trace.path, root).is_some();
         let is_hideable =
             meta.kind == FileKind::Regular || (meta.is_dir() && is_in_project && !self.holds_home(&trace.path));
-        if is_hideable && self.policy.hidden.files.nearest(&trace.path).is_none() {
+        if is_hideable && !self.policy.hidden.hides(&trace.path) {
             let hidden = Hidden { class: Class::Revealable, holds: MATCHED, end: Some(End::Present(meta)) };
             self.policy.hidden.files.insert(trace.path.clone(), hidden);
-            if self.settings.profile != crate::Profile::Restricted {
+            if self.settings.profile != Profile::Restricted {
                 self.warn(RemovableLink { link, target: trace.path });
             }
         }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::view::Rule;
 use super::{Access, Policy, caches};
-use crate::host::{Environment, Snapshot, ancestors, rest_below};
+use crate::host::{Environment, Snapshot, ancestors};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Remedy {
@@ -38,7 +38,7 @@ impl Policy {
         let access = self.explain(files, path).access;
         let path = self.view.trace(files, path).path;
         let (_, node) = self.view.nodes.nearest(&path)?;
-        let origin = self.view.origin(&path).map_or(path.clone(), |(origin, _)| origin);
+        let origin = self.view.host_path(&path);
         let has_caches = self.view.nodes.iter().any(|(_, node)| node.rule == Rule::Cache);
         let variable = |name: &str| environment.get(std::ffi::OsStr::new(name)).map(AsRef::as_ref);
         let git_dir = ancestors(&path).find(|dir| dir.ends_with(".git"));
@@ -68,11 +68,7 @@ impl Policy {
     pub(crate) fn remedy_for_read(&self, files: &Snapshot, path: &Path) -> Option<Remedy> {
         let real = Some(files.trace(path)).filter(|trace| trace.meta().is_some())?.path;
         let verdict = Some(self.explain(files, path)).filter(|verdict| verdict.access == Access::Hidden)?;
-        let denied_unit = self.homes.laid_out.iter().find_map(|home| {
-            let unit = self.homes.unit_holding(rest_below(&real, home)?)?;
-            (!self.homes.allows(home, &unit)).then_some(unit)
-        });
-        Some(match (self.hidden.covering(&real).next(), denied_unit) {
+        Some(match (self.hidden.covering(&real).next(), self.homes.denied_unit(&real)) {
             (None, Some(unit)) => Remedy::Allow { path: path.into(), unit },
             _ => Remedy::Hidden { path: path.into(), rule: verdict.rule },
         })

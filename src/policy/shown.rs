@@ -2,14 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use nix::errno::Errno;
-
-use super::Draft;
-use super::hidden::{Class, OWN_STATE};
+use super::hidden::OWN_STATE;
 use super::refusal::{Refusal, Warning};
 use super::view::{Kind, Mode, Node, Rule};
+use super::{Draft, directory_at};
 use crate::error::Result;
-use crate::host::{End, Entry, FileKind, Meta, parent, rest_below};
+use crate::host::{Entry, FileKind, Meta, parent, rest_below};
 use crate::settings::{Bind, Profile};
 
 /// A real host path to show.
@@ -24,13 +22,14 @@ impl Draft<'_> {
     pub(super) fn show_named_paths(&mut self) -> Result<()> {
         let settings = self.settings;
         let workdir_mode = Mode::writable_if(settings.profile != Profile::Restricted);
+        // These have to wait for `reveal`, which may open them.
         let mut in_hidden = Vec::new();
         for (key, path, mode) in
             [("workdir", &settings.workdir, workdir_mode), ("scratch", &settings.scratch, Mode::Writable)]
         {
             let Some(path) = path else { continue };
             let dir = self.judge_directory(key, path, mode)?;
-            if self.policy.hidden.files.nearest(&dir.source).is_some() {
+            if self.policy.hidden.hides(&dir.source) {
                 in_hidden.push(dir);
             } else {
                 self.show_directory(dir)?;
@@ -54,8 +53,7 @@ impl Draft<'_> {
     fn judge_directory(&mut self, key: &'static str, path: &Path, mode: Mode) -> Result<Shown> {
         let trace =
             self.trace_named(if key == "workdir" { "the working directory" } else { "the `scratch` directory" }, path);
-        let meta = trace.found().and_then(|meta| if meta.is_dir() { Ok(meta) } else { Err(Errno::ENOTDIR) });
-        let meta = meta.map_err(|cause| Refusal::Unusable { key, path: path.into(), cause })?;
+        let meta = directory_at(&trace).map_err(|cause| Refusal::Unusable { key, path: path.into(), cause })?;
         if parent(&trace.path).is_none() {
             return Err(Refusal::WholeMachine { key, path: trace.path }.into());
         }
@@ -88,13 +86,7 @@ impl Draft<'_> {
         if let Some((hidden, found)) = self.policy.hidden.files.nearest(&dir.source)
             && !revealed.any(|source| rest_below(source, hidden).and(rest_below(&dir.source, source)).is_some())
         {
-            return Err(Refusal::InHidden {
-                key: dir.key,
-                path: dir.source,
-                hidden: hidden.into(),
-                holds: found.holds,
-            }
-            .into());
+            return Err(found.refusal(hidden, dir.key, &dir.source));
         }
         // What `reveal` made writable stays so under a read-only profile.
         if self.policy.view.can_write(&dir.source) {
@@ -106,18 +98,11 @@ impl Draft<'_> {
     /// The source of a bind, or none if it is skipped.
     fn judge_source(&mut self, key: &'static str, bind: &Bind) -> Result<Option<Shown>> {
         let trace = self.trace_named("the source", &bind.src);
-        let closed = self
-            .policy
-            .hidden
-            .files
-            .covering(&trace.path)
-            .find(|(_, found)| key == "binds" || found.class != Class::Revealable);
-        if let Some((hidden, found)) = closed {
-            let (path, hidden, holds) = (bind.src.clone(), hidden.to_owned(), found.holds);
-            if key != "binds" {
-                return Err(Refusal::InHidden { key, path, hidden, holds }.into());
-            }
-            self.warn(Warning::BindInHidden { path, hidden, holds });
+        let hidden = &self.policy.hidden;
+        if key == "reveal" {
+            hidden.refuse_unrevealable(&trace.path, &bind.src)?;
+        } else if let Some((hidden, found)) = hidden.files.nearest(&trace.path) {
+            self.warn(Warning::BindInHidden { path: bind.src.clone(), hidden: hidden.into(), holds: found.holds });
             return Ok(None);
         }
         match trace.found() {
@@ -164,17 +149,8 @@ impl Draft<'_> {
         let Some(shown) = self.judge_source("reveal", bind)? else { return Ok(None) };
         let spelled = bind.dest.as_ref().unwrap_or(&bind.src);
         let dest = self.make_place("reveal", spelled)?;
-        if let Some((hidden, found)) =
-            self.policy.hidden.files.covering(&dest).find(|(_, found)| found.class != Class::Revealable)
-        {
-            return Err(Refusal::InHidden {
-                key: "reveal",
-                path: spelled.clone(),
-                hidden: hidden.into(),
-                holds: found.holds,
-            }
-            .into());
-        } else if dest != shown.source && self.holds_home(&shown.source) {
+        self.policy.hidden.refuse_unrevealable(&dest, spelled)?;
+        if dest != shown.source && self.holds_home(&shown.source) {
             return Err(Refusal::HoldsHome { key: "reveal", path: bind.src.clone() }.into());
         }
         let source = shown.source.clone();
@@ -191,7 +167,7 @@ impl Draft<'_> {
         if is_provided || dest == Path::new("/dev") || (!in_place && parent(dest).is_none()) {
             return Err(Refusal::ReservedDest { key, dest: dest.into() }.into());
         }
-        let is_made = view.above(dest).is_some_and(|(_, node)| node.is_made_directory());
+        let is_made = view.lies_in_made_directory(dest);
         if !is_made && matches!(view.entry(files, dest), Entry::Present(there) if there.is_dir() != meta.is_dir()) {
             return Err(Refusal::KindMismatch { key, src: source, dest: dest.into() }.into());
         } else if in_place && self.is_usable_device(dest) {
@@ -200,64 +176,9 @@ impl Draft<'_> {
         self.sources.insert(source.clone(), ());
         let stays =
             |path: &Path, node: &Node| in_place && node.rule == Rule::Base && files.entry(path) != Entry::Missing;
-        self.policy.view.cover(dest, Node::host(source, meta, mode, Rule::Named(key)), stays);
+        self.policy.view.cover_except(dest, Node::host(source, meta, mode, Rule::Named(key)), stays);
         if in_place && self.lay_out_homes_in(dest, mode) && mode == Mode::Writable {
             self.warn(Warning::HomeWritable { root: dest.into() });
-        }
-        Ok(())
-    }
-
-    /// Follows `spelled` inside, and sees to it that something can be mounted where it leads.
-    pub(super) fn make_place(&mut self, key: &'static str, spelled: &Path) -> Result<PathBuf> {
-        let view = &self.policy.view;
-        let trace = view.trace(&self.host.files, spelled);
-        let host_steps = trace.steps.iter().filter_map(|step| Some(view.origin(step)?.0)).collect();
-        self.note_way("the destination", spelled, host_steps);
-
-        let unmakeable = |cause| Refusal::DestUnmakeable { key, dest: spelled.into(), cause };
-        let first = match trace.end {
-            End::Present(_) => return Ok(trace.path),
-            End::Blocked { cause, .. } => return Err(unmakeable(cause).into()),
-            End::Missing { first } => first,
-        };
-        let view = &mut self.policy.view;
-        if view.entry(&self.host.files, &first) != Entry::Missing || rest_below(&trace.path, &first).is_none() {
-            return Err(unmakeable(Errno::ENOTDIR).into());
-        }
-        let dir = parent(&first).unwrap_or(&first);
-        match view.nodes.nearest(dir).map(|(dest, node)| (dest.to_owned(), node.clone())) {
-            Some((_, node)) if node.changes_host() => {
-                return Err(Refusal::DestInWritableRoot { key, dest: trace.path }.into());
-            }
-            Some((_, Node { kind: Kind::Host { .. }, .. })) => self.rebuild(dir).map_err(unmakeable)?,
-            Some((mask, Node { kind: Kind::Mask { .. }, rule })) => {
-                view.insert(mask, Node::new(Kind::Private { writable: false }, rule))
-            }
-            _ => {}
-        }
-        Ok(trace.path)
-    }
-
-    /// Replaces the read-only host directory at `dir` with a tmpfs that shows the same entries, and can take more.
-    fn rebuild(&mut self, dir: &Path) -> std::result::Result<(), Errno> {
-        let (view, files) = (&mut self.policy.view, &self.host.files);
-        let Some((origin, Node { kind: Kind::Host { source, .. }, rule })) = view.origin(dir) else { return Ok(()) };
-        // A named directory keeps its rule, and with it the sockets that it opens.
-        let rule = if matches!(rule, Rule::Named(_)) { *rule } else { Rule::Rebuilt };
-        let mut hidden_on_the_way = self.policy.hidden.covering(&origin).map(|(hidden, _)| hidden);
-        let is_to_be_masked = hidden_on_the_way.any(|hidden| hidden != source && rest_below(hidden, source).is_some());
-        let names = if is_to_be_masked { [].into() } else { files.list(&origin).ok_or(Errno::EACCES)? };
-        view.insert(dir, Node::new(Kind::Private { writable: false }, Rule::Rebuilt));
-        for (name, _) in names.iter() {
-            let (dest, source) = (dir.join(name), origin.join(name));
-            if view.nodes.get(&dest).is_some() || self.policy.hidden.contains(&source) {
-                continue;
-            }
-            match files.entry(&source) {
-                Entry::Present(meta) => view.insert(dest, Node::host(source, meta, Mode::ReadOnly, rule)),
-                Entry::Link(target) => view.insert(dest, Node::new(Kind::Link { target }, Rule::Rebuilt)),
-                Entry::Missing | Entry::Blocked(_) => {}
-            }
         }
         Ok(())
     }

@@ -121,8 +121,13 @@ impl View {
         self.nodes.insert(dest.into(), node);
     }
 
-    /// Mounts `node` at `dest`, which drops the nodes below, but for those that `stays` picks and theirs.
-    pub(super) fn cover(&mut self, dest: &Path, node: Node, stays: impl Fn(&Path, &Node) -> bool) {
+    /// Mounts `node` at `dest`, which drops the nodes below.
+    pub(super) fn cover(&mut self, dest: &Path, node: Node) {
+        self.cover_except(dest, node, |_, _| false);
+    }
+
+    /// Like `cover`, but the nodes that `stays` picks remain, with those below them.
+    pub(super) fn cover_except(&mut self, dest: &Path, node: Node, stays: impl Fn(&Path, &Node) -> bool) {
         let mut kept = PathMap::default();
         let mut covered = Vec::new();
         for (path, node) in self.nodes.below(dest) {
@@ -146,6 +151,16 @@ impl View {
         self.nodes.nearest(parent(path)?)
     }
 
+    /// Whether the entry `path` is in a host directory that a command can change.
+    pub(super) fn lies_in_writable_root(&self, path: &Path) -> bool {
+        self.above(path).is_some_and(|(_, above)| above.changes_host())
+    }
+
+    /// Whether the entry `path` is on a tmpfs of the sandbox's own.
+    pub(super) fn lies_in_made_directory(&self, path: &Path) -> bool {
+        self.above(path).is_some_and(|(_, above)| above.is_made_directory())
+    }
+
     /// The host path that shows at `path`, and the node that shows it.
     pub(crate) fn origin(&self, path: &Path) -> Option<(PathBuf, &Node)> {
         let (dest, node) = self.nodes.nearest(path)?;
@@ -153,8 +168,13 @@ impl View {
         Some((joined(source, rest_below(path, dest)?), node))
     }
 
+    /// The host path that shows at `path`, or else the one that is left out there.
+    pub(super) fn host_path(&self, path: &Path) -> PathBuf {
+        self.origin(path).map_or_else(|| path.into(), |(origin, _)| origin)
+    }
+
     /// Every path inside at which the real host path `origin` shows, each with the node that shows it.
-    pub(crate) fn places(&self, origin: &Path) -> Vec<(PathBuf, &Node)> {
+    pub(super) fn places(&self, origin: &Path) -> Vec<(PathBuf, &Node)> {
         let moved = self.elsewhere.covering(origin).flat_map(|(source, dests)| {
             dests.iter().filter_map(move |dest| Some(joined(dest, rest_below(origin, source)?)))
         });
@@ -166,12 +186,12 @@ impl View {
     }
 
     /// Whether a command can write the host file, or add to the host directory, `origin`.
-    pub(crate) fn can_write(&self, origin: &Path) -> bool {
+    pub(super) fn can_write(&self, origin: &Path) -> bool {
         self.places(origin).iter().any(|(_, node)| node.changes_host())
     }
 
     /// Whether a command can create, rename or remove the host's directory entry `origin`.
-    pub(crate) fn can_replace(&self, origin: &Path) -> bool {
+    pub(super) fn can_replace(&self, origin: &Path) -> bool {
         let Some((dir, name)) = parent(origin).zip(origin.file_name()) else { return false };
         let places = self.places(dir);
         // The kernel keeps an entry in place if it is a mount point under any of its paths.
@@ -180,7 +200,7 @@ impl View {
     }
 
     /// What a command finds at `path`, with no symlink followed.
-    pub(crate) fn entry(&self, files: &Snapshot, path: &Path) -> Entry {
+    pub(super) fn entry(&self, files: &Snapshot, path: &Path) -> Entry {
         let Some((dest, node)) = self.nodes.nearest(path) else { return Entry::Missing };
         let rest = rest_below(path, dest).filter(|rest| !rest.as_os_str().is_empty());
         match (&node.kind, rest) {

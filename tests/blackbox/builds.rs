@@ -10,7 +10,6 @@ mod tools;
 use crate::support::*;
 
 const BUILD: &[&str] = &["--preset", "build"];
-const READ_ONLY: &str = "Read-only file system";
 
 impl Home {
     /// Keeps the private caches in the fake HOME, and away from those of other tests.

@@ -21,6 +21,7 @@ use crate::host::{Entry, FileKind, PathMap, ancestors, parent, rest_below};
 use crate::policy::Draft;
 use crate::policy::patterns::as_git_reads;
 use crate::policy::view::{Kind, Node, Rule};
+use crate::settings::Isolation;
 
 /// `/dev` is the sandbox's own under every root.
 const DIRECTORY: &str = "/dev/.git-masks";
@@ -87,6 +88,28 @@ impl OwnFilters<'_> {
     }
 }
 
+/// The files that git reads in place of the user's own ignore and attributes files.
+struct Lists {
+    ignored: Vec<u8>,
+    attributes: Vec<u8>,
+}
+
+impl Lists {
+    fn add(&mut self, is_negated: bool, pattern: &[u8]) {
+        let (sign, attribute) = if is_negated { ("!", "!filter") } else { ("", FILTER) };
+        self.ignored.extend([sign.as_bytes(), pattern, b"\n"].concat());
+
+        // Attributes belong to files, and a pattern for a directory does not reach those in it.
+        let mut assign =
+            |files: &[u8]| self.attributes.extend([&quoted(files)[..], b" ", attribute.as_bytes(), b"\n"].concat());
+        let directory = pattern.strip_suffix(b"/");
+        if directory.is_none() {
+            assign(pattern);
+        }
+        assign(&[directory.unwrap_or(pattern), b"/**"].concat());
+    }
+}
+
 /// Puts a backslash before each of `special`.
 fn escaped(text: &[u8], special: &[u8]) -> Vec<u8> {
     text.iter().flat_map(|byte| special.contains(byte).then_some(b'\\').into_iter().chain([*byte])).collect()
@@ -104,7 +127,7 @@ fn quoted(text: &[u8]) -> Vec<u8> {
 
 impl Draft<'_> {
     pub(in crate::policy) fn keep_masks_from_git(&mut self) -> Result<()> {
-        let has_masks = self.settings.isolation != crate::Isolation::Landlock;
+        let has_masks = self.settings.isolation != Isolation::Landlock;
         if !has_masks || (self.settings.hide.is_empty() && self.settings.hide_patterns.is_empty()) {
             return Ok(());
         }
@@ -149,14 +172,16 @@ impl Draft<'_> {
         };
         // A session masks later matches too, and cannot tell git of them then.
         let searched = self.real_workdir().filter(|_| !self.settings.hide_patterns.is_empty());
-        searched.and_then(|dir| self.repository_for(&dir)).into_iter().for_each(|found| note(found, None));
+        if let Some(repository) = searched.and_then(|dir| self.repository_for(&dir)) {
+            note(repository, None);
+        }
         let view = &self.policy.view;
         for (place, _) in view.nodes.iter().filter(|(_, node)| matches!(node.kind, Kind::Mask { .. })) {
-            let Some((dir, name)) = parent(place).and_then(|dir| view.origin(dir)).zip(place.file_name()) else {
-                continue;
-            };
-            if let Some(repository) = self.repository_for(&dir.0) {
-                note(repository, Some((&dir.0.join(name), place.into())));
+            if let Some((dir, _)) = parent(place).and_then(|dir| view.origin(dir))
+                && let Some(name) = place.file_name()
+                && let Some(repository) = self.repository_for(&dir)
+            {
+                note(repository, Some((&dir.join(name), place.into())));
             }
         }
         work_trees
@@ -177,8 +202,11 @@ impl Draft<'_> {
             let rest: PathBuf = tracked.path.iter().skip(ancestors(mask).count() - 1).collect();
             let is_dir = self.policy.view.nodes.get(place).is_some_and(|node| node.kind == Kind::Mask { is_dir: true });
             let kind = self.stand_in_for(&repository.top, &tracked, filters.may_apply_to(&tracked.path));
-            let is_whole_file = matches!(kind, Some(StandInKind::File { .. })) && !is_dir;
-            if let Some(kind) = kind.filter(|_| if rest.as_os_str().is_empty() { is_whole_file } else { is_dir }) {
+            // The index may be out of date: a masked file stands only for itself, and a directory only for its entries.
+            let fits_mask = |kind: &StandInKind| {
+                if rest.as_os_str().is_empty() { !is_dir && matches!(kind, StandInKind::File { .. }) } else { is_dir }
+            };
+            if let Some(kind) = kind.filter(fits_mask) {
                 self.policy.stand_ins.get_or_insert(place.clone(), Vec::new()).push(StandIn { rest, kind });
             }
         }
@@ -205,24 +233,16 @@ impl Draft<'_> {
 
     /// Writes the settings for one work tree, and returns the name of their file.
     fn describe_masks(&mut self, number: usize, Masked { repository, masks }: &Masked, config: &Config) -> String {
-        let (mut ignored, mut attributes) = (Vec::new(), self.users_list(repository, config, "attributes"));
-        let mut add = |ignored: &mut Vec<u8>, is_negated: bool, pattern: &[u8]| {
-            let (sign, attribute) = if is_negated { ("!", "!filter") } else { ("", FILTER) };
-            ignored.extend([sign.as_bytes(), pattern, b"\n"].concat());
-            let name = pattern.strip_suffix(b"/");
-            let below = [name.unwrap_or(pattern), b"/**"].concat();
-            for pattern in name.is_none().then_some(pattern).into_iter().chain([&below[..]]) {
-                attributes.extend([&quoted(pattern)[..], b" ", attribute.as_bytes(), b"\n"].concat());
-            }
-        };
-        self.patterns_from(&repository.top)
-            .iter()
-            .for_each(|(is_negated, pattern)| add(&mut ignored, *is_negated, pattern));
-        ignored.extend(self.users_list(repository, config, "ignore"));
-        masks.iter().for_each(|(path, _)| add(&mut ignored, false, &literal(path)));
-
-        self.add_git_file(&format!("{number}.ignore"), ignored);
-        self.add_git_file(&format!("{number}.attributes"), attributes);
+        let users_list = |key, name| self.users_list(repository, config.get(key), name);
+        let mut lists = Lists { ignored: Vec::new(), attributes: users_list("core.attributesfile", "attributes") };
+        for (is_negated, pattern) in self.patterns_from(&repository.top) {
+            lists.add(is_negated, &pattern);
+        }
+        // The last line that matches wins, so a negated pattern cannot undo the user's list, nor that list a mask.
+        lists.ignored.extend(users_list("core.excludesfile", "ignore"));
+        masks.iter().for_each(|(path, _)| lists.add(false, &literal(path)));
+        self.add_git_file(&format!("{number}.ignore"), lists.ignored);
+        self.add_git_file(&format!("{number}.attributes"), lists.attributes);
         let lists =
             format!("excludesFile = {DIRECTORY}/{number}.ignore\n\tattributesFile = {DIRECTORY}/{number}.attributes");
         let name = format!("{number}.config");
@@ -247,15 +267,14 @@ impl Draft<'_> {
     }
 
     /// The user's own list that ours takes the place of, if a command could read it anyway.
-    fn users_list(&self, repository: &Repository, config: &Config, name: &str) -> Vec<u8> {
-        let key = if name == "ignore" { "core.excludesfile" } else { "core.attributesfile" };
+    fn users_list(&self, repository: &Repository, configured: Option<&Path>, usual_name: &str) -> Vec<u8> {
         let read = |path: PathBuf| {
             let trace = self.policy.view.trace(&self.host.files, &path);
             trace.meta().filter(|meta| meta.kind == FileKind::Regular)?;
             let (origin, _) = self.policy.view.origin(&trace.path)?;
             read_file(&origin, 1 << 20).ok()
         };
-        let path = config.get(key).map(|path| repository.top.join(path)).or(user_file(self.host, name));
+        let path = configured.map(|path| repository.top.join(path)).or(user_file(self.host, usual_name));
         [path.and_then(read).unwrap_or_default(), b"\n".into()].concat()
     }
 

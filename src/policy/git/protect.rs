@@ -58,7 +58,7 @@ impl Draft<'_> {
         let Some(workdir) = self.real_workdir() else { return Ok(()) };
         let Some(repository) = self.repository_holding(&workdir) else { return Ok(()) };
         let Repository { top, git_dir, common } = &repository;
-        let is_hidden = |path: &Path| self.policy.hidden.files.nearest(path).is_some();
+        let is_hidden = |path: &Path| self.policy.hidden.hides(path);
         if rest_below(common, &workdir).is_some() || is_hidden(common) || is_hidden(top) || self.is_bound(common) {
             return Ok(());
         } else if !repository.is_vouched_for(self.host) || self.holds_home(common) {
@@ -69,7 +69,8 @@ impl Draft<'_> {
         }
         // Git would take the files that it cannot see for deleted.
         if *top != workdir && self.policy.view.origin(top).is_none_or(|(origin, _)| origin != *top) {
-            let is_in_tmp = matches!(self.policy.view.nodes.nearest(top), Some((tmp, node)) if node.rule == Rule::Base && tmp != top);
+            let holder = self.policy.view.nodes.nearest(top);
+            let is_in_tmp = holder.is_some_and(|(tmp, node)| node.rule == Rule::Base && tmp != top);
             if !(is_in_tmp && self.has_host_root()) {
                 return Ok(());
             }
@@ -81,7 +82,9 @@ impl Draft<'_> {
             let dot_git = pointer(&self.host.files, &common.join("worktrees").join(name), "gitdir", "");
             let other = dot_git.as_deref().and_then(Path::parent).map(|dir| self.host.files.trace(dir).path);
             let is_inside = |other: &PathBuf| other != common && rest_below(other, common).is_some();
-            other.filter(is_inside).into_iter().try_for_each(|other| self.show_for_git(&other, Mode::ReadOnly))?;
+            if let Some(other) = other.filter(is_inside) {
+                self.show_for_git(&other, Mode::ReadOnly)?;
+            }
         }
         Ok(())
     }
@@ -159,6 +162,8 @@ impl Draft<'_> {
         }
     }
 
+    /// Protects `git_dir` and all that it leads to. `top` is the work tree from which it was found, if any. A directory
+    /// that is met again from another work tree is judged again, since relative paths in its config start there.
     fn keep_git_directory(&mut self, global: &Config, git_dir: &Path, top: Option<&Path>) -> Result<()> {
         let (host, git_dirs) = (self.host, &self.policy.git.git_dirs);
         let is_new = git_dirs.get(git_dir).is_none();
@@ -195,8 +200,8 @@ impl Draft<'_> {
     /// A submodule's name may hold slashes, so its git directory may be some levels down.
     fn keep_git_directories_in(&mut self, global: &Config, dir: &Path) -> Result<()> {
         self.hold_way(dir)?;
-        let mut pending = vec![self.host.files.trace(dir).path];
-        let start = pending[0].clone();
+        let start = self.host.files.trace(dir).path;
+        let mut pending = vec![start.clone()];
         while let Some(dir) = pending.pop() {
             let has = |name: &str| has_entry(&self.host.files, &dir, name);
             let is_whole = dir != start && has("HEAD") && (has("commondir") || (has("objects") && has("refs")));

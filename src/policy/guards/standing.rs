@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{masks, unpinned_above};
 use crate::host::{Meta, PathMap};
 use crate::policy::Policy;
-use crate::policy::view::{Kind, Mode, Node, Rule, View};
+use crate::policy::view::{Kind, Mode, Node, Rule};
 
 /// A guard that a standing sandbox needs at some path, and may have lost.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,7 +34,7 @@ impl Policy {
 
     /// Whether a guard at `path` may be left out if the path cannot be reached, since then no command can reach it.
     pub(crate) fn may_skip_guard(&self, path: &Path) -> bool {
-        !self.view.above(path).is_some_and(|(_, above)| above.changes_host())
+        !self.view.lies_in_writable_root(path)
     }
 
     /// Every guard that a sandbox which was built as `standing` must have for this newer policy to hold, parents first.
@@ -42,8 +42,8 @@ impl Policy {
         let mut shown = standing.view.clone();
         let mut guards = PathMap::default();
         for (dest, node) in standing.view.nodes.iter() {
-            let is_listed = |view: &View| view.above(dest).is_some_and(|(_, above)| above.is_made_directory());
-            if is_listed(&standing.view) && is_listed(&self.view) && self.has_lost(dest, node) {
+            let is_listed = standing.view.lies_in_made_directory(dest) && self.view.lies_in_made_directory(dest);
+            if is_listed && self.has_lost(dest, node) {
                 guards.insert(dest.into(), Guard::Mask);
             }
             // A mount on a host file lapses when the host replaces that file, and what is below it shows again.

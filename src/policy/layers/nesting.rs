@@ -21,7 +21,7 @@ impl Draft<'_> {
             return Ok(());
         }
         let mut paths = view.nodes.iter().map(|(path, _)| path);
-        let Some(path) = paths.find(|path| view.above(path).is_some_and(|(_, above)| above.changes_host())) else {
+        let Some(path) = paths.find(|path| view.lies_in_writable_root(path)) else {
             return Ok(());
         };
         if !protection.nested_userns {

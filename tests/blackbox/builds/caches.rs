@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::chown;
 
-use super::{BUILD, READ_ONLY};
+use super::BUILD;
 use crate::support::*;
 
 const PRIVATE: &[&str] = &["--caches", "private"];

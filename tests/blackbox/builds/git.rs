@@ -1,10 +1,9 @@
 //! `protect_git`: what a command can no longer plant, and what is said of the rest.
 
-use super::{BUILD, READ_ONLY};
+use super::BUILD;
 use crate::support::*;
 
 const PROTECT: &[&str] = &["--protect-git", "true"];
-const BUSY: &str = "Device or resource busy";
 
 fn repository() -> Option<Home> {
     have_tools(&["git"]).then(|| Home::new().with_repository())
@@ -19,11 +18,11 @@ fn hooks_config_and_the_directory_itself_are_out_of_reach() {
         home.inside("touch .git/hooks/unprotected").quiet();
         home.assert_denied(BUILD, "touch .git/hooks/pre-commit", READ_ONLY);
         home.assert_denied(PROTECT, "echo >> .git/config", READ_ONLY);
-        home.assert_denied(PROTECT, "git config user.name Other", BUSY);
+        home.assert_denied(PROTECT, "git config user.name Other", PINNED);
         home.assert_denied(PROTECT, "ln .git/config alias", "cross-device");
         assert!(!home.exists(".git/config.lock"));
-        home.assert_denied(PROTECT, "mv .git/hooks .git/old", BUSY);
-        home.assert_denied(PROTECT, "mv .git old", BUSY);
+        home.assert_denied(PROTECT, "mv .git/hooks .git/old", PINNED);
+        home.assert_denied(PROTECT, "mv .git old", PINNED);
     }
 }
 
@@ -50,7 +49,7 @@ fn what_the_config_names_is_out_of_reach() {
         home.assert_denied(PROTECT, &format!("echo >> {file}"), READ_ONLY);
     }
     home.inside_with(PROTECT, "touch conf/other scripts/other").quiet();
-    home.assert_denied(PROTECT, "mv conf moved", BUSY);
+    home.assert_denied(PROTECT, "mv conf moved", PINNED);
 }
 
 #[test]
@@ -136,7 +135,7 @@ fn decoys_and_git_directories_hide_no_repository() {
     home.inside_with(PROTECT, "git init -q .git/inner").said(&[".git/inner", "repository"]);
     home.outside("git clone -q . ../lib && git submodule -q add ../lib third/libs/lib").ok();
     home.outside("touch HEAD .git/modules/third/HEAD .git/modules/third/config; ln -s no objects; ln -s no refs").ok();
-    home.inside_with(PROTECT, "git -C third/libs/lib config user.name Other").failed(BUSY);
+    home.inside_with(PROTECT, "git -C third/libs/lib config user.name Other").failed(PINNED);
     home.inside_with(PROTECT, "git init -q new").said(&["new/.git", "repository"]);
 }
 

@@ -1,6 +1,6 @@
 //! `protect_git`: git works wherever its directory lies, and a planted pointer opens nothing.
 
-use super::{BUILD, READ_ONLY};
+use super::BUILD;
 use crate::support::*;
 
 /// Runs in a directory that holds the tracked `file`.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{BUILD, READ_ONLY};
+use super::BUILD;
 use crate::support::*;
 
 const OFFLINE_BUILD: &[&str] = &["--preset", "build", "--profile", "workspace"];

@@ -1,86 +1,20 @@
 //! Private caches: the places where build tools write besides the project, made writable without reaching the host.
 
-use std::collections::VecDeque;
+mod owners;
+mod places;
+
 use std::ffi::OsStr;
-use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
-use nix::unistd::{AccessFlags, access};
+use owners::foreign_entries;
+pub(super) use places::would_cover;
+use places::{CACHES, Cache, IN_EVERY_HOME, PNPM_STORE, VAR_TMP};
 
 use super::hidden::Class;
 use super::view::{Kind, Mode, Node, Rule};
 use super::{Draft, lists};
-use crate::host::{Caller, End, Entry, Meta, PathMap, ancestors, joined, parent, rest_below};
+use crate::host::{End, Entry, Meta, PathMap, ancestors, rest_below};
 use crate::settings::Preset;
-
-const VAR_TMP: &str = "/var/tmp";
-const PNPM_STORE: &str = ".local/share/pnpm/store";
-/// How many of a cache's uppermost files are checked for an owner or group that does not exist inside.
-const SAMPLED_FILES: usize = 32;
-
-pub(super) struct Cache {
-    in_home: &'static str,
-    /// A variable that moves it, and where it then is below that variable's directory.
-    moved_by: &'static [(&'static str, &'static str)],
-    /// Provided even where the host has none.
-    is_usual: bool,
-    /// Entries that are the tool and not its cache. They stay read-only, and are there even if the cache starts empty.
-    keeps: &'static [&'static str],
-}
-
-const fn usual(in_home: &'static str, moved_by: &'static [(&'static str, &'static str)]) -> Cache {
-    Cache { in_home, moved_by, is_usual: true, keeps: &[] }
-}
-
-const fn if_used(in_home: &'static str, moved_by: &'static [(&'static str, &'static str)]) -> Cache {
-    Cache { is_usual: false, ..usual(in_home, moved_by) }
-}
-
-/// Outer directories come first, so that one inside them needs no mount of its own.
-const CACHES: &[Cache] = &[
-    usual(".cache", &[("XDG_CACHE_HOME", "")]),
-    usual(".npm", &[("npm_config_cache", ""), ("NPM_CONFIG_CACHE", "")]),
-    Cache { keeps: &["bin", "config.toml", "config"], ..usual(".cargo", &[("CARGO_HOME", "")]) },
-    usual(".m2", &[]),
-    usual(".gradle", &[("GRADLE_USER_HOME", "")]),
-    usual("go/pkg", &[("GOPATH", "pkg"), ("GOMODCACHE", "")]),
-    usual(".local/state", &[]),
-    if_used(".cache/go-build", &[("GOCACHE", "")]),
-    if_used(".cache/pip", &[("PIP_CACHE_DIR", "")]),
-    if_used(".cache/uv", &[("UV_CACHE_DIR", "")]),
-    if_used(".cache/deno", &[("DENO_DIR", "")]),
-    if_used(PNPM_STORE, &[("PNPM_HOME", "store")]),
-    if_used(".yarn/berry", &[("YARN_CACHE_FOLDER", "")]),
-    if_used(".bun/install/cache", &[]),
-    if_used(".ccache", &[("CCACHE_DIR", "")]),
-    if_used(".ivy2/cache", &[]),
-    if_used(".nuget/packages", &[("NUGET_PACKAGES", "")]),
-    if_used(".pub-cache", &[("PUB_CACHE", "")]),
-];
-/// Java takes its home from passwd, and ignores `$HOME`.
-const IN_EVERY_HOME: &[&str] = &[".m2", ".gradle"];
-
-impl Cache {
-    fn moved_places<'a>(&self, variable: impl Fn(&str) -> Option<&'a OsStr>) -> impl Iterator<Item = PathBuf> {
-        self.moved_by.iter().filter_map(move |(name, rest)| {
-            // Of a list such as GOPATH, the first entry is the one that is written to.
-            let dir = std::env::split_paths(variable(name)?).next().filter(|dir| dir.is_absolute())?;
-            Some(joined(&dir, rest.as_ref()))
-        })
-    }
-}
-
-/// Whether private caches would make `path` writable.
-pub(super) fn would_cover<'a>(path: &Path, homes: &[PathBuf], variable: impl Fn(&str) -> Option<&'a OsStr>) -> bool {
-    let covers = |cache: &Cache| {
-        let places = homes.iter().map(|home| home.join(cache.in_home)).chain(cache.moved_places(&variable));
-        let is_cached = |rest: &Path| !cache.keeps.iter().any(|kept| rest.starts_with(kept));
-        places.into_iter().any(|place| rest_below(path, &place).is_some_and(is_cached))
-    };
-    let is_go_root = homes.iter().any(|home| home.join("go") == path);
-    CACHES.iter().any(covers) || is_go_root || parent(path) == Some(VAR_TMP.as_ref())
-}
 
 impl<'a> Draft<'a> {
     fn variable(&self, name: &str) -> Option<&'a OsStr> {
@@ -91,10 +25,10 @@ impl<'a> Draft<'a> {
     /// A cache that a variable has moved takes its credential files along.
     pub(super) fn hide_credentials_in_moved_caches(&mut self) {
         for cache in CACHES {
+            let in_cache = |path: &&'static str| rest_below(Path::new(*path), cache.in_home.as_ref());
             for place in cache.moved_places(|name| self.variable(name)).collect::<Vec<_>>() {
                 for group in lists::CREDENTIAL_STORES.iter().chain(lists::FURTHER_STORES) {
-                    for rest in group.paths.iter().filter_map(|path| rest_below(path.as_ref(), cache.in_home.as_ref()))
-                    {
+                    for rest in group.paths.iter().filter_map(in_cache) {
                         self.hide("/".as_ref(), &place.join(rest), Class::Sealed, group.holds);
                     }
                 }
@@ -160,7 +94,7 @@ impl<'a> Draft<'a> {
             (_, Rule::Cache | Rule::Named("workdir") | Rule::Hidden(_) | Rule::Base | Rule::RuntimeDir) => true,
             (_, rule) => node.changes_host() && rule != Rule::Home,
         };
-        let origin = view.origin(&trace.path).map_or(trace.path.clone(), |(origin, _)| origin);
+        let origin = view.host_path(&trace.path);
         let is_closed = self.policy.hidden.covering(&origin).next().is_some()
             || self.settings.protect.iter().any(|path| rest_below(&origin, &files.trace(path).path).is_some());
         let holds_home = self.policy.homes.all.contains(&origin) || (spelled != VAR_TMP && self.holds_home(&origin));
@@ -210,13 +144,13 @@ impl<'a> Draft<'a> {
         if self.policy.view.origin(place).is_some() {
             self.policy.view.insert(place, node);
         } else {
-            self.policy.view.cover(place, node, |_, below| below.rule != Rule::Rebuilt);
+            self.policy.view.cover_except(place, node, |_, below| below.rule != Rule::Rebuilt);
         }
     }
 
     fn show_empty_cache(&mut self, place: &Path) {
         let node = Node::new(Kind::Private { writable: true }, Rule::Cache);
-        self.policy.view.cover(place, node, |_, below| !matches!(below.kind, Kind::Mask { .. }));
+        self.policy.view.cover_except(place, node, |_, below| !matches!(below.kind, Kind::Mask { .. }));
     }
 
     fn keep_read_only(&mut self, place: &Path, source: PathBuf) {
@@ -227,7 +161,7 @@ impl<'a> Draft<'a> {
             && is_in_cache
             && self.policy.hidden.covering(&source).next().is_none()
         {
-            view.cover(place, Node::host(source, meta, Mode::ReadOnly, Rule::Root), |_, _| true);
+            view.cover_except(place, Node::host(source, meta, Mode::ReadOnly, Rule::Root), |_, _| true);
         }
     }
 
@@ -257,40 +191,4 @@ impl<'a> Draft<'a> {
             self.policy.environment.entry(name.into()).or_insert(value.into());
         }
     }
-}
-
-/// An overlay cannot copy up a file whose owner or group does not exist inside. Gives the directories of `cache` in
-/// which a sample finds one, or none if the cache as a whole is of no use.
-fn foreign_entries(cache: &Path, kept: &[PathBuf], caller: &Caller) -> Option<Vec<PathBuf>> {
-    let is_foreign = |entry: &fs::DirEntry| {
-        entry.metadata().is_ok_and(|status| {
-            (status.uid(), status.gid()) != (caller.uid, caller.gid)
-                && (status.is_dir() || (status.is_file() && access(&entry.path(), AccessFlags::W_OK).is_ok()))
-        })
-    };
-    let is_dir = |entry: &fs::DirEntry| entry.file_type().is_ok_and(|kind| kind.is_dir());
-    let (mut foreign, mut queue, mut budget) = (Vec::<PathBuf>::new(), VecDeque::new(), SAMPLED_FILES);
-    for entry in fs::read_dir(cache).ok()?.flatten().take(SAMPLED_FILES) {
-        let name = PathBuf::from(entry.file_name());
-        budget -= 1;
-        match (is_foreign(&entry), is_dir(&entry)) {
-            _ if kept.contains(&name) => {}
-            (true, true) => foreign.push(name),
-            (true, false) => return None,
-            (false, true) => queue.push_back((entry.path(), name)),
-            (false, false) => {}
-        }
-    }
-    while let Some((dir, name)) = queue.pop_front().filter(|_| budget > 0) {
-        for entry in fs::read_dir(dir).into_iter().flatten().flatten().take(budget) {
-            budget -= 1;
-            if is_foreign(&entry) {
-                foreign.push(name);
-                break;
-            } else if is_dir(&entry) {
-                queue.push_back((entry.path(), name.clone()));
-            }
-        }
-    }
-    Some(foreign)
 }
