@@ -83,9 +83,10 @@ impl Report {
         let mut real = dir.path.join(name);
         if !writable.holds(&real) {
             let whole = files.trace(&real);
-            // `/dev/stdout` may be the very file that the command writes to.
-            let first_of_note = whole.steps.iter().find(|step| step.starts_with("/proc") || writable.holds(step));
-            if first_of_note.is_some_and(|step| step.starts_with("/proc")) {
+            // What follows a step into `/proc` is a descriptor's file, whose path is no part of the way.
+            let decisive = whole.steps.iter().find(|step| step.starts_with("/proc") || writable.holds(step));
+            if decisive.is_some_and(|step| step.starts_with("/proc")) {
+                // `/dev/stdout` may be the very file that the command writes to.
                 return Self::open(&real, OpenOptions::new().append(true));
             }
             refuse_planted(&whole)?;
@@ -94,9 +95,10 @@ impl Report {
         if !writable.holds(&real) {
             return Self::open(&real, OpenOptions::new().write(true).create(true).truncate(true));
         }
-        let is_dir = real.symlink_metadata().is_ok_and(|status| status.is_dir());
-        if is_dir { Err(Errno::EISDIR) } else { access(parent(&real).unwrap_or(&real), AccessFlags::W_OK) }
-            .map_err(unwritable(&path))?;
+        if real.symlink_metadata().is_ok_and(|status| status.is_dir()) {
+            return Err(unwritable(&path)(Errno::EISDIR));
+        }
+        access(parent(&real).unwrap_or(&real), AccessFlags::W_OK).map_err(unwritable(&path))?;
         Ok(Self::Replaced(real))
     }
 

@@ -19,25 +19,15 @@ pub(super) fn checks(settings: &Settings, layers: &Layers) -> Vec<Check> {
             Some(index) => Check::warn(name, format!("weaker here: {}", gaps.remove(index)), fix),
             None => Check::ok(name, good),
         };
-    let sockets = if settings.shares_host_network() {
-        row(
-            "host sockets",
-            "abstract",
-            "control sockets are masked, and abstract sockets are out of reach".into(),
-            landlock_fix,
-        )
+    let (socket_gap, sockets_held) = if settings.shares_host_network() {
+        ("abstract sockets", "control sockets are masked, and abstract sockets are out of reach")
     } else {
-        row(
-            "host sockets",
-            "host sockets",
-            "none is reachable unless it is bound or lies in a writable root".into(),
-            landlock_fix,
-        )
+        ("host sockets", "none is reachable unless it is bound or lies in a writable root")
     };
     let mut checks = vec![
         row("seccomp", "seccomp", "the system-call filter is on".into(), "set `seccomp` to true"),
         row("landlock", "landlock", format!("ABI {} limits writes a second time", layers.landlock_abi), landlock_fix),
-        sockets,
+        row("host sockets", socket_gap, sockets_held.into(), landlock_fix),
         tree_limits(),
     ];
     checks.extend(gaps.into_iter().map(|gap| Check::warn("not enforced", gap, "see SECURITY.md")));

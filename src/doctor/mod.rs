@@ -10,7 +10,7 @@ use crate::error::{Error, ErrorKind};
 use crate::host::{Host, kernel};
 use crate::process::instance::shared_host::refusal_of_namespaces;
 use crate::process::launch_error::{LaunchError, Obstacle};
-use crate::sandbox::Sandbox;
+
 use crate::settings::{Isolation, Settings};
 
 /// What [`doctor`] found. It serializes to what `bellglass doctor --json` prints.
@@ -93,10 +93,10 @@ fn namespaces(settings: &Settings) -> Check {
 
 /// The warning of a reduced `/proc` is about the host, and ends in its remedy.
 fn of_warning(warning: &str) -> Check {
-    let name = if warning.starts_with("/proc") { "/proc" } else { "settings" };
-    let (detail, fix) =
-        warning.rsplit_once("; ").filter(|_| name == "/proc").unwrap_or((warning, "see `bellglass explain`"));
-    Check::warn(name, detail, fix)
+    match warning.rsplit_once("; ") {
+        Some((detail, fix)) if warning.starts_with("/proc") => Check::warn("/proc", detail, fix),
+        _ => Check::warn("settings", warning, "see `bellglass explain`"),
+    }
 }
 
 impl From<Vec<Check>> for Diagnosis {
@@ -113,20 +113,20 @@ pub fn doctor(settings: Settings) -> Diagnosis {
     } else {
         Check::fail("kernel", format!("Linux {release} is too old"), "upgrade to Linux 5.14 or newer")
     }];
-    let lacks_namespaces =
-        match Sandbox::unjudged(settings.clone()).and_then(|sandbox| Ok((probe::run(&sandbox)?, sandbox))) {
-            Ok(((outcome, boundary), sandbox)) => {
-                checks.extend(boundary);
-                checks.extend(layers::checks(&sandbox.settings, &outcome.layers));
-                let warnings = outcome.warnings.iter().filter(|warning| !warning.contains("`bellglass doctor`"));
-                checks.extend(warnings.map(|warning| of_warning(warning)));
-                outcome.layers.isolation == Isolation::Landlock
-            }
-            Err(error) => {
-                checks.push(Check::of_error(&error));
-                settings.isolation != Isolation::Namespaces && refusal_of_namespaces(&settings, &Host::now()).is_some()
-            }
-        };
+    let lacks_namespaces = match probe::run(&settings) {
+        Ok((outcome, boundary)) => {
+            checks.extend(boundary);
+            checks.extend(layers::checks(&settings, &outcome.layers));
+            // The warning of a fallback only points here, and gets its own row below.
+            let warnings = outcome.warnings.iter().filter(|warning| !warning.contains("`bellglass doctor`"));
+            checks.extend(warnings.map(|warning| of_warning(warning)));
+            outcome.layers.isolation == Isolation::Landlock
+        }
+        Err(error) => {
+            checks.push(Check::of_error(&error));
+            settings.isolation != Isolation::Namespaces && refusal_of_namespaces(&settings, &Host::now()).is_some()
+        }
+    };
     if lacks_namespaces && checks.iter().all(|check| check.name != NAMESPACES) {
         checks.insert(1, namespaces(&settings));
     }

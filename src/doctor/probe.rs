@@ -7,7 +7,7 @@ use super::Check;
 use crate::error::{Error, Result};
 use crate::process::{Outcome, Reason};
 use crate::sandbox::Sandbox;
-use crate::settings::Bind;
+use crate::settings::{Bind, Settings};
 
 /// Only a shell's built-in commands, so that it runs in the barest root.
 const SCRIPT: &str = r#"
@@ -34,9 +34,9 @@ impl Drop for Files {
     }
 }
 
-pub(super) fn run(sandbox: &Sandbox) -> Result<(Outcome, Vec<Check>)> {
+pub(super) fn run(settings: &Settings) -> Result<(Outcome, Vec<Check>)> {
     let files = Files::create().map_err(Error::during("make the doctor's test files in /tmp"))?;
-    let settings = (*sandbox.settings).clone().bind(Bind::read_only(&files.0)).hide(files.0.join("hidden"));
+    let settings = settings.clone().bind(Bind::read_only(&files.0)).hide(files.0.join("hidden"));
     let sandbox = Sandbox::unjudged(settings)?;
     let try_shell =
         |shell: &[&str]| sandbox.command(shell[0]).args(&shell[1..]).args(["-c", SCRIPT, "sh"]).arg(&files.0).output();

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use serde::{Serialize, Serializer};
 
 use super::Policy;
+use super::layers::{Grants, Reach};
 use super::view::{Kind, Mode, Node, Rule};
-use crate::host::{End, Host, Snapshot, rest_below};
-use crate::settings::Settings;
+use crate::host::{End, Snapshot, Trace, rest_below};
 
 /// What a command can do with a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -46,40 +46,24 @@ pub struct Explanation {
     pub rule: String,
 }
 
-/// The whole policy, as [`Sandbox::describe`](crate::Sandbox::describe) gives it. It serializes to what
-/// `bellglass explain --json` prints.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Description {
-    pub(crate) profile: String,
-    /// The working directory, as a command sees it.
-    #[serde(serialize_with = "lossy")]
-    pub workdir: PathBuf,
-    pub(crate) network: String,
-    pub(crate) limits: Limits,
-    /// Each path at which the access changes, parents first.
-    pub paths: Vec<Explanation>,
-    /// The names of the caller's variables that a command does not get.
-    pub(crate) env_removed: Vec<String>,
-    /// The default layers that this host or these settings cannot give.
-    pub not_enforced: Vec<String>,
-    /// What a run would warn of.
-    pub warnings: Vec<String>,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub(crate) struct Limits {
-    pub(crate) memory_mb: u64,
-    pub(crate) cpu_seconds: u64,
-    pub(crate) max_procs: u64,
-    pub(crate) total_memory_mb: u64,
-    pub(crate) cpus: f64,
-    pub(crate) tmp_mb: u64,
-    pub(crate) timeout: f64,
-}
-
-fn lossy<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+pub(super) fn lossy<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(&path.to_string_lossy())
+}
+
+impl Explanation {
+    fn at_end_of(trace: &Trace, path: &Path, access: Access, rule: String) -> Self {
+        let is_direct = trace.steps.is_empty() || trace.path == path;
+        let rule = if is_direct { rule } else { format!("{rule} (it leads to {:?})", trace.path) };
+        Self { path: path.into(), access, rule }
+    }
+}
+
+/// Whatever lies past a gap cannot be reached, even by `..`, so there the gap decides.
+fn decisive_path(trace: &Trace) -> &Path {
+    match &trace.end {
+        End::Missing { first } if rest_below(&trace.path, first).is_none() => first,
+        _ => &trace.path,
+    }
 }
 
 fn verdict_of(node: &Node) -> (Access, String) {
@@ -123,22 +107,13 @@ impl Policy {
 
     pub(super) fn explain_by_view(&self, files: &Snapshot, path: &Path) -> Explanation {
         let trace = self.view.trace(files, path);
-        // Whatever lies past a gap cannot be reached, so the gap decides.
-        let decisive = match &trace.end {
-            End::Missing { first } if rest_below(&trace.path, first).is_none() => first,
-            _ => &trace.path,
-        };
+        let decisive = decisive_path(&trace);
         let (access, rule) = match self.view.nodes.nearest(decisive) {
             Some((_, node)) if trace.meta().is_some() => verdict_of(node),
             Some((_, node)) => self.verdict_on_absent(files, decisive, node),
             None => (Access::Hidden, "outside the root".into()),
         };
-        let rule = if trace.steps.is_empty() || trace.path == path {
-            rule
-        } else {
-            format!("{rule} (it leads to {:?})", trace.path)
-        };
-        Explanation { path: path.into(), access, rule }
+        Explanation::at_end_of(&trace, path, access, rule)
     }
 
     /// `path` does not exist inside, and `node` is the nearest above it.
@@ -169,47 +144,27 @@ impl Policy {
         }
     }
 
-    pub(crate) fn describe(&self, settings: &Settings, host: &Host) -> Description {
-        let is_worth_a_row = |node: &Node| node.is_mount() && !matches!(node.rule, Rule::Rebuilt | Rule::Pin(_));
-        let mounts = self.view.nodes.iter().filter(|(path, node)| is_worth_a_row(node) || *path == Path::new("/"));
-        let present = self.hidden.iter().filter(|(_, hidden)| matches!(hidden.end, Some(End::Present(_)) | None));
-        let mut paths: Vec<&Path> = mounts.map(|(path, _)| path).chain(present.map(|(path, _)| path)).collect();
-        paths.sort();
-        paths.dedup();
-        let limits = settings.command_limits();
-        let removed = host.caller.env.keys().filter(|name| !self.environment.contains_key(*name));
-        Description {
-            profile: settings.profile.to_string(),
-            workdir: self.workdir.clone(),
-            network: describe_network(settings),
-            limits: Limits {
-                memory_mb: limits.memory_mb,
-                cpu_seconds: limits.cpu_seconds,
-                max_procs: limits.max_procs,
-                total_memory_mb: settings.tree_memory_mb(crate::host::kernel::memory_mb()),
-                cpus: settings.cpus,
-                tmp_mb: settings.tmpfs_mb(),
-                timeout: limits.timeout.as_secs_f64(),
-            },
-            paths: paths.into_iter().map(|path| self.explain(&host.files, path)).collect(),
-            env_removed: removed.map(|name| name.to_string_lossy().into_owned()).collect(),
-            not_enforced: self.protection.not_enforced.clone(),
-            warnings: self.warnings.clone(),
-        }
+    fn explain_by_grants(&self, grants: &Grants, files: &Snapshot, path: &Path) -> Explanation {
+        let trace = files.trace(path);
+        let real = decisive_path(&trace);
+        let with_mounts = self.explain_by_view(files, real);
+        let node = self.view.nodes.nearest(real).map(|(_, node)| node);
+        let is_stand_in = node.is_some_and(|node| {
+            matches!(node.rule, Rule::Base | Rule::RuntimeDir) && !matches!(node.kind, Kind::Host { .. })
+        });
+        let (access, rule) = match (grants.reach(real), with_mounts.access) {
+            (Some(Reach::Write), _) => (Access::Writable, with_mounts.rule),
+            (Some(Reach::Read), _) if is_stand_in => (Access::ReadOnly, "the host's own, with its processes".into()),
+            (Some(Reach::Read), _) => (Access::ReadOnly, with_mounts.rule),
+            _ if is_stand_in => (Access::Hidden, "the host's own; TMPDIR names a private directory".into()),
+            (_, Access::Hidden) => (Access::Hidden, with_mounts.rule),
+            (Some(Reach::List), _) if trace.is_dir() => (Access::ReadOnly, with_mounts.rule),
+            _ if trace.is_dir() && grants.has_any_below(real) => {
+                (Access::ReadOnly, "its entries are judged one by one, and it cannot be listed".into())
+            }
+            _ if trace.meta().is_none() => (Access::ReadOnly, with_mounts.rule),
+            _ => (Access::Hidden, "no Landlock rule can open it without opening a hidden path".into()),
+        };
+        Explanation::at_end_of(&trace, path, access, rule)
     }
-}
-
-fn describe_network(settings: &Settings) -> String {
-    let network = &settings.network;
-    let mut parts = vec![match &network.allow_hosts {
-        None if settings.shares_host_network() => "the host's".to_owned(),
-        Some(hosts) if !hosts.is_empty() => {
-            format!("only {}", hosts.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "))
-        }
-        _ if settings.isolation == crate::Isolation::Landlock => "none".to_owned(),
-        _ => "loopback only".to_owned(),
-    }];
-    parts.extend(network.relays.iter().map(|relay| format!("relay {relay}")));
-    parts.extend(network.publish.iter().map(|ports| format!("publish {ports}")));
-    parts.join("; ")
 }

@@ -1,5 +1,6 @@
 //! Which layers these settings get on this host, and what they then lack.
 
+mod exposure;
 mod grants;
 mod nesting;
 mod shared_host;

@@ -5,6 +5,7 @@
 mod base;
 mod caches;
 mod checks;
+mod description;
 mod devices;
 mod environment;
 mod explain;
@@ -26,7 +27,8 @@ use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
 
-pub use explain::{Access, Description, Explanation};
+pub use description::Description;
+pub use explain::{Access, Explanation};
 use hidden::HiddenPaths;
 use home::Homes;
 use layers::Protection;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use super::value::is_variable_name;
-use super::{Root, Settings};
+use super::{Bind, Root, Settings};
 use crate::error::{Error, ErrorKind, Result};
 
 #[derive(Debug, thiserror::Error)]
@@ -63,6 +63,17 @@ fn home() -> Option<PathBuf> {
     env::home_dir().filter(|home| home.is_absolute())
 }
 
+/// `a:b` is one name if that exists, and else `a` at the relative destination `b` if `a` does.
+fn settle_colon(key: &'static str, bind: &mut Bind) {
+    let exists = |path: &Path| from_current_directory(key, path).is_ok_and(|path| path.symlink_metadata().is_ok());
+    if let Some((src, dest)) = bind.split_at_colon()
+        && !exists(&bind.src)
+        && exists(src)
+    {
+        (bind.src, bind.dest) = (src.into(), Some(dest.into()));
+    }
+}
+
 impl Settings {
     /// These settings with absolute paths and a working directory, or the first value that cannot be used.
     pub(crate) fn anchored(mut self) -> Result<Self> {
@@ -73,13 +84,7 @@ impl Settings {
         }
         for (key, binds) in [("binds", &mut self.binds), ("reveal", &mut self.reveal)] {
             for bind in binds {
-                if let Some((src, dest)) = bind.split_at_colon() {
-                    let exists =
-                        |path| from_current_directory(key, path).is_ok_and(|path| path.symlink_metadata().is_ok());
-                    if !exists(&bind.src) && exists(src) {
-                        (bind.src, bind.dest) = (src.into(), Some(dest.into()));
-                    }
-                }
+                settle_colon(key, bind);
                 anchor(key, &mut bind.src)?;
                 bind.dest.iter_mut().try_for_each(|dest| anchor(key, dest))?;
             }

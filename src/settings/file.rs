@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde::de::IntoDeserializer;
-use toml::de::DeTable;
+use toml::de::{DeTable, DeValue};
 
 use super::keys::{BadSetting, Flag, Key};
 use super::{Settings, Value, from_current_directory};
@@ -85,17 +85,21 @@ pub(crate) fn parse(bytes: &[u8]) -> std::result::Result<Settings, Problem> {
         if matches!(key.flag, Flag::LibraryOnly) {
             return Err(Problem::LibraryOnly { line: line_of(start), key: key.name });
         }
-        // A setting that slipped into the table would be lost without a word, and its protection with it.
-        let under_header = key.name == "env" && text[..start].trim_end().ends_with('[');
-        for inner in value.get_ref().as_table().filter(|_| under_header).into_iter().flat_map(DeTable::keys) {
-            if let Ok(misplaced) = Key::named(inner.get_ref()) {
-                return Err(Problem::UnderEnv { line: line_of(inner.span().start), key: misplaced.name });
+        if let ("env", DeValue::Table(variables)) = (key.name, value.get_ref()) {
+            let has_header = text[..start].trim_end().ends_with('[');
+            if has_header && let Some((offset, key)) = setting_among(variables) {
+                return Err(Problem::UnderEnv { line: line_of(offset), key });
             }
         }
         let value = Value::deserialize(value.into_deserializer()).map_err(|error| syntax(error, start))?;
         key.set(&mut settings, value).map_err(|cause| Problem::Setting { line: line_of(start), cause })?;
     }
     Ok(settings)
+}
+
+/// A setting that slipped under `[env]` would be lost without a word, and its protection with it. Gives its offset and key.
+fn setting_among(variables: &DeTable<'_>) -> Option<(usize, &'static str)> {
+    variables.keys().find_map(|name| Some((name.span().start, Key::named(name.get_ref()).ok()?.name)))
 }
 
 fn line_number(before: &[u8]) -> usize {

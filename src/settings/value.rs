@@ -98,7 +98,8 @@ impl Value {
             let (_, scale) = units.iter().find(|(names, _)| names.contains(&unit))?;
             Some(digits.trim().parse::<f64>().ok()? * scale)
         };
-        match if let Self::Number(number) = self { Some(*number) } else { from_text() } {
+        let number = if let Self::Number(number) = self { Some(*number) } else { from_text() };
+        match number {
             Some(number) if number < 0.0 => Err(BadValue::Negative { given: self.clone() }),
             Some(number) if number > maximum => Err(BadValue::TooLarge { given: self.clone(), maximum }),
             Some(number) if number.is_finite() => Ok(number),

@@ -4,16 +4,16 @@
 //! granted entry by entry.
 
 use std::ffi::OsStr;
-use std::os::unix::fs::MetadataExt;
+
 use std::path::{Path, PathBuf};
 
 use super::shared_host::Unheld;
 use crate::error::Result;
-use crate::host::{End, Entry, FileKind, Meta, PathMap, Snapshot, ancestors, parent, rest_below};
+use crate::host::{End, Entry, FileKind, Meta, PathMap, Snapshot, ancestors, parent};
+use crate::policy::Draft;
 use crate::policy::view::{Kind, Mode, Node, Rule, View};
-use crate::policy::{Access, Draft, Explanation, Policy};
 
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Reach {
     /// Only the names.
     List,
@@ -32,31 +32,19 @@ pub(crate) struct Grant {
 
 /// By real host path. A path gets what any grant at or above it gives.
 #[derive(Debug, Default, PartialEq)]
-pub(crate) struct Grants(PathMap<Grant>);
+pub(crate) struct Grants(pub(super) PathMap<Grant>);
 
 impl Grants {
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&Path, &Grant)> {
         self.0.iter()
     }
 
-    fn reach(&self, path: &Path) -> Option<Reach> {
-        self.0.covering(path).map(|(_, grant)| grant.reach).reduce(|most, next| if next > most { next } else { most })
+    pub(in crate::policy) fn reach(&self, path: &Path) -> Option<Reach> {
+        self.0.covering(path).map(|(_, grant)| grant.reach).max()
     }
 
-    /// A path that these grants open and `newer` would not, as far as the hidden paths of its policy go.
-    fn first_exposed<'a>(&self, files: &Snapshot, newer: &'a Policy) -> Option<&'a Path> {
-        let present = newer.hidden.iter().filter_map(|(path, hidden)| match hidden.end {
-            Some(End::Present(meta)) => Some((path, meta.is_dir())),
-            Some(End::Blocked { .. }) => Some((path, true)),
-            _ => None,
-        });
-        let is_still_there = |(path, grant): &(&Path, &Grant)| matches!(files.entry(path), Entry::Present(now) if now.inode == grant.meta.inode);
-        let allowed = |path| newer.protection.grants.as_ref().and_then(|grants| grants.reach(path));
-        let is_exposed = |&(path, is_dir): &(&'a Path, bool)| {
-            let mut given = self.0.covering(path).filter(is_still_there).map(|(_, grant)| grant.reach);
-            given.any(|reach| Some(reach) > allowed(path) && (is_dir || reach > Reach::List))
-        };
-        present.into_iter().find(is_exposed).map(|(path, _)| path)
+    pub(in crate::policy) fn has_any_below(&self, dir: &Path) -> bool {
+        self.0.below(dir).next().is_some()
     }
 }
 
@@ -131,8 +119,9 @@ impl Draft<'_> {
                     Rule::Home => "HOME, whose dot entries stay closed".into(),
                     _ => "closed in every sandbox".into(),
                 };
-                let root = self.policy.view.nodes.covering(root).filter(|(_, node)| !matches!(node.rule, Rule::Pin(_)));
-                let root = root.map(|(root, _)| root).max_by_key(|root| root.as_os_str().len()).unwrap_or(path);
+                let unpinned =
+                    self.policy.view.nodes.covering(root).find(|(_, node)| !matches!(node.rule, Rule::Pin(_)));
+                let root = unpinned.map_or(path, |(root, _)| root);
                 Err(Unheld::InWritableRoot { path: path.into(), what, root: root.into() })
             }
             _ => Ok(()),
@@ -166,9 +155,8 @@ impl Draft<'_> {
                     granting.open_around(source, Grant { meta: *meta, reach, opens_sockets, is_named });
                 }
                 (Kind::Proc, Entry::Present(meta)) => {
-                    granting
-                        .grants
-                        .insert(path.into(), Grant { meta, reach: Reach::Read, opens_sockets: false, is_named });
+                    let grant = Grant { meta, reach: Reach::Read, opens_sockets: false, is_named };
+                    granting.grants.insert(path.into(), grant);
                 }
                 _ => {}
             }
@@ -188,78 +176,5 @@ impl Draft<'_> {
             }
         }
         closed
-    }
-}
-
-/// How far below a hidden path a moved file is looked for. A browser's profile is too large to search whole.
-const SEARCH_DEPTH: usize = 2;
-
-/// The first path at or below `path` whose device and inode are among `wanted`.
-fn find_inode(path: &Path, wanted: &[(u64, u64)], depth: usize) -> Option<PathBuf> {
-    let status = path.symlink_metadata().ok()?;
-    if wanted.contains(&(status.dev(), status.ino())) {
-        return Some(path.into());
-    }
-    let depth = depth.checked_sub(1).filter(|_| status.is_dir())?;
-    path.read_dir().ok()?.flatten().find_map(|entry| find_inode(&entry.path(), wanted, depth))
-}
-
-impl Grants {
-    /// A rule follows its inode, so what the host has moved to a place that `newer` closes is still open there.
-    fn first_moved_into_hiding(&self, files: &Snapshot, newer: &Policy) -> Option<PathBuf> {
-        let has_left = |(path, grant): &(&Path, &Grant)| !matches!(files.entry(path), Entry::Present(now) if now.inode == grant.meta.inode);
-        let moved: Vec<_> =
-            self.iter().filter(has_left).map(|(_, grant)| (grant.meta.device, grant.meta.inode)).collect();
-        let open = newer.protection.grants.as_ref().filter(|_| !moved.is_empty())?;
-        let layouts = newer.view.nodes.iter().filter(|(_, node)| node.rule == Rule::Home && node.is_made_directory());
-        let entries =
-            layouts.flat_map(|(dir, _)| dir.read_dir().into_iter().flatten().flatten()).map(|entry| entry.path());
-        let denied = entries.filter(|path| newer.view.nodes.get(path).is_none());
-        let closed = newer.hidden.files.iter().map(|(path, _)| path.to_owned()).chain(denied);
-        closed
-            .filter_map(|path| find_inode(&path, &moved, SEARCH_DEPTH))
-            .find(|path| open.reach(path) < Some(Reach::Read))
-    }
-}
-
-impl Policy {
-    /// A hidden path of the `newer` policy that this one's rules, which cannot be changed, leave open.
-    pub(crate) fn first_exposed(&self, files: &Snapshot, newer: &Self) -> Option<PathBuf> {
-        let grants = self.protection.grants.as_ref()?;
-        grants.first_exposed(files, newer).map(Path::to_owned).or_else(|| grants.first_moved_into_hiding(files, newer))
-    }
-
-    /// The device and inode of the working directory.
-    pub(crate) fn workdir_identity(&self) -> Option<(u64, u64)> {
-        let Kind::Host { meta, .. } = &self.view.nodes.get(&self.workdir)?.kind else { return None };
-        Some((meta.device, meta.inode))
-    }
-
-    pub(in crate::policy) fn explain_by_grants(&self, grants: &Grants, files: &Snapshot, path: &Path) -> Explanation {
-        let trace = files.trace(path);
-        let real = match &trace.end {
-            End::Missing { first } if rest_below(&trace.path, first).is_none() => first,
-            _ => &trace.path,
-        };
-        let with_mounts = self.explain_by_view(files, real);
-        let node = self.view.nodes.nearest(real).map(|(_, node)| node);
-        let is_stand_in = node.is_some_and(|node| {
-            matches!(node.rule, Rule::Base | Rule::RuntimeDir) && !matches!(node.kind, Kind::Host { .. })
-        });
-        let (access, rule) = match (grants.reach(real), with_mounts.access) {
-            (Some(Reach::Write), _) => (Access::Writable, with_mounts.rule),
-            (Some(Reach::Read), _) if is_stand_in => (Access::ReadOnly, "the host's own, with its processes".into()),
-            (Some(Reach::Read), _) => (Access::ReadOnly, with_mounts.rule),
-            _ if is_stand_in => (Access::Hidden, "the host's own; TMPDIR names a private directory".into()),
-            (_, Access::Hidden) => (Access::Hidden, with_mounts.rule),
-            (Some(Reach::List), _) if trace.is_dir() => (Access::ReadOnly, with_mounts.rule),
-            _ if trace.is_dir() && grants.0.below(real).next().is_some() => {
-                (Access::ReadOnly, "its entries are judged one by one, and it cannot be listed".into())
-            }
-            _ if trace.meta().is_none() => (Access::ReadOnly, with_mounts.rule),
-            _ => (Access::Hidden, "no Landlock rule can open it without opening a hidden path".into()),
-        };
-        let rule = if trace.steps.is_empty() { rule } else { format!("{rule} (it leads to {:?})", trace.path) };
-        Explanation { path: path.into(), access, rule }
     }
 }

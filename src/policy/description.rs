@@ -1,0 +1,89 @@
+//! The whole policy at a glance.
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::Policy;
+use super::explain::{Explanation, lossy};
+use super::view::{Node, Rule};
+use crate::host::{End, Host, kernel};
+use crate::settings::{Isolation, Settings};
+
+/// The whole policy, as [`Sandbox::describe`](crate::Sandbox::describe) gives it. It serializes to what
+/// `bellglass explain --json` prints.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Description {
+    pub(crate) profile: String,
+    /// The working directory, as a command sees it.
+    #[serde(serialize_with = "lossy")]
+    pub workdir: PathBuf,
+    pub(crate) network: String,
+    pub(crate) limits: Limits,
+    /// Each path at which the access changes, parents first.
+    pub paths: Vec<Explanation>,
+    /// The names of the caller's variables that a command does not get.
+    pub(crate) env_removed: Vec<String>,
+    /// The default layers that this host or these settings cannot give.
+    pub not_enforced: Vec<String>,
+    /// What a run would warn of.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Limits {
+    pub(crate) memory_mb: u64,
+    pub(crate) cpu_seconds: u64,
+    pub(crate) max_procs: u64,
+    pub(crate) total_memory_mb: u64,
+    pub(crate) cpus: f64,
+    pub(crate) tmp_mb: u64,
+    pub(crate) timeout: f64,
+}
+
+impl Policy {
+    pub(crate) fn describe(&self, settings: &Settings, host: &Host) -> Description {
+        let is_worth_a_row = |node: &Node| node.is_mount() && !matches!(node.rule, Rule::Rebuilt | Rule::Pin(_));
+        let mounts = self.view.nodes.iter().filter(|(path, node)| is_worth_a_row(node) || *path == Path::new("/"));
+        let present = self.hidden.iter().filter(|(_, hidden)| matches!(hidden.end, Some(End::Present(_)) | None));
+        let mut paths: Vec<&Path> = mounts.map(|(path, _)| path).chain(present.map(|(path, _)| path)).collect();
+        paths.sort();
+        paths.dedup();
+        let limits = settings.command_limits();
+        let removed = host.caller.env.keys().filter(|name| !self.environment.contains_key(*name));
+        Description {
+            profile: settings.profile.to_string(),
+            workdir: self.workdir.clone(),
+            network: describe_network(settings),
+            limits: Limits {
+                memory_mb: limits.memory_mb,
+                cpu_seconds: limits.cpu_seconds,
+                max_procs: limits.max_procs,
+                total_memory_mb: settings.tree_memory_mb(kernel::memory_mb()),
+                cpus: settings.cpus,
+                tmp_mb: settings.tmpfs_mb(),
+                timeout: limits.timeout.as_secs_f64(),
+            },
+            paths: paths.into_iter().map(|path| self.explain(&host.files, path)).collect(),
+            env_removed: removed.map(|name| name.to_string_lossy().into_owned()).collect(),
+            not_enforced: self.protection.not_enforced.clone(),
+            warnings: self.warnings.clone(),
+        }
+    }
+}
+
+fn describe_network(settings: &Settings) -> String {
+    let network = &settings.network;
+    let mut parts = vec![match &network.allow_hosts {
+        None if settings.shares_host_network() => "the host's".to_owned(),
+        Some(hosts) if !hosts.is_empty() => {
+            format!("only {}", hosts.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "))
+        }
+        _ if settings.isolation == Isolation::Landlock => "none".to_owned(),
+        _ => "loopback only".to_owned(),
+    }];
+    parts.extend(network.relays.iter().map(|relay| format!("relay {relay}")));
+    parts.extend(network.publish.iter().map(|ports| format!("publish {ports}")));
+    parts.join("; ")
+}
