@@ -1,11 +1,13 @@
-//! Other paths at which the host has mounted the same files, as WSL2, ostree and a bind-mounted `/home` do.
+//! What the host's mount table tells: the other paths at which the same files are mounted, as WSL2, ostree and a
+//! bind-mounted `/home` have them, and which mounts are read-only.
 
 use std::collections::HashSet;
 use std::ffi::OsString;
+use std::io::Read;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
-use super::{Snapshot, joined, rest_below};
+use super::{Host, PathMap, Snapshot, joined, rest_below};
 
 /// A line of mountinfo.
 struct Mounted {
@@ -30,13 +32,39 @@ fn unescaped(field: &[u8]) -> PathBuf {
     OsString::from_vec(bytes).into()
 }
 
+/// Without `/proc` there is nothing to learn, and no launch gets far either.
+fn mount_table() -> Vec<u8> {
+    let mut table = Vec::with_capacity(16 << 10);
+    let read = std::fs::File::open("/proc/thread-self/mountinfo").and_then(|mut file| file.read_to_end(&mut table));
+    if read.is_ok() { table } else { Vec::new() }
+}
+
+impl Host {
+    /// For each mount point, whether what is mounted there is read-only. A launch has no need of this.
+    pub(crate) fn read_only_mounts() -> PathMap<bool> {
+        read_only_in(&mount_table())
+    }
+}
+
+fn read_only_in(table: &[u8]) -> PathMap<bool> {
+    let mut mounts = PathMap::default();
+    for line in table.split(|&byte| byte == b'\n') {
+        let fields: Vec<_> = line.split(|&byte| byte == b' ').collect();
+        let [_, _, _, _, point, mount_options, .., system_options] = fields[..] else { continue };
+        let point = unescaped(point);
+        // A mount covers the earlier ones below it. The root may be listed late, and covers none.
+        if point != Path::new("/") {
+            let covered: Vec<_> = mounts.below(&point).map(|(below, _)| below.to_owned()).collect();
+            covered.iter().for_each(|below| mounts.remove(below));
+        }
+        mounts.insert(point, mount_options.starts_with(b"ro") || system_options.starts_with(b"ro"));
+    }
+    mounts
+}
+
 impl Aliases {
-    /// Without `/proc` there is nothing to learn, and no launch gets far either.
     pub(crate) fn read() -> Self {
-        let mut table = Vec::with_capacity(16 << 10);
-        let file = std::fs::File::open("/proc/thread-self/mountinfo");
-        file.and_then(|mut file| std::io::Read::read_to_end(&mut file, &mut table))
-            .map_or_else(|_| Self::default(), |_| Self::parse(&table))
+        Self::parse(&mount_table())
     }
 
     fn parse(table: &[u8]) -> Self {
@@ -105,5 +133,15 @@ mod tests {
         assert_eq!(inner, Path::new("/my homes/ann"));
         assert_eq!(siblings.map(|mount| mount.point.clone()).collect::<Vec<_>>(), [Path::new("/data")]);
         assert!(Aliases::parse(b"1 0 8:1 / / rw\n2 1 8:2 / /home rw\n").0.is_empty());
+    }
+
+    #[test]
+    fn only_the_mounts_on_top_say_what_is_read_only() {
+        let table = b"2 1 8:2 / /early ro - ext4 a rw\n1 0 8:1 / / rw shared:1 - ext4 b rw,errors=remount-ro\n\
+                  3 1 8:3 / /a/b ro - ext4 c rw\n4 1 8:4 / /a rw - ext4 d rw\n5 1 8:5 / /disc rw - udf e ro\n";
+        let mounts = read_only_in(table);
+        let found: Vec<_> =
+            mounts.iter().map(|(point, is_read_only)| (point.to_str().unwrap(), *is_read_only)).collect();
+        assert_eq!(found, [("/", false), ("/a", false), ("/disc", true), ("/early", true)]);
     }
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::Policy;
 use super::explain::{Explanation, lossy};
 use super::view::{Node, Rule};
-use crate::host::{End, Host, kernel};
+use crate::host::{End, Host, PathMap, kernel};
 use crate::settings::{Isolation, Settings};
 
 /// The whole policy, as [`Sandbox::describe`](crate::Sandbox::describe) gives it. It serializes to what
@@ -48,6 +48,9 @@ impl Policy {
         let mounts = self.view.nodes.iter().filter(|(path, node)| is_worth_a_row(node) || *path == Path::new("/"));
         let present = self.hidden.iter().filter(|(_, hidden)| matches!(hidden.end, Some(End::Present(_)) | None));
         let mut paths: Vec<&Path> = mounts.map(|(path, _)| path).chain(present.map(|(path, _)| path)).collect();
+        let read_only = Host::read_only_mounts();
+        let submounts = self.read_only_submounts(&read_only);
+        paths.extend(submounts.iter().map(PathBuf::as_path));
         paths.sort();
         paths.dedup();
         let limits = settings.command_limits();
@@ -65,11 +68,18 @@ impl Policy {
                 tmp_mb: settings.tmpfs_mb(),
                 timeout: limits.timeout.as_secs_f64(),
             },
-            paths: paths.into_iter().map(|path| self.explain(&host.files, path)).collect(),
+            paths: paths.into_iter().map(|path| self.explain_among(&read_only, &host.files, path)).collect(),
             env_removed: removed.map(|name| name.to_string_lossy().into_owned()).collect(),
             not_enforced: self.protection.not_enforced.clone(),
             warnings: self.warnings.clone(),
         }
+    }
+
+    /// The places in writable roots at which the host has mounted something read-only.
+    fn read_only_submounts(&self, read_only: &PathMap<bool>) -> Vec<PathBuf> {
+        let mounts = read_only.iter().filter(|(_, is_read_only)| **is_read_only);
+        let places = mounts.flat_map(|(mount, _)| self.view.places(mount));
+        places.filter(|(_, node)| node.changes_host()).map(|(place, _)| place).collect()
     }
 }
 

@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 use super::Policy;
 use super::layers::{Grants, Reach};
 use super::view::{Kind, Mode, Node, Rule};
-use crate::host::{End, Snapshot, Trace, rest_below};
+use crate::host::{End, FileKind, Host, PathMap, Snapshot, Trace, rest_below};
 
 /// What a command can do with a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -96,9 +96,45 @@ fn verdict_of(node: &Node) -> (Access, String) {
     (access, rule)
 }
 
+/// For a path in `/proc/self/fd`, which is where `/dev/stdout` and its like lead.
+fn verdict_on_descriptor(path: &Path) -> Option<(Access, &'static str)> {
+    let number: u32 = rest_below(path, "/proc/self/fd".as_ref())?.to_str()?.parse().ok()?;
+    Some(match number {
+        0 => (Access::ReadOnly, "the command's standard input"),
+        1 => (Access::Writable, "the command's standard output"),
+        2 => (Access::Writable, "the command's standard error"),
+        _ => (Access::Hidden, "a command inherits no descriptor above 2"),
+    })
+}
+
 impl Policy {
     /// The verdict on an absolute path, with symlinks followed as they would be inside.
     pub(crate) fn explain(&self, files: &Snapshot, path: &Path) -> Explanation {
+        self.explain_among(&Host::read_only_mounts(), files, path)
+    }
+
+    /// Also weighs what the policy has no say in: a command's descriptors, and the host's read-only mounts.
+    pub(super) fn explain_among(&self, read_only: &PathMap<bool>, files: &Snapshot, path: &Path) -> Explanation {
+        let trace = self.view.trace(files, path);
+        if let Some((access, rule)) = verdict_on_descriptor(&trace.path) {
+            return Explanation::at_end_of(&trace, path, access, rule.into());
+        }
+        let verdict = self.explain_by_policy(files, path);
+        // A read-only mount does not stop a write to a pipe, a socket or a device.
+        let is_stored = trace.meta().is_none_or(|meta| matches!(meta.kind, FileKind::Directory | FileKind::Regular));
+        if verdict.access == Access::Writable
+            && is_stored
+            && let Some((origin, _)) = self.view.origin(&trace.path).filter(|(_, node)| node.changes_host())
+            && let Some((mount, true)) = read_only.nearest(&origin)
+        {
+            let rule = format!("the host has mounted {mount:?} read-only");
+            return Explanation::at_end_of(&trace, path, Access::ReadOnly, rule);
+        }
+        verdict
+    }
+
+    /// What the settings alone make of `path`.
+    pub(super) fn explain_by_policy(&self, files: &Snapshot, path: &Path) -> Explanation {
         match &self.protection.grants {
             Some(grants) => self.explain_by_grants(grants, files, path),
             None => self.explain_by_view(files, path),

@@ -35,7 +35,7 @@ pub(crate) enum Remedy {
 impl Policy {
     /// For a write to the absolute `path` that failed. None if this policy would have let it through.
     pub(crate) fn remedy_for_write(&self, files: &Snapshot, environment: &Environment, path: &Path) -> Option<Remedy> {
-        let access = self.explain(files, path).access;
+        let access = self.explain_by_policy(files, path).access;
         let path = self.view.trace(files, path).path;
         let (_, node) = self.view.nodes.nearest(&path)?;
         let origin = self.view.host_path(&path);
@@ -67,7 +67,7 @@ impl Policy {
     /// For an absolute `path` that a command missed. None unless the host has it and this policy hides it.
     pub(crate) fn remedy_for_read(&self, files: &Snapshot, path: &Path) -> Option<Remedy> {
         let real = Some(files.trace(path)).filter(|trace| trace.meta().is_some())?.path;
-        let verdict = Some(self.explain(files, path)).filter(|verdict| verdict.access == Access::Hidden)?;
+        let verdict = Some(self.explain_by_policy(files, path)).filter(|verdict| verdict.access == Access::Hidden)?;
         Some(match (self.hidden.covering(&real).next(), self.homes.denied_unit(&real)) {
             (None, Some(unit)) => Remedy::Allow { path: path.into(), unit },
             _ => Remedy::Hidden { path: path.into(), rule: verdict.rule },

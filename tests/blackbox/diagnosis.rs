@@ -70,6 +70,43 @@ fn explain_without_paths_gives_the_whole_policy_and_no_secret() {
     assert!(home.bellglass(&["explain", "--json"]).run().json().is_object());
 }
 
+/// What `explain` says of each path, given the command that asks it.
+#[track_caller]
+fn accesses(mut explain: Command, paths: &[&str]) -> Vec<String> {
+    let answer = explain.args(paths).run().json();
+    answer["paths"].as_array().unwrap().iter().map(|row| row["access"].as_str().unwrap().to_owned()).collect()
+}
+
+#[test]
+fn explain_knows_a_read_only_mount_in_a_writable_root() {
+    let home = Home::new();
+    home.write("disc/file", "");
+    home.mkdir("disc/open");
+    let host = home.imitate("mount --bind -o ro disc disc; mount -t tmpfs open disc/open");
+    host.inside_with(&[], "touch disc/file").failed(READ_ONLY);
+    host.inside_with(&[], "touch disc/open/new new").quiet();
+    for isolation in ["namespaces", "landlock"] {
+        let explain = || host.wrap(&home.bellglass(&["explain", "--json", "--isolation", isolation]));
+        let paths = ["disc", "disc/file", "disc/new", "disc/open/new", "new"];
+        assert_eq!(accesses(explain(), &paths), ["read-only", "read-only", "read-only", "writable", "writable"]);
+        let whole = explain().run().json();
+        let row = whole["paths"].as_array().unwrap().iter().find(|row| row["path"] == home.abs("disc"));
+        assert!(row.is_some_and(|row| row["access"] == "read-only"), "{whole:#}");
+    }
+}
+
+#[test]
+fn explain_knows_the_commands_descriptors() {
+    let home = Home::new();
+    for isolation in ["namespaces", "landlock"] {
+        let ran = home.inside_with(&["--isolation", isolation], "cat /dev/stdin; echo out > /dev/stdout");
+        assert_eq!(ran.quiet(), "out\n");
+        let explain = home.bellglass(&["explain", "--json", "--isolation", isolation]);
+        let paths = ["/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/fd/1", "/dev/fd/7"];
+        assert_eq!(accesses(explain, &paths), ["read-only", "writable", "writable", "writable", "hidden"]);
+    }
+}
+
 #[test]
 fn explain_refuses_what_run_refuses() {
     let home = Home::new();
