@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use super::{Access, Draft};
 use crate::host::Environment;
@@ -67,11 +68,12 @@ impl Draft<'_> {
         self.policy.environment = environment;
     }
 
-    fn is_writable_directory(&self, path: &std::path::Path) -> bool {
+    /// Asks the view, since the grants of a sandbox without namespaces are made later.
+    fn is_writable_directory(&self, path: &Path) -> bool {
         let files = &self.host.files;
         path.is_absolute()
             && self.policy.view.trace(files, path).is_dir()
-            && self.policy.explain(files, path).access == Access::Writable
+            && self.policy.explain_by_view(files, path).access == Access::Writable
     }
 }
 

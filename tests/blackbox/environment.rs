@@ -84,6 +84,19 @@ fn tmpdir_always_names_a_writable_directory() {
 }
 
 #[test]
+fn tmpdir_in_a_writable_root_is_kept_without_namespaces_too() {
+    let home = Home::new();
+    let tmpdir = |inherited: &str| {
+        let mut command = home.sandboxed(&["--isolation", "landlock"], "mktemp > /dev/null && echo $TMPDIR");
+        command.env("TMPDIR", inherited).run().quiet().trim_end().to_owned()
+    };
+    assert_eq!(tmpdir(text(&home.mkdir("tmp"))), home.abs("tmp"));
+    for unusable in ["/tmp", text(&home.mkdir("../read-only"))] {
+        assert_ne!(tmpdir(unusable), unusable);
+    }
+}
+
+#[test]
 fn pwd_does_not_name_the_callers_directory_when_the_command_starts_elsewhere() {
     let home = Home::new();
     let (work, project) = (home.work(), home.mkdir("../project"));
