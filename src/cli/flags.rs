@@ -1,6 +1,7 @@
 //! The flags that several subcommands share, made from the table of settings.
 
 use std::ffi::OsString;
+use std::io;
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValue, TypedValueParser};
@@ -108,9 +109,16 @@ pub(super) fn settings(matches: &ArgMatches) -> Result<Settings> {
 }
 
 fn config_file(matches: &ArgMatches) -> Option<PathBuf> {
-    let usual = || {
-        Some(own_files::config_dir(&Caller::now())?.join(own_files::CONFIG_NAME))
-            .filter(|file| file.symlink_metadata().is_ok())
-    };
-    if matches.get_flag("no_config") { None } else { path(matches, "config").or_else(usual) }
+    if matches.get_flag("no_config") { None } else { path(matches, "config").or_else(usual_config_file) }
+}
+
+fn usual_config_file() -> Option<PathBuf> {
+    let dir = own_files::config_dir(&Caller::now())?;
+    let file = dir.join(own_files::CONFIG_NAME);
+    match file.symlink_metadata() {
+        Ok(_) => Some(file),
+        // Skipping a file in a closed directory would drop its protections. Another user's HOME is no such case.
+        Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied && dir.is_dir() => Some(file),
+        Err(_) => None,
+    }
 }

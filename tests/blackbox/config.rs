@@ -133,10 +133,12 @@ fn file_that_is_not_a_config_is_refused() {
 
 #[test]
 fn default_file_that_cannot_be_read_is_not_skipped() {
-    let home = Home::new();
-    home.write(DEFAULT, "profile = 'restricted'");
-    home.outside(&format!("chmod 0 {DEFAULT}")).ok();
-    home.inside("echo started").refused(&["config.toml", "ermission denied"]);
+    for closed in [DEFAULT, "~/.config/bellglass"] {
+        let home = Home::new();
+        home.write(DEFAULT, "profile = 'restricted'");
+        home.outside(&format!("chmod 0 {closed}")).ok();
+        home.inside("echo started").refused(&["config.toml", "ermission denied"]);
+    }
 }
 
 #[test]
