@@ -79,17 +79,18 @@ pub(crate) fn parse(bytes: &[u8]) -> std::result::Result<Settings, Problem> {
         DeTable::parse(text).map_err(|error| syntax(error, 0))?.into_inner().into_iter().collect();
     entries.sort_by_key(|(name, _)| name.span().start);
     let mut settings = Settings::default();
-    for (name, value) in entries {
+    for (name, mut value) in entries {
         let start = name.span().start;
         let key = Key::named(name.get_ref()).map_err(|cause| Problem::Setting { line: line_of(start), cause })?;
         if matches!(key.flag, Flag::LibraryOnly) {
             return Err(Problem::LibraryOnly { line: line_of(start), key: key.name });
         }
-        if let ("env", DeValue::Table(variables)) = (key.name, value.get_ref()) {
+        if let ("env", DeValue::Table(variables)) = (key.name, value.get_mut()) {
             let has_header = text[..start].trim_end().ends_with('[');
             if has_header && let Some((offset, key)) = setting_among(variables) {
                 return Err(Problem::UnderEnv { line: line_of(offset), key });
             }
+            keep_spellings(variables, text);
         }
         let value = Value::deserialize(value.into_deserializer()).map_err(|error| syntax(error, start))?;
         key.set(&mut settings, value).map_err(|cause| Problem::Setting { line: line_of(start), cause })?;
@@ -100,6 +101,15 @@ pub(crate) fn parse(bytes: &[u8]) -> std::result::Result<Settings, Problem> {
 /// A setting that slipped under `[env]` would be lost without a word, and its protection with it. Gives its offset and key.
 fn setting_among(variables: &DeTable<'_>) -> Option<(usize, &'static str)> {
     variables.keys().find_map(|name| Some((name.span().start, Key::named(name.get_ref()).ok()?.name)))
+}
+
+/// A variable is text, so `3.10` must not become `3.1`, and a date needs no quotes.
+fn keep_spellings<'a>(variables: &mut DeTable<'a>, text: &'a str) {
+    for (_, value) in variables.iter_mut() {
+        if matches!(value.get_ref(), DeValue::Float(_) | DeValue::Datetime(_)) {
+            *value.get_mut() = DeValue::String(text[value.span()].into());
+        }
+    }
 }
 
 fn line_number(before: &[u8]) -> usize {

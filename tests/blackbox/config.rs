@@ -73,6 +73,12 @@ fn usual_spellings_mean_the_same() {
 }
 
 #[test]
+fn variable_keeps_the_spelling_of_a_version_or_a_date() {
+    let content = "[env]\nPYTHON = 3.10\nAPI = 2.0\nDAY = 2024-02-01\nJOBS = 4\nCI = true";
+    assert_eq!(with_config(content, "echo $PYTHON $API $DAY $JOBS $CI").quiet(), "3.10 2.0 2024-02-01 4 true\n");
+}
+
+#[test]
 fn binds_are_strings_or_tables() {
     let script = "cat /tmp/d/file; test -w /tmp/d && echo ' rw' || echo ' ro'";
     for (content, expected) in [
