@@ -70,6 +70,12 @@ fn explain_without_paths_gives_the_whole_policy_and_no_secret() {
     assert!(home.bellglass(&["explain", "--json"]).run().json().is_object());
 }
 
+/// The values of `isolation` that this kernel can give.
+pub fn isolations(home: &Home) -> Vec<&'static str> {
+    let abi = home.reported(&[], "true").1["layers"]["landlock_abi"].as_u64();
+    if have(abi >= Some(3), "Landlock ABI 3") { vec!["namespaces", "landlock"] } else { vec!["namespaces"] }
+}
+
 /// What `explain` says of each path, given the command that asks it.
 #[track_caller]
 fn accesses(mut explain: Command, paths: &[&str]) -> Vec<String> {
@@ -85,7 +91,7 @@ fn explain_knows_a_read_only_mount_in_a_writable_root() {
     let host = home.imitate("mount --bind -o ro disc disc; mount -t tmpfs open disc/open");
     host.inside_with(&[], "touch disc/file").failed(READ_ONLY);
     host.inside_with(&[], "touch disc/open/new new").quiet();
-    for isolation in ["namespaces", "landlock"] {
+    for isolation in isolations(&home) {
         let explain = || host.wrap(&home.bellglass(&["explain", "--json", "--isolation", isolation]));
         let paths = ["disc", "disc/file", "disc/new", "disc/open/new", "new"];
         assert_eq!(accesses(explain(), &paths), ["read-only", "read-only", "read-only", "writable", "writable"]);
@@ -98,7 +104,7 @@ fn explain_knows_a_read_only_mount_in_a_writable_root() {
 #[test]
 fn explain_knows_the_commands_descriptors() {
     let home = Home::new();
-    for isolation in ["namespaces", "landlock"] {
+    for isolation in isolations(&home) {
         let ran = home.inside_with(&["--isolation", isolation], "cat /dev/stdin; echo out > /dev/stdout");
         assert_eq!(ran.quiet(), "out\n");
         let explain = home.bellglass(&["explain", "--json", "--isolation", isolation]);

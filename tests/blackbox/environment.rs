@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
+use crate::diagnosis::isolations;
 use crate::support::*;
 
 const STRIPPED: &str = "
@@ -86,6 +87,9 @@ fn tmpdir_always_names_a_writable_directory() {
 #[test]
 fn tmpdir_in_a_writable_root_is_kept_without_namespaces_too() {
     let home = Home::new();
+    if !isolations(&home).contains(&"landlock") {
+        return;
+    }
     let tmpdir = |inherited: &str| {
         let mut command = home.sandboxed(&["--isolation", "landlock"], "mktemp > /dev/null && echo $TMPDIR");
         command.env("TMPDIR", inherited).run().quiet().trim_end().to_owned()
