@@ -93,7 +93,7 @@ impl Protection {
     }
 
     /// Whether the host's sockets have to be found and masked one by one.
-    pub(crate) fn masks_sockets(&self) -> bool {
+    pub(super) fn masks_sockets(&self) -> bool {
         self.own_network && !self.socket_rules && self.grants.is_none()
     }
 

@@ -136,6 +136,6 @@ pub(super) const MINIMAL_ROOT: &[&str] = &[
     "/sys/devices/system/cpu",
 ];
 
-/// It also shows the entries of `/etc` that start so. Debian's builds of these keep a part of themselves there, and link
-/// to it from `/usr`.
+/// A minimal root also shows the entries of `/etc` that start so. Debian's builds of these keep a part of themselves
+/// there, and link to it from `/usr`.
 pub(super) const MINIMAL_ETC_PREFIXES: &[&str] = &["java-", "python3", "chromium"];

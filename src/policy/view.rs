@@ -103,7 +103,7 @@ impl Node {
         matches!(self.kind, Kind::Private { .. } | Kind::Dir)
     }
 
-    pub(crate) fn is_mount(&self) -> bool {
+    pub(super) fn is_mount(&self) -> bool {
         !matches!(self.kind, Kind::Dir | Kind::File { .. } | Kind::Link { .. })
     }
 }

@@ -6,6 +6,9 @@ use std::path::{Path, PathBuf};
 
 use super::value::{BadValue, Reading, Value};
 
+/// Those of a bind that is written as a table.
+pub(super) const FIELDS: &[&str] = &["src", "dest", "readonly"];
+
 /// A host path to show inside, for [`Settings::bind`](crate::Settings::bind) and
 /// [`Settings::reveal`](crate::Settings::reveal).
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -44,6 +44,10 @@ fn syntax_remedy(line: &str) -> &'static str {
         "replace the curly quotes with straight ones"
     } else if line.contains(['\u{a0}', '\u{202f}', '\u{200b}', '\u{feff}']) {
         "replace the no-break or invisible space with a plain one"
+    } else if line.contains('\\') && line.contains('"') {
+        "write text that holds a backslash in single quotes"
+    } else if line.trim_start().starts_with("```") {
+        "remove the Markdown fence around the settings"
     } else {
         "write each setting once, as TOML: key = \"text\", key = 12 or key = [\"a\", \"b\"]"
     }
@@ -98,7 +102,7 @@ pub(crate) fn parse(bytes: &[u8]) -> std::result::Result<Settings, Problem> {
     Ok(settings)
 }
 
-/// A setting that slipped under `[env]` would be lost without a word, and its protection with it. Gives its offset and key.
+/// The offset and key of a setting that slipped under `[env]`. It would be lost without a word, protection and all.
 fn setting_among(variables: &DeTable<'_>) -> Option<(usize, &'static str)> {
     variables.keys().find_map(|name| Some((name.span().start, Key::named(name.get_ref()).ok()?.name)))
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 
+use super::bind::FIELDS;
 use super::choices::Choice;
 use crate::net::SpecError;
 
@@ -32,13 +33,13 @@ pub enum Value {
 pub(crate) enum BadValue {
     #[error("{given} is not {wanted}")]
     Not { given: Value, wanted: &'static str },
-    #[error("{given} is not one of {}; did you mean `{}`?", words.join(", "), nearest(&given.to_string(), words.iter().copied()))]
+    #[error("{given} is not one of {}; {}", words.join(", "), suggestion(&given.to_string(), words))]
     NoSuchWord { given: Value, words: &'static [&'static str] },
     #[error("{given} is negative; use 0 to turn a limit off")]
     Negative { given: Value },
     #[error("{given} is over the maximum of {maximum}; use 0 to turn a limit off")]
     TooLarge { given: Value, maximum: f64 },
-    #[error("{given:?} is not one of src, dest, readonly; did you mean `{}`?", nearest(&given.to_string_lossy(), ["src", "dest", "readonly"]))]
+    #[error("{given:?} is not one of {}; {}", FIELDS.join(", "), suggestion(&given.to_string_lossy(), FIELDS))]
     NoSuchField { given: OsString },
     #[error(transparent)]
     Network(#[from] SpecError),
@@ -46,11 +47,21 @@ pub(crate) enum BadValue {
 
 pub(super) type Reading<T> = Result<T, BadValue>;
 
+/// From 0, for nothing in common, to 1.
+fn likeness(given: &str, word: &str) -> f64 {
+    let given: String = given.trim_matches('"').chars().take(64).collect();
+    strsim::jaro_winkler(&given.to_lowercase().replace('-', "_"), word)
+}
+
 /// The valid spelling that is most like `given`.
 pub(super) fn nearest<'a>(given: &str, valid: impl IntoIterator<Item = &'a str>) -> &'a str {
-    let given: String = given.trim_matches('"').chars().take(64).collect::<String>().to_lowercase().replace('-', "_");
-    let likeness = |word: &str| strsim::jaro_winkler(&given, word);
-    valid.into_iter().max_by(|left, right| likeness(left).total_cmp(&likeness(right))).unwrap_or_default()
+    valid.into_iter().max_by(|left, right| likeness(given, left).total_cmp(&likeness(given, right))).unwrap_or_default()
+}
+
+/// A guess from nothing could steer the user to the most open choice.
+fn suggestion(given: &str, words: &[&str]) -> String {
+    let word = nearest(given, words.iter().copied());
+    if likeness(given, word) > 0.0 { format!("did you mean `{word}`?") } else { "write one of those".into() }
 }
 
 const SIZE_UNITS: &[(&[&str], f64)] =
@@ -136,7 +147,8 @@ impl Value {
         match self {
             Self::Text(text) if !text.as_bytes().contains(&0) => Ok(text.clone()),
             Self::Number(_) | Self::Bool(_) => Ok(self.to_string().into()),
-            _ => Err(self.not("text without a NUL byte")),
+            Self::Text(_) => Err(self.not("text without a NUL byte")),
+            _ => Err(self.not("text; write one string, in quotes")),
         }
     }
 

@@ -127,6 +127,19 @@ fn mistake_is_refused_with_its_line_and_the_nearest_spelling() {
 }
 
 #[test]
+fn pasted_or_mistyped_text_is_told_its_own_remedy() {
+    for (content, remedy) in [
+        ("```toml\nprofile = 'restricted'\n```", "Markdown fence"),
+        ("profile =\u{a0}'restricted'", "no-break"),
+        (r#"hide = ["C:\Users"]"#, "single quotes"),
+        ("profile = ''", "write one of those"),
+        ("env.PATH = ['/bin', '/sbin']", "one string"),
+    ] {
+        with_config(content, "echo started").refused(&["line 1", remedy]);
+    }
+}
+
+#[test]
 fn file_that_is_not_a_config_is_refused() {
     with_config(b"profile = '\xff'", "echo started").refused(&["my.toml"]);
     with_config("hide = [\"a\\u0000b\"]", "echo started").refused(&["hide"]);
