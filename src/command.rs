@@ -2,34 +2,30 @@
 
 use std::ffi::OsStr;
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
 use crate::error::Result;
 use crate::process::request::Request;
 use crate::process::streams::{Route, Streams};
 use crate::process::{Child, Lease, Outcome, Output, Stdio};
-use crate::sandbox::Sandbox;
-use crate::session::Standing;
 use crate::settings::{CommandLimits, from_current_directory};
 
-pub(crate) enum Target {
-    Fresh(Sandbox),
-    Session(Arc<Standing>),
-}
+/// Finds a sandbox for a command that is about to start.
+type Lessor = dyn Fn(&Request, &Streams) -> Result<Lease> + Send + Sync;
 
-/// A command to run in a [`Sandbox`] or a [`Session`](crate::Session). It reads like [`std::process::Command`].
+/// A command to run in a [`Sandbox`](crate::Sandbox) or a [`Session`](crate::Session). It reads like
+/// [`std::process::Command`].
 ///
 /// An `Err` means that no sandbox could be had. A program or directory that is missing inside is an [`Outcome`] whose
 /// reason is [`NotStarted`](crate::Reason::NotStarted), with the status that a shell would give.
 pub struct Command {
-    target: Target,
+    lessor: Box<Lessor>,
     pub(crate) request: Request,
     streams: [Option<Stdio>; 3],
 }
 
 impl Command {
-    pub(crate) fn new(target: Target, limits: CommandLimits, program: &OsStr) -> Self {
+    pub(crate) fn new(lessor: Box<Lessor>, limits: CommandLimits, program: &OsStr) -> Self {
         let request = Request {
             words: vec![program.into()],
             variables: Default::default(),
@@ -38,7 +34,7 @@ impl Command {
             terminal: None,
             reads_errors: false,
         };
-        Self { target, request, streams: [None, None, None] }
+        Self { lessor, request, streams: [None, None, None] }
     }
 
     /// Adds an argument.
@@ -143,10 +139,7 @@ impl Command {
         let streams = Streams::open(std::array::from_fn(|stream| {
             self.streams[stream].as_ref().map_or(&defaults[stream], |set| &set.0)
         }))?;
-        let lease: Lease = match &self.target {
-            Target::Fresh(sandbox) => sandbox.lease(&request, &streams.given_outputs())?,
-            Target::Session(session) => session.lease()?,
-        };
+        let lease = (self.lessor)(&request, &streams)?;
         announce(&lease.instance.policy.warnings);
         Child::start(lease, request, streams)
     }

@@ -5,15 +5,16 @@ use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::command::{Command, Target};
+use crate::command::Command;
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::Host;
 use crate::policy::{Description, Explanation, Policy};
 use crate::process::instance::{Instance, Purpose};
 use crate::process::request::Request;
+use crate::process::streams::Streams;
 use crate::process::{Lease, Release};
+use crate::session::Session;
 use crate::session::prewarm::Pool;
-use crate::session::{Session, Standing};
 use crate::settings::{Settings, from_current_directory};
 
 /// Runs each command in a sandbox of its own. Every launch judges the host afresh, so a credential store that appears
@@ -49,12 +50,14 @@ impl Sandbox {
 
     /// A command that will get a fresh sandbox. A program without a slash is looked for in the PATH inside.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        Command::new(Target::Fresh(self.clone()), self.settings.command_limits(), program.as_ref())
+        let (sandbox, limits) = (self.clone(), self.settings.command_limits());
+        let lessor = move |request: &Request, streams: &Streams| sandbox.lease(request, &streams.given_outputs());
+        Command::new(Box::new(lessor), limits, program.as_ref())
     }
 
     /// Launches one sandbox that many commands can share.
     pub fn session(&self) -> Result<Session> {
-        Standing::start(Arc::clone(&self.settings)).map(Session)
+        Session::start(Arc::clone(&self.settings))
     }
 
     /// What a command started now could do with `path`, and why.
@@ -81,7 +84,7 @@ impl Sandbox {
         Ok(policy.describe(&settings, &host))
     }
 
-    pub(crate) fn lease(&self, request: &Request, outputs: &[BorrowedFd<'_>]) -> Result<Lease> {
+    fn lease(&self, request: &Request, outputs: &[BorrowedFd<'_>]) -> Result<Lease> {
         let suits_spare =
             request.terminal.is_none() && request.limits.max_procs == self.settings.command_limits().max_procs;
         if let Some(lease) = self.spares.as_ref().filter(|_| suits_spare).and_then(|spares| spares.lease()) {

@@ -12,7 +12,6 @@ use super::supervise::{Supervisor, should_read_errors, warn_of_late};
 use super::{flags, print, print_json, run, warn};
 use crate::error::Result;
 use crate::process::Outcome;
-use crate::sandbox::Sandbox;
 use crate::session::named::{self, Connection, Exec, Name, Stream};
 use crate::settings::{Settings, Value, from_current_directory};
 use crate::sys::process::is_open;
@@ -43,9 +42,7 @@ fn define_exec(exec: Command) -> Command {
 
 pub(super) fn run(matches: &ArgMatches) -> Result<u8> {
     match matches.subcommand() {
-        Some(("start", matches)) => {
-            warn(&named::start(&name(matches)?, &Sandbox::unjudged(flags::settings(matches)?)?)?)
-        }
+        Some(("start", matches)) => warn(&named::start(&name(matches)?, flags::settings(matches)?)?),
         Some(("exec", matches)) => return exec(matches),
         Some(("stop", matches)) => Connection::to(&name(matches)?)?.stop()?,
         Some((_, matches)) => list(matches.get_flag("json"))?,

@@ -8,9 +8,11 @@ mod standing;
 use std::ffi::OsStr;
 use std::sync::Arc;
 
-pub(crate) use standing::Standing;
+use standing::Standing;
 
-use crate::command::{Command, Target};
+use crate::command::Command;
+use crate::error::Result;
+use crate::settings::Settings;
 
 /// One standing sandbox for many commands, from any number of threads.
 ///
@@ -24,12 +26,17 @@ use crate::command::{Command, Target};
 /// assert_eq!(session.command("cat").arg("/tmp/note").output()?.stdout, b"kept\n");
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-pub struct Session(pub(crate) Arc<Standing>);
+pub struct Session(Arc<Standing>);
 
 impl Session {
+    pub(crate) fn start(settings: Arc<Settings>) -> Result<Self> {
+        Standing::start(settings).map(Self)
+    }
+
     /// A command that will run in this session. A program without a slash is looked for in the PATH inside.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        Command::new(Target::Session(Arc::clone(&self.0)), self.0.settings.command_limits(), program.as_ref())
+        let (standing, limits) = (Arc::clone(&self.0), self.0.settings.command_limits());
+        Command::new(Box::new(move |_, _| standing.lease()), limits, program.as_ref())
     }
 
     /// False once it has been closed, has gone over a whole-tree limit, or was killed from outside.

@@ -17,14 +17,14 @@ use crate::process::instance::{Gone, Instance, Purpose};
 use crate::process::launch_error::LaunchError;
 use crate::process::line::Line;
 use crate::process::{Lease, Release, lock, poll_until};
-use crate::settings::Settings;
+use crate::settings::{Isolation, Settings};
 
 /// A keeper that is used again saves a fork, and one that idles takes a process slot.
 const MOST_IDLE_KEEPERS: usize = 2;
 
-pub(crate) struct Standing {
-    pub(crate) settings: Arc<Settings>,
-    pub(crate) instance: Arc<Instance>,
+pub(super) struct Standing {
+    pub(super) settings: Arc<Settings>,
+    pub(super) instance: Arc<Instance>,
     /// As it was at the start, so that a change of the caller's HOME does not move the boundary.
     caller: Caller,
     watch: Mutex<Watch>,
@@ -42,7 +42,7 @@ enum Outgrown {
 }
 
 impl Standing {
-    pub(crate) fn start(settings: Arc<Settings>) -> Result<Arc<Self>> {
+    pub(super) fn start(settings: Arc<Settings>) -> Result<Arc<Self>> {
         let max_procs = settings.command_limits().max_procs;
         // Init, the command and its keeper, and those that idle.
         let max_tasks = if max_procs == 0 { 0 } else { max_procs.saturating_add(3 + MOST_IDLE_KEEPERS as u64) };
@@ -52,7 +52,7 @@ impl Standing {
         Ok(Arc::new(Self { settings, instance, caller: host.caller, watch, idle_keepers: Mutex::default() }))
     }
 
-    pub(crate) fn lease(self: &Arc<Self>) -> Result<Lease> {
+    pub(super) fn lease(self: &Arc<Self>) -> Result<Lease> {
         if !self.instance.init.is_ours() {
             return Err(Gone::Forked.into());
         }
@@ -103,7 +103,7 @@ impl Standing {
 
     fn restore_guards(&self) -> Result<Watch> {
         let host = Host::as_seen_by(self.caller.clone());
-        if self.instance.layers.isolation == crate::Isolation::Landlock {
+        if self.instance.layers.isolation == Isolation::Landlock {
             return self.instance.check_grants(&self.settings, &host).map(|()| host.files.into());
         }
         let (standing, wanted) = (&self.instance.policy, Policy::resolve(&self.settings, &host)?);

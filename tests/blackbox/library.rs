@@ -1,5 +1,7 @@
 //! The Rust API: commands, children, errors and `reveal`.
 
+mod imports;
+
 use std::fs::File;
 use std::io::{Read, Write};
 use std::time::Duration;

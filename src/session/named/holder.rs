@@ -18,17 +18,18 @@ use super::wire::{self, Reply, Secret};
 use crate::error::{Error, Result};
 use crate::policy::view::Kind;
 use crate::process::poll_until;
-use crate::sandbox::Sandbox;
 use crate::session::Session;
+use crate::settings::Settings;
 use crate::sys::job::{detach, signal_on_removal};
 
 /// How long the clients have to learn how their commands ended, once the session has.
 const FAREWELL: Duration = Duration::from_secs(3);
 
 /// Returns the session's warnings once it takes commands.
-pub(crate) fn start(name: &Name, sandbox: &Sandbox) -> Result<Vec<String>> {
+pub(crate) fn start(name: &Name, settings: Settings) -> Result<Vec<String>> {
+    let settings = Arc::new(settings.anchored()?);
     let (ours, theirs) = UnixStream::pair().map_err(Error::during("make a socket"))?;
-    detach(theirs.into(), |starter| hold(name, sandbox, starter.into())).map_err(Error::during("start a process"))?;
+    detach(theirs.into(), |starter| hold(name, settings, starter.into())).map_err(Error::during("start a process"))?;
     match wire::receive(&ours, &mut Vec::new()) {
         Ok(Reply::Ready { warnings }) => Ok(warnings),
         Ok(Reply::Refused { message }) => Err(Problem::Refused { message }.into()),
@@ -36,8 +37,8 @@ pub(crate) fn start(name: &Name, sandbox: &Sandbox) -> Result<Vec<String>> {
     }
 }
 
-fn hold(name: &Name, sandbox: &Sandbox, starter: UnixStream) {
-    let holder = Holder::new(name, sandbox);
+fn hold(name: &Name, settings: Arc<Settings>, starter: UnixStream) {
+    let holder = Holder::new(name, settings);
     let reply = match &holder {
         Ok(holder) => Reply::Ready { warnings: holder.desk.session.0.instance.policy.warnings.clone() },
         Err(error) => Reply::refused(error),
@@ -59,7 +60,7 @@ struct Holder {
 }
 
 impl Holder {
-    fn new(name: &Name, sandbox: &Sandbox) -> Result<Self> {
+    fn new(name: &Name, settings: Arc<Settings>) -> Result<Self> {
         let _ = nix::sys::prctl::set_name(c"bellglass-hold");
         let caught = SigSet::from_iter([Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP, Signal::SIGIO]);
         let signals = caught
@@ -73,7 +74,7 @@ impl Holder {
         // Before the launch, since a sandbox hides only what exists.
         let claim = Registry::find_or_make()?.claim(name)?;
         let _ = signal_on_removal(claim.directory());
-        let session = sandbox.session()?;
+        let session = Session::start(settings)?;
         let listener = claim.publish(&record(&session, secret))?;
         let desk = Desk::open(session, listener, secret).map_err(Error::during("start a thread"))?;
         Ok(Self { desk, claim, signals })
