@@ -15,8 +15,12 @@ pub(crate) fn release() -> String {
 }
 
 pub(crate) fn is_supported(release: &str) -> bool {
+    is_at_least(release, OLDEST_SUPPORTED)
+}
+
+pub(crate) fn is_at_least(release: &str, version: (u32, u32)) -> bool {
     let mut numbers = release.split(|letter: char| !letter.is_ascii_digit()).map(|number| number.parse().unwrap_or(0));
-    (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)) >= OLDEST_SUPPORTED
+    (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)) >= version
 }
 
 /// The Landlock ABI, or 0 if there is none.
@@ -73,7 +77,7 @@ pub(super) fn bound_sockets() -> io::Result<Vec<PathBuf>> {
 
 #[cfg(test)]
 mod tests {
-    use super::is_supported;
+    use super::{is_at_least, is_supported};
 
     #[test]
     fn releases_are_compared_by_number() {
@@ -81,5 +85,6 @@ mod tests {
         assert!(
             !is_supported("5.4.0-150-generic") && !is_supported("4.19.128-microsoft-standard") && !is_supported("")
         );
+        assert!(is_at_least("6.12+deb13", (6, 6)) && !is_at_least("6.5.13", (6, 6)));
     }
 }

@@ -53,11 +53,9 @@ pub(super) fn fill(dir: &Path, policy: &mut Policy, host: &Host, may_pool: bool)
 }
 
 fn can_hold_overlay(dir: &Path) -> bool {
-    let release = kernel::release();
-    let mut numbers = release.split('.').map(|number| number.parse().unwrap_or(0));
     statfs(dir).is_ok_and(|status| match status.filesystem_type() {
         // An older tmpfs cannot hold the marks that an overlay needs to remove a directory.
-        TMPFS_MAGIC => (numbers.next(), numbers.next()) >= (Some(6), Some(6)),
+        TMPFS_MAGIC => kernel::is_at_least(&kernel::release(), (6, 6)),
         kind => ![NFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC].contains(&kind),
     })
 }
