@@ -92,7 +92,7 @@ impl Sandbox {
         }
         let purpose = Purpose::one_command(Some(outputs), request.terminal.is_some(), &request.limits);
         let (instance, _) = Instance::launch(&self.settings, &purpose)?;
-        Ok(Lease { line: Arc::clone(&instance.line), instance, own_tasks: 1, release: Release::End })
+        Ok(Lease::whole(instance, Release::End))
     }
 }
 

@@ -1,5 +1,6 @@
 //! One sandbox that stands: its init, the policy that it was built to, and what the caller runs on its behalf.
 
+mod namespaces;
 pub(crate) mod shared_host;
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -12,23 +13,18 @@ use nix::errno::Errno;
 use nix::sys::socket::AddressFamily;
 use rlimit::Resource;
 
-use super::launch_error::{LaunchError, has_changed};
 use super::limits::{self, Breach, Guard, Mark, Mechanism, Tree};
 use super::line::{Line, SideLine};
 use super::planted::Lookout;
 use super::store::Store;
 use super::{Layers, TreeLimits, lock, protocol};
 use crate::error::{Error, ErrorKind, Result};
-use crate::host::{Environment, Host, kernel};
-use crate::launch::{Launched, Process, Step, launch};
-use crate::net::{Network, Prepared, Services};
-use crate::plan::mount::Action;
-use crate::plan::{Export, Needs, Plan, Proc};
+use crate::host::{Environment, Host};
+use crate::launch::{Launched, Process};
+use crate::net::{Prepared, Services};
+use crate::plan::{Export, Plan};
 use crate::policy::Policy;
 use crate::settings::{CommandLimits, Isolation, Settings};
-
-/// How often the host is judged again when it changes between the scan and the mounts.
-const ATTEMPTS: usize = 16;
 
 /// What a sandbox is launched for.
 pub(crate) struct Purpose<'a> {
@@ -106,49 +102,6 @@ impl Instance {
             Isolation::Landlock => Self::launch_on_shared_host(settings, purpose, None),
             Isolation::Auto => {
                 Self::launch_in_namespaces(settings, purpose).or_else(|error| Self::fall_back(settings, purpose, error))
-            }
-        }
-    }
-
-    fn launch_in_namespaces(settings: &Settings, purpose: &Purpose<'_>) -> Result<(Arc<Self>, Host)> {
-        let mut needs = Needs { tmp_mb: settings.tmpfs_mb(), ..Needs::default() };
-        let (mut attempt, mut may_pool) = (1, true);
-        loop {
-            let host = Host::now();
-            let mut policy = Policy::resolve(settings, &host)?;
-            let Some(store) = Store::stock(&mut policy, &host, may_pool)? else { continue };
-            let tree_limits = limits::TreeLimits {
-                memory_bytes: settings.tree_memory_mb(kernel::memory_mb()).saturating_mul(1 << 20),
-                cpus: settings.cpus,
-                max_tasks: purpose.max_tasks,
-                tasks_need_guard: policy.protection.is_machine_root,
-            };
-            let network = prepare_network(&settings.network, &host)?;
-            needs.listeners = network.as_ref().map(Prepared::inside_addresses).unwrap_or_default();
-            needs.exports = wanted_exports(purpose, &tree_limits);
-            let plan = Plan::new(&policy, &host.caller, &needs)?;
-            allow_outputs(&plan, purpose).map_err(Error::during("let the command reopen its output"))?;
-
-            let failure = match launch(&plan) {
-                Ok(launched) => {
-                    note_reduced_proc(&mut policy, needs.proc);
-                    let parts = Parts { policy, tree_limits, network, exports: &plan.exports };
-                    let instance = Self::assemble(settings, purpose, launched, parts)?;
-                    lock(&instance.attendants).store = store;
-                    return Ok((instance, host));
-                }
-                Err(failure) => failure,
-            };
-            let step = plan.mounts.get(failure.index).filter(|_| failure.step == Step::Mount);
-            match step.map(|step| &step.action) {
-                // The kernel refuses a /proc that would show more than the caller's, which a container covers in part.
-                Some(Action::Fresh { kind, .. }) if *kind == c"proc" && failure.cause == Errno::EPERM => {
-                    needs.proc = if needs.proc == Proc::Whole { Proc::ProcessesOnly } else { Proc::Empty };
-                }
-                // Something is mounted in HOME, for example, so each cache has to try for an overlay of its own.
-                Some(Action::Pool { .. } | Action::Pooled { .. }) => may_pool = false,
-                Some(_) if has_changed(failure.cause) && attempt < ATTEMPTS => attempt += 1,
-                _ => return Err(LaunchError::in_plan(failure, &plan.mounts).into()),
             }
         }
     }
@@ -264,28 +217,12 @@ impl Drop for Instance {
     }
 }
 
+/// What a launch has worked out, for the instance to keep.
 struct Parts<'a> {
     policy: Policy,
     tree_limits: limits::TreeLimits,
     network: Option<Prepared>,
     exports: &'a [Export],
-}
-
-fn prepare_network(network: &Network, host: &Host) -> Result<Option<Prepared>> {
-    if *network == Network::default() {
-        return Ok(None);
-    }
-    let environment: Vec<_> = host.caller.env.clone().into_iter().collect();
-    Prepared::new(network, &environment).map(Some).map_err(|cause| Error::new(ErrorKind::Settings, cause))
-}
-
-fn wanted_exports(purpose: &Purpose<'_>, limits: &limits::TreeLimits) -> Vec<Export> {
-    let wanted = [
-        (Export::Terminals, purpose.may_need_terminal),
-        (Export::Proc, limits.need_guard()),
-        (Export::Tmpfs, limits.memory_bytes > 0),
-    ];
-    wanted.into_iter().filter_map(|(export, is_wanted)| is_wanted.then_some(export)).collect()
 }
 
 fn allow_outputs(plan: &Plan, purpose: &Purpose<'_>) -> nix::Result<()> {
@@ -294,18 +231,6 @@ fn allow_outputs(plan: &Plan, purpose: &Purpose<'_>) -> nix::Result<()> {
         Some(outputs) => outputs.iter().try_for_each(|output| ruleset.allow_reopening(*output)),
         None => ruleset.allow_host_terminals(),
     }
-}
-
-fn note_reduced_proc(policy: &mut Policy, proc: Proc) {
-    let shows = match proc {
-        Proc::Whole => return,
-        Proc::ProcessesOnly => "shows only processes inside",
-        Proc::Empty => "is empty inside, and /dev/stdout and /dev/fd lead nowhere",
-    };
-    policy.warnings.push(format!(
-        "/proc {shows}, because this container covers parts of its own; for a whole one, start the container with \
-         `--security-opt systempaths=unconfined`"
-    ));
 }
 
 fn layers(policy: &Policy, guard: &Guard) -> Layers {

@@ -1,10 +1,11 @@
 //! A sandbox that runs, the commands in it, and how they end.
 
 mod child;
-pub(crate) mod hints;
+mod hints;
 mod input;
 pub(crate) mod instance;
 pub(crate) mod launch_error;
+mod lease;
 pub(crate) mod limits;
 pub(crate) mod line;
 mod outcome;
@@ -26,7 +27,7 @@ use nix::poll::{PollFd, ppoll};
 use nix::sys::signal::{SigSet, SigmaskHow};
 
 pub use child::{Child, Output};
-pub(crate) use child::{Lease, Release};
+pub(crate) use lease::{Lease, Release};
 pub use outcome::{Layers, Outcome, Reason, TreeLimits};
 pub use streams::Stdio;
 

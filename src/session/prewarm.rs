@@ -94,12 +94,7 @@ impl Pool {
             if spare.is_fresh(&self.shared.settings, &caller) {
                 let shared = Arc::clone(&self.shared);
                 let release = Release::Retire(Box::new(move |instance| shared.retire(instance)));
-                return Some(Lease {
-                    line: Arc::clone(&spare.instance.line),
-                    instance: spare.instance,
-                    own_tasks: 1,
-                    release,
-                });
+                return Some(Lease::whole(spare.instance, release));
             }
             self.shared.retire(spare.instance);
         }

@@ -1,0 +1,32 @@
+//! The terms on which a command has its sandbox.
+
+use std::sync::Arc;
+
+use super::instance::Instance;
+use super::line::Line;
+
+/// The use of a sandbox for one command.
+pub(crate) struct Lease {
+    pub(crate) instance: Arc<Instance>,
+    pub(crate) line: Arc<Line>,
+    /// Init and the keepers, which count against the command's process limit.
+    pub(crate) own_tasks: u64,
+    pub(crate) release: Release,
+}
+
+/// What becomes of the sandbox after the command.
+pub(crate) enum Release {
+    /// It ends, before the outcome is given.
+    End,
+    /// If the command left nothing behind, this takes it and ends it at leisure.
+    Retire(Box<dyn Fn(Arc<Instance>) + Send + Sync>),
+    /// It goes on. If the command left nothing behind, this takes the keeper's line back.
+    Keep(Box<dyn Fn(Arc<Line>) + Send + Sync>),
+}
+
+impl Lease {
+    /// Of a sandbox whose init runs the command itself.
+    pub(crate) fn whole(instance: Arc<Instance>, release: Release) -> Self {
+        Self { line: Arc::clone(&instance.line), instance, own_tasks: 1, release }
+    }
+}
