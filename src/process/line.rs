@@ -87,20 +87,13 @@ impl AsFd for Line {
 }
 
 impl Line {
-    pub(super) fn send(&self, request: protocol::Request, body: &[u8], mut fds: &[BorrowedFd<'_>]) -> nix::Result<()> {
+    pub(super) fn send(&self, request: protocol::Request, body: &[u8], fds: &[BorrowedFd<'_>]) -> nix::Result<()> {
         let protocol::Request { kind, argument, body_bytes, path_count, argument_count, variable_count, limits } =
             request;
         let words = [kind, argument, body_bytes, path_count, argument_count, variable_count].into_iter().chain(limits);
         let mut bytes: Vec<u8> = words.flat_map(u64::to_ne_bytes).collect();
         bytes.extend_from_slice(body);
-        let mut unsent = bytes.as_slice();
-        while !unsent.is_empty() {
-            match send_with_fds(self.as_fd(), unsent, fds) {
-                Err(Errno::EINTR) => {}
-                sent => (unsent, fds) = (&unsent[sent?..], &[]),
-            }
-        }
-        Ok(())
+        send_all(self.as_fd(), &bytes, fds)
     }
 
     pub(super) fn ask(&self, kind: u64, argument: u64, fds: &[BorrowedFd<'_>]) -> nix::Result<()> {
@@ -132,6 +125,17 @@ impl Line {
     pub(crate) fn hang_up(&self) {
         let _ = self.0.shutdown(Shutdown::Both);
     }
+}
+
+/// `fds` travel with the first byte.
+pub(crate) fn send_all(socket: BorrowedFd<'_>, mut bytes: &[u8], mut fds: &[BorrowedFd<'_>]) -> nix::Result<()> {
+    while !bytes.is_empty() {
+        match send_with_fds(socket, bytes, fds) {
+            Err(Errno::EINTR) => {}
+            sent => (bytes, fds) = (&bytes[sent?..], &[]),
+        }
+    }
+    Ok(())
 }
 
 /// The line to init for requests that any thread may make at any time.

@@ -12,6 +12,7 @@ mod outcome;
 mod planted;
 #[path = "../../init/protocol.rs"]
 mod protocol;
+mod remove;
 pub(crate) mod request;
 mod run;
 mod store;
@@ -30,11 +31,17 @@ pub use child::{Child, Output};
 pub(crate) use lease::{Lease, Release};
 pub use outcome::{Layers, Outcome, Reason, TreeLimits};
 pub use streams::Stdio;
+#[cfg(feature = "cli")]
+pub(crate) use tap::keep_tail;
 
 /// Starts a thread with every signal blocked, so that it never takes one that is meant for the caller's own threads.
 pub(crate) fn quiet_thread(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    spawn_quietly(Builder::new().name(name.into()), work)
+}
+
+fn spawn_quietly(builder: Builder, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
     let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
-    let thread = Builder::new().name(name.into()).spawn(work);
+    let thread = builder.spawn(work);
     mask.thread_set_mask()?;
     thread
 }

@@ -14,7 +14,7 @@ use nix::sys::termios::{LocalFlags, OutputFlags, SpecialCharacterIndices, tcgeta
 use nix::unistd::{read, tcgetpgrp, write};
 
 use super::HostTerminal;
-use crate::process::poll_until;
+use crate::process::{keep_tail, poll_until};
 use crate::sys::job::{open_slave, signal_foreground};
 use crate::sys::terminal::set_window_size;
 
@@ -27,7 +27,6 @@ const UNCLAIMED_AFTER: Duration = Duration::from_millis(500);
 const CHUNK_BYTES: usize = 4096;
 /// More than a pty holds, so only a background process that keeps writing is cut short.
 const MOST_DRAINED_CHUNKS: usize = 1024;
-const TAIL_BYTES: usize = 8192;
 
 pub(in crate::cli) struct Relay {
     host: HostTerminal,
@@ -236,11 +235,11 @@ impl Relay {
         } else {
             self.echoed.clear();
         }
-        self.tail.extend(without_returns(bytes));
-        self.tail.drain(..self.tail.len().saturating_sub(TAIL_BYTES));
+        let lines = without_returns(bytes);
+        keep_tail(&mut self.tail, &lines);
         let adds_returns = OutputFlags::OPOST | OutputFlags::ONLCR;
         if tcgetattr(&self.host.screen).is_ok_and(|modes| modes.output_flags.contains(adds_returns)) {
-            self.output.extend(without_returns(bytes));
+            self.output.extend(lines);
         } else {
             self.output.extend(bytes);
         }
@@ -303,8 +302,8 @@ fn has_local_modes(terminal: BorrowedFd<'_>, flags: LocalFlags) -> bool {
 }
 
 /// Undoes a terminal's translation of newlines.
-fn without_returns(bytes: &[u8]) -> impl Iterator<Item = u8> {
-    (0..bytes.len()).filter(|&at| !bytes[at..].starts_with(b"\r\n")).map(|at| bytes[at])
+fn without_returns(bytes: &[u8]) -> Vec<u8> {
+    (0..bytes.len()).filter(|&at| !bytes[at..].starts_with(b"\r\n")).map(|at| bytes[at]).collect()
 }
 
 /// Removes from `bytes` what `fd` takes now. False if it will never take any.

@@ -38,7 +38,7 @@ impl Case<'_> {
                 };
                 (NOT_EXECUTABLE, format!("cannot execute {program:?}: {}; {remedy}", cause.desc()))
             }
-            Message::NoProcess(cause) | Message::SocketMade(cause) => (
+            Message::NoProcess(cause) => (
                 NOT_STARTED,
                 format!("cannot start {program:?}: {}; check the caller's limits (`ulimit -a`)", cause.desc()),
             ),

@@ -7,13 +7,13 @@ use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::{SigSet, SigmaskHow};
 use nix::time::{ClockId, clock_gettime};
 use nix::unistd::Pid;
 
 use super::census::Census;
 use super::memory::Meter;
 use super::{Breach, Error, Tree, TreeLimits};
+use crate::process::spawn_quietly;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 const USUAL_PAUSE: Duration = Duration::from_millis(25);
@@ -57,7 +57,8 @@ impl Watchdog {
         };
         let shared = Arc::new(Shared::default());
         let theirs = Arc::clone(&shared);
-        let thread = spawn_without_signals(move || watch(&theirs, sampler, &tree.kill)).map_err(Error::Thread)?;
+        let builder = thread::Builder::new().name("bellglass-watch".to_owned()).stack_size(STACK_SIZE);
+        let thread = spawn_quietly(builder, move || watch(&theirs, sampler, &tree.kill)).map_err(Error::Thread)?;
         Ok(Self { shared, thread: Some(thread), owner: Pid::this() })
     }
 
@@ -95,14 +96,6 @@ impl Drop for Watchdog {
             let _ = thread.join();
         }
     }
-}
-
-/// The thread inherits the mask, so no signal meant for the caller is ever handled on it.
-fn spawn_without_signals(work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
-    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
-    let thread = thread::Builder::new().name("bellglass-watch".to_owned()).stack_size(STACK_SIZE).spawn(work);
-    mask.thread_set_mask()?;
-    thread
 }
 
 fn watch(shared: &Shared, mut sampler: Sampler, kill: &dyn Fn()) {

@@ -3,7 +3,6 @@
 //! Its owner holds a lock on it. One without a lock was left by a caller that was killed, and the next one removes it.
 
 mod fill;
-mod remove;
 
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io;
@@ -15,6 +14,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use nix::errno::Errno;
 use nix::sys::statfs::{FUSE_SUPER_MAGIC, NFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, TMPFS_MAGIC, statfs};
 
+use super::remove;
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{End, Host, own_files, parent};
 use crate::policy::Policy;

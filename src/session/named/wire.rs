@@ -14,9 +14,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::process::Outcome;
+use crate::process::line::send_all;
 use crate::process::request::TerminalSetup;
 use crate::sys::job::blank_modes;
-use crate::sys::socket::{receive_with_fds, send_with_fds};
+use crate::sys::socket::receive_with_fds;
 
 pub(super) const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Room for the longest command line, whose every byte may take four here.
@@ -115,18 +116,11 @@ pub(super) fn send_after(
     secret: &[u8],
     socket: &UnixStream,
     message: &impl Serialize,
-    mut fds: &[BorrowedFd<'_>],
+    fds: &[BorrowedFd<'_>],
 ) -> io::Result<()> {
     let body = serde_json::to_vec(message)?;
     let length = u32::try_from(body.len()).unwrap_or(u32::MAX);
-    let mut bytes = &[secret, &length.to_ne_bytes(), &body].concat()[..];
-    while !bytes.is_empty() {
-        match send_with_fds(socket.as_fd(), bytes, fds) {
-            Err(Errno::EINTR) => {}
-            sent => (bytes, fds) = (&bytes[sent?..], &[]),
-        }
-    }
-    Ok(())
+    Ok(send_all(socket.as_fd(), &[secret, &length.to_ne_bytes(), &body].concat(), fds)?)
 }
 
 /// Waits for the next message, and adds its descriptors to `fds`.

@@ -2,19 +2,18 @@
 //!
 //! They lie in a holder that no sandbox is granted. Its lock tells a later launch whether its caller still lives.
 
-use std::ffi::CString;
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use nix::dir::Dir;
 use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, OFlag, openat, renameat};
-use nix::sys::stat::{FchmodatFlags, Mode, fchmodat, mkdirat};
-use nix::unistd::{UnlinkatFlags, geteuid, mkdtemp, unlinkat};
+use nix::fcntl::{AT_FDCWD, OFlag, openat};
+use nix::sys::stat::{Mode, mkdirat};
+use nix::unistd::{geteuid, mkdtemp};
+
+use crate::process::remove;
 
 const PREFIX: &str = "bellglass-tmp-";
 /// No sandbox sees the host's own of these.
@@ -85,41 +84,6 @@ impl Holder {
 
 impl Drop for Holder {
     fn drop(&mut self) {
-        if remove_entries(self.directory.as_fd()).is_ok() {
-            let _ = fs::remove_dir(&self.path);
-        }
+        remove::tree(&self.path, &self.directory);
     }
-}
-
-fn names_in(directory: BorrowedFd<'_>) -> nix::Result<Vec<CString>> {
-    let entries = Dir::openat(directory, c".", DIRECTORY, Mode::empty())?.into_iter();
-    let names =
-        entries.map(|entry| entry.map(|entry| entry.file_name().to_owned())).collect::<nix::Result<Vec<_>>>()?;
-    Ok(names.into_iter().filter(|name| ![c".", c".."].contains(&name.as_c_str())).collect())
-}
-
-/// Empties `top`. Each directory is first moved up into it, so no depth or mode that a command chose is in the way.
-fn remove_entries(top: BorrowedFd<'_>) -> nix::Result<()> {
-    let (mut pending, mut moved) = (Vec::new(), 0u64);
-    let mut clear = |directory: BorrowedFd<'_>, pending: &mut Vec<CString>| {
-        for name in names_in(directory)? {
-            match unlinkat(directory, name.as_c_str(), UnlinkatFlags::NoRemoveDir) {
-                Err(Errno::EISDIR) => {
-                    fchmodat(directory, name.as_c_str(), Mode::S_IRWXU, FchmodatFlags::NoFollowSymlink)?;
-                    moved += 1;
-                    let new_name = CString::new(format!("{}-{moved}", std::process::id())).unwrap_or_default();
-                    renameat(directory, name.as_c_str(), top, new_name.as_c_str())?;
-                    pending.push(new_name);
-                }
-                removed => removed?,
-            }
-        }
-        Ok::<(), Errno>(())
-    };
-    clear(top, &mut pending)?;
-    while let Some(name) = pending.pop() {
-        clear(openat(top, name.as_c_str(), DIRECTORY, Mode::empty())?.as_fd(), &mut pending)?;
-        unlinkat(top, name.as_c_str(), UnlinkatFlags::RemoveDir)?;
-    }
-    Ok(())
 }
