@@ -11,11 +11,11 @@ use std::time::{Duration, Instant};
 use nix::errno::Errno;
 
 use super::hints::Case;
-use super::input::Shielded;
 use super::instance::{Baseline, Gone, Instance};
 use super::line::Message;
 use super::request::Request;
 use super::run::Run;
+use super::shield::Shielded;
 use super::streams::{Pty, Streams, Transcript};
 use super::{Lease, Outcome, Release, protocol, quiet_thread};
 use crate::error::{Error, ErrorKind, Result};
@@ -39,7 +39,7 @@ pub struct Child {
     run: Arc<Run>,
     request: Request,
     release: Release,
-    input: Option<Shielded>,
+    shielded: Vec<Shielded>,
     transcript: Transcript,
     baseline: Baseline,
     timer: Option<JoinHandle<()>>,
@@ -55,7 +55,7 @@ struct NoSuchSignal(i32);
 impl Child {
     pub(crate) fn start(lease: Lease, request: Request, mut streams: Streams) -> Result<Self> {
         let Lease { instance, line, own_tasks, release } = lease;
-        let input = streams.shield_input(instance.policy.protection.file_rules)?;
+        let shielded = streams.shield(instance.policy.protection.file_rules)?;
         let transcript = streams.interpose(request.reads_errors, instance.rules_are_fixed)?;
         let open_pty = |setup| Pty::set_up(instance.new_terminal()?, setup);
         let pty = request.terminal.as_ref().map(open_pty).transpose().map_err(Error::during("open a terminal"))?;
@@ -80,7 +80,7 @@ impl Child {
             run,
             request,
             release,
-            input,
+            shielded,
             transcript,
             baseline,
             timer: None,
@@ -154,7 +154,7 @@ impl Child {
             Release::Keep(_) => {}
         }
         self.timer.take().map(JoinHandle::join);
-        self.input.take().into_iter().for_each(Shielded::hand_back);
+        self.shielded.drain(..).for_each(Shielded::hand_back);
         // Whoever asked for the end is not kept waiting by a reader that has stalled.
         let patience = if is_explained || state.was_signaled { Duration::from_secs(1) } else { Duration::MAX };
         self.transcript.taps.iter().for_each(|tap| tap.flush(patience));

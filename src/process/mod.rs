@@ -2,7 +2,6 @@
 
 mod child;
 mod hints;
-mod input;
 pub(crate) mod instance;
 pub(crate) mod launch_error;
 mod lease;
@@ -15,6 +14,7 @@ mod protocol;
 mod remove;
 pub(crate) mod request;
 mod run;
+mod shield;
 mod store;
 pub(crate) mod streams;
 mod tap;

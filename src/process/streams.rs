@@ -10,9 +10,9 @@ use nix::sys::stat::{FileStat, fstat, makedev};
 use nix::sys::statfs::fstatfs;
 use nix::sys::termios::{SetArg, tcsetattr};
 
-use super::input::{Shielded, is_exposed};
 use super::protocol;
 use super::request::TerminalSetup;
+use super::shield::{Shielded, is_exposed};
 use super::tap::{TAIL_BYTES, Tap};
 use crate::error::{Error, ErrorKind, Result};
 use crate::sys::terminal::set_window_size;
@@ -78,9 +78,9 @@ enum BadStream {
     #[error("only standard error can be joined to standard output, and {0} asks for it")]
     NotStderr(&'static str),
     #[error(
-        "standard input is a file that cannot be reopened read-only, and without Landlock's file rules the command could write to it; pipe it in instead"
+        "{0} is a file that cannot be reopened read-only, and without Landlock's file rules the command could write to it; use a pipe instead"
     )]
-    Exposed,
+    Exposed(&'static str),
 }
 
 /// What init is given for one stream.
@@ -89,7 +89,9 @@ enum Inner {
     /// The sandbox's own `/dev/null`, which unlike the host's cannot be changed through its descriptor.
     Null,
     Terminal,
-    Pipe(Arc<OwnedFd>),
+    /// A pipe of ours, or a file that has been opened again.
+    Own(Arc<OwnedFd>),
+    /// The caller's descriptor.
     Given(Arc<OwnedFd>, FileStat),
 }
 
@@ -152,7 +154,7 @@ impl Streams {
                 Route::Stdout => return Err(Error::new(ErrorKind::Settings, BadStream::NotStderr(NAMES[stream]))),
                 Route::Piped => {
                     let (reader, writer) = io::pipe().map_err(Error::during("make a pipe"))?;
-                    Inner::Pipe(Arc::new(if stream == 0 {
+                    Inner::Own(Arc::new(if stream == 0 {
                         streams.stdin = Some(writer);
                         reader.into()
                     } else {
@@ -165,17 +167,23 @@ impl Streams {
         Ok(streams)
     }
 
-    /// Replaces a file on stdin with the same file on a read-only mount. Where that fails, Landlock has to do.
-    pub(super) fn shield_input(&mut self, has_file_rules: bool) -> Result<Option<Shielded>> {
-        let Inner::Given(fd, status) = &mut self.inner[0] else { return Ok(None) };
-        if !is_exposed(fd, status) {
-            return Ok(None);
-        }
-        let shielded = Shielded::new(Arc::clone(fd));
-        match &shielded {
-            Some(shielded) => *fd = Arc::clone(&shielded.given),
-            None if has_file_rules => {}
-            None => return Err(Error::new(ErrorKind::Unavailable, BadStream::Exposed)),
+    /// Replaces each file that is open only for reading with the same file on a read-only mount. Where that fails,
+    /// Landlock has to do.
+    pub(super) fn shield(&mut self, has_file_rules: bool) -> Result<Vec<Shielded>> {
+        let mut shielded = Vec::new();
+        for (inner, name) in self.inner.iter_mut().zip(NAMES) {
+            let Inner::Given(fd, status) = inner else { continue };
+            if !is_exposed(fd, status) {
+                continue;
+            }
+            match Shielded::new(Arc::clone(fd)) {
+                Some(file) => {
+                    *inner = Inner::Own(Arc::clone(&file.given));
+                    shielded.push(file);
+                }
+                None if has_file_rules => {}
+                None => return Err(Error::new(ErrorKind::Unavailable, BadStream::Exposed(name))),
+            }
         }
         Ok(shielded)
     }
@@ -206,7 +214,7 @@ impl Streams {
             };
             if is_tapped {
                 let (tap, writer) = Tap::new(fd).map_err(Error::during("make a pipe"))?;
-                self.inner[stream..=if is_shared { 2 } else { stream }].fill(Inner::Pipe(Arc::new(writer.into())));
+                self.inner[stream..=if is_shared { 2 } else { stream }].fill(Inner::Own(Arc::new(writer.into())));
                 transcript.taps.push(tap);
                 transcript.taps_errors = carries_errors;
             } else if carries_errors && kind(&status) == libc::S_IFREG {
@@ -221,7 +229,7 @@ impl Streams {
         let (mut flags, mut fds) = (0, Vec::new());
         for (stream, inner) in self.inner.iter().enumerate() {
             match (inner, terminal) {
-                (Inner::Pipe(fd) | Inner::Given(fd, _), _) => fds.push(fd.as_fd()),
+                (Inner::Own(fd) | Inner::Given(fd, _), _) => fds.push(fd.as_fd()),
                 (Inner::Terminal, Some(terminal)) => fds.push(terminal),
                 _ => flags |= protocol::NULL_STREAM << stream,
             }

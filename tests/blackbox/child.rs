@@ -40,6 +40,35 @@ fn input_that_the_command_leaves_is_still_there_for_the_next() {
 }
 
 #[test]
+fn file_that_is_open_for_reading_cannot_be_changed_on_any_stream() {
+    for home in Home::each() {
+        let look = || home.outside("stat -c '%a %s %Y' ../file").ok().to_owned();
+        for stream in 0..3 {
+            for change in ["chmod 700", "touch -c -d @1000", "truncate -s 1"] {
+                home.outside("rm -f ../file; echo untouched > ../file").ok();
+                let (before, script) = (look(), format!("{change} /dev/fd/{stream} {stream}< ../file"));
+                for flags in ["", "--landlock off"] {
+                    assert_eq!(home.outside(&format!("{} run {flags} {script}", text(binary()))).code, 1, "{script}");
+                    assert_eq!(look(), before, "{flags} {script}");
+                }
+                home.outside(&script).quiet();
+                assert_ne!(look(), before, "{script}");
+            }
+        }
+    }
+}
+
+#[test]
+fn file_on_two_streams_is_left_where_the_command_stopped_reading() {
+    let home = Home::new();
+    home.write("../file", "one\ntwo\n");
+    for stream in [0, 2] {
+        let script = format!("{{ run sh -c 'read line <&{stream}; echo $line' 2<&0; cat; }} < ../file");
+        assert_eq!(from_a_shell(&home, &script).quiet(), "one\ntwo\n");
+    }
+}
+
+#[test]
 fn dev_stdout_and_stderr_work_for_pipes_and_for_host_files() {
     for home in Home::each() {
         let command = "run sh -c 'cat /dev/stdin > /dev/stdout; echo err > /dev/stderr'";

@@ -1,4 +1,4 @@
-//! A host file that a command is given to read, and must not be able to change.
+//! A host file that a command is given only to read, as any of its streams, and must not be able to change.
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
@@ -23,20 +23,25 @@ pub(super) fn is_exposed(file: &OwnedFd, status: &FileStat) -> bool {
 pub(super) struct Shielded {
     original: Arc<OwnedFd>,
     pub(super) given: Arc<OwnedFd>,
+    start: i64,
 }
 
 impl Shielded {
     pub(super) fn new(original: Arc<OwnedFd>) -> Option<Self> {
         let given = Arc::new(reopen::read_only(original.as_fd())?);
-        copy_position(&original, &given).ok().map(|_| Self { original, given })
+        let start = position(&original).and_then(|start| lseek(&given, start, Whence::SeekSet)).ok()?;
+        Some(Self { original, given, start })
     }
 
     /// Leaves the caller's descriptor where the command stopped reading, as sharing it would have.
     pub(super) fn hand_back(self) {
-        let _ = copy_position(&self.given, &self.original);
+        // Another stream may stand for the same descriptor, and be the one that was read.
+        if let Some(end) = position(&self.given).ok().filter(|end| *end != self.start) {
+            let _ = lseek(&self.original, end, Whence::SeekSet);
+        }
     }
 }
 
-fn copy_position(from: &OwnedFd, to: &OwnedFd) -> nix::Result<i64> {
-    lseek(to, lseek(from, 0, Whence::SeekCur)?, Whence::SeekSet)
+fn position(file: &OwnedFd) -> nix::Result<i64> {
+    lseek(file, 0, Whence::SeekCur)
 }
