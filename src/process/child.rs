@@ -63,7 +63,7 @@ impl Child {
         let flags = flags | if matches!(release, Release::Keep(_)) { 0 } else { protocol::LAST };
         let (header, body) = request.encode(&instance, flags, own_tasks);
 
-        let (baseline, started) = (instance.baseline(), Instant::now());
+        let (baseline, started) = (instance.baseline(&header), Instant::now());
         match line.send(header, &body, &fds) {
             // Waiting for the command tells who has gone.
             Ok(()) | Err(Errno::EPIPE | Errno::ECONNRESET) => {}

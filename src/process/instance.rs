@@ -180,10 +180,12 @@ impl Instance {
         }
     }
 
-    pub(super) fn baseline(&self) -> Baseline {
+    /// For the command that `request` is about to start.
+    pub(super) fn baseline(&self, request: &protocol::Request) -> Baseline {
+        let is_lowered = request.limits.iter().zip(self.hard_limits).any(|(limit, hard)| (1..hard).contains(limit));
         let attendants = lock(&self.attendants);
         Baseline {
-            mark: attendants.guard.command_started(),
+            mark: attendants.guard.command_started(is_lowered),
             denied: attendants.services.as_ref().map_or(0, Services::denied_count),
         }
     }

@@ -12,7 +12,8 @@ use nix::sys::stat::{Mode, fstatat};
 use nix::unistd::Pid;
 
 const READ: OFlag = OFlag::O_RDONLY.union(OFlag::O_CLOEXEC);
-const HELPER_NAME: &str = "bellglass-keep\n";
+/// Under a warden, init itself is one of the helpers.
+const HELPER_NAMES: [&str; 2] = ["bellglass-keep\n", "bellglass-init\n"];
 
 pub(super) struct Census {
     proc_dir: OwnedFd,
@@ -87,13 +88,22 @@ impl Census {
     }
 
     /// Whether this is init or one of its helpers. Any process can take their name, but not init's executable.
-    pub(super) fn is_ours(&self, pid: u32) -> bool {
+    ///
+    /// Without a user namespace only root may look at that. But if `commands_are_lowered`, each began with a hard limit
+    /// below init's, which neither it nor its descendants can raise, so the limits tell them apart as well.
+    pub(super) fn is_ours(&self, pid: u32, commands_are_lowered: bool) -> bool {
         let executable = |pid: u32| {
             let file = fstatat(&self.proc_dir, format!("{pid}/exe").as_str(), AtFlags::empty()).ok()?;
             Some((file.st_dev, file.st_ino))
         };
-        let has_name = || self.read(&format!("{pid}/comm")).is_ok_and(|name| name.as_deref() == Some(HELPER_NAME));
-        pid == self.init || has_name() && executable(pid).is_some_and(|file| Some(file) == executable(self.init))
+        let read = |pid: u32, file| self.read(&format!("{pid}/{file}")).ok().flatten().filter(|text| !text.is_empty());
+        let has_name = || read(pid, "comm").is_some_and(|name| HELPER_NAMES.contains(&name.as_str()));
+        let has_limits = || read(pid, "limits").is_some_and(|limits| Some(limits) == read(self.init, "limits"));
+        let is_proven = || match executable(self.init) {
+            Some(file) => executable(pid) == Some(file),
+            None => commands_are_lowered && has_limits(),
+        };
+        pid == self.init || has_name() && is_proven()
     }
 
     /// Commands choose the names in these files, so they need not be UTF-8.

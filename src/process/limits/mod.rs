@@ -137,10 +137,11 @@ impl Guard {
         self.cpus_by_affinity.then(|| affinity.to_owned()).into_iter().collect()
     }
 
-    pub(crate) fn command_started(&self) -> Mark {
+    /// `is_lowered` says whether the command will have a hard limit below init's.
+    pub(crate) fn command_started(&self, is_lowered: bool) -> Mark {
         Mark {
             events: self.cgroup.as_ref().map(Cgroup::events).unwrap_or_default(),
-            _vigil: self.watchdog.as_ref().map(Watchdog::wake),
+            _vigil: self.watchdog.as_ref().map(|watchdog| watchdog.wake(is_lowered)),
         }
     }
 

@@ -77,7 +77,7 @@ fn a_task_limit_that_the_kernel_holds_needs_no_guard() {
 fn too_many_processes_end_the_tree() {
     let mut shell = Shell::start();
     let guard = shell.guard(tasks(5));
-    let mark = guard.command_started();
+    let mark = guard.command_started(false);
     assert_eq!(shell.run("for i in 1 2 3 4; do sleep 60 & done; echo four"), "four\n");
     assert_eq!(guard.mechanism(), Mechanism::Watchdog);
     assert_eq!(shell.run("sleep 60; echo survived"), "");
@@ -88,7 +88,7 @@ fn too_many_processes_end_the_tree() {
 fn memory_counts_shared_pages_once_and_copied_pages_again() {
     let mut shell = Shell::start();
     let guard = shell.guard(memory(100));
-    let mark = guard.command_started();
+    let mark = guard.command_started(false);
     let four_forks =
         |then| format!(r#"perl -e 'vec($x, 40 << 20, 8) = 1; fork; fork; {then}; wait; wait'; echo survived"#);
     assert_eq!(shell.run(&four_forks("sleep 1")), "survived\n");
@@ -108,7 +108,7 @@ fn the_watchdog_sleeps_only_while_nothing_runs_or_is_about_to() {
     };
     wait_until("the first sleep", asleep);
 
-    let mark = guard.command_started();
+    let mark = guard.command_started(false);
     wait_until("waking", || !asleep());
     assert!(stays_awake(), "the command may still be on its way");
 

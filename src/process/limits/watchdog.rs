@@ -37,6 +37,8 @@ struct Shared {
     /// Set for each new command, so that one that came and went between two samples is still noticed.
     woken: AtomicBool,
     asleep: AtomicBool,
+    /// A command has started with all of init's hard limits.
+    had_unlowered_command: AtomicBool,
     breach: OnceLock<Breach>,
     vigil: Vigil,
 }
@@ -62,7 +64,8 @@ impl Watchdog {
         Ok(Self { shared, thread: Some(thread), owner: Pid::this() })
     }
 
-    pub(super) fn wake(&self) -> Vigil {
+    pub(super) fn wake(&self, is_lowered: bool) -> Vigil {
+        self.shared.had_unlowered_command.fetch_or(!is_lowered, Ordering::SeqCst);
         let vigil = self.shared.vigil.clone();
         self.shared.woken.store(true, Ordering::SeqCst);
         if self.shared.asleep.load(Ordering::SeqCst)
@@ -108,7 +111,8 @@ fn watch(shared: &Shared, mut sampler: Sampler, kill: &dyn Fn()) {
         }
         let awaited = Arc::strong_count(&shared.vigil.0) > 1;
         let awaited = shared.woken.swap(false, Ordering::SeqCst) || awaited;
-        let Ok(sample) = sampler.sample(awaited) else {
+        let commands_are_lowered = !shared.had_unlowered_command.load(Ordering::SeqCst);
+        let Ok(sample) = sampler.sample(awaited, commands_are_lowered) else {
             failed_samples += 1;
             if failed_samples == FAILED_SAMPLES_BEFORE_KILL {
                 return kill();
@@ -156,7 +160,7 @@ struct Sample {
 }
 
 impl Sampler {
-    fn sample(&mut self, command_awaited: bool) -> io::Result<Sample> {
+    fn sample(&mut self, command_awaited: bool, commands_are_lowered: bool) -> io::Result<Sample> {
         let pids = self.census.pids()?;
         let (mut tasks, mut memory) = (0, 0);
         if let Some(meter) = &mut self.meter {
@@ -177,7 +181,7 @@ impl Sampler {
         Ok(Sample {
             breach: (memory > 1.0).then_some(Breach::Memory).or((tasks > 1.0).then_some(Breach::Processes)),
             fullness: memory.max(tasks),
-            is_empty: !command_awaited && pids.iter().all(|&pid| self.census.is_ours(pid)),
+            is_empty: !command_awaited && pids.iter().all(|&pid| self.census.is_ours(pid, commands_are_lowered)),
         })
     }
 }

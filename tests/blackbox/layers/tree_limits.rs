@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Stdio;
 use std::time::Duration;
 
-use bellglass::{Sandbox, Settings};
+use bellglass::{Isolation, Sandbox, Settings};
 
 use super::{build_c, kernel_abi, not_enforced};
 use crate::support::{Home, Run, Running, User, as_caller, have, have_root, have_tools, wait_until};
@@ -186,25 +186,56 @@ fn watchdog_sleeps() -> Option<String> {
     status.lines().find(|line| line.starts_with("voluntary_ctxt_switches")).map(str::to_owned)
 }
 
+fn wait_until_the_watchdog_sleeps() {
+    wait_until("the watchdog stops waking", || {
+        let before = watchdog_sleeps();
+        std::thread::sleep(Duration::from_millis(600));
+        before == watchdog_sleeps()
+    });
+}
+
+fn idles_and_still_watches(home: &Home, isolation: Isolation) {
+    let session =
+        Sandbox::new(Settings::default().isolation(isolation).total_memory_mb(300)).unwrap().session().unwrap();
+    let run = |script: &str| session.command("sh").args(["-c", script]).status().unwrap().exit_code;
+    assert_eq!(run("true"), 0);
+    wait_until_the_watchdog_sleeps();
+
+    assert_eq!(run(&format!("(until [ -e go ]; do sleep 0.05; done; {EIGHT_HOGS}) > /dev/null 2>&1 &")), 0);
+    std::thread::sleep(Duration::from_millis(300));
+    assert!(session.is_alive());
+    home.write("go", "");
+    wait_until("the session is ended", || !session.is_alive());
+    drop(session);
+    wait_until("the watchdog is gone", || watchdog_sleeps().is_none());
+}
+
 #[test]
 fn an_idle_session_costs_nothing_and_still_watches_what_a_command_leaves_behind() {
-    as_caller(|home| {
-        let session = Sandbox::new(Settings::default().total_memory_mb(300)).unwrap().session().unwrap();
-        let run = |script: &str| session.command("sh").args(["-c", script]).status().unwrap().exit_code;
-        assert_eq!(run("true"), 0);
-        wait_until("the watchdog stops waking", || {
-            let before = watchdog_sleeps();
-            std::thread::sleep(Duration::from_millis(600));
-            before == watchdog_sleeps()
-        });
+    as_caller(|home| idles_and_still_watches(home, Isolation::Namespaces));
+}
 
-        assert_eq!(run(&format!("(until [ -e go ]; do sleep 0.05; done; {EIGHT_HOGS}) > /dev/null 2>&1 &")), 0);
-        std::thread::sleep(Duration::from_millis(300));
-        assert!(session.is_alive());
-        home.write("go", "");
-        wait_until("the session is ended", || !session.is_alive());
-        drop(session);
-        wait_until("the watchdog is gone", || watchdog_sleeps().is_none());
+#[test]
+fn an_idle_session_without_namespaces_costs_nothing_either() {
+    if have(kernel_abi() >= 3, "Landlock") {
+        as_caller(|home| idles_and_still_watches(home, Isolation::Landlock));
+    }
+}
+
+#[test]
+fn a_background_process_with_a_keepers_name_is_still_watched_without_namespaces() {
+    if !have(kernel_abi() >= 3, "Landlock") || !have_tools(&["perl"]) {
+        return;
+    }
+    as_caller(|home| {
+        let settings = Settings::default().isolation(Isolation::Landlock).total_memory_mb(50).memory_mb(0).max_procs(0);
+        home.script("bellglass-keep", "#!/usr/bin/perl\nsleep 1; vec($x, 100 << 20, 8) = 1; sleep 600");
+        for cpu_seconds in [30, 0] {
+            let session = Sandbox::new(settings.clone().cpu_seconds(cpu_seconds)).unwrap().session().unwrap();
+            let started = session.command("sh").args(["-c", "./bellglass-keep > /dev/null 2>&1 &"]).status().unwrap();
+            assert!(started.success(), "{started:?}");
+            wait_until("the session is ended", || !session.is_alive());
+        }
     });
 }
 
