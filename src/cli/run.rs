@@ -39,12 +39,12 @@ pub(super) fn run(matches: &ArgMatches) -> Result<u8> {
     let report = report.map(|path| Report::prepare(&path, &Writable::under(&settings))).transpose()?;
     settings.outputs.extend(report.as_ref().and_then(Report::path).map(Into::into));
     let outcome = run_command(matches, settings, report.is_some());
-    conclude(&outcome.unwrap_or_else(|error| Outcome::not_started(Some(error.to_string()))), report)
+    conclude(&outcome.unwrap_or_else(|error| Outcome::of_error(&error)), report)
 }
 
 /// Reports an error that came before it was known where earlier commands could write.
 pub(super) fn give_up(error: &Error, report: Option<&Path>) -> Result<u8> {
-    let outcome = Outcome::not_started(Some(error.to_string()));
+    let outcome = Outcome::of_error(error);
     let status = conclude(&outcome, None)?;
     report.map_or(Ok(()), |path| Report::prepare(path, &Writable::Unknown)?.write(&outcome)).map(|()| status)
 }

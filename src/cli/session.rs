@@ -8,7 +8,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use serde_json::json;
 
 use super::report::{Report, Writable};
-use super::supervise::{Supervisor, should_read_errors, warn_of_late};
+use super::supervise::{Supervisor, should_read_errors};
 use super::{flags, print, print_json, run, warn};
 use crate::error::Result;
 use crate::process::Outcome;
@@ -66,7 +66,7 @@ fn exec(matches: &ArgMatches) -> Result<u8> {
     let roots = || Writable::Roots(connection.record.writable_roots.iter().map(Into::into).collect());
     let report = report.map(|path| Report::prepare(&path, &roots())).transpose()?;
     let outcome = run_command(matches, connection, streams, report.is_some());
-    run::conclude(&outcome.unwrap_or_else(|error| Outcome::not_started(Some(error.to_string()))), report)
+    run::conclude(&outcome.unwrap_or_else(|error| Outcome::of_error(&error)), report)
 }
 
 fn run_command(
@@ -86,7 +86,8 @@ fn run_command(
         exec.variables.splice(..0, std::env::var_os("TERM").map(|kind| ("TERM".into(), kind)));
     }
     let master = connection.exec(exec)?;
-    supervisor.follow(&mut connection, master).inspect(|outcome| warn_of_late(outcome, connection.record.warnings_said))
+    let warnings_said = connection.record.warnings_said;
+    Ok(supervisor.follow(&mut connection, master, warnings_said))
 }
 
 /// The flags are read as the settings of the same names are.

@@ -17,9 +17,12 @@ use super::request::Request;
 use super::run::Run;
 use super::shield::Shielded;
 use super::streams::{Pty, Streams, Transcript};
-use super::{Lease, Outcome, Release, protocol, quiet_thread};
+use super::{Lease, Outcome, Reason, Release, protocol, quiet_thread};
 use crate::error::{Error, ErrorKind, Result};
 pub use output::Output;
+
+/// How long a reader that has stalled may hold up a command that was asked or made to end.
+const LAST_PATIENCE: Duration = Duration::from_secs(1);
 
 /// A command that runs in a sandbox. Dropping it ends the command and all that it started.
 ///
@@ -46,6 +49,8 @@ pub struct Child {
     started: Instant,
     /// The last message, and the outcome unless the session was lost.
     end: Option<(Message, Option<Outcome>)>,
+    /// It has ended, and its output has been passed on or given up. Only then is the outcome told.
+    is_drained: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -86,6 +91,7 @@ impl Child {
             timer: None,
             started,
             end: None,
+            is_drained: false,
         };
         // Only now, so that making the threads overlaps the command's own start.
         child.start_threads().map_err(Error::during("start a thread"))?;
@@ -97,7 +103,7 @@ impl Child {
         if !timeout.is_zero() {
             self.timer = Some(quiet_thread("bellglass-timer", move || run.enforce(timeout))?);
         }
-        self.transcript.taps.iter().try_for_each(super::tap::Tap::start)
+        self.transcript.start()
     }
 
     #[cfg(feature = "cli")]
@@ -113,7 +119,7 @@ impl Child {
     pub fn wait(&mut self) -> Result<Outcome> {
         self.stdin = None;
         loop {
-            if let Some(outcome) = self.wait_until(None)? {
+            if let Some(outcome) = self.wait_until(None, Duration::MAX)? {
                 return Ok(outcome);
             }
         }
@@ -121,15 +127,16 @@ impl Child {
 
     /// The outcome, if the command has ended.
     pub fn try_wait(&mut self) -> Result<Option<Outcome>> {
-        self.wait_until(Some(Instant::now()))
+        self.wait_until(Some(Instant::now()), Duration::MAX)
     }
 
     /// The outcome, if the command ends within `patience`. Otherwise it goes on running.
     pub fn wait_timeout(&mut self, patience: Duration) -> Result<Option<Outcome>> {
-        self.wait_until(Instant::now().checked_add(patience))
+        self.wait_until(Instant::now().checked_add(patience), Duration::MAX)
     }
 
-    fn wait_until(&mut self, deadline: Option<Instant>) -> Result<Option<Outcome>> {
+    /// Waits until `deadline` for the end, and then for `drain_time` while a reader is slow to take the output.
+    pub(crate) fn wait_until(&mut self, deadline: Option<Instant>, drain_time: Duration) -> Result<Option<Outcome>> {
         self.check_owner()?;
         while self.end.is_none() && self.run.line.wait(self.run.instance.init.as_fd(), deadline) {
             match self.run.take() {
@@ -137,7 +144,13 @@ impl Child {
                 last => self.end = Some((last, self.finish(last))),
             }
         }
-        self.end.as_ref().map(|(_, outcome)| outcome.clone().ok_or_else(|| Gone::Session.into())).transpose()
+        self.drain(drain_time);
+        let told = self.end.as_ref().filter(|_| self.is_drained);
+        told.map(|(_, outcome)| outcome.clone().ok_or_else(|| Gone::Session.into())).transpose()
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        self.end.is_some()
     }
 
     fn finish(&mut self, message: Message) -> Option<Outcome> {
@@ -155,17 +168,24 @@ impl Child {
         }
         self.timer.take().map(JoinHandle::join);
         self.shielded.drain(..).for_each(Shielded::hand_back);
-        // Whoever asked for the end is not kept waiting by a reader that has stalled.
-        let patience = if is_explained || state.was_signaled { Duration::from_secs(1) } else { Duration::MAX };
-        self.transcript.taps.iter().for_each(|tap| tap.flush(patience));
 
         let case = Case { instance, request: &self.request };
         let mut outcome = case.judge(message, state, breach, wall, denied_hosts);
         outcome.warnings.extend(instance.lookout.look(&instance.policy.git, self.started.elapsed()));
-        if !state.was_killed {
-            case.add_hint(&mut outcome, &self.transcript.errors());
-        }
         (!session_is_lost).then_some(outcome)
+    }
+
+    /// Passes on the output of a command that has ended, and takes a hint from the end of its errors.
+    fn drain(&mut self, patience: Duration) {
+        let Some((_, outcome)) = self.end.as_mut().filter(|_| !self.is_drained) else { return };
+        let state = self.run.conclude();
+        let reason = outcome.as_ref().map(|outcome| outcome.reason);
+        let was_cut_short = matches!(reason, Some(Reason::Timeout | Reason::MemoryLimit | Reason::ProcessLimit));
+        let is_hurried = was_cut_short || state.was_killed || state.was_signaled;
+        self.is_drained = self.transcript.flush(if is_hurried { LAST_PATIENCE } else { patience }) || is_hurried;
+        if let Some(outcome) = outcome.as_mut().filter(|_| self.is_drained && !state.was_killed) {
+            Case { instance: &self.run.instance, request: &self.request }.add_hint(outcome, &self.transcript.errors());
+        }
     }
 
     /// Sends a signal to the command's process group.
@@ -173,7 +193,7 @@ impl Child {
         self.check_owner()?;
         match signal {
             libc::SIGKILL => self.run.kill(),
-            1..=64 if self.end.is_some() => {}
+            1..=64 if self.is_drained => {}
             1..=64 => self.run.signal(signal as u64),
             _ => return Err(Error::new(ErrorKind::Settings, NoSuchSignal(signal))),
         }
@@ -218,7 +238,8 @@ impl Drop for Child {
         if self.check_owner().is_err() {
             return std::mem::forget(self.timer.take());
         }
-        if matches!(self.try_wait(), Ok(None)) {
+        let _ = self.wait_until(Some(Instant::now()), LAST_PATIENCE);
+        if !self.has_ended() {
             self.run.kill();
             let _ = self.wait();
         }

@@ -94,7 +94,12 @@ impl Outcome {
         self.reason == Reason::Exited && self.exit_code == 0
     }
 
-    pub(crate) fn not_started(hint: Option<String>) -> Self {
+    #[cfg(feature = "cli")]
+    pub(crate) fn of_error(error: &crate::error::Error) -> Self {
+        Self::not_started(Some(error.to_string()))
+    }
+
+    pub(super) fn not_started(hint: Option<String>) -> Self {
         Self {
             exit_code: NOT_STARTED,
             signal: None,

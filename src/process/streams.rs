@@ -5,6 +5,7 @@ use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use nix::sys::stat::{FileStat, fstat, makedev};
 use nix::sys::statfs::fstatfs;
@@ -106,7 +107,7 @@ pub(crate) struct Streams {
 #[derive(Default)]
 pub(super) struct Transcript {
     /// The last one carries stderr, if any does.
-    pub(super) taps: Vec<Tap>,
+    taps: Vec<Tap>,
     taps_errors: bool,
     /// Stderr's file, and its length when the command started.
     file: Option<(Arc<OwnedFd>, u64)>,
@@ -245,6 +246,15 @@ fn is_named_pipe(fd: BorrowedFd<'_>) -> bool {
 }
 
 impl Transcript {
+    pub(super) fn start(&self) -> io::Result<()> {
+        self.taps.iter().try_for_each(Tap::start)
+    }
+
+    /// False if a reader has not taken all within `patience`. Each gets that long, whatever the others do.
+    pub(super) fn flush(&mut self, patience: Duration) -> bool {
+        self.taps.iter_mut().map(|tap| tap.flush(patience)).filter(|is_flushed| !is_flushed).count() == 0
+    }
+
     /// The end of what the command wrote to stderr, as far as that can be known.
     pub(super) fn errors(&self) -> Vec<u8> {
         match (self.taps.last(), &self.file) {

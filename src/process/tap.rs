@@ -15,7 +15,11 @@ use crate::sys::terminal::unread_bytes;
 
 pub(super) const TAIL_BYTES: usize = 8192;
 
-pub(super) struct Tap(Arc<Shared>);
+pub(super) struct Tap {
+    shared: Arc<Shared>,
+    /// How many bytes had been written to the pipe at the first flush.
+    owed: Option<usize>,
+}
 
 struct Shared {
     state: Mutex<State>,
@@ -41,12 +45,13 @@ impl Tap {
         let (reader, writer) = io::pipe()?;
         fcntl(&reader, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         let state = State { ends: Some((Arc::new(reader), dest)), read: 0, written: 0, tail: Vec::new() };
-        Ok((Self(Arc::new(Shared { state: Mutex::new(state), progressed: Condvar::new() })), writer))
+        let shared = Arc::new(Shared { state: Mutex::new(state), progressed: Condvar::new() });
+        Ok((Self { shared, owed: None }, writer))
     }
 
     /// The thread lasts until every writer has closed the pipe, which in a session may be long after the command.
     pub(super) fn start(&self) -> io::Result<()> {
-        let shared = Arc::clone(&self.0);
+        let shared = Arc::clone(&self.shared);
         let copy = move || {
             // On a failure the pipe closes, so the command learns of it as it would from the real destination.
             let _ = shared.copy();
@@ -56,20 +61,18 @@ impl Tap {
         quiet_thread("bellglass-tap", copy).map(drop)
     }
 
-    /// Returns once all that has been written so far is passed on, or when `patience` with the destination runs out.
-    pub(super) fn flush(&self, patience: Duration) {
-        let state = lock(&self.0.state);
-        let Some((reader, _)) = &state.ends else { return };
-        let target = state.read + unread_bytes(reader.as_fd()).unwrap_or(0);
-        let waited = self
-            .0
-            .progressed
-            .wait_timeout_while(state, patience, |state| state.ends.is_some() && state.written < target);
-        drop(waited.unwrap_or_else(PoisonError::into_inner));
+    /// Waits until all that was written before the first call is passed on. False if `patience` runs out.
+    pub(super) fn flush(&mut self, patience: Duration) -> bool {
+        let state = lock(&self.shared.state);
+        let Some((reader, _)) = &state.ends else { return true };
+        let owed = *self.owed.get_or_insert_with(|| state.read + unread_bytes(reader.as_fd()).unwrap_or(0));
+        let is_behind = |state: &mut State| state.ends.is_some() && state.written < owed;
+        let waited = self.shared.progressed.wait_timeout_while(state, patience, is_behind);
+        !waited.unwrap_or_else(PoisonError::into_inner).1.timed_out()
     }
 
     pub(super) fn tail(&self) -> Vec<u8> {
-        lock(&self.0.state).tail.clone()
+        lock(&self.shared.state).tail.clone()
     }
 }
 

@@ -3,8 +3,10 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use nix::sys::signal::Signal;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
+use crate::sessions::Named;
 use crate::support::*;
 
 /// Runs `script` outside, where `run` stands for `bellglass run --`.
@@ -257,4 +259,39 @@ fn reader_of_the_errors_may_leave_or_stall() {
     wait_until("the timeout ends it", || processes_with(&word).is_empty());
     caller.kill().unwrap();
     caller.wait().unwrap();
+}
+
+#[test]
+fn signal_is_obeyed_while_a_stalled_reader_holds_up_the_errors_of_a_command_that_has_ended() {
+    let named = Named::start(&[]);
+    let home = &named.home;
+    // More than the reader's pipe holds, and less than that and the sandbox's together. The second leaves a hint to say.
+    for said in ["failed", "MemoryError"] {
+        let word = unique_word();
+        let script = format!("yes {said} | head -c 100K >&2; touch last; exit 3 # {word}");
+        let report = ["--report", "../report"];
+        for mut command in [home.sandboxed(&report, &script), named.command(&report, &script)] {
+            home.outside("rm -f last ../report").ok();
+            let (_never_read, errors) = std::io::pipe().unwrap();
+            let mut caller = command.stderr(errors).spawn().unwrap();
+            wait_until("the command has ended", || home.exists("last") && processes_with(&word) == [caller.id()]);
+            std::thread::sleep(std::time::Duration::from_millis(200));
+            assert_eq!(caller.try_wait().unwrap(), None, "it must wait for the reader");
+            kill(Pid::from_raw(caller.id() as i32), Signal::SIGTERM).unwrap();
+            wait_until("it has ended", || caller.try_wait().unwrap().is_some());
+            assert_eq!(caller.wait().unwrap().code(), Some(3));
+            assert_eq!(home.read("../report").contains("memory_mb"), said == "MemoryError");
+        }
+    }
+}
+
+#[test]
+fn slow_reader_gets_all_the_errors_of_a_sessions_command_and_is_not_held_by_its_background() {
+    let named = Named::start(&[]);
+    let exec = format!("{} session exec main sh -c", text(binary()));
+    let script = format!("{exec} 'head -c 100K /dev/zero >&2' 2>&1 > /dev/null | {{ sleep 0.5; wc -c; }}");
+    assert_eq!(named.home.outside(&script).quiet(), "102400\n");
+    let reader = "until [ -e ended ]; do head -c 16K > /dev/null; sleep 0.05; done";
+    let script = format!("{{ {exec} 'yes >&2 & sleep 0.2' 2>&1 > /dev/null; touch ended; }} | {reader}");
+    named.home.outside(&script).quiet();
 }

@@ -90,6 +90,7 @@ impl Connection {
                 Ok(Some(News::Ended(Box::new(Outcome { hint_is_news, ..*outcome }))))
             }
             Reply::Stopped => Ok(Some(News::Stopped)),
+            Reply::Draining => Ok(Some(News::Draining)),
             Reply::Refused { message } => Err(Problem::Refused { message }.into()),
             Reply::Terminal | Reply::Ready { .. } => Ok(None),
         }

@@ -4,6 +4,7 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
+use std::time::Instant;
 
 use nix::poll::{PollFd, PollFlags};
 
@@ -52,22 +53,24 @@ fn attend(client: &UnixStream, session: &Session, mut child: Child) -> io::Resul
     if let Some(pty) = child.pty.take() {
         wire::send(client, &Reply::Terminal, &[pty.master.as_fd()])?;
     }
-    let mut is_running = true;
+    let (mut is_running, mut is_draining) = (true, false);
     loop {
         let mut news = [client.as_fd(), child.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
-        poll_until(&mut news[..if is_running { 2 } else { 1 }], None)?;
+        poll_until(&mut news[..if is_running { 2 } else { 1 }], (is_running && is_draining).then(Instant::now))?;
         let reply = if news[0].any() != Some(false) {
             obey(&mut child, wire::receive(client, &mut Vec::new())?)
         } else {
             match child.news() {
                 Ok(None) => None,
                 Ok(Some(News::Stopped)) => Some(Reply::Stopped),
+                Ok(Some(News::Draining)) => (!is_draining).then_some(Reply::Draining),
                 Ok(Some(News::Ended(outcome))) => Some(Reply::ended(explained(*outcome, session))),
                 Err(error) => Some(Reply::refused(&error)),
             }
         };
         if let Some(reply) = reply {
-            is_running &= matches!(reply, Reply::Stopped);
+            is_draining |= matches!(reply, Reply::Draining);
+            is_running &= matches!(reply, Reply::Stopped | Reply::Draining);
             wire::send(client, &reply, &[])?;
         }
     }

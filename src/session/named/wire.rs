@@ -88,6 +88,8 @@ pub(super) enum Reply {
     /// It carries the master of the command's terminal.
     Terminal,
     Stopped,
+    /// Sent once.
+    Draining,
     Ended {
         outcome: Box<Outcome>,
         hint_is_news: bool,
