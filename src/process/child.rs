@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use nix::errno::Errno;
 
 use super::hints::Case;
-use super::instance::{Baseline, Gone, Instance};
+use super::instance::{Baseline, Gone};
 use super::line::Message;
 use super::request::Request;
 use super::run::Run;

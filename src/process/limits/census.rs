@@ -101,7 +101,7 @@ impl Census {
         let has_limits = || read(pid, "limits").is_some_and(|limits| Some(limits) == read(self.init, "limits"));
         let is_proven = || match executable(self.init) {
             Some(file) => executable(pid) == Some(file),
-            None => commands_are_lowered && has_limits(),
+            None => commands_are_lowered && !self.is_private && has_limits(),
         };
         pid == self.init || has_name() && is_proven()
     }
