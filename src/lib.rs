@@ -44,6 +44,7 @@ mod sandbox;
 mod session;
 mod settings;
 mod sys;
+mod threads;
 
 pub use command::Command;
 pub use doctor::{Check, CheckStatus, Diagnosis, doctor};

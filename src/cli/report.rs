@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::fs::{File, OpenOptions};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
@@ -16,6 +16,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::host::{Entry, Snapshot, Trace, parent, rest_below};
 use crate::process::Outcome;
 use crate::settings::{Settings, from_current_directory};
+use crate::sys::by_descriptor;
 
 /// A background process of a session may be changing the same names meanwhile.
 const ATTEMPTS: usize = 100;
@@ -159,8 +160,7 @@ fn give_back(dir: &OwnedFd, rights: Mode) -> nix::Result<()> {
     if status.st_uid != geteuid().as_raw() || mode.contains(rights) {
         return Ok(());
     }
-    let by_descriptor = format!("/proc/self/fd/{}", dir.as_raw_fd());
-    fchmodat(AT_FDCWD, by_descriptor.as_str(), mode | rights, FchmodatFlags::FollowSymlink)
+    fchmodat(AT_FDCWD, by_descriptor(dir).as_str(), mode | rights, FchmodatFlags::FollowSymlink)
 }
 
 /// Frees `name`. A directory with something in it is moved aside, under a name that a command could not foresee.

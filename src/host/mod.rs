@@ -1,7 +1,7 @@
 //! What the policy knows of the machine: who calls, with which environment, and what the files look like.
 
-mod aliases;
 pub(crate) mod kernel;
+mod mounts;
 pub(crate) mod own_files;
 mod path_map;
 mod snapshot;
@@ -15,7 +15,7 @@ use std::sync::OnceLock;
 
 use nix::unistd::{Uid, User, getegid, geteuid};
 
-use aliases::Aliases;
+use mounts::Aliases;
 pub(crate) use path_map::{PathMap, ancestors, joined, parent, rest_below};
 pub(crate) use snapshot::{Entry, FileKind, Meta, Snapshot};
 pub(crate) use trace::{End, Trace, trace};

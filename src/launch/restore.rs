@@ -17,8 +17,9 @@ use super::{Process, clone, collect_notices};
 use crate::plan::mount::READ_ONLY;
 use crate::policy::guards::Guard;
 use crate::sys::mount::attach;
-use crate::sys::process::{is_dumpable, is_mount_root};
+use crate::sys::process::is_dumpable;
 use crate::sys::socket::send_with_fds;
+use crate::sys::status::Status;
 
 pub(crate) struct Needed {
     pub(crate) path: CString,
@@ -61,7 +62,7 @@ fn restore_inside(init: BorrowedFd<'_>, guards: &[Needed]) -> Result<(), Failure
 }
 
 fn ensure(init: BorrowedFd<'_>, place: BorrowedFd<'_>, guard: Guard) -> nix::Result<()> {
-    let (is_mounted, file_system) = (is_mount_root(place)?, fstatfs(place)?);
+    let (is_mounted, file_system) = (Status::cached(place, c"")?.is_mount_root(), fstatfs(place)?);
     let is_read_only = file_system.flags().contains(FsFlags::ST_RDONLY);
     match guard {
         Guard::Cover | Guard::Pin if is_mounted => Ok(()),

@@ -16,6 +16,7 @@ use nix::sys::socket::{
 use super::host::{Host, Target};
 use super::socket::Socket;
 use super::stop::Deadline;
+use crate::sys::by_descriptor;
 
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long an address may stay silent before the next is tried beside it, as where IPv6 is broken (RFC 8305).
@@ -102,7 +103,7 @@ fn finish_attempt(attempt: Socket) -> io::Result<Socket> {
 pub(super) fn connect_unix(real_path: &Path, deadline: Deadline<'_>) -> io::Result<Socket> {
     let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
     let file = openat2(AT_FDCWD, real_path, how)?;
-    let address = UnixAddr::new(format!("/proc/self/fd/{}", file.as_raw_fd()).as_str())?;
+    let address = UnixAddr::new(by_descriptor(&file).as_str())?;
     let attempt = Socket::new(host_socket(AddressFamily::Unix)?)?;
     loop {
         match connect(attempt.as_fd().as_raw_fd(), &address) {

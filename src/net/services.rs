@@ -19,7 +19,8 @@ use super::pump::{DELIVERY_LIMIT, STALL_LIMIT, pump};
 use super::socket::Socket;
 use super::spec::RelayTarget;
 use super::stop::{Deadline, Stop};
-use super::workers::{Workers, lock, spawn_deaf};
+use super::workers::{Workers, spawn_thread};
+use crate::threads::lock;
 
 /// Further connections wait in their listener's backlog.
 pub(super) const MAX_CONNECTIONS: u64 = 512;
@@ -55,7 +56,7 @@ impl Services {
             inside_socket: Arc::downgrade(&inside_socket),
         });
         let acceptor = Acceptor::new(listeners, Arc::clone(&shared))?;
-        let acceptor = if acceptor.listeners.is_empty() { None } else { Some(spawn_deaf(move || acceptor.run())?) };
+        let acceptor = if acceptor.listeners.is_empty() { None } else { Some(spawn_thread(move || acceptor.run())?) };
         Ok(Self { shared, acceptor, owner_pid: process::id(), _inside_socket: inside_socket })
     }
 

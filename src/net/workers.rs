@@ -3,11 +3,11 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use nix::sys::signal::{SigSet, SigmaskHow};
+use crate::threads::{lock, spawn_quietly};
 
 /// Enough for the C library's resolver.
 const STACK_SIZE: usize = 256 << 10;
@@ -50,7 +50,7 @@ impl Workers {
                 job();
             }
         };
-        spawn_deaf(work).map(drop)
+        spawn_thread(work).map(drop)
     }
 }
 
@@ -73,15 +73,6 @@ impl Pool {
     }
 }
 
-/// Starts a thread that has every signal blocked: the caller's signals are not ours to take.
-pub(super) fn spawn_deaf(work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
-    let previous = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
-    let thread = thread::Builder::new().name("bellglass-net".to_owned()).stack_size(STACK_SIZE).spawn(work);
-    // Fails only for an invalid first argument.
-    let _ = previous.thread_set_mask();
-    thread
-}
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+pub(super) fn spawn_thread(work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    spawn_quietly(thread::Builder::new().name("bellglass-net".to_owned()).stack_size(STACK_SIZE), work)
 }

@@ -17,8 +17,9 @@ use super::request::Request;
 use super::run::Run;
 use super::shield::Shielded;
 use super::streams::{Pty, Streams, Transcript};
-use super::{Lease, Outcome, Reason, Release, protocol, quiet_thread};
+use super::{Lease, Outcome, Reason, Release, protocol};
 use crate::error::{Error, ErrorKind, Result};
+use crate::threads::quiet_thread;
 pub use output::Output;
 
 /// How long a reader that has stalled may hold up a command that was asked or made to end.

@@ -17,7 +17,7 @@ use super::limits::{self, Breach, Guard, Mark, Mechanism, Tree};
 use super::line::{Line, SideLine};
 use super::planted::Lookout;
 use super::store::Store;
-use super::{Layers, TreeLimits, lock, protocol};
+use super::{Layers, TreeLimits, protocol};
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{Environment, Host};
 use crate::launch::{Launched, Process};
@@ -25,6 +25,7 @@ use crate::net::{Prepared, Services};
 use crate::plan::{Export, Plan};
 use crate::policy::Policy;
 use crate::settings::{CommandLimits, Isolation, Settings};
+use crate::threads::lock;
 
 /// What a sandbox is launched for.
 pub(crate) struct Purpose<'a> {

@@ -10,8 +10,9 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags};
 use nix::sys::socket::{AddressFamily, MsgFlags};
 
-use super::{lock, poll_until, protocol};
+use super::{poll_until, protocol};
 use crate::sys::socket::{receive_with_fds, send_with_fds};
+use crate::threads::lock;
 
 const REPLY_BYTES: usize = size_of::<protocol::Reply>();
 

@@ -5,7 +5,6 @@
 use std::collections::HashSet;
 use std::fs::{self, Metadata, Permissions};
 use std::io;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -16,9 +15,10 @@ use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2, renameat};
 use nix::time::ClockId;
 
 use super::instance::Instance;
-use super::lock;
 use crate::host::{End, Snapshot, ancestors, rest_below};
 use crate::policy::git::{Absent, GitWatch, has_stray_submodule, read_file};
+use crate::sys::by_descriptor;
+use crate::threads::lock;
 
 /// Past this many, repositories are only counted.
 const MOST_NAMED: usize = 20;
@@ -158,9 +158,9 @@ fn set_aside(path: &Path) -> io::Result<PathBuf> {
     aside.push(format!(".planted-{:x}", std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), path) as u32));
     let rename = || renameat(&dir, name, &dir, aside.as_os_str());
     if let Err(cause) = rename() {
-        let by_descriptor = format!("/proc/self/fd/{}", dir.as_raw_fd());
         if cause == Errno::EACCES {
-            fs::set_permissions(&by_descriptor, Permissions::from_mode(fs::metadata(&by_descriptor)?.mode() | 0o700))?;
+            let path = by_descriptor(&dir);
+            fs::set_permissions(&path, Permissions::from_mode(fs::metadata(&path)?.mode() | 0o700))?;
         }
         rename()?;
     }

@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, CString};
 use std::fs::{self, File};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
@@ -11,6 +11,8 @@ use nix::errno::Errno;
 use nix::fcntl::{OFlag, openat, renameat};
 use nix::sys::stat::{Mode, fchmod, fstat};
 use nix::unistd::{UnlinkatFlags, unlinkat};
+
+use crate::sys::by_descriptor;
 
 /// Each level takes a descriptor and some stack, so what lies deeper is moved to the top and removed from there.
 const MAX_DEPTH: usize = 32;
@@ -64,8 +66,7 @@ impl Removal<'_> {
 fn open_up(parent: BorrowedFd<'_>, name: &CStr) -> nix::Result<Dir> {
     Dir::openat(parent, name, DIRECTORY, Mode::empty()).or_else(|_| {
         let place = openat(parent, name, DIRECTORY | OFlag::O_PATH, Mode::empty())?;
-        let by_descriptor = format!("/proc/self/fd/{}", place.as_raw_fd());
-        fs::set_permissions(by_descriptor, fs::Permissions::from_mode(0o700)).map_err(|_| Errno::EACCES)?;
+        fs::set_permissions(by_descriptor(&place), fs::Permissions::from_mode(0o700)).map_err(|_| Errno::EACCES)?;
         Dir::openat(&place, c".", DIRECTORY, Mode::empty())
     })
 }

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use super::instance::Instance;
 use super::line::{Line, Message};
-use super::{lock, protocol};
+use super::protocol;
+use crate::threads::lock;
 
 /// How long a command has to clean up after the SIGTERM of its timeout.
 const GRACE: Duration = Duration::from_secs(1);

@@ -10,8 +10,9 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags};
 use nix::unistd::{read, write};
 
-use super::{lock, poll_until, quiet_thread};
+use super::poll_until;
 use crate::sys::terminal::unread_bytes;
+use crate::threads::{lock, quiet_thread};
 
 pub(super) const TAIL_BYTES: usize = 8192;
 

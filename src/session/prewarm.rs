@@ -11,8 +11,9 @@ use crate::error::{Error, Result};
 use crate::host::{Caller, Host, Watch};
 use crate::policy::Policy;
 use crate::process::instance::{Instance, Purpose};
-use crate::process::{Lease, Release, lock, quiet_thread};
+use crate::process::{Lease, Release};
 use crate::settings::Settings;
+use crate::threads::{lock, quiet_thread};
 
 /// A launch would compete with the start of the command that made room for it, so it waits this long for its end.
 const REFILL_DELAY: Duration = Duration::from_millis(3);

@@ -16,8 +16,9 @@ use crate::policy::guards::Guard;
 use crate::process::instance::{Gone, Instance, Purpose};
 use crate::process::launch_error::LaunchError;
 use crate::process::line::Line;
-use crate::process::{Lease, Release, lock, poll_until};
+use crate::process::{Lease, Release, poll_until};
 use crate::settings::{Isolation, Settings};
+use crate::threads::lock;
 
 /// A keeper that is used again saves a fork, and one that idles takes a process slot.
 const MOST_IDLE_KEEPERS: usize = 2;

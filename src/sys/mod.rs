@@ -1,4 +1,5 @@
-//! Thin wrappers for the system calls that nix lacks. Outside `door` none allocates, so the launch child may call them.
+//! Thin wrappers for the system calls that nix lacks. Outside `door` none allocates unless it says so, and the launch
+//! child may call the rest.
 
 #![allow(unsafe_code)]
 
@@ -15,7 +16,7 @@ pub(crate) mod terminal;
 pub(crate) mod xattr;
 
 use std::ffi::c_long;
-use std::os::fd::{FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
 
 use nix::errno::Errno;
 
@@ -27,4 +28,9 @@ pub(crate) unsafe fn new_fd(result: c_long) -> nix::Result<OwnedFd> {
     let fd = Errno::result(result)? as RawFd;
     // SAFETY: the descriptor is new, so nothing else owns it.
     Ok(unsafe { OwnedFd::from_raw_fd(fd) })
+}
+
+/// A path for calls that take no descriptor. No byte of it can be read as a separator of options. This one allocates.
+pub(crate) fn by_descriptor(fd: impl AsFd) -> String {
+    format!("/proc/self/fd/{}", fd.as_fd().as_raw_fd())
 }

@@ -87,17 +87,6 @@ pub(crate) fn is_ignored(signal: nix::sys::signal::Signal) -> bool {
     }
 }
 
-/// Whether something is mounted exactly at `place`.
-pub(crate) fn is_mount_root(place: BorrowedFd<'_>) -> nix::Result<bool> {
-    const ATTRIBUTE_MOUNT_ROOT: u64 = 0x2000;
-    let mut status = [0u64; 32];
-    // SAFETY: a `statx` is 256 bytes, whose second word is the attributes, and the empty path is only read.
-    let result = unsafe {
-        libc::syscall(libc::SYS_statx, place.as_raw_fd(), c"".as_ptr(), libc::AT_EMPTY_PATH, 0, status.as_mut_ptr())
-    };
-    Errno::result(result).map(|_| status[1] & ATTRIBUTE_MOUNT_ROOT != 0)
-}
-
 pub(crate) fn is_open(fd: RawFd) -> bool {
     // SAFETY: F_GETFD only asks about the number, whoever owns it.
     unsafe { libc::fcntl(fd, libc::F_GETFD) >= 0 }

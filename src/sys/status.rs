@@ -9,13 +9,16 @@ use nix::errno::Errno;
 const AT_STATX_DONT_SYNC: libc::c_int = 0x4000;
 const STATX_BASIC_STATS: u32 = 0x7ff;
 const STATX_BTIME: u32 = 0x800;
+const STATX_ATTR_MOUNT_ROOT: u64 = 0x2000;
 
 /// The kernel's `struct statx`, which libc does not give on musl.
 #[derive(Default)]
 #[repr(C)]
 pub(crate) struct Status {
     mask: u32,
-    _block_size_to_links: [u32; 4],
+    _block_size: u32,
+    attributes: u64,
+    _links: u32,
     pub(crate) owner: u32,
     _group: u32,
     mode: u16,
@@ -59,6 +62,11 @@ impl Status {
         libc::mode_t::from(self.mode) & libc::S_IFMT
     }
 
+    /// Whether something is mounted exactly here.
+    pub(crate) fn is_mount_root(&self) -> bool {
+        self.attributes & STATX_ATTR_MOUNT_ROOT != 0
+    }
+
     pub(crate) fn device(&self) -> u64 {
         libc::makedev(self.device[0], self.device[1])
     }
@@ -86,5 +94,6 @@ mod tests {
             (libc::S_IFREG, std.dev(), std.ino(), std.uid())
         );
         assert_eq!((ours.born(), ours.changed.nanoseconds.into()), (std.created().ok(), std.ctime_nsec()));
+        assert!(!ours.is_mount_root() && super::Status::cached(file.as_fd(), c"/proc").unwrap().is_mount_root());
     }
 }

@@ -1,7 +1,7 @@
 //! The user's terminal: which streams lead to it, whose turn it is, and its modes.
 
 use std::io::{self, IsTerminal};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use nix::fcntl::{OFlag, open};
 use nix::pty::Winsize;
@@ -12,6 +12,7 @@ use nix::sys::termios::{
 use nix::unistd::{getpgrp, tcgetpgrp};
 
 use crate::process::request::TerminalSetup;
+use crate::sys::by_descriptor;
 use crate::sys::job::window_size;
 
 pub(in crate::cli) struct HostTerminal {
@@ -106,7 +107,7 @@ impl Drop for HostTerminal {
 fn open_again(terminal: BorrowedFd<'_>) -> io::Result<OwnedFd> {
     let path = match tcgetsid(terminal) {
         Ok(_) => "/dev/tty".to_owned(),
-        Err(_) => format!("/proc/self/fd/{}", terminal.as_raw_fd()),
+        Err(_) => by_descriptor(terminal),
     };
     let flags = OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
     open(path.as_str(), flags, Mode::empty()).or_else(|_| terminal.try_clone_to_owned())

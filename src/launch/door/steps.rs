@@ -2,7 +2,7 @@
 //! inside the new root, and may lack parents, which are made. A symlink is never the destination itself.
 
 use std::ffi::{CStr, CString, OsStr, OsString};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 
 use nix::errno::Errno;
@@ -15,6 +15,7 @@ use self::StepFailure::{Act, Create, MakeParents, Open, OpenSource, Write};
 use super::write_all;
 use crate::launch::tree::{Tree, fresh, open_following, rebind};
 use crate::plan::mount::{Action, Dest, Mount, NO_DEVICES, NO_SUID, READ_ONLY, Source, Upper};
+use crate::sys::by_descriptor;
 use crate::sys::mount::{Depth, add_flags, attach, clone_tree};
 
 #[derive(Debug)]
@@ -243,9 +244,4 @@ fn overlay(tree: &Tree<'_>, index: usize, lower: &[Source], upper: &Upper, point
 fn new_directory(tree: &Tree<'_>, name: &str) -> nix::Result<OwnedFd> {
     mkdirat(tree.stage.directory(), name, Mode::from_bits_retain(0o755))?;
     openat(tree.stage.directory(), name, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())
-}
-
-/// A path for calls that take no descriptor. No byte of it can be read as a separator of options.
-fn by_descriptor(fd: &OwnedFd) -> String {
-    format!("/proc/self/fd/{}", fd.as_raw_fd())
 }

@@ -13,9 +13,10 @@ use crate::plan::mount::Action;
 use crate::plan::{Export, Needs, Plan, Proc};
 use crate::policy::Policy;
 use crate::process::launch_error::{LaunchError, has_changed};
+use crate::process::limits;
 use crate::process::store::Store;
-use crate::process::{limits, lock};
 use crate::settings::Settings;
+use crate::threads::lock;
 
 /// How often the host is judged again when it changes between the scan and the mounts.
 const ATTEMPTS: usize = 16;

@@ -19,9 +19,10 @@ use crate::plan::Plan;
 use crate::plan::shared_host::Own;
 use crate::policy::Policy;
 use crate::process::launch_error::{LaunchError, Obstacle};
-use crate::process::{limits, lock};
+use crate::process::limits;
 use crate::settings::{Isolation, Settings};
 use crate::sys::terminal::open_pty;
+use crate::threads::lock;
 use temporary::Temporary;
 
 /// Landlock has to know a terminal before the launch for `/dev/stdout` to open it, so a session gets this many.

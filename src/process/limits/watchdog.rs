@@ -13,7 +13,7 @@ use nix::unistd::Pid;
 use super::census::Census;
 use super::memory::Meter;
 use super::{Breach, Error, Tree, TreeLimits};
-use crate::process::spawn_quietly;
+use crate::threads::spawn_quietly;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 const USUAL_PAUSE: Duration = Duration::from_millis(25);

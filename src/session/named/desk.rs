@@ -10,8 +10,8 @@ use nix::sys::socket::{Shutdown, shutdown};
 
 use super::serve::serve;
 use super::wire::Secret;
-use crate::process::{lock, quiet_thread};
 use crate::session::Session;
+use crate::threads::{lock, quiet_thread};
 
 /// Enough that commands which follow each other closely make no new thread.
 const MOST_WAITING: usize = 3;

@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
@@ -20,6 +20,7 @@ use super::Problem;
 use super::wire::Secret;
 use crate::error::{Error, Result};
 use crate::host::{Caller, own_files};
+use crate::sys::by_descriptor;
 use crate::sys::job::whole_file_lock;
 
 const LONGEST_NAME: usize = 64;
@@ -114,7 +115,7 @@ impl Registry {
 
     /// A path that fits a socket's address however deep the directory lies.
     fn short_path(&self, file: &str) -> PathBuf {
-        format!("/proc/self/fd/{}/{file}", self.dir.as_raw_fd()).into()
+        format!("{}/{file}", by_descriptor(&self.dir)).into()
     }
 
     fn open_record(&self, name: &Name, flags: OFlag) -> nix::Result<File> {
