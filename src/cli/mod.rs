@@ -1,5 +1,6 @@
 //! The command line. It is in the library so that the Python wheel can offer it too.
 
+mod busy_pipes;
 mod doctor;
 mod explain;
 mod flags;

@@ -11,6 +11,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd, siginfo};
 use nix::sys::stat::fstat;
 use nix::unistd::Pid;
 
+use super::busy_pipes::BusyPipes;
 use super::terminal::{HostTerminal, Relay};
 use crate::command::Command;
 use crate::error::{Error, Result};
@@ -112,13 +113,15 @@ impl Supervisor {
     }
 
     fn wait_for_end(&mut self, job: &mut impl Job) -> Result<Outcome> {
+        let mut pipes = BusyPipes::new();
         loop {
-            let news = [job.as_fd(), self.signals.as_fd()];
+            let (news, deadline) = ([job.as_fd(), self.signals.as_fd()], pipes.next_look());
             match &mut self.relay {
-                Some(relay) => relay.work_until(news),
-                None => poll_until(&mut news.map(|fd| PollFd::new(fd, PollFlags::POLLIN)), None).map(drop),
+                Some(relay) => relay.work_until(news, deadline),
+                None => poll_until(&mut news.map(|fd| PollFd::new(fd, PollFlags::POLLIN)), deadline).map(drop),
             }
             .map_err(Error::during("wait for the command"))?;
+            pipes.look();
             match job.news()? {
                 Some(News::Ended(outcome)) => return Ok(*outcome),
                 Some(News::Stopped) => self.follow_stop(job)?,

@@ -1,8 +1,11 @@
 //! `bellglass run` behaves like the command itself: streams, exit statuses, signals and arguments.
 
 use std::ffi::OsStr;
+use std::io::Write;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 
+use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
@@ -294,4 +297,18 @@ fn slow_reader_gets_all_the_errors_of_a_sessions_command_and_is_not_held_by_its_
     let reader = "until [ -e ended ]; do head -c 16K > /dev/null; sleep 0.05; done";
     let script = format!("{{ {exec} 'yes >&2 & sleep 0.2' 2>&1 > /dev/null; touch ended; }} | {reader}");
     named.home.outside(&script).quiet();
+}
+
+#[test]
+fn only_busy_pipes_are_widened() {
+    let home = Home::new();
+    let size = |pipe: BorrowedFd<'_>| fcntl(pipe, FcntlArg::F_GETPIPE_SZ).unwrap();
+    for is_busy in [false, true] {
+        let ((input, mut feed), (drain, output)) = (std::io::pipe().unwrap(), std::io::pipe().unwrap());
+        let before = size(feed.as_fd());
+        feed.write_all(&vec![0; if is_busy { before as usize } else { 100 }]).unwrap();
+        let mut command = home.sandboxed(&[], "sleep 0.5");
+        assert!(command.stdin(input).stdout(output).status().unwrap().success());
+        assert_eq!([feed.as_fd(), drain.as_fd()].map(|pipe| size(pipe) > before), [is_busy; 2]);
+    }
 }

@@ -83,21 +83,25 @@ impl Relay {
         })
     }
 
-    /// Relays until one of `news` is readable.
-    pub(in crate::cli) fn work_until(&mut self, news: [BorrowedFd<'_>; 2]) -> nix::Result<()> {
+    /// Relays until one of `news` is readable, or `deadline` has come.
+    pub(in crate::cli) fn work_until(
+        &mut self,
+        news: [BorrowedFd<'_>; 2],
+        deadline: Option<Instant>,
+    ) -> nix::Result<()> {
         loop {
             self.settle_keyboard();
             self.read_keys();
             self.write_keys();
             self.read_output();
             self.write_output();
-            if self.wait(news)? {
+            if self.wait(news, deadline)? || deadline.is_some_and(|deadline| deadline <= Instant::now()) {
                 return Ok(());
             }
         }
     }
 
-    fn wait(&self, news: [BorrowedFd<'_>; 2]) -> nix::Result<bool> {
+    fn wait(&self, news: [BorrowedFd<'_>; 2], deadline: Option<Instant>) -> nix::Result<bool> {
         let mut watched = Vec::from(news.map(|fd| PollFd::new(fd, PollFlags::POLLIN)));
         let mut patience = None;
         if let Some(pty) = &self.pty {
@@ -113,7 +117,7 @@ impl Relay {
             patience =
                 if self.is_foreground { self.unclaimed_since.map(|_| KEYBOARD_CHECK) } else { Some(FOREGROUND_CHECK) };
         }
-        poll_until(&mut watched, patience.map(|patience| Instant::now() + patience))?;
+        poll_until(&mut watched, patience.map(|patience| Instant::now() + patience).into_iter().chain(deadline).min())?;
         Ok(watched[..news.len()].iter().any(|fd| fd.any() != Some(false)))
     }
 
