@@ -5,7 +5,12 @@ use std::time::{Duration, Instant};
 use crate::Result;
 use crate::report::Section;
 
-const WARM_UP_ROUNDS: usize = 3;
+/// How long a race goes on. Slow machines get fewer rounds, so that the whole table takes about as long everywhere.
+#[derive(Clone, Copy)]
+pub struct Length {
+    pub time: Duration,
+    pub least_rounds: usize,
+}
 
 /// Runs a command line one way, and gives the time that it took, or none if it failed.
 pub type Runner = Box<dyn FnMut(&[&str]) -> Result<Option<Duration>>>;
@@ -35,17 +40,18 @@ pub fn timed(work: impl FnOnce() -> Result<bool>) -> Result<Option<Duration>> {
 
 /// Adds a row for each contestant's times on `command`. The order changes from round to round, since the kernel's
 /// deferred clean-up after one contestant slows the next.
-pub fn race(section: &mut Section, mut contestants: Vec<Contestant>, command: &[&str], rounds: usize) -> Result<()> {
+pub fn race(section: &mut Section, mut contestants: Vec<Contestant>, command: &[&str], length: Length) -> Result<()> {
     let mut samples = vec![Vec::new(); contestants.len()];
     let mut order: Vec<usize> = (0..contestants.len()).collect();
     let mut random = 0x9e37_79b9_7f4a_7c15_u64;
-    let warm_up = WARM_UP_ROUNDS.min(rounds / 4);
-    for round in 0..warm_up + rounds {
+    let start = Instant::now();
+    for round in (0..).take_while(|&round| round <= length.least_rounds || start.elapsed() < length.time) {
         for last in (1..order.len()).rev() {
             random = random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
             order.swap(last, (random >> 33) as usize % (last + 1));
         }
-        let counted = round.checked_sub(warm_up);
+        // The first round warms the caches.
+        let counted = round.checked_sub(1);
         for &index in &order {
             let Contestant { name, run, stride } = &mut contestants[index];
             if counted.map_or(*stride == 1, |round| round % *stride == 0) {

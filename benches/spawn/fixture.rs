@@ -4,11 +4,13 @@ use std::os::unix::fs::{chown, symlink};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::Duration;
 use std::{env, fs};
 
 use nix::unistd::geteuid;
 
 use crate::Result;
+use crate::contest::Length;
 
 /// Stands in for an ordinary user when the benchmark is started as root.
 const SPARE_UID: u32 = 54_321;
@@ -74,6 +76,11 @@ impl Fixture {
         write(&root.join("empty"), "")?;
         let [bellglass, this] = ["bin/bellglass", "bin/bench"].map(|name| text(&root.join(name)));
         Ok(Self { root, home, work, bellglass, this, quick })
+    }
+
+    /// A race of about `seconds`, or of two rounds in a quick run.
+    pub fn lasting(&self, seconds: u64) -> Length {
+        Length { time: Duration::from_secs(if self.quick { 0 } else { seconds }), least_rounds: self.rounds(5) }
     }
 
     /// `full` rounds, or a few in a quick run.

@@ -43,7 +43,7 @@ fn idle_cpu_percent(fixture: &Fixture) -> Result<f64> {
     let nanos = |task: &std::path::PathBuf| {
         fs::read_to_string(task.join("schedstat")).ok()?.split(' ').next()?.parse::<f64>().ok()
     };
-    let window = Duration::from_millis(fixture.size(3000) as u64);
+    let window = Duration::from_millis(fixture.size(2000) as u64);
     let before: f64 = watched.iter().filter_map(nanos).sum();
     thread::sleep(window);
     Ok((watched.iter().filter_map(nanos).sum::<f64>() - before).max(0.0) / window.as_nanos() as f64 * 100.0)

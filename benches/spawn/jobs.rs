@@ -9,25 +9,25 @@ use crate::fixture::{Fixture, installed, text, write};
 use crate::report::{Section, Target};
 
 pub fn measure(fixture: &Fixture, section: &mut Section) -> Result<()> {
-    let mut compare = |name: &str, flags: &str, script: &str, rounds, target| -> Result<()> {
+    let mut compare = |name: &str, flags: &str, script: &str, seconds, target| -> Result<()> {
         let (inside, outside) = (format!("{name}, inside"), format!("{name}, outside"));
         let contestants =
             vec![Contestant::new(&outside, process(Vec::new())), fixture.confining(&inside, fixture.run(flags))?];
-        race(section, contestants, &["/bin/sh", "-c", script], fixture.rounds(rounds))?;
+        race(section, contestants, &["/bin/sh", "-c", script], fixture.lasting(seconds))?;
         section.compare(&inside, &outside, Target::Costs(target));
         Ok(())
     };
     let tree = make_tree(fixture)?;
-    compare("find /usr", "", if fixture.quick { "find /usr/bin" } else { "find /usr; test $? -le 1" }, 8, 1.05)?;
+    compare("find /usr", "", if fixture.quick { "find /usr/bin" } else { "find /usr; test $? -le 1" }, 7, 1.05)?;
     if installed("git").is_some() {
         let commit = format!(
             "cd {tree} && git init -q && git add -A && git -c gc.auto=0 -c user.name=bench -c user.email=bench@example.com commit -qm tree"
         );
         process(Vec::new())(&["/bin/sh", "-c", &commit])?.ok_or("git could not commit")?;
-        compare("git status", "--memory-mb 0", &format!("git -C {tree} status"), 12, 1.05)?;
+        compare("git status", "--memory-mb 0", &format!("git -C {tree} status"), 5, 1.05)?;
     }
     if installed("make").and(installed("cc")).is_some() {
-        compare("make -j2", "--preset build", &format!("make -B -j2 -C {}", make_project(fixture)?), 8, 1.03)?;
+        compare("make -j2", "--preset build", &format!("make -B -j2 -C {}", make_project(fixture)?), 20, 1.03)?;
     }
     pipeline(fixture, section)?;
     pattern_search(fixture, section, &tree)
@@ -73,7 +73,7 @@ fn pipeline(fixture: &Fixture, section: &mut Section) -> Result<()> {
         through("1 GiB piped, outside", "cat".into()),
         through("1 GiB piped, inside", format!("{} run -- cat", fixture.bellglass)),
     ];
-    race(section, contestants, &[], fixture.rounds(7))?;
+    race(section, contestants, &[], fixture.lasting(12))?;
     section.compare("1 GiB piped, inside", "1 GiB piped, outside", Target::Costs(1.1));
     Ok(())
 }
@@ -87,7 +87,7 @@ fn pattern_search(fixture: &Fixture, section: &mut Section, tree: &str) -> Resul
     });
     let contestants =
         vec![Contestant::new("find in 100,000 files", find), Contestant::new("run with hide_patterns there", hiding)];
-    race(section, contestants, &["/bin/true"], fixture.rounds(12))?;
+    race(section, contestants, &["/bin/true"], fixture.lasting(2))?;
     section.compare("run with hide_patterns there", "find in 100,000 files", Target::Costs(1.5));
     Ok(())
 }

@@ -44,7 +44,7 @@ pub fn cold(fixture: &Fixture, section: &mut Section) -> Result<()> {
         fixture.confining("library", with_heap(0)?)?,
         fixture.confining("library, 1 GiB heap", with_heap(fixture.size(1024))?)?,
     ]);
-    race(section, contestants, TRUE, fixture.rounds(300))?;
+    race(section, contestants, TRUE, fixture.lasting(18))?;
     section.compare("bellglass run", BASELINE, Target::Faster(3.5));
     section.compare("library", BASELINE, Target::Faster(4.5));
     section.compare("run --preset build", BASELINE, Target::Faster(2.0));
@@ -63,7 +63,7 @@ pub fn offline(fixture: &Fixture, section: &mut Section) -> Result<()> {
     ]);
     let mut optional =
         vec![("run --isolation landlock", Ok(fixture.run("--profile workspace --isolation landlock")), 1)];
-    optional.push(("sandbox-runtime", sandbox_runtime(fixture), 25));
+    optional.push(("sandbox-runtime", sandbox_runtime(fixture), 30));
     optional.extend(["sandlock", "nono"].map(|peer| (peer, python::peer(fixture, peer), 1)));
     for (name, runner, stride) in optional {
         match runner.and_then(|runner| fixture.confining(name, runner)) {
@@ -71,7 +71,7 @@ pub fn offline(fixture: &Fixture, section: &mut Section) -> Result<()> {
             Err(why) => section.note(&format!("missing: {name}: {why}")),
         }
     }
-    race(section, contestants, TRUE, fixture.rounds(200))?;
+    race(section, contestants, TRUE, fixture.lasting(12))?;
     section.note("bwrap: namespaces. sandbox-runtime: bwrap, seccomp and a proxy, started by Node.");
     section.note("sandlock, nono and `--isolation landlock`: Landlock and seccomp, no namespaces. The first two are library calls.");
     for peer in [BASELINE, "bwrap", "sandbox-runtime"] {
@@ -127,7 +127,7 @@ pub fn standing(fixture: &Fixture, section: &mut Section) -> Result<()> {
     let in_session = in_library(move |program| session.command(program));
     let contestants =
         vec![bare(), fixture.confining("command in a session", in_session)?, fixture.confining("session exec", exec)?];
-    race(section, contestants, TRUE, fixture.rounds(1500))?;
+    race(section, contestants, TRUE, fixture.lasting(4))?;
     section.compare("command in a session", "bare spawn", Target::Costs(1.4));
     section.compare("session exec", "bare spawn", Target::Costs(3.0));
 
@@ -136,12 +136,12 @@ pub fn standing(fixture: &Fixture, section: &mut Section) -> Result<()> {
         Contestant::new("bare spawn, 20 ms apart", after_a_pause(process(Vec::new()))),
         fixture.confining("prewarmed, 20 ms apart", after_a_pause(prewarmed()?))?,
     ];
-    race(section, contestants, TRUE, fixture.rounds(100))?;
+    race(section, contestants, TRUE, fixture.lasting(3))?;
     section.compare("prewarmed, 20 ms apart", "bare spawn, 20 ms apart", Target::Costs(2.0));
     for (name, mut run) in
         [("prewarmed, back to back", prewarmed()?), ("cold, back to back", library(Settings::default())?)]
     {
-        let (count, start) = (fixture.rounds(400), Instant::now());
+        let (count, start) = (fixture.rounds(200), Instant::now());
         (0..count).try_for_each(|_| -> Result<()> { run(TRUE)?.map(drop).ok_or("a command failed".into()) })?;
         section.add(name, "commands/s", vec![count as f64 / start.elapsed().as_secs_f64()]);
     }
@@ -152,7 +152,7 @@ pub fn standing(fixture: &Fixture, section: &mut Section) -> Result<()> {
 pub fn phases(fixture: &Fixture, section: &mut Section) -> Result<()> {
     let names = ["judge the host", "clone, mount, restrict, start init", "run the command", "tear down"];
     let mut samples = names.map(|_| Vec::new());
-    for _ in 0..fixture.rounds(300) {
+    for _ in 0..fixture.rounds(200) {
         let start = Instant::now();
         let sandbox = Sandbox::new(Settings::default())?;
         let judged = start.elapsed();
@@ -167,7 +167,7 @@ pub fn phases(fixture: &Fixture, section: &mut Section) -> Result<()> {
     }
     let mut version = process(words(&format!("{} --version", fixture.bellglass)));
     let start = Contestant::new("start and end the process", Box::new(move |_| version(&[])));
-    race(section, vec![start], TRUE, fixture.rounds(300))?;
+    race(section, vec![start], TRUE, fixture.lasting(1))?;
     names.into_iter().zip(samples).for_each(|(name, samples)| section.add(name, "ms", samples));
     Ok(())
 }
@@ -186,12 +186,12 @@ pub fn scaling(fixture: &Fixture, section: &mut Section) -> Result<()> {
             fixture.run(&many_binds(fixture, count, |dir| format!(" --bind {dir}"))?),
         )
     };
-    race(section, [0, 200, 2000].map(with_binds).into_iter().collect::<Result<_>>()?, TRUE, fixture.rounds(30))?;
+    race(section, [0, 200, 2000].map(with_binds).into_iter().collect::<Result<_>>()?, TRUE, fixture.lasting(2))?;
     section.compare("run, 2000 more binds", "run, 200 more binds", Target::Costs(12.0));
 
     let sandbox = Sandbox::new(Settings::default())?;
     for threads in [1, 2, 4, 16] {
-        let each = fixture.rounds(480 / threads);
+        let each = fixture.rounds(192 / threads);
         let launch_all = || (0..each).all(|_| sandbox.command(TRUE[0]).status().is_ok_and(|outcome| outcome.success()));
         let all_succeed = || {
             thread::scope(|scope| {
@@ -217,11 +217,11 @@ pub fn door(fixture: &Fixture, section: &mut Section) -> Result<()> {
     let minimal = "--unshare-all --ro-bind / / --dev /dev --proc /proc";
     let binds = many_binds(fixture, fixture.size(2000), |dir| format!(" --ro-bind {dir} {dir}"))?;
     let cases = [
-        ("minimal", minimal.to_owned(), 200, 1, 1.5),
-        ("35 mounts", fixture.bwrap_arguments(true), 150, 1, 2.5),
-        ("2000 binds", format!("{minimal}{binds}"), 10, 10, 20.0),
+        ("minimal", minimal.to_owned(), 2, 1, 1.5),
+        ("35 mounts", fixture.bwrap_arguments(true), 3, 1, 2.5),
+        ("2000 binds", format!("{minimal}{binds}"), 1, 100, 20.0),
     ];
-    for (case, arguments, rounds, stride, target) in cases {
+    for (case, arguments, seconds, stride, target) in cases {
         let (ours, theirs) = (format!("bellglass, {case}"), format!("bwrap, {case}"));
         let runner = |program: &str| process(words(&format!("{program} {arguments} --")));
         let mut door = runner(&text(&fixture.root.join("bin/bwrap")));
@@ -229,7 +229,7 @@ pub fn door(fixture: &Fixture, section: &mut Section) -> Result<()> {
             return Err(format!("{ours} does not confine").into());
         }
         let contestants = vec![Contestant::new(&theirs, runner(&real)).every(stride), Contestant::new(&ours, door)];
-        race(section, contestants, TRUE, fixture.rounds(rounds))?;
+        race(section, contestants, TRUE, fixture.lasting(seconds))?;
         section.compare(&ours, &theirs, Target::Faster(target));
     }
     Ok(())

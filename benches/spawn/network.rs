@@ -91,7 +91,7 @@ pub fn measure(fixture: &Fixture, section: &mut Section) -> Result<()> {
     let launches = [("launch, offline", "--profile workspace"), ("launch, proxy", &proxy), ("launch, relay", &relay)];
     let contestants =
         launches.iter().map(|(name, flags)| fixture.confining(name, fixture.run(flags))).collect::<Result<_>>()?;
-    race(section, contestants, &["/bin/true"], fixture.rounds(150))?;
+    race(section, contestants, &["/bin/true"], fixture.lasting(3))?;
 
     let inside = |flags: &str| format!("{} run {flags} --memory-mb 0 --", fixture.bellglass);
     let ways =
