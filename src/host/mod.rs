@@ -16,6 +16,7 @@ use std::sync::OnceLock;
 use nix::unistd::{Uid, User, getegid, geteuid};
 
 use mounts::Aliases;
+pub(crate) use mounts::MountWatch;
 pub(crate) use path_map::{PathMap, ancestors, joined, parent, rest_below};
 pub(crate) use snapshot::{Entry, FileKind, Meta, Snapshot};
 pub(crate) use trace::{End, Trace, trace};

@@ -3,11 +3,17 @@
 
 use std::collections::HashSet;
 use std::ffi::OsString;
+use std::fs::File;
 use std::io::Read;
+use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
 use super::{Host, PathMap, Snapshot, joined, rest_below};
+
+const TABLE: &str = "/proc/thread-self/mountinfo";
 
 /// A line of mountinfo.
 struct Mounted {
@@ -35,8 +41,22 @@ fn unescaped(field: &[u8]) -> PathBuf {
 /// Without `/proc` there is nothing to learn, and no launch gets far either.
 fn mount_table() -> Vec<u8> {
     let mut table = Vec::with_capacity(16 << 10);
-    let read = std::fs::File::open("/proc/thread-self/mountinfo").and_then(|mut file| file.read_to_end(&mut table));
+    let read = File::open(TABLE).and_then(|mut file| file.read_to_end(&mut table));
     if read.is_ok() { table } else { Vec::new() }
+}
+
+/// Tells whether anything has been mounted, unmounted or remounted since it was started.
+pub(crate) struct MountWatch(File);
+
+impl MountWatch {
+    pub(crate) fn start() -> Option<Self> {
+        File::open(TABLE).ok().map(Self)
+    }
+
+    /// The kernel reports a change only once.
+    pub(crate) fn has_changed(&self) -> bool {
+        poll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLPRI)], PollTimeout::ZERO) != Ok(0)
+    }
 }
 
 impl Host {

@@ -16,9 +16,8 @@ use nix::unistd::{dup2_stderr, dup2_stdin, dup2_stdout, write};
 use super::failure::{ALL_IS_WELL, Failure, Step};
 use super::init_program;
 use super::tree::Tree;
-use crate::plan::Plan;
 use crate::plan::mount::Mount;
-use crate::sys::mount::FileSystem;
+use crate::plan::{Outline, Plan};
 use crate::sys::process::{close_on_exec_from, duplicate_from, execute};
 use crate::sys::restrict;
 use crate::sys::socket::{MAX_CARRIED, raise_loopback, send_with_fds};
@@ -26,8 +25,18 @@ use crate::sys::socket::{MAX_CARRIED, raise_loopback, send_with_fds};
 /// Above every descriptor that init expects.
 const FIRST_FREE: i32 = 5;
 
-pub(super) struct Job<'a> {
+/// Gives the child its orders, once it has done all that it can without. It gets the socket and the caller's pidfd.
+pub(super) type Waiter<'a> = &'a dyn Fn(BorrowedFd<'_>, BorrowedFd<'_>) -> nix::Result<Orders<'a>>;
+
+pub(super) struct Orders<'a> {
     pub(super) plan: &'a Plan,
+    /// Stands for the plan's own descriptor, in a child that is older than that.
+    pub(super) sent_ruleset: Option<OwnedFd>,
+}
+
+pub(super) struct Job<'a, 'plan> {
+    pub(super) outline: &'a Outline,
+    pub(super) wait: Waiter<'plan>,
     /// What init finds at 0, 1 and 2: its socket, the caller's pidfd and its side socket.
     pub(super) descriptors: [BorrowedFd<'a>; 3],
     /// None if the child has to make the file itself.
@@ -39,7 +48,7 @@ fn at(step: Step) -> impl Fn(Errno) -> Failure {
     move |cause| step.failed(cause)
 }
 
-impl Job<'_> {
+impl Job<'_, '_> {
     /// Returns only after a failure, which it has reported.
     pub(super) fn run(&self) {
         // A caller with closed standard streams may have put any descriptor at the numbers that init expects.
@@ -50,23 +59,32 @@ impl Job<'_> {
     }
 
     fn become_init(&self, socket: BorrowedFd<'_>) -> Result<Infallible, Failure> {
-        if self.plan.warden.is_some() {
-            self.restrict()?;
-            return self.execute_init(self.program.unwrap_or(socket)).map_err(at(Step::Execute));
+        let wait_for_orders = || (self.wait)(socket, self.descriptors[1]).map_err(at(Step::Prepare));
+        if self.outline.shares_host() {
+            self.rule_out_privilege().map_err(at(Step::DropPrivilege))?;
+            let orders = wait_for_orders()?;
+            orders.restrict()?;
+            return self.execute_init(orders.plan, self.program.unwrap_or(socket)).map_err(at(Step::Execute));
         }
         self.map_ids().map_err(at(Step::MapIds))?;
         let callers_umask = umask(Mode::empty());
         let own_program = self.program.is_none().then(init_program::on_tmpfs).transpose().map_err(at(Step::Stage))?;
-        self.build_tree(socket)?;
-        if self.plan.namespaces.contains(CloneFlags::CLONE_NEWNET) {
+        let tree = Tree::new().map_err(at(Step::Stage))?;
+        // A kernel without message queues has none to allow.
+        let queues = tree.stage.message_queues().ok();
+        if self.outline.namespaces.contains(CloneFlags::CLONE_NEWNET) {
             raise_loopback().map_err(at(Step::Loopback))?;
-            self.plan.listeners.chunks(MAX_CARRIED).try_for_each(|addresses| hand_out_listeners(socket, addresses))?;
         }
+        self.rule_out_privilege().map_err(at(Step::DropPrivilege))?;
+
+        let orders = wait_for_orders()?;
+        queues.map_or(Ok(()), |queues| orders.allow_queues(queues.as_fd())).map_err(at(Step::Landlock))?;
+        orders.build(tree, socket)?;
+        orders.plan.listeners.chunks(MAX_CARRIED).try_for_each(|addresses| hand_out_listeners(socket, addresses))?;
         umask(callers_umask);
-        self.allow_message_queues()?;
-        self.restrict()?;
+        orders.restrict()?;
         let program = own_program.as_ref().map(|[file, _]| file.as_fd()).or(self.program).unwrap_or(socket);
-        self.execute_init(program).map_err(at(Step::Execute))
+        self.execute_init(orders.plan, program).map_err(at(Step::Execute))
     }
 
     fn map_ids(&self) -> nix::Result<()> {
@@ -78,67 +96,26 @@ impl Job<'_> {
         }
         // Without privilege, a group can be mapped only once dropping supplementary groups is ruled out.
         write_file(c"/proc/self/setgroups", "deny")?;
-        write_file(c"/proc/self/uid_map", &self.plan.uid_map)?;
-        write_file(c"/proc/self/gid_map", &self.plan.gid_map)?;
+        write_file(c"/proc/self/uid_map", &self.outline.uid_map)?;
+        write_file(c"/proc/self/gid_map", &self.outline.gid_map)?;
         if self.shares_memory { Ok(()) } else { prctl::set_dumpable(false) }
     }
 
-    fn build_tree(&self, socket: BorrowedFd<'_>) -> Result<(), Failure> {
-        let mut tree = Tree::new().map_err(at(Step::Stage))?;
-        for (index, step) in self.plan.mounts.iter().enumerate() {
-            if let Some(mount) = tree.apply(step).map_err(|cause| Failure { step: Step::Mount, index, cause })? {
-                self.register(step, mount.as_fd(), socket)?;
-            }
-        }
-        tree.enter().map_err(at(Step::EnterRoot))
-    }
-
-    fn register(&self, step: &Mount, mount: BorrowedFd<'_>, socket: BorrowedFd<'_>) -> Result<(), Failure> {
-        if let Some(ruleset) = self.plan.landlock.as_ref().filter(|_| step.rights != 0) {
-            restrict::landlock_grant(ruleset.as_fd(), mount, step.rights).map_err(at(Step::Landlock))?;
-        }
-        if step.export {
-            send_with_fds(socket, &ALL_IS_WELL, &[mount]).map_err(at(Step::HandOut))?;
-        }
-        Ok(())
-    }
-
-    fn allow_message_queues(&self) -> Result<(), Failure> {
-        // `mq_open` opens a file of the IPC namespace's own file system. A kernel without it has nothing to allow.
-        if let Some(ruleset) = self.plan.landlock.as_ref().filter(|ruleset| ruleset.has_file_rules())
-            && let Ok(queues) = FileSystem::open(c"mqueue").and_then(|queues| queues.mount(0))
-        {
-            restrict::landlock_grant(ruleset.as_fd(), queues.as_fd(), ruleset.queue_rights())
-                .map_err(at(Step::Landlock))?;
-        }
-        Ok(())
-    }
-
-    fn restrict(&self) -> Result<(), Failure> {
-        let ruleset = self.plan.landlock.as_ref();
-        let clear_bounding_set = || match restrict::clear_bounding_set() {
+    /// No program that is executed from here on gains any. The capabilities that the mounts need stay for now.
+    fn rule_out_privilege(&self) -> nix::Result<()> {
+        prctl::set_no_new_privs()?;
+        match restrict::clear_bounding_set() {
             // That takes a capability. With `no_new_privs`, no program gives even root more than it has.
-            Err(Errno::EPERM) if self.plan.warden.is_some() => Ok(()),
+            Err(Errno::EPERM) if self.outline.shares_host() => Ok(()),
             result => result,
-        };
-        prctl::set_no_new_privs()
-            .and_then(|()| clear_bounding_set())
-            .and_then(|()| restrict::clear_capabilities())
-            .map_err(at(Step::DropPrivilege))?;
-        ruleset.map_or(Ok(()), |ruleset| restrict::landlock_enforce(ruleset.as_fd())).map_err(at(Step::Landlock))?;
-        let install = if self.plan.warden.is_some() {
-            restrict::install_seccomp_before_listener
-        } else {
-            restrict::install_seccomp
-        };
-        self.plan.seccomp.as_deref().map_or(Ok(()), install).map_err(at(Step::Seccomp))
+        }
     }
 
-    fn execute_init(&self, program: BorrowedFd<'_>) -> nix::Result<Infallible> {
+    fn execute_init(&self, plan: &Plan, program: BorrowedFd<'_>) -> nix::Result<Infallible> {
         let out_of_the_way = |fd| duplicate_from(fd, FIRST_FREE);
         let program = out_of_the_way(program)?;
         let [socket, caller, side_socket] = self.descriptors.map(out_of_the_way);
-        let for_warden = self.plan.warden.as_ref().map(|fds| fds.each_ref().map(|fd| out_of_the_way(fd.as_fd())));
+        let for_warden = plan.warden.as_ref().map(|fds| fds.each_ref().map(|fd| out_of_the_way(fd.as_fd())));
         dup2_stdin(socket?)?;
         dup2_stdout(caller?)?;
         dup2_stderr(side_socket?)?;
@@ -148,6 +125,51 @@ impl Job<'_> {
             Errno::result(unsafe { libc::dup2(fd?.as_raw_fd(), number) })?;
         }
         Err(execute(program.as_fd(), init_program::NAME))
+    }
+}
+
+impl<'plan> Orders<'plan> {
+    fn ruleset(&self) -> Option<BorrowedFd<'_>> {
+        let planned = self.plan.landlock.as_ref()?;
+        Some(self.sent_ruleset.as_ref().map_or(planned.as_fd(), AsFd::as_fd))
+    }
+
+    fn grant(&self, place: BorrowedFd<'_>, rights: u64) -> nix::Result<()> {
+        let ruleset = self.ruleset().filter(|_| rights != 0);
+        ruleset.map_or(Ok(()), |ruleset| restrict::landlock_grant(ruleset, place, rights))
+    }
+
+    /// `mq_open` opens a file of the IPC namespace's own file system.
+    fn allow_queues(&self, queues: BorrowedFd<'_>) -> nix::Result<()> {
+        self.grant(queues, self.plan.landlock.as_ref().map_or(0, |ruleset| ruleset.queue_rights()))
+    }
+
+    fn build(&self, mut tree: Tree<'plan>, socket: BorrowedFd<'_>) -> Result<(), Failure> {
+        for (index, step) in self.plan.mounts.iter().enumerate() {
+            if let Some(mount) = tree.apply(step).map_err(|cause| Failure { step: Step::Mount, index, cause })? {
+                self.register(step, mount.as_fd(), socket)?;
+            }
+        }
+        tree.enter().map_err(at(Step::EnterRoot))
+    }
+
+    fn register(&self, step: &Mount, mount: BorrowedFd<'_>, socket: BorrowedFd<'_>) -> Result<(), Failure> {
+        self.grant(mount, step.rights).map_err(at(Step::Landlock))?;
+        if step.export {
+            send_with_fds(socket, &ALL_IS_WELL, &[mount]).map_err(at(Step::HandOut))?;
+        }
+        Ok(())
+    }
+
+    fn restrict(&self) -> Result<(), Failure> {
+        restrict::clear_capabilities().map_err(at(Step::DropPrivilege))?;
+        self.ruleset().map_or(Ok(()), restrict::landlock_enforce).map_err(at(Step::Landlock))?;
+        let install = if self.plan.warden.is_some() {
+            restrict::install_seccomp_before_listener
+        } else {
+            restrict::install_seccomp
+        };
+        self.plan.seccomp.as_deref().map_or(Ok(()), install).map_err(at(Step::Seccomp))
     }
 }
 

@@ -10,6 +10,7 @@ mod clone;
 #[cfg(feature = "cli")]
 pub(crate) mod door;
 mod failure;
+mod head_start;
 mod init_program;
 pub(crate) mod reopen;
 pub(crate) mod restore;
@@ -22,10 +23,12 @@ use nix::errno::Errno;
 use nix::sys::socket::MsgFlags;
 use nix::unistd::Pid;
 
+use child::{Job, Orders, Waiter};
 pub(crate) use clone::Process;
 pub(crate) use failure::{Failure, Step};
+pub(crate) use head_start::HeadStart;
 
-use crate::plan::Plan;
+use crate::plan::{Outline, Plan};
 use crate::sys::process::{is_dumpable, pidfd_open};
 use crate::sys::socket::receive_with_fds;
 
@@ -39,33 +42,56 @@ pub(crate) struct Launched {
 }
 
 pub(crate) fn launch(plan: &Plan) -> Result<Launched, Failure> {
-    let pair =
-        || UnixStream::pair().map_err(|error| Step::Prepare.failed(Errno::try_from(error).unwrap_or(Errno::EIO)));
-    let ((socket, inner), (side_socket, inner_side)) = (pair()?, pair()?);
+    let (socket, inner) = socket_pair()?;
+    // Only a dumpable process may write its id maps, and a child that shares memory shares that flag.
+    let shares_memory = plan.outline.shares_host() || is_dumpable();
+    start(&plan.outline, inner.as_fd(), shares_memory, &|_, _| Ok(Orders { plan, sent_ruleset: None }))?
+        .collect(plan, socket)
+}
+
+fn socket_pair() -> Result<(UnixStream, UnixStream), Failure> {
+    UnixStream::pair().map_err(|error| Step::Prepare.failed(Errno::try_from(error).unwrap_or(Errno::EIO)))
+}
+
+/// A child that has executed init or given up.
+struct Started {
+    init: Process,
+    side_socket: UnixStream,
+}
+
+fn start(outline: &Outline, socket: BorrowedFd<'_>, shares_memory: bool, wait: Waiter<'_>) -> Result<Started, Failure> {
+    let (side_socket, inner_side) = socket_pair()?;
     let caller = pidfd_open(Pid::this()).map_err(|cause| Step::Prepare.failed(cause))?;
-    let program = init_program::in_memory(plan.warden.is_some()).map_err(|cause| Step::Prepare.failed(cause))?;
-    if plan.warden.is_some() && program.is_none() {
+    let has_warden = outline.shares_host();
+    let program = init_program::in_memory(has_warden).map_err(|cause| Step::Prepare.failed(cause))?;
+    if has_warden && program.is_none() {
         return Err(Step::Load.failed(Errno::EACCES));
     }
-    // Only a dumpable process may write its id maps, and a child that shares memory shares that flag.
-    let shares_memory = plan.warden.is_some() || is_dumpable();
-    let job = child::Job {
-        plan,
-        descriptors: [inner.as_fd(), caller.as_fd(), inner_side.as_fd()],
+    let job = Job {
+        outline,
+        wait,
+        descriptors: [socket, caller.as_fd(), inner_side.as_fd()],
         program: program.as_ref().map(AsFd::as_fd),
         shares_memory,
     };
-    let cloning = if plan.warden.is_some() { Step::Fork } else { Step::Clone };
-    let mut init = clone::run(plan.namespaces, shares_memory, &|| job.run()).map_err(|cause| cloning.failed(cause))?;
-    if plan.warden.is_some() {
+    let cloning = if has_warden { Step::Fork } else { Step::Clone };
+    let mut init =
+        clone::run(outline.namespaces, shares_memory, &|| job.run()).map_err(|cause| cloning.failed(cause))?;
+    if has_warden {
         // No kernel sweeps up after a warden, so it has to be asked to.
         init.fatal_signal = libc::SIGTERM;
     }
-    let handed_out = collect_notices(socket.as_fd())?;
-    if handed_out.len() != plan.exports.len() + plan.listeners.len() {
-        return Err(Step::Execute.failed(Errno::ESRCH));
+    Ok(Started { init, side_socket })
+}
+
+impl Started {
+    fn collect(self, plan: &Plan, socket: UnixStream) -> Result<Launched, Failure> {
+        let handed_out = collect_notices(socket.as_fd())?;
+        if handed_out.len() != plan.exports.len() + plan.listeners.len() {
+            return Err(Step::Execute.failed(Errno::ESRCH));
+        }
+        Ok(Launched { init: self.init, socket, side_socket: self.side_socket, handed_out })
     }
-    Ok(Launched { init, socket, side_socket, handed_out })
 }
 
 /// Reads what the child sent before it executed init or gave up.

@@ -19,6 +19,7 @@ use crate::sys::status::Status;
 /// Where on the stage the tree is built.
 const ROOT: &CStr = c"newroot";
 const POOL: &CStr = c"pool";
+const QUEUES: &CStr = c"queues";
 
 /// Opens `path` below `dir` as if that were the root, refusing every symlink on the way.
 pub(super) fn open_exactly(dir: BorrowedFd<'_>, path: &CStr) -> nix::Result<OwnedFd> {
@@ -65,6 +66,7 @@ impl Stage {
         let mount = FileSystem::open(c"tmpfs")?.mount(NO_SUID | NO_DEVICES)?;
         make_entry(mount.as_fd(), ROOT, true)?;
         make_entry(mount.as_fd(), POOL, true)?;
+        make_entry(mount.as_fd(), QUEUES, true)?;
         make_entry(mount.as_fd(), c"dir", true)?;
         make_entry(mount.as_fd(), c"file", false)?;
         add_flags(mount.as_fd(), READ_ONLY, Depth::One)?;
@@ -86,6 +88,13 @@ impl Stage {
     /// A detached mount of an empty, read-only directory or file.
     pub(super) fn blank(&self, is_dir: bool) -> nix::Result<OwnedFd> {
         clone_tree(open_exactly(self.mount.as_fd(), if is_dir { c"dir" } else { c"file" })?.as_fd())
+    }
+
+    /// The IPC namespace's message queues. On the stage they go with the old root, which spares a wait of their own.
+    pub(super) fn message_queues(&self) -> nix::Result<OwnedFd> {
+        let queues = fresh(c"mqueue", &[], 0)?;
+        attach(queues.as_fd(), self.mount.as_fd(), QUEUES)?;
+        Ok(queues)
     }
 
     /// Opens a host path, and fails with ESTALE if it is not what the policy judged. Also tells if it is a directory.

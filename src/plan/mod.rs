@@ -20,10 +20,7 @@ use crate::policy::layers::Protection;
 use mount::{Action, Dest, Mount};
 
 pub(crate) struct Plan {
-    pub(crate) namespaces: CloneFlags,
-    /// One line each: the caller's ids stay what they are, and no others exist.
-    pub(crate) uid_map: String,
-    pub(crate) gid_map: String,
+    pub(crate) outline: Outline,
     pub(crate) mounts: Vec<Mount>,
     /// What each mount with `export` set is for, in order.
     pub(crate) exports: Vec<Export>,
@@ -33,6 +30,33 @@ pub(crate) struct Plan {
     pub(crate) seccomp: Option<Cow<'static, [libc::sock_filter]>>,
     /// Without namespaces: what init's warden finds at descriptors 3 and 4.
     pub(crate) warden: Option<[OwnedFd; 2]>,
+}
+
+/// The part of a plan that is known before the host's files are judged.
+#[derive(PartialEq)]
+pub(crate) struct Outline {
+    pub(crate) namespaces: CloneFlags,
+    /// One line each: the caller's ids stay what they are, and no others exist.
+    pub(crate) uid_map: String,
+    pub(crate) gid_map: String,
+}
+
+impl Outline {
+    pub(crate) fn new(caller: &Caller, own_network: bool) -> Self {
+        let mut namespaces = CloneFlags::CLONE_NEWUSER
+            | CloneFlags::CLONE_NEWNS
+            | CloneFlags::CLONE_NEWPID
+            | CloneFlags::CLONE_NEWIPC
+            | CloneFlags::CLONE_NEWUTS
+            | CloneFlags::CLONE_NEWCGROUP;
+        namespaces.set(CloneFlags::CLONE_NEWNET, own_network);
+        Self { namespaces, uid_map: format!("{0} {0} 1", caller.uid), gid_map: format!("{0} {0} 1", caller.gid) }
+    }
+
+    /// With no namespaces there is a warden in their place.
+    pub(crate) fn shares_host(&self) -> bool {
+        self.namespaces.is_empty()
+    }
 }
 
 /// A mount that the caller wants a descriptor of.
@@ -72,28 +96,20 @@ impl Plan {
             listeners: needs.listeners.clone(),
             landlock,
             seccomp: protection.seccomp.then(|| compiled_filter(protection).into()),
-            ..Self::empty(caller, protection.own_network)
+            ..Self::empty(Outline::new(caller, protection.own_network))
         })
     }
 
     /// The least that shows whether this host lets a sandbox have its namespaces: an empty root.
     pub(crate) fn trial(caller: &Caller, own_network: bool) -> Self {
         let root = Action::Fresh { kind: c"tmpfs", options: Vec::new(), flags: 0 };
-        Self { mounts: vec![Mount::new(Dest::existing("/".as_ref()), root)], ..Self::empty(caller, own_network) }
+        let mounts = vec![Mount::new(Dest::existing("/".as_ref()), root)];
+        Self { mounts, ..Self::empty(Outline::new(caller, own_network)) }
     }
 
-    fn empty(caller: &Caller, own_network: bool) -> Self {
-        let mut namespaces = CloneFlags::CLONE_NEWUSER
-            | CloneFlags::CLONE_NEWNS
-            | CloneFlags::CLONE_NEWPID
-            | CloneFlags::CLONE_NEWIPC
-            | CloneFlags::CLONE_NEWUTS
-            | CloneFlags::CLONE_NEWCGROUP;
-        namespaces.set(CloneFlags::CLONE_NEWNET, own_network);
+    fn empty(outline: Outline) -> Self {
         Self {
-            namespaces,
-            uid_map: format!("{0} {0} 1", caller.uid),
-            gid_map: format!("{0} {0} 1", caller.gid),
+            outline,
             mounts: Vec::new(),
             exports: Vec::new(),
             listeners: Vec::new(),

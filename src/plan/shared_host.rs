@@ -13,9 +13,9 @@ use nix::sched::CloneFlags;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::stat::fstat;
 
-use super::Plan;
 use super::landlock::{CONNECT, REARRANGE, Ruleset, WRITE};
 use super::seccomp::{self, SharedHost};
+use super::{Outline, Plan};
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{Caller, FileKind};
 use crate::policy::layers::{Grant, Protection, Reach};
@@ -52,11 +52,10 @@ impl Plan {
         let orders = orders(&seccomp::referrals_on(host), roots.chain(own.directories.iter().map(PathBuf::as_path)))
             .map_err(Error::during("make a memfd"))?;
         Ok(Self {
-            namespaces: CloneFlags::empty(),
             landlock: Some(walls(protection, own)?),
             seccomp: Some(seccomp::filter_on(host).into()),
             warden: Some([nesting(protection)?.into(), orders]),
-            ..Self::empty(caller, false)
+            ..Self::empty(Outline { namespaces: CloneFlags::empty(), ..Outline::new(caller, false) })
         })
     }
 }

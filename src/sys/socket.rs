@@ -47,6 +47,16 @@ pub(crate) fn receive_with_fds(
     fds: &mut Vec<OwnedFd>,
     flags: MsgFlags,
 ) -> nix::Result<usize> {
+    receive_each(socket, buffer, flags, |fd| fds.push(fd))
+}
+
+/// Receives into `buffer`, and gives `take` each descriptor that came with it.
+pub(crate) fn receive_each(
+    socket: BorrowedFd<'_>,
+    buffer: &mut [u8],
+    flags: MsgFlags,
+    take: impl FnMut(OwnedFd),
+) -> nix::Result<usize> {
     let mut data = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
     let (mut message, mut rights) = message(&mut data);
     (message.msg_control, message.msg_controllen) = ((&raw mut rights).cast(), size_of::<Rights>() as _);
@@ -58,7 +68,7 @@ pub(crate) fn receive_with_fds(
         let length: usize = rights.header.cmsg_len as _;
         let count = (length - size_of::<libc::cmsghdr>()) / size_of::<RawFd>();
         // SAFETY: the kernel has just installed these descriptors for this process, so nothing else owns them.
-        fds.extend(rights.fds[..count].iter().map(|&fd| unsafe { OwnedFd::from_raw_fd(fd) }));
+        rights.fds.iter().take(count).map(|&fd| unsafe { OwnedFd::from_raw_fd(fd) }).for_each(take);
     }
     if message.msg_flags & libc::MSG_CTRUNC != 0 { Err(Errno::EMFILE) } else { Ok(received as usize) }
 }

@@ -6,11 +6,11 @@ use nix::errno::Errno;
 
 use super::{Instance, Parts, Purpose, allow_outputs};
 use crate::error::{Error, ErrorKind, Result};
-use crate::host::{Host, kernel};
-use crate::launch::{Step, launch};
+use crate::host::{Caller, Host, kernel};
+use crate::launch::{HeadStart, Step, launch};
 use crate::net::{Network, Prepared};
 use crate::plan::mount::Action;
-use crate::plan::{Export, Needs, Plan, Proc};
+use crate::plan::{Export, Needs, Outline, Plan, Proc};
 use crate::policy::Policy;
 use crate::process::launch_error::{LaunchError, has_changed};
 use crate::process::limits;
@@ -26,7 +26,9 @@ impl Instance {
         let mut needs = Needs { tmp_mb: settings.tmpfs_mb(), ..Needs::default() };
         let (mut attempt, mut may_pool) = (1, true);
         loop {
-            let host = Host::now();
+            let caller = Caller::now();
+            let head_start = HeadStart::begin(Outline::new(&caller, !settings.shares_host_network()));
+            let host = Host::as_seen_by(caller);
             let mut policy = Policy::resolve(settings, &host)?;
             let Some(store) = Store::stock(&mut policy, &host, may_pool)? else { continue };
             let tree_limits = limits::TreeLimits {
@@ -38,10 +40,10 @@ impl Instance {
             let network = prepare_network(&settings.network, &host)?;
             needs.listeners = network.as_ref().map(Prepared::inside_addresses).unwrap_or_default();
             needs.exports = wanted_exports(purpose, &tree_limits);
-            let plan = Plan::new(&policy, &host.caller, &needs)?;
+            let plan = Arc::new(Plan::new(&policy, &host.caller, &needs)?);
             allow_outputs(&plan, purpose).map_err(Error::during("let the command reopen its output"))?;
 
-            let failure = match launch(&plan) {
+            let failure = match head_start.map_or_else(|| launch(&plan), |head_start| head_start.finish(&plan)) {
                 Ok(launched) => {
                     note_reduced_proc(&mut policy, needs.proc);
                     let parts = Parts { policy, tree_limits, network, exports: &plan.exports };

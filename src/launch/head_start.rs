@@ -1,0 +1,118 @@
+//! Makes the namespaces on another core while the caller judges the host.
+//!
+//! The child uses the thread-locals of the thread that cloned it, which has to sleep meanwhile. So that is a thread of
+//! its own.
+
+use std::net::Shutdown;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::thread::{Builder, JoinHandle};
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, poll};
+use nix::sched::{CpuSet, sched_getaffinity};
+use nix::sys::socket::MsgFlags;
+use nix::unistd::Pid;
+
+use super::child::Orders;
+use super::{Failure, Launched, Started, launch, socket_pair, start};
+use crate::host::MountWatch;
+use crate::plan::{Outline, Plan};
+use crate::sys::process::is_dumpable;
+use crate::sys::socket::{receive_each, send_with_fds};
+use crate::threads::spawn_quietly;
+
+/// While the child waits, it holds copies of the caller's descriptors, and keeps the caller from being stopped.
+const PATIENCE_MS: u8 = 50;
+const STACK_BYTES: usize = 64 << 10;
+
+/// A child that has its namespaces and waits for a plan. Dropping it ends the child.
+pub(crate) struct HeadStart {
+    handover: Arc<Handover>,
+    mounts: MountWatch,
+    waiting: Option<(UnixStream, JoinHandle<Result<Started, Failure>>)>,
+}
+
+/// What the caller and the child share.
+struct Handover {
+    outline: Outline,
+    plan: OnceLock<Arc<Plan>>,
+    was_taken: AtomicBool,
+}
+
+impl HeadStart {
+    /// To be called before the host is looked at. None where it cannot be had, or would gain nothing.
+    pub(crate) fn begin(outline: Outline) -> Option<Self> {
+        // A child with a copy of the memory would never see the plan.
+        if !is_dumpable() || !has_second_cpu() {
+            return None;
+        }
+        let (mounts, (socket, inner)) = (MountWatch::start()?, socket_pair().ok()?);
+        let handover = Arc::new(Handover { outline, plan: OnceLock::new(), was_taken: AtomicBool::new(false) });
+        let shared = Arc::clone(&handover);
+        let work = move || start(&shared.outline, inner.as_fd(), true, &|socket, caller| shared.take(socket, caller));
+        let thread = spawn_quietly(Builder::new().name("bellglass-clone".into()).stack_size(STACK_BYTES), work).ok()?;
+        Some(Self { handover, mounts, waiting: Some((socket, thread)) })
+    }
+
+    /// Does what `launch` does. If the child cannot take the plan, a new one does, and meets any failure again.
+    pub(crate) fn finish(mut self, plan: &Arc<Plan>) -> Result<Launched, Failure> {
+        // The child has a copy of the mounts from before the host was judged, and judging may set off an automount.
+        let is_sent = plan.outline == self.handover.outline && !self.mounts.has_changed() && self.send(plan);
+        if !is_sent {
+            self.call_off();
+        }
+        let ended = self.waiting.take().map(|(socket, thread)| (socket, thread.join()));
+        match ended {
+            _ if !self.handover.was_taken.load(Ordering::Acquire) => {
+                drop(ended);
+                launch(plan)
+            }
+            Some((socket, Ok(started))) => started?.collect(plan, socket),
+            _ => Err(super::Step::Execute.failed(Errno::ESRCH)),
+        }
+    }
+
+    /// The ruleset is younger than the child's table of descriptors, so it goes along with the word.
+    fn send(&self, plan: &Arc<Plan>) -> bool {
+        let Some((socket, _)) = &self.waiting else { return false };
+        let ruleset = plan.landlock.as_ref().map(AsFd::as_fd);
+        self.handover.plan.set(Arc::clone(plan)).is_ok()
+            && send_with_fds(socket.as_fd(), &[0], ruleset.as_slice()).is_ok()
+    }
+
+    /// Closing would not do, since the child has a copy of this end too.
+    fn call_off(&self) {
+        self.waiting.iter().for_each(|(socket, _)| _ = socket.shutdown(Shutdown::Both));
+    }
+}
+
+impl Drop for HeadStart {
+    fn drop(&mut self) {
+        self.call_off();
+        drop(self.waiting.take().map(|(_, thread)| thread.join()));
+    }
+}
+
+impl Handover {
+    /// Runs in the child.
+    fn take(&self, socket: BorrowedFd<'_>, caller: BorrowedFd<'_>) -> nix::Result<Orders<'_>> {
+        poll(&mut [socket, caller].map(|fd| PollFd::new(fd, PollFlags::POLLIN)), PATIENCE_MS)?;
+        let mut ruleset = None;
+        let count = receive_each(socket, &mut [0], MsgFlags::MSG_DONTWAIT, |fd| ruleset = Some(fd))?;
+        let is_whole = |plan: &&Arc<Plan>| count == 1 && plan.landlock.is_some() == ruleset.is_some();
+        let plan = self.plan.get().filter(is_whole).ok_or(Errno::ECANCELED)?;
+        self.was_taken.store(true, Ordering::Release);
+        Ok(Orders { plan, sent_ruleset: ruleset })
+    }
+}
+
+fn has_second_cpu() -> bool {
+    let is_plural = |cpus: CpuSet| (0..CpuSet::count()).filter(|&cpu| cpus.is_set(cpu) == Ok(true)).nth(1).is_some();
+    sched_getaffinity(Pid::from_raw(0)).is_ok_and(is_plural)
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,102 @@
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use nix::mount::{MsFlags, mount};
+use nix::sched::{CloneFlags, unshare};
+
+use super::*;
+use crate::host::Caller;
+
+fn have(present: bool, what: &str) -> bool {
+    if !present {
+        assert!(std::env::var_os("BELLGLASS_TEST_ALL").is_none(), "this host lacks {what}");
+        eprintln!("skipped: needs {what}");
+    }
+    present
+}
+
+fn can_begin() -> bool {
+    have(has_second_cpu(), "two CPUs") && have(launch(&plan(true)).is_ok(), "user namespaces")
+}
+
+fn plan(own_network: bool) -> Arc<Plan> {
+    Arc::new(Plan::trial(&Caller::now(), own_network))
+}
+
+fn begin(own_network: bool) -> HeadStart {
+    HeadStart::begin(Outline::new(&Caller::now(), own_network)).unwrap()
+}
+
+/// Also tells whether it was the waiting child that took the plan.
+fn finish(head_start: HeadStart, plan: &Arc<Plan>) -> (Launched, bool) {
+    let handover = Arc::clone(&head_start.handover);
+    (head_start.finish(plan).unwrap(), handover.was_taken.load(Ordering::Acquire))
+}
+
+/// A busy machine may let the child's patience run out, so one try proves nothing.
+fn is_ever_taken(meanwhile: impl Fn()) -> bool {
+    (0..20).any(|_| {
+        let head_start = begin(false);
+        meanwhile();
+        finish(head_start, &plan(false)).1
+    })
+}
+
+#[test]
+fn waiting_child_takes_the_plan() {
+    assert!(!can_begin() || is_ever_taken(|| ()));
+}
+
+#[test]
+fn late_plan_goes_to_a_new_child() {
+    if !can_begin() {
+        return;
+    }
+    let (head_start, deadline) = (begin(false), Instant::now() + Duration::from_secs(30));
+    while !head_start.waiting.as_ref().unwrap().1.is_finished() {
+        assert!(Instant::now() < deadline, "the child waits for ever");
+        thread::sleep(Duration::from_millis(10));
+    }
+    assert!(!finish(head_start, &plan(false)).1);
+}
+
+#[test]
+fn plan_for_other_namespaces_goes_to_a_new_child() {
+    if !can_begin() {
+        return;
+    }
+    for _ in 0..10 {
+        assert!(!finish(begin(false), &plan(true)).1);
+    }
+}
+
+#[test]
+fn child_whose_mounts_are_out_of_date_is_not_used() {
+    if !can_begin() || !have(nix::unistd::geteuid().is_root(), "root") {
+        return;
+    }
+    let dir = tempfile::tempdir().unwrap();
+    let in_own_mounts = || {
+        unshare(CloneFlags::CLONE_NEWNS).unwrap();
+        mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_PRIVATE, None::<&str>).unwrap();
+        assert!(is_ever_taken(|| ()));
+        let add_mount = || mount(Some("tmpfs"), dir.path(), Some("tmpfs"), MsFlags::empty(), None::<&str>).unwrap();
+        assert!(!is_ever_taken(add_mount));
+    };
+    thread::scope(|scope| scope.spawn(in_own_mounts).join().unwrap());
+}
+
+#[test]
+fn dropped_head_start_leaves_no_child() {
+    if !can_begin() {
+        return;
+    }
+    let children = || {
+        let tasks = fs::read_dir("/proc/self/task").unwrap().flatten();
+        let lists = tasks.filter_map(|task| fs::read_to_string(task.path().join("children")).ok());
+        lists.collect::<String>().split_whitespace().count()
+    };
+    // Other tests have a few children at any time.
+    (0..200).for_each(|_| drop(begin(false)));
+    assert!(children() < 100);
+}
