@@ -7,22 +7,21 @@ use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::{Builder, JoinHandle};
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
-use nix::sched::{CpuSet, sched_getaffinity};
 use nix::sys::socket::MsgFlags;
-use nix::unistd::Pid;
 
 use super::child::Orders;
+use super::cpus::Cpus;
 use super::{Failure, Launched, Started, launch, socket_pair, start};
 use crate::host::MountWatch;
 use crate::plan::{Outline, Plan};
 use crate::sys::process::is_dumpable;
 use crate::sys::socket::{receive_each, send_with_fds};
-use crate::threads::spawn_quietly;
+use crate::threads::{lock, spawn_quietly};
 
 /// While the child waits, it holds copies of the caller's descriptors, and keeps the caller from being stopped.
 const PATIENCE_MS: u8 = 50;
@@ -38,6 +37,8 @@ pub(crate) struct HeadStart {
 /// What the caller and the child share.
 struct Handover {
     outline: Outline,
+    /// Holds the thread back until it has been sent to its CPU.
+    gate: Mutex<()>,
     plan: OnceLock<Arc<Plan>>,
     was_taken: AtomicBool,
 }
@@ -46,15 +47,20 @@ impl HeadStart {
     /// To be called before the host is looked at. None where it cannot be had, or would gain nothing.
     pub(crate) fn begin(outline: Outline) -> Option<Self> {
         // A child with a copy of the memory would never see the plan.
-        if !is_dumpable() || !has_second_cpu() {
-            return None;
-        }
+        let cpus = Cpus::of_this_thread().filter(|_| is_dumpable())?;
         let (mounts, (socket, inner)) = (MountWatch::start()?, socket_pair().ok()?);
-        let handover = Arc::new(Handover { outline, plan: OnceLock::new(), was_taken: AtomicBool::new(false) });
+        let (gate, plan, was_taken) = Default::default();
+        let handover = Arc::new(Handover { outline, gate, plan, was_taken });
         let shared = Arc::clone(&handover);
-        let work = move || start(&shared.outline, inner.as_fd(), true, &|socket, caller| shared.take(socket, caller));
+        let work = move || {
+            drop(lock(&shared.gate));
+            start(&shared.outline, inner.as_fd(), true, &|socket, caller| shared.take(socket, caller))
+        };
+        let gate = lock(&handover.gate);
         let thread = spawn_quietly(Builder::new().name("bellglass-clone".into()).stack_size(STACK_BYTES), work).ok()?;
-        Some(Self { handover, mounts, waiting: Some((socket, thread)) })
+        let is_free = cpus.nudge(&thread);
+        drop(gate);
+        Some(Self { handover, mounts, waiting: Some((socket, thread)) }).filter(|_| is_free)
     }
 
     /// Does what `launch` does. If the child cannot take the plan, a new one does, and meets any failure again.
@@ -107,11 +113,6 @@ impl Handover {
         self.was_taken.store(true, Ordering::Release);
         Ok(Orders { plan, sent_ruleset: ruleset })
     }
-}
-
-fn has_second_cpu() -> bool {
-    let is_plural = |cpus: CpuSet| (0..CpuSet::count()).filter(|&cpu| cpus.is_set(cpu) == Ok(true)).nth(1).is_some();
-    sched_getaffinity(Pid::from_raw(0)).is_ok_and(is_plural)
 }
 
 #[cfg(test)]

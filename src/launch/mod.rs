@@ -7,6 +7,7 @@
 
 mod child;
 mod clone;
+mod cpus;
 #[cfg(feature = "cli")]
 pub(crate) mod door;
 mod failure;

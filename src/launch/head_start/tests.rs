@@ -16,7 +16,7 @@ fn have(present: bool, what: &str) -> bool {
 }
 
 fn can_begin() -> bool {
-    have(has_second_cpu(), "two CPUs") && have(launch(&plan(true)).is_ok(), "user namespaces")
+    have(Cpus::of_this_thread().is_some(), "two CPUs") && have(launch(&plan(true)).is_ok(), "user namespaces")
 }
 
 fn plan(own_network: bool) -> Arc<Plan> {
