@@ -1,8 +1,8 @@
-//! Sends a thread to another CPU. Left to the scheduler, a new thread often waits behind the one that started it.
+//! Starts a thread on another CPU. Left to the scheduler, a new thread often waits behind the one that started it.
 
 use std::os::unix::thread::JoinHandleExt;
-use std::ptr;
 use std::thread::JoinHandle;
+use std::{mem, ptr};
 
 use nix::sched::{CpuSet, sched_getaffinity, sched_getcpu};
 use nix::unistd::Pid;
@@ -21,15 +21,27 @@ impl Cpus {
         (others != CpuSet::new()).then_some(Self { allowed, others })
     }
 
-    /// Moves `thread`, and then leaves it free to come back, in case the others are busy. False if it is not free.
+    /// Moves `thread`, and then gives it all the CPUs back, since the others may be busy. False if that failed.
     ///
     /// It must not have ended, or the C library would move the calling thread instead.
     pub(super) fn nudge<T>(&self, thread: &JoinHandle<T>) -> bool {
-        // SAFETY: the handle keeps the thread's id valid, and a `CpuSet` is a `cpu_set_t`, which is only read.
-        let confine = |cpus: &CpuSet| unsafe {
-            libc::pthread_setaffinity_np(thread.as_pthread_t() as _, size_of::<CpuSet>(), ptr::from_ref(cpus).cast())
-                == 0
-        };
-        !confine(&self.others) || confine(&self.allowed)
+        // SAFETY: a `CpuSet` is a `cpu_set_t`, in which any bits are valid.
+        let any = unsafe { mem::transmute::<[u8; size_of::<CpuSet>()], CpuSet>([!0; size_of::<CpuSet>()]) };
+        // The kernel remembers what was asked for, and only a request for any CPU follows a cpuset that grows.
+        let is_free = || confine(thread, &any) && cpus_of(thread) == Some(self.allowed);
+        !confine(thread, &self.others) || is_free() || confine(thread, &self.allowed)
     }
+}
+
+fn confine<T>(thread: &JoinHandle<T>, cpus: &CpuSet) -> bool {
+    let set = ptr::from_ref(cpus).cast();
+    // SAFETY: the handle keeps the thread's id valid, and a `CpuSet` is a `cpu_set_t`, which is only read.
+    unsafe { libc::pthread_setaffinity_np(thread.as_pthread_t() as _, size_of::<CpuSet>(), set) == 0 }
+}
+
+fn cpus_of<T>(thread: &JoinHandle<T>) -> Option<CpuSet> {
+    let mut cpus = CpuSet::new();
+    let set = (&raw mut cpus).cast();
+    // SAFETY: the handle keeps the thread's id valid, and the call fills one `cpu_set_t`.
+    (unsafe { libc::pthread_getaffinity_np(thread.as_pthread_t() as _, size_of::<CpuSet>(), set) } == 0).then_some(cpus)
 }

@@ -2,7 +2,8 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use nix::mount::{MsFlags, mount};
-use nix::sched::{CloneFlags, unshare};
+use nix::sched::{CloneFlags, sched_getaffinity, unshare};
+use nix::unistd::Pid;
 
 use super::*;
 use crate::host::Caller;
@@ -99,4 +100,17 @@ fn dropped_head_start_leaves_no_child() {
     // Other tests have a few children at any time.
     (0..200).for_each(|_| drop(begin(false)));
     assert!(children() < 100);
+}
+
+#[test]
+fn caller_and_init_keep_the_callers_cpus() {
+    if !can_begin() {
+        return;
+    }
+    let of_caller = || sched_getaffinity(Pid::from_raw(0)).unwrap();
+    let before = of_caller();
+    for _ in 0..50 {
+        let (launched, _) = finish(begin(false), &plan(false));
+        assert_eq!([sched_getaffinity(launched.init.pid).unwrap(), of_caller()], [before; 2]);
+    }
 }
