@@ -97,7 +97,8 @@ impl<'a> Draft<'a> {
         let origin = view.host_path(&trace.path);
         let is_closed = self.policy.hidden.covering(&origin).next().is_some()
             || self.settings.protect.iter().any(|path| rest_below(&origin, &files.trace(path).path).is_some());
-        let holds_home = self.policy.homes.all.contains(&origin) || (spelled != VAR_TMP && self.holds_home(&origin));
+        let holds_home =
+            self.policy.homes.all.contains(&origin) || (spelled != Path::new(VAR_TMP) && self.holds_home(&origin));
         let could_be_planted =
             trace.steps.iter().filter_map(|step| view.origin(step)).any(|(step, _)| view.can_replace(&step));
         let is_file = trace.meta().is_some_and(|meta| !meta.is_dir());
