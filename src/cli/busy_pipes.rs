@@ -11,19 +11,26 @@ use nix::fcntl::{FcntlArg, fcntl};
 
 use crate::sys::terminal::unread_bytes;
 
-/// A user's pipes share one allowance, past which new ones come tiny. So only busy ones are widened, and not far.
-const WIDE_BYTES: i32 = 512 << 10;
-const FIRST_PAUSE: Duration = Duration::from_millis(10);
+/// A user's pipes share one allowance, past which new ones come tiny. So only busy ones are widened, and not for ever.
+const WIDE_BYTES: usize = 512 << 10;
+/// A pipe that is smaller than the kernel makes them was made so on purpose.
+const USUAL_BYTES: usize = 64 << 10;
+const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LAST_PAUSE: Duration = Duration::from_secs(10);
 
+/// Dropping it gives the pipes their sizes back.
 pub(super) struct BusyPipes {
     next_look: Option<Instant>,
     pause: Duration,
+    /// What waited in each pipe at the last look.
+    unread: [usize; 2],
+    former_sizes: [Option<usize>; 2],
 }
 
 impl BusyPipes {
     pub(super) fn new() -> Self {
-        Self { next_look: Some(Instant::now() + FIRST_PAUSE), pause: FIRST_PAUSE }
+        let next_look = Some(Instant::now() + FIRST_PAUSE);
+        Self { next_look, pause: FIRST_PAUSE, unread: [0; 2], former_sizes: [None; 2] }
     }
 
     /// When `look` next has something to do.
@@ -36,23 +43,38 @@ impl BusyPipes {
             return;
         }
         let (input, output) = (io::stdin(), io::stdout());
-        let narrow: Vec<_> =
-            [input.as_fd(), output.as_fd()].into_iter().filter_map(|pipe| Some((pipe, narrow_size(pipe)?))).collect();
-        // The slowest stage keeps the pipe before it full and the one after it empty, but both carry the load.
-        let is_busy = narrow.iter().any(|&(pipe, size)| unread_bytes(pipe).is_ok_and(|unread| unread >= size / 2));
+        let pipes = [input.as_fd(), output.as_fd()];
+        let sizes = pipes.map(narrow_size);
+        let unread = [0, 1].map(|side| sizes[side].and_then(|_| unread_bytes(pipes[side]).ok()).unwrap_or(0));
+        let before = std::mem::replace(&mut self.unread, unread);
+        // A pipe that is merely full may have no reader at all. One that has drained shows that both carry a load.
+        let is_busy = (0..2).any(|side| before[side] >= unread[side] + USUAL_BYTES / 2);
         if is_busy {
-            // A refusal only leaves the pipe as it was.
-            narrow.iter().for_each(|&(pipe, _)| _ = fcntl(pipe, FcntlArg::F_SETPIPE_SZ(WIDE_BYTES)));
+            self.former_sizes = sizes;
+            resize(sizes.map(|size| size.and(Some(WIDE_BYTES))));
         }
-        self.pause += self.pause / 2;
-        let is_done = is_busy || narrow.is_empty() || self.pause > LAST_PAUSE;
+        self.pause += self.pause / 4;
+        let is_done = is_busy || sizes == [None; 2] || self.pause > LAST_PAUSE;
         self.next_look = (!is_done).then(|| Instant::now() + self.pause);
     }
 }
 
-/// None for what is no pipe, is wide already, or was made small on purpose.
+impl Drop for BusyPipes {
+    fn drop(&mut self) {
+        if self.former_sizes != [None; 2] {
+            resize(self.former_sizes);
+        }
+    }
+}
+
 fn narrow_size(pipe: BorrowedFd<'_>) -> Option<usize> {
-    const DEFAULT_BYTES: i32 = 64 << 10;
-    let size = fcntl(pipe, FcntlArg::F_GETPIPE_SZ).ok()?;
-    (DEFAULT_BYTES..WIDE_BYTES).contains(&size).then_some(size as usize)
+    let size = fcntl(pipe, FcntlArg::F_GETPIPE_SZ).ok()? as usize;
+    (USUAL_BYTES..WIDE_BYTES).contains(&size).then_some(size)
+}
+
+/// A pipe that holds too much to shrink, or may not grow, stays as it is.
+fn resize(sizes: [Option<usize>; 2]) {
+    for (pipe, size) in [io::stdin().as_fd(), io::stdout().as_fd()].into_iter().zip(sizes) {
+        let _ = size.map(|size| fcntl(pipe, FcntlArg::F_SETPIPE_SZ(size as i32)));
+    }
 }

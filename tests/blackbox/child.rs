@@ -1,8 +1,8 @@
 //! `bellglass run` behaves like the command itself: streams, exit statuses, signals and arguments.
 
 use std::ffi::OsStr;
-use std::io::Write;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::io::{Read, Write};
+use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 
 use nix::fcntl::{FcntlArg, fcntl};
@@ -300,15 +300,28 @@ fn slow_reader_gets_all_the_errors_of_a_sessions_command_and_is_not_held_by_its_
 }
 
 #[test]
-fn only_busy_pipes_are_widened() {
+fn only_busy_pipes_are_widened_and_only_for_the_run() {
     let home = Home::new();
-    let size = |pipe: BorrowedFd<'_>| fcntl(pipe, FcntlArg::F_GETPIPE_SZ).unwrap();
-    for is_busy in [false, true] {
-        let ((input, mut feed), (drain, output)) = (std::io::pipe().unwrap(), std::io::pipe().unwrap());
-        let before = size(feed.as_fd());
-        feed.write_all(&vec![0; if is_busy { before as usize } else { 100 }]).unwrap();
-        let mut command = home.sandboxed(&[], "sleep 0.5");
-        assert!(command.stdin(input).stdout(output).status().unwrap().success());
-        assert_eq!([feed.as_fd(), drain.as_fd()].map(|pipe| size(pipe) > before), [is_busy; 2]);
-    }
+    let ((input, mut feed), (drain, output)) = (std::io::pipe().unwrap(), std::io::pipe().unwrap());
+    let (mut taker, usual) = (input.try_clone().unwrap(), fcntl(&input, FcntlArg::F_GETPIPE_SZ).unwrap());
+    let watched = [input.as_fd(), drain.as_fd()].map(|pipe| pipe.try_clone_to_owned().unwrap());
+    let are_wide = || watched.each_ref().map(|pipe| fcntl(pipe, FcntlArg::F_GETPIPE_SZ).unwrap() > usual);
+    let pause = || std::thread::sleep(std::time::Duration::from_millis(200));
+    let mut load = vec![0; usual as usize];
+
+    feed.write_all(&load).unwrap();
+    let mut caller = home.sandboxed(&[], "touch started; exec sleep 60").stdin(input).stdout(output).spawn().unwrap();
+    wait_until("the command runs", || home.exists("started"));
+    pause();
+    assert_eq!(are_wide(), [false; 2], "nothing has read from the full pipe");
+    wait_until("both are wide", || {
+        taker.read_exact(&mut load).unwrap();
+        pause();
+        feed.write_all(&load).unwrap();
+        pause();
+        are_wide() == [true; 2]
+    });
+    kill(Pid::from_raw(caller.id() as i32), Signal::SIGTERM).unwrap();
+    caller.wait().unwrap();
+    assert_eq!(are_wide(), [false; 2]);
 }
