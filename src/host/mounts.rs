@@ -53,9 +53,8 @@ impl MountWatch {
         File::open(TABLE).ok().map(Self)
     }
 
-    /// The kernel reports a change only once.
-    pub(crate) fn has_changed(&self) -> bool {
-        poll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLPRI)], PollTimeout::ZERO) != Ok(0)
+    pub(crate) fn saw_no_change(self) -> bool {
+        poll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLPRI)], PollTimeout::ZERO) == Ok(0)
     }
 }
 

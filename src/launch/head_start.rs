@@ -8,18 +8,20 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
-use std::thread::{Builder, JoinHandle};
+use std::thread::{self, Builder, JoinHandle};
+use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::socket::MsgFlags;
+use rlimit::Resource;
 
 use super::child::Orders;
 use super::cpus::Cpus;
-use super::{Failure, Launched, Started, launch, socket_pair, start};
+use super::{Failure, Launched, Started, Step, launch, socket_pair, start};
 use crate::host::MountWatch;
 use crate::plan::{Outline, Plan};
-use crate::sys::process::is_dumpable;
+use crate::sys::process::{has_seccomp_filter, is_dumpable};
 use crate::sys::socket::{receive_each, send_with_fds};
 use crate::threads::{lock, spawn_quietly};
 
@@ -30,7 +32,7 @@ const STACK_BYTES: usize = 64 << 10;
 /// A child that has its namespaces and waits for a plan. Dropping it ends the child.
 pub(crate) struct HeadStart {
     handover: Arc<Handover>,
-    mounts: MountWatch,
+    mounts: Option<MountWatch>,
     waiting: Option<(UnixStream, JoinHandle<Result<Started, Failure>>)>,
 }
 
@@ -47,7 +49,7 @@ impl HeadStart {
     /// To be called before the host is looked at. None where it cannot be had, or would gain nothing.
     pub(crate) fn begin(outline: Outline) -> Option<Self> {
         // A child with a copy of the memory would never see the plan.
-        let cpus = Cpus::of_this_thread().filter(|_| is_dumpable())?;
+        let cpus = Cpus::of_this_thread().filter(|_| is_dumpable() && !is_confined())?;
         let (mounts, (socket, inner)) = (MountWatch::start()?, socket_pair().ok()?);
         let (gate, plan, was_taken) = Default::default();
         let handover = Arc::new(Handover { outline, gate, plan, was_taken });
@@ -60,25 +62,26 @@ impl HeadStart {
         let thread = spawn_quietly(Builder::new().name("bellglass-clone".into()).stack_size(STACK_BYTES), work).ok()?;
         let is_free = cpus.nudge(&thread);
         drop(gate);
-        Some(Self { handover, mounts, waiting: Some((socket, thread)) }).filter(|_| is_free)
+        Some(Self { handover, mounts: Some(mounts), waiting: Some((socket, thread)) }).filter(|_| is_free)
     }
 
     /// Does what `launch` does. If the child cannot take the plan, a new one does, and meets any failure again.
     pub(crate) fn finish(mut self, plan: &Arc<Plan>) -> Result<Launched, Failure> {
         // The child has a copy of the mounts from before the host was judged, and judging may set off an automount.
-        let is_sent = plan.outline == self.handover.outline && !self.mounts.has_changed() && self.send(plan);
+        let is_current = self.mounts.take().is_some_and(MountWatch::saw_no_change);
+        let is_sent = is_current && plan.outline == self.handover.outline && self.send(plan);
         if !is_sent {
             self.call_off();
         }
-        let ended = self.waiting.take().map(|(socket, thread)| (socket, thread.join()));
-        match ended {
-            _ if !self.handover.was_taken.load(Ordering::Acquire) => {
-                drop(ended);
-                launch(plan)
-            }
-            Some((socket, Ok(started))) => started?.collect(plan, socket),
-            _ => Err(super::Step::Execute.failed(Errno::ESRCH)),
+        let Some((socket, Ok(started))) = self.waiting.take().map(|(socket, thread)| (socket, thread.join())) else {
+            return Err(Step::Execute.failed(Errno::ESRCH));
+        };
+        if self.handover.was_taken.load(Ordering::Acquire) {
+            return started?.collect(plan, socket);
         }
+        let had_child = started.is_ok();
+        drop((socket, started));
+        if had_child { launch_after_discard(plan) } else { launch(plan) }
     }
 
     /// The ruleset is younger than the child's table of descriptors, so it goes along with the word.
@@ -113,6 +116,22 @@ impl Handover {
         self.was_taken.store(true, Ordering::Release);
         Ok(Orders { plan, sent_ruleset: ruleset })
     }
+}
+
+/// An outer filter may kill whoever moves a thread, and glibc reserves 64 MiB of address space for a thread's heap.
+fn is_confined() -> bool {
+    has_seccomp_filter() || Resource::AS.get_soft().map_or(true, |limit| limit != rlimit::INFINITY)
+}
+
+/// The kernel takes a moment to free the namespaces of a child that has gone, and the caller may be allowed no more.
+fn launch_after_discard(plan: &Plan) -> Result<Launched, Failure> {
+    for _ in 0..25 {
+        match launch(plan) {
+            Err(failure) if failure == Step::Clone.failed(Errno::ENOSPC) => thread::sleep(Duration::from_millis(20)),
+            result => return result,
+        }
+    }
+    launch(plan)
 }
 
 #[cfg(test)]

@@ -78,6 +78,11 @@ pub(crate) fn is_dumpable() -> bool {
     unsafe { libc::prctl(libc::PR_GET_DUMPABLE) == 1 }
 }
 
+pub(crate) fn has_seccomp_filter() -> bool {
+    // SAFETY: PR_GET_SECCOMP takes no argument.
+    unsafe { libc::prctl(libc::PR_GET_SECCOMP) != 0 }
+}
+
 #[cfg(feature = "cli")]
 pub(crate) fn is_ignored(signal: nix::sys::signal::Signal) -> bool {
     // SAFETY: `sigaction` is a C struct for which zero is valid, and with no new action the call only fills it in.

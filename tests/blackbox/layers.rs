@@ -20,7 +20,7 @@ fn with_abi(home: Home, abi: u64) -> Home {
     home.with_env("BELLGLASS_TEST_LANDLOCK_ABI", abi.to_string())
 }
 
-fn kernel_abi() -> u64 {
+pub fn kernel_abi() -> u64 {
     const ASK_VERSION: u32 = 1;
     // SAFETY: with this flag the kernel reads no ruleset, so the pointer may be null.
     let abi = unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, std::ptr::null::<u8>(), 0_usize, ASK_VERSION) };

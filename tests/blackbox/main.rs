@@ -13,6 +13,7 @@ mod desktop;
 mod diagnosis;
 mod environment;
 mod guest;
+mod head_start;
 mod hidden;
 mod home_layout;
 mod hosts;

@@ -17,7 +17,9 @@ fn have(present: bool, what: &str) -> bool {
 }
 
 fn can_begin() -> bool {
-    have(Cpus::of_this_thread().is_some(), "two CPUs") && have(launch(&plan(true)).is_ok(), "user namespaces")
+    have(Cpus::of_this_thread().is_some(), "two CPUs")
+        && have(!is_confined(), "freedom from seccomp and RLIMIT_AS")
+        && have(launch(&plan(true)).is_ok(), "user namespaces")
 }
 
 fn plan(own_network: bool) -> Arc<Plan> {
@@ -92,14 +94,19 @@ fn dropped_head_start_leaves_no_child() {
     if !can_begin() {
         return;
     }
-    let children = || {
+    // Another test's child gets another name, or goes, within moments.
+    let has_waiting_child = || {
         let tasks = fs::read_dir("/proc/self/task").unwrap().flatten();
-        let lists = tasks.filter_map(|task| fs::read_to_string(task.path().join("children")).ok());
-        lists.collect::<String>().split_whitespace().count()
+        let children: String = tasks.filter_map(|task| fs::read_to_string(task.path().join("children")).ok()).collect();
+        let is_waiting = |pid| fs::read(format!("/proc/{pid}/comm")).is_ok_and(|name| name == b"bellglass-clone\n");
+        children.split_whitespace().any(is_waiting)
     };
-    // Other tests have a few children at any time.
-    (0..200).for_each(|_| drop(begin(false)));
-    assert!(children() < 100);
+    (0..50).for_each(|_| drop(begin(false)));
+    let deadline = Instant::now() + Duration::from_secs(30);
+    while has_waiting_child() {
+        assert!(Instant::now() < deadline, "a child is left");
+        thread::sleep(Duration::from_millis(10));
+    }
 }
 
 #[test]

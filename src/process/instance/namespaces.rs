@@ -27,7 +27,10 @@ impl Instance {
         let (mut attempt, mut may_pool) = (1, true);
         loop {
             let caller = Caller::now();
-            let head_start = HeadStart::begin(Outline::new(&caller, !settings.shares_host_network()));
+            // A search of the working directory can take longer than a head start waits.
+            let outline =
+                settings.hide_patterns.is_empty().then(|| Outline::new(&caller, !settings.shares_host_network()));
+            let head_start = outline.and_then(HeadStart::begin);
             let host = Host::as_seen_by(caller);
             let mut policy = Policy::resolve(settings, &host)?;
             let Some(store) = Store::stock(&mut policy, &host, may_pool)? else { continue };

@@ -70,10 +70,20 @@ pub fn refuse_user_namespaces(command: &mut Command) -> &mut Command {
     let flag = libc::CLONE_NEWUSER as u64;
     let asks = SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::MaskedEq(flag), flag).unwrap();
     let rules = vec![SeccompRule::new(vec![asks]).unwrap()];
-    let filters = [
-        refusal(vec![(libc::SYS_clone, rules.clone()), (libc::SYS_unshare, rules)], libc::EPERM),
-        refusal(vec![(libc::SYS_clone3, Vec::new())], libc::ENOSYS),
+    let refuse = |errno| SeccompAction::Errno(errno as u32);
+    let filters = vec![
+        filter(vec![(libc::SYS_clone, rules.clone()), (libc::SYS_unshare, rules)], refuse(libc::EPERM)),
+        filter(vec![(libc::SYS_clone3, Vec::new())], refuse(libc::ENOSYS)),
     ];
+    under_filters(command, filters)
+}
+
+/// Puts `command` under a filter like a hardened service's, which kills for `call`.
+pub fn kill_for_call(command: &mut Command, call: i64) -> &mut Command {
+    under_filters(command, vec![filter(vec![(call, Vec::new())], SeccompAction::KillProcess)])
+}
+
+fn under_filters(command: &mut Command, filters: Vec<BpfProgram>) -> &mut Command {
     let apply = move || {
         filters.iter().try_for_each(|filter| seccompiler::apply_filter(filter).or(Err(std::io::Error::last_os_error())))
     };
@@ -81,10 +91,9 @@ pub fn refuse_user_namespaces(command: &mut Command) -> &mut Command {
     unsafe { command.pre_exec(apply) }
 }
 
-fn refusal(calls: Vec<(i64, Vec<SeccompRule>)>, errno: i32) -> BpfProgram {
+fn filter(calls: Vec<(i64, Vec<SeccompRule>)>, action: SeccompAction) -> BpfProgram {
     let architecture = std::env::consts::ARCH.try_into().unwrap();
-    let refuse = SeccompAction::Errno(errno as u32);
-    SeccompFilter::new(calls.into_iter().collect(), SeccompAction::Allow, refuse, architecture)
+    SeccompFilter::new(calls.into_iter().collect(), SeccompAction::Allow, action, architecture)
         .unwrap()
         .try_into()
         .unwrap()

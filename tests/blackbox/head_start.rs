@@ -1,0 +1,55 @@
+//! A launch that makes its namespaces while it judges the host protects as well as any other, and asks no more.
+
+use crate::layers::kernel_abi;
+use crate::support::*;
+
+fn have_head_start() -> bool {
+    let is_free = std::fs::read_to_string("/proc/self/status").unwrap().contains("Seccomp:\t0");
+    have(std::thread::available_parallelism().unwrap().get() > 1, "two CPUs")
+        && have(is_free, "no outer seccomp filter")
+}
+
+#[test]
+fn child_that_started_ahead_enforces_the_landlock_rules() {
+    if !have_head_start() || !have(kernel_abi() >= 2, "Landlock") || !have_tools(&["strace"]) {
+        return;
+    }
+    let home = Home::new().with_env("BELLGLASS_TEST_WRITABLE_MOUNTS", "1");
+    home.outside("touch ../intruder && rm ../intruder").quiet();
+    for profile in ["network", "workspace"] {
+        let traced = format!(
+            "strace -f -qq -o ../trace -e trace=clone,sched_setaffinity {} run --profile {profile} -- \
+             sh -c 'touch allowed ../intruder'",
+            text(binary())
+        );
+        // A busy machine may let the child's patience run out.
+        let was_ahead = (0..30).any(|_| {
+            home.outside("rm -f allowed").quiet();
+            home.outside(&traced).failed("Permission denied");
+            assert!(home.exists("allowed") && !home.exists("../intruder"));
+            let trace = home.read("../trace");
+            trace.contains("sched_setaffinity") && trace.matches("CLONE_NEWUSER").count() == 1
+        });
+        assert!(was_ahead, "{}", home.read("../trace"));
+    }
+}
+
+#[test]
+fn outer_filter_that_kills_for_moving_a_thread_does_no_harm() {
+    let home = Home::new();
+    let moves = kill_for_call(home.command("taskset").args(["-c", "0", "true"]), libc::SYS_sched_setaffinity).status();
+    assert_eq!(std::os::unix::process::ExitStatusExt::signal(&moves.unwrap()), Some(libc::SIGSYS));
+    kill_for_call(&mut home.sandboxed(&[], "true"), libc::SYS_sched_setaffinity).run().quiet();
+}
+
+#[test]
+fn caller_with_little_address_space_gives_none_to_a_thread() {
+    let home = Home::new();
+    let script = format!(
+        "ulimit -v 1000000; {} run -- sh -c 'touch started; exec sleep 60' &
+         until [ -e started ]; do kill -0 $! || exit; sleep 0.05; done; awk '/VmPeak/ {{ print $2 }}' /proc/$!/status; kill $!",
+        text(binary())
+    );
+    let peak_kb: u64 = home.outside(&format!("exec 2>&1; {script}")).ok().trim().parse().unwrap();
+    assert!(peak_kb < 64 << 10, "{peak_kb}");
+}
