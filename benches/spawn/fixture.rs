@@ -35,6 +35,8 @@ pub struct Fixture {
     /// This program, where a sandbox can execute it.
     pub this: String,
     pub quick: bool,
+    /// How many times the usual rounds to run.
+    stretch: usize,
 }
 
 /// Makes a new directory, runs this program there with `args` as an ordinary user, and returns what it printed.
@@ -65,7 +67,7 @@ pub fn run_self_in_new(args: &[String]) -> Result<Vec<u8>> {
 }
 
 impl Fixture {
-    pub fn populate(quick: bool) -> Result<Self> {
+    pub fn populate(quick: bool, stretch: usize) -> Result<Self> {
         let work = env::current_dir()?;
         let root = work.parent().ok_or("no fixture")?.to_owned();
         let home = root.join("home");
@@ -75,17 +77,20 @@ impl Fixture {
         }
         write(&root.join("empty"), "")?;
         let [bellglass, this] = ["bin/bellglass", "bin/bench"].map(|name| text(&root.join(name)));
-        Ok(Self { root, home, work, bellglass, this, quick })
+        Ok(Self { root, home, work, bellglass, this, quick, stretch })
     }
 
     /// A race of about `seconds`, or of two rounds in a quick run.
     pub fn lasting(&self, seconds: u64) -> Length {
-        Length { time: Duration::from_secs(if self.quick { 0 } else { seconds }), least_rounds: self.rounds(5) }
+        Length {
+            time: Duration::from_secs(if self.quick { 0 } else { seconds * self.stretch as u64 }),
+            least_rounds: self.rounds(5),
+        }
     }
 
     /// `full` rounds, or a few in a quick run.
     pub fn rounds(&self, full: usize) -> usize {
-        if self.quick { full.min(2) } else { full }
+        if self.quick { full.min(2) } else { full * self.stretch }
     }
 
     /// `full`, or a hundredth of it in a quick run.

@@ -24,10 +24,10 @@ pub fn measure(fixture: &Fixture, section: &mut Section) -> Result<()> {
             "cd {tree} && git init -q && git add -A && git -c gc.auto=0 -c user.name=bench -c user.email=bench@example.com commit -qm tree"
         );
         process(Vec::new())(&["/bin/sh", "-c", &commit])?.ok_or("git could not commit")?;
-        compare("git status", "--memory-mb 0", &format!("git -C {tree} status"), 5, 1.05)?;
+        compare("git status", "--memory-mb 0", &format!("git -C {tree} status"), 4, 1.05)?;
     }
     if installed("make").and(installed("cc")).is_some() {
-        compare("make -j2", "--preset build", &format!("make -B -j2 -C {}", make_project(fixture)?), 20, 1.03)?;
+        compare("make -j2", "--preset build", &format!("make -B -j2 -C {}", make_project(fixture)?), 17, 1.03)?;
     }
     pipeline(fixture, section)?;
     pattern_search(fixture, section, &tree)
@@ -45,7 +45,7 @@ fn make_tree(fixture: &Fixture) -> Result<String> {
 
 fn make_project(fixture: &Fixture) -> Result<String> {
     let project = fixture.work.join("project");
-    for unit in 0..fixture.size(16) {
+    for unit in 0..fixture.size(12) {
         let function = |index| {
             format!(
                 "double f{unit}_{index}(double x) {{ for (int i = 0; i < {index}; i++) x = sin(x) + i; printf(\"%f\", x); return x; }}\n"
@@ -73,7 +73,7 @@ fn pipeline(fixture: &Fixture, section: &mut Section) -> Result<()> {
         through("1 GiB piped, outside", "cat".into()),
         through("1 GiB piped, inside", format!("{} run -- cat", fixture.bellglass)),
     ];
-    race(section, contestants, &[], fixture.lasting(12))?;
+    race(section, contestants, &[], fixture.lasting(10))?;
     section.compare("1 GiB piped, inside", "1 GiB piped, outside", Target::Costs(1.1));
     Ok(())
 }

@@ -44,7 +44,7 @@ pub fn cold(fixture: &Fixture, section: &mut Section) -> Result<()> {
         fixture.confining("library", with_heap(0)?)?,
         fixture.confining("library, 1 GiB heap", with_heap(fixture.size(1024))?)?,
     ]);
-    race(section, contestants, TRUE, fixture.lasting(18))?;
+    race(section, contestants, TRUE, fixture.lasting(15))?;
     section.compare("bellglass run", BASELINE, Target::Faster(3.5));
     section.compare("library", BASELINE, Target::Faster(4.5));
     section.compare("run --preset build", BASELINE, Target::Faster(2.0));
@@ -71,7 +71,7 @@ pub fn offline(fixture: &Fixture, section: &mut Section) -> Result<()> {
             Err(why) => section.note(&format!("missing: {name}: {why}")),
         }
     }
-    race(section, contestants, TRUE, fixture.lasting(12))?;
+    race(section, contestants, TRUE, fixture.lasting(9))?;
     section.note("bwrap: namespaces. sandbox-runtime: bwrap, seccomp and a proxy, started by Node.");
     section.note("sandlock, nono and `--isolation landlock`: Landlock and seccomp, no namespaces. The first two are library calls.");
     for peer in [BASELINE, "bwrap", "sandbox-runtime"] {

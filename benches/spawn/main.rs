@@ -11,6 +11,7 @@ mod network;
 mod python;
 mod report;
 mod roles;
+mod steal;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -18,6 +19,7 @@ use std::{env, fs};
 
 use fixture::Fixture;
 use report::{Report, Section};
+use steal::CpuTime;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 type Measure = fn(&Fixture, &mut Section) -> Result<()>;
@@ -35,7 +37,7 @@ const SECTIONS: &[(&str, &str, Measure)] = &[
     ("python", "From Python, with output captured", python::measure),
 ];
 
-const USAGE: &str = "usage: scripts/bench [--json] [--chart FILE.svg] [--quick] [SECTION...]";
+const USAGE: &str = "usage: scripts/bench [--json] [--chart FILE.svg] [--quick | --thorough] [SECTION...]";
 
 #[derive(Default)]
 struct Options {
@@ -43,6 +45,8 @@ struct Options {
     chart: Option<PathBuf>,
     /// A few rounds of small jobs: enough to show that the benchmark works, and too few to quote.
     quick: bool,
+    /// Four times the rounds, for targets that are tighter than the machine's noise.
+    thorough: bool,
     sections: Vec<String>,
 }
 
@@ -52,6 +56,7 @@ fn options(mut args: impl Iterator<Item = String>) -> Result<Options> {
         match arg.as_str() {
             "--json" => options.json = true,
             "--quick" => options.quick = true,
+            "--thorough" => options.thorough = true,
             "--chart" => options.chart = Some(args.next().ok_or(USAGE)?.into()),
             // Cargo adds this one.
             "--bench" => {}
@@ -67,13 +72,17 @@ fn options(mut args: impl Iterator<Item = String>) -> Result<Options> {
 
 /// Runs in the fixture, as an ordinary user.
 fn measure(options: &Options) -> Result<Report> {
-    let fixture = Fixture::populate(options.quick)?;
+    let fixture = Fixture::populate(options.quick, if options.thorough { 4 } else { 1 })?;
     let mut report = Report::new();
     for (name, title, measure) in SECTIONS {
         if options.sections.is_empty() || options.sections.iter().any(|wanted| wanted == name) {
             eprintln!("measuring: {name}");
             let mut section = Section::new(name, title);
+            let before = CpuTime::now();
             measure(&fixture, &mut section).map_err(|error| format!("{name}: {error}"))?;
+            if let Some(share) = before.and_then(|before| CpuTime::now()?.stolen_since(&before)) {
+                section.note(&format!("The hypervisor took {:.0}% of the CPU time that was asked for.", share * 100.0));
+            }
             report.sections.push(section);
         }
     }

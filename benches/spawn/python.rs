@@ -56,7 +56,7 @@ pub fn measure(fixture: &Fixture, section: &mut Section) -> Result<()> {
         }
     };
     baseline.push("/bin/true".into());
-    let sizes = ["--rounds".into(), fixture.rounds(60).to_string(), "--heap-mb".into(), fixture.size(1024).to_string()];
+    let sizes = ["--rounds".into(), fixture.rounds(50).to_string(), "--heap-mb".into(), fixture.size(1024).to_string()];
     let output = Command::new(&line[0])
         .arg(&line[1])
         .arg(serde_json::to_string(&baseline)?)
