@@ -17,6 +17,10 @@ pub fn measure(fixture: &Fixture, section: &mut Section) -> Result<()> {
         section.compare(&inside, &outside, Target::Costs(target));
         Ok(())
     };
+    // Before the big tree exists, which is no part of that project and has a row of its own.
+    if installed("make").and(installed("cc")).is_some() {
+        compare("make -j2", "--preset build", &format!("make -B -j2 -C {}", make_project(fixture)?), 17, 1.03)?;
+    }
     let tree = make_tree(fixture)?;
     compare("find /usr", "", if fixture.quick { "find /usr/bin" } else { "find /usr; test $? -le 1" }, 7, 1.05)?;
     if installed("git").is_some() {
@@ -26,11 +30,8 @@ pub fn measure(fixture: &Fixture, section: &mut Section) -> Result<()> {
         process(Vec::new())(&["/bin/sh", "-c", &commit])?.ok_or("git could not commit")?;
         compare("git status", "--memory-mb 0", &format!("git -C {tree} status"), 4, 1.05)?;
     }
-    if installed("make").and(installed("cc")).is_some() {
-        compare("make -j2", "--preset build", &format!("make -B -j2 -C {}", make_project(fixture)?), 17, 1.03)?;
-    }
     pipeline(fixture, section)?;
-    pattern_search(fixture, section, &tree)
+    searches(fixture, section, &tree)
 }
 
 fn make_tree(fixture: &Fixture) -> Result<String> {
@@ -78,15 +79,18 @@ fn pipeline(fixture: &Fixture, section: &mut Section) -> Result<()> {
     Ok(())
 }
 
-fn pattern_search(fixture: &Fixture, section: &mut Section, tree: &str) -> Result<()> {
+fn searches(fixture: &Fixture, section: &mut Section, tree: &str) -> Result<()> {
     let mut hiding = fixture.run(&format!("--workdir {tree} --hide-pattern .env* --hide-pattern *.pem"));
     hiding(&["/bin/sh", "-c", "! grep KEY 0/.env"])?.ok_or("the pattern hid nothing")?;
     let (mut find, tree) = (process(Vec::new()), tree.to_owned());
     let find = Box::new(move |_: &[&str]| {
         find(&["find", &tree, "-name", ".git", "-prune", "-o", "-name", ".env*", "-o", "-name", "*.pem"])
     });
-    let contestants =
-        vec![Contestant::new("find in 100,000 files", find), Contestant::new("run with hide_patterns there", hiding)];
+    let contestants = vec![
+        Contestant::new("find in 100,000 files", find),
+        Contestant::new("run with hide_patterns there", hiding),
+        fixture.confining("run --preset build there", fixture.run("--preset build"))?,
+    ];
     race(section, contestants, &["/bin/true"], fixture.lasting(2))?;
     section.compare("run with hide_patterns there", "find in 100,000 files", Target::Costs(1.5));
     Ok(())
