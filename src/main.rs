@@ -1,7 +1,31 @@
 //! The `bellglass` command.
+//!
+//! It has C's `main`, since Rust's reads `/proc/self/maps` and maps a signal stack for every thread, all to put a name to
+//! a stack overflow. That is a noticeable part of a launch.
 
-use std::process::ExitCode;
+#![no_main]
+#![allow(unsafe_code)]
 
-fn main() -> ExitCode {
-    bellglass::cli::main(std::env::args_os().collect()).into()
+use std::ffi::{CStr, OsStr, c_char, c_int};
+use std::os::unix::ffi::OsStrExt;
+
+// SAFETY: `no_main` leaves the name free, and this is the signature that the C library calls.
+#[unsafe(no_mangle)]
+extern "C" fn main(count: c_int, words: *const *const c_char) -> c_int {
+    fill_closed_streams();
+    // SAFETY: ignoring a signal runs no code. A reader that has gone is then an error like any other.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
+    // SAFETY: the C library passes `count` strings that end in NUL and last as long as the process.
+    let word = |index| unsafe { CStr::from_ptr(*words.offset(index as isize)) };
+    bellglass::cli::main((0..count).map(|index| OsStr::from_bytes(word(index).to_bytes()).into()).collect()).into()
+}
+
+/// Keeps a file that is opened later from taking the place of a standard stream.
+fn fill_closed_streams() {
+    for stream in 0..3 {
+        // SAFETY: neither call touches a descriptor that something owns, and the path ends in NUL.
+        if unsafe { libc::fcntl(stream, libc::F_GETFD) < 0 && libc::open(c"/dev/null".as_ptr(), libc::O_RDWR) < 0 } {
+            std::process::abort();
+        }
+    }
 }

@@ -43,8 +43,11 @@ pub fn main(args: Vec<OsString>) -> u8 {
     if let Some(start) = crate::bwrap::first_argument(&args) {
         return crate::bwrap::main(args.into_iter().skip(start).collect());
     }
-    crate::sys::process::use_builtin_name_services();
-    crate::sys::process::prefault_heap();
+    // `session exec` judges nothing and looks up no name, and each of these would be a noticeable part of it.
+    if !args.iter().skip(1).take(2).eq(["session", "exec"]) {
+        crate::sys::process::use_builtin_name_services();
+        crate::sys::process::prefault_heap();
+    }
     // Defining every subcommand's flags would cost a noticeable part of a launch.
     let named = SUBCOMMANDS.iter().position(|subcommand| args.get(1).is_some_and(|name| name == subcommand.name));
     let matches =

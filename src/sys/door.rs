@@ -178,7 +178,7 @@ pub(crate) fn execve(path: &CStr, arguments: &StringList<'_>, environment: &Stri
 
 static STARTED_IGNORING_SIGPIPE: AtomicBool = AtomicBool::new(false);
 
-/// Rust's runtime ignores SIGPIPE before `main`, so what the caller chose can only be read earlier than that.
+/// The program that holds this crate ignores SIGPIPE as it starts, so what its caller chose has to be read earlier.
 #[used]
 // SAFETY: the section holds pointers to C functions, and this one needs nothing of Rust's runtime.
 #[unsafe(link_section = ".init_array")]
