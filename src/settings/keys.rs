@@ -62,10 +62,10 @@ pub(crate) const KEYS: &[Key] = keys! { |settings, value|
         settings.home_default_deny = choice_or_switch(&value, HomeDeny::Dot, HomeDeny::Off)?;
     hide, Many("hide", "PATH"),
         "Hide another path",
-        settings.hide.extend(value.each(Value::path)?);
+        settings.hide.extend(value.each_apart(Value::path)?);
     hide_patterns, Many("hide-pattern", "PATTERN"),
         "Hide what matches a gitignore-style pattern under the working directory",
-        settings.hide_patterns.extend(value.each(pattern)?);
+        settings.hide_patterns.extend(value.each_apart(pattern)?);
     protect, Many("protect", "PATH"),
         "Keep a path read-only inside a writable root",
         settings.protect.extend(value.each(Value::path)?);

@@ -181,6 +181,15 @@ impl Value {
         }
     }
 
+    /// The same where several items in one string, taken for a name that nothing has, would leave them all in sight.
+    pub(super) fn each_apart<T>(self, read: impl Fn(&Self) -> Reading<T>) -> Reading<Vec<T>> {
+        match self.decoded()? {
+            Self::Text(text) if text.as_bytes().contains(&b',') => Err(Self::Text(text)
+                .not("a list; write [\"one\", \"another\"], or a list of one if the comma is in a name")),
+            value => value.each(read),
+        }
+    }
+
     pub(super) fn variable_name(&self) -> Reading<OsString> {
         match self {
             Self::Text(name) if is_variable_name(name) => Ok(name.clone()),

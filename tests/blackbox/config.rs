@@ -140,6 +140,14 @@ fn pasted_or_mistyped_text_is_told_its_own_remedy() {
 }
 
 #[test]
+fn several_things_to_hide_in_one_string_are_refused() {
+    for key in ["hide", "hide_patterns"] {
+        with_config(format!("{key} = 'one, two'"), "echo started").refused(&[key, "is not a list"]);
+        with_config(format!("{key} = ['one, two']"), "echo started").ok();
+    }
+}
+
+#[test]
 fn file_that_is_not_a_config_is_refused() {
     with_config(b"profile = '\xff'", "echo started").refused(&["my.toml"]);
     with_config("hide = [\"a\\u0000b\"]", "echo started").refused(&["hide"]);
