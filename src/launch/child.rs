@@ -16,7 +16,7 @@ use nix::unistd::{dup2_stderr, dup2_stdin, dup2_stdout, write};
 use super::failure::{ALL_IS_WELL, Failure, Step};
 use super::init_program;
 use super::tree::Tree;
-use crate::plan::mount::Mount;
+use crate::plan::mount::{Action, Mount};
 use crate::plan::{Outline, Plan};
 use crate::sys::process::{close_on_exec_from, duplicate_from, execute};
 use crate::sys::restrict;
@@ -36,6 +36,8 @@ pub(super) struct Orders<'a> {
 
 pub(super) struct Job<'a, 'plan> {
     pub(super) outline: &'a Outline,
+    /// File systems that the plan is likely to ask for.
+    pub(super) foreseen: &'plan [Action],
     pub(super) wait: Waiter<'plan>,
     /// What init finds at 0, 1 and 2: its socket, the caller's pidfd and its side socket.
     pub(super) descriptors: [BorrowedFd<'a>; 3],
@@ -69,7 +71,8 @@ impl Job<'_, '_> {
         self.map_ids().map_err(at(Step::MapIds))?;
         let callers_umask = umask(Mode::empty());
         let own_program = self.program.is_none().then(init_program::on_tmpfs).transpose().map_err(at(Step::Stage))?;
-        let tree = Tree::new().map_err(at(Step::Stage))?;
+        let mut tree = Tree::new().map_err(at(Step::Stage))?;
+        tree.make_ahead(self.foreseen);
         // A kernel without message queues has none to allow.
         let queues = tree.stage.message_queues().ok();
         if self.outline.namespaces.contains(CloneFlags::CLONE_NEWNET) {

@@ -20,6 +20,7 @@ use super::child::Orders;
 use super::cpus::Cpus;
 use super::{Failure, Launched, Started, Step, launch, socket_pair, start};
 use crate::host::MountWatch;
+use crate::plan::mount::Action;
 use crate::plan::{Outline, Plan};
 use crate::sys::process::{has_seccomp_filter, is_dumpable};
 use crate::sys::socket::{receive_each, send_with_fds};
@@ -47,7 +48,7 @@ struct Handover {
 
 impl HeadStart {
     /// To be called before the host is looked at. None where it cannot be had, or would gain nothing.
-    pub(crate) fn begin(outline: Outline) -> Option<Self> {
+    pub(crate) fn begin(outline: Outline, foreseen: Vec<Action>) -> Option<Self> {
         // A child with a copy of the memory would never see the plan.
         let cpus = Cpus::of_this_thread().filter(|_| is_dumpable() && !is_confined())?;
         let (mounts, (socket, inner)) = (MountWatch::start()?, socket_pair().ok()?);
@@ -56,7 +57,7 @@ impl HeadStart {
         let shared = Arc::clone(&handover);
         let work = move || {
             drop(lock(&shared.gate));
-            start(&shared.outline, inner.as_fd(), true, &|socket, caller| shared.take(socket, caller))
+            start(&shared.outline, &foreseen, inner.as_fd(), true, &|socket, caller| shared.take(socket, caller))
         };
         let gate = lock(&handover.gate);
         let thread = spawn_quietly(Builder::new().name("bellglass-clone".into()).stack_size(STACK_BYTES), work).ok()?;

@@ -29,6 +29,7 @@ pub(crate) use clone::Process;
 pub(crate) use failure::{Failure, Step};
 pub(crate) use head_start::HeadStart;
 
+use crate::plan::mount::Action;
 use crate::plan::{Outline, Plan};
 use crate::sys::process::{is_dumpable, pidfd_open};
 use crate::sys::socket::receive_with_fds;
@@ -46,7 +47,7 @@ pub(crate) fn launch(plan: &Plan) -> Result<Launched, Failure> {
     let (socket, inner) = socket_pair()?;
     // Only a dumpable process may write its id maps, and a child that shares memory shares that flag.
     let shares_memory = plan.outline.shares_host() || is_dumpable();
-    start(&plan.outline, inner.as_fd(), shares_memory, &|_, _| Ok(Orders { plan, sent_ruleset: None }))?
+    start(&plan.outline, &[], inner.as_fd(), shares_memory, &|_, _| Ok(Orders { plan, sent_ruleset: None }))?
         .collect(plan, socket)
 }
 
@@ -60,7 +61,13 @@ struct Started {
     side_socket: UnixStream,
 }
 
-fn start(outline: &Outline, socket: BorrowedFd<'_>, shares_memory: bool, wait: Waiter<'_>) -> Result<Started, Failure> {
+fn start<'plan>(
+    outline: &Outline,
+    foreseen: &'plan [Action],
+    socket: BorrowedFd<'_>,
+    shares_memory: bool,
+    wait: Waiter<'plan>,
+) -> Result<Started, Failure> {
     let (side_socket, inner_side) = socket_pair()?;
     let caller = pidfd_open(Pid::this()).map_err(|cause| Step::Prepare.failed(cause))?;
     let has_warden = outline.shares_host();
@@ -70,6 +77,7 @@ fn start(outline: &Outline, socket: BorrowedFd<'_>, shares_memory: bool, wait: W
     }
     let job = Job {
         outline,
+        foreseen,
         wait,
         descriptors: [socket, caller.as_fd(), inner_side.as_fd()],
         program: program.as_ref().map(AsFd::as_fd),

@@ -13,7 +13,7 @@ use nix::sys::stat::{Mode, SFlag, mkdirat, mknodat};
 use nix::unistd::{chdir, fchdir, pivot_root, symlinkat, write};
 
 use crate::plan::mount::{Action, Dest, Expect, Mount, NO_DEVICES, NO_SUID, READ_ONLY, Source};
-use crate::sys::mount::{Depth, FileSystem, add_flags, attach, clone_entry, clone_tree, set_propagation};
+use crate::sys::mount::{Depth, FileSystem, Unmounted, add_flags, attach, clone_entry, clone_tree, set_propagation};
 use crate::sys::status::Status;
 
 /// Where on the stage the tree is built.
@@ -178,11 +178,18 @@ pub(super) struct Tree<'plan> {
     last_dir: Option<(&'plan CStr, OwnedFd)>,
     /// And most take their source from the same directory of the host.
     last_source_dir: Option<(&'plan CStr, OwnedFd)>,
+    /// File systems that were made ahead, each for the first step that asks for exactly that. They are not mounted
+    /// yet, since mountinfo lists mounts by age and its readers take the last at a path for the one on top.
+    spares: [Option<(&'plan Action, Unmounted)>; 8],
 }
 
 impl<'plan> Tree<'plan> {
     pub(super) fn new() -> nix::Result<Self> {
-        Ok(Self { stage: Stage::new()?, root: None, pool: None, last_dir: None, last_source_dir: None })
+        Ok(Self::on(Stage::new()?, None))
+    }
+
+    fn on(stage: Stage, root: Option<OwnedFd>) -> Self {
+        Self { stage, root, pool: None, last_dir: None, last_source_dir: None, spares: Default::default() }
     }
 
     /// A tree whose stage can take files, and whose root starts as an empty directory of it. The umask must be 0.
@@ -191,13 +198,16 @@ impl<'plan> Tree<'plan> {
         mkdirat(&mount, ROOT, Mode::from_bits_retain(0o755))?;
         attach(mount.as_fd(), old_root.as_fd(), c"")?;
         let root = rebind(open_exactly(mount.as_fd(), ROOT)?.as_fd(), 0)?;
-        Ok(Self {
-            stage: Stage { old_root, mount },
-            root: Some(root),
-            pool: None,
-            last_dir: None,
-            last_source_dir: None,
-        })
+        Ok(Self::on(Stage { old_root, mount }, Some(root)))
+    }
+
+    /// One that fails is tried again, and reported, if a step asks for it.
+    pub(super) fn make_ahead(&mut self, actions: &'plan [Action]) {
+        for (spare, action) in self.spares.iter_mut().zip(actions) {
+            if let Action::Fresh { kind, options, .. } = action {
+                *spare = create(kind, options).ok().map(|made| (action, made));
+            }
+        }
     }
 
     /// Carries out one step, and returns the mount that it made, if any.
@@ -214,7 +224,10 @@ impl<'plan> Tree<'plan> {
                 Some((dir, name)) if source.path == step.dest.path => self.clone_entry(dir, name, source, *flags)?,
                 _ => self.stage.clone_source(source, *flags)?,
             },
-            Action::Fresh { kind, options, flags } => (fresh(kind, options, *flags)?, true),
+            Action::Fresh { kind, options, flags } => {
+                let spare = self.spares.iter_mut().find_map(|spare| spare.take_if(|(made, _)| **made == step.action));
+                (spare.map_or_else(|| create(kind, options), |(_, made)| Ok(made))?.mount(*flags)?, true)
+            }
             Action::Cache { lower, upper, work, flags } => {
                 let lower = self.stage.open_source(lower)?.0;
                 match self.stage.overlay([lower.as_fd()], [upper, work], *flags) {
@@ -335,9 +348,13 @@ fn open_once<'last, 'plan>(
 
 /// A detached mount of a new file system.
 pub(super) fn fresh(kind: &CStr, options: &[(&CStr, Option<CString>)], flags: u64) -> nix::Result<OwnedFd> {
+    create(kind, options)?.mount(flags)
+}
+
+fn create(kind: &CStr, options: &[(&CStr, Option<CString>)]) -> nix::Result<Unmounted> {
     let file_system = FileSystem::open(kind)?;
     options.iter().try_for_each(|(key, value)| file_system.set(key, value.as_deref()))?;
-    file_system.mount(flags)
+    file_system.create()
 }
 
 /// Mounts `place` on itself with more flags.

@@ -18,6 +18,7 @@ use crate::host::Caller;
 use crate::policy::Policy;
 use crate::policy::layers::Protection;
 use mount::{Action, Dest, Mount};
+pub(crate) use mounts::usual_file_systems;
 
 pub(crate) struct Plan {
     pub(crate) outline: Outline,

@@ -61,6 +61,27 @@ fn fresh(kind: &'static CStr, options: &[(&'static CStr, &str)], flags: u64) -> 
     Action::Fresh { kind, options, flags }
 }
 
+/// A tmpfs that only holds mount points, and is sealed afterwards.
+fn skeleton() -> Action {
+    fresh(c"tmpfs", &[(c"mode", "755")], ALWAYS)
+}
+
+fn scratch(megabytes: u64, is_personal: bool) -> Action {
+    let mode = if is_personal { "700" } else { "1777" };
+    fresh(c"tmpfs", &[(c"mode", mode), (c"size", &format!("{megabytes}m"))], ALWAYS)
+}
+
+fn terminals() -> Action {
+    fresh(c"devpts", &[(c"mode", "620"), (c"ptmxmode", "666")], NO_SUID | NO_EXEC)
+}
+
+/// What nearly every plan makes, for `/dev`, `/run/user` and HOME, `/tmp` and `/dev/shm`, the runtime directory and
+/// `/dev/pts`. A wrong guess costs only time.
+pub(crate) fn usual_file_systems(tmp_mb: u64) -> Vec<Action> {
+    let shared = || scratch(tmp_mb, false);
+    vec![skeleton(), skeleton(), skeleton(), shared(), shared(), scratch(tmp_mb, true), terminals()]
+}
+
 fn source(path: &Path, meta: &Meta) -> Source {
     let by_inode = Expect::Inode { device: meta.device, inode: meta.inode };
     Source { path: c_path(path), expect: if meta.kind == FileKind::Regular { Expect::RegularFile } else { by_inode } }
@@ -165,18 +186,16 @@ impl<'a> Steps<'a> {
                 };
                 Action::Bind { source: source(path, meta), flags }
             }
-            Kind::Private { writable: false } => fresh(c"tmpfs", &[(c"mode", "755")], ALWAYS),
+            Kind::Private { writable: false } => skeleton(),
             Kind::Private { writable: true } => {
-                let is_personal = node.rule == Rule::Home || node.rule == Rule::RuntimeDir;
-                let mode = if is_personal { "700" } else { "1777" };
-                fresh(c"tmpfs", &[(c"mode", mode), (c"size", &format!("{}m", self.needs.tmp_mb))], ALWAYS)
+                scratch(self.needs.tmp_mb, node.rule == Rule::Home || node.rule == Rule::RuntimeDir)
             }
             Kind::Proc => match self.needs.proc {
                 Proc::Whole => fresh(c"proc", &[], self.proc_flags()),
                 Proc::ProcessesOnly => fresh(c"proc", &[(c"subset", "pid")], self.proc_flags()),
                 Proc::Empty => Action::Mask { is_dir: true },
             },
-            Kind::Terminals => fresh(c"devpts", &[(c"mode", "620"), (c"ptmxmode", "666")], NO_SUID | NO_EXEC),
+            Kind::Terminals => terminals(),
             Kind::Mask { is_dir } => Action::Mask { is_dir: *is_dir },
             Kind::Dir => Action::Dir { mode: 0o755 },
             Kind::File { content } => Action::File { mode: 0o644, content: content.clone() },

@@ -87,11 +87,12 @@ impl FileSystem {
 
     /// Creates it as a detached mount with these `MOUNT_ATTR_*` flags.
     pub(crate) fn mount(self, flags: u64) -> nix::Result<OwnedFd> {
+        self.create()?.mount(flags)
+    }
+
+    pub(crate) fn create(self) -> nix::Result<Unmounted> {
         const CREATE: c_uint = 6;
-        const FSMOUNT_CLOEXEC: c_uint = 1;
-        self.configure(CREATE, None, None)?;
-        // SAFETY: no argument is a pointer, and the result is a new descriptor.
-        unsafe { new_fd(libc::syscall(libc::SYS_fsmount, self.0.as_raw_fd(), FSMOUNT_CLOEXEC, flags as c_uint)) }
+        self.configure(CREATE, None, None).map(|()| Unmounted(self.0))
     }
 
     fn configure(&self, command: c_uint, key: Option<&CStr>, value: Option<&CStr>) -> nix::Result<()> {
@@ -99,5 +100,16 @@ impl FileSystem {
         // SAFETY: each pointer is null or a string that ends in NUL, outlives the call and is only read.
         Errno::result(unsafe { libc::syscall(libc::SYS_fsconfig, self.0.as_raw_fd(), command, key, value, 0) })
             .map(drop)
+    }
+}
+
+/// A file system that exists, and has no mount yet.
+pub(crate) struct Unmounted(OwnedFd);
+
+impl Unmounted {
+    pub(crate) fn mount(self, flags: u64) -> nix::Result<OwnedFd> {
+        const FSMOUNT_CLOEXEC: c_uint = 1;
+        // SAFETY: no argument is a pointer, and the result is a new descriptor.
+        unsafe { new_fd(libc::syscall(libc::SYS_fsmount, self.0.as_raw_fd(), FSMOUNT_CLOEXEC, flags as c_uint)) }
     }
 }

@@ -35,6 +35,25 @@ fn child_that_started_ahead_enforces_the_landlock_rules() {
 }
 
 #[test]
+fn command_finds_the_same_mounts_as_after_a_plain_launch() {
+    if !have_head_start() {
+        return;
+    }
+    // Each file system is numbered by its first mount, so one that served two steps would show.
+    let script = "awk '!($3 in seen) { seen[$3] = NR } { print seen[$3], $4, $5, $6, $NF }' /proc/self/mountinfo; ls /proc/self/fd";
+    for home in Home::each() {
+        for flags in ["", "--profile restricted", "--root minimal --tmp-mb 7", "--home-default-deny off"] {
+            home.write("script", script);
+            let seen_after = |prefix| home.outside(&format!("{prefix} {} run {flags} sh -s < script", text(binary())));
+            // A limit on address space rules a head start out.
+            let (ahead, plain) = (seen_after(""), seen_after("ulimit -v 4000000;"));
+            assert!(ahead.ok().contains(" /dev/shm "));
+            assert_eq!(ahead.ok(), plain.ok(), "{flags}");
+        }
+    }
+}
+
+#[test]
 fn outer_filter_that_kills_for_moving_a_thread_does_no_harm() {
     let home = Home::new();
     let moves = kill_for_call(home.command("taskset").args(["-c", "0", "true"]), libc::SYS_sched_setaffinity).status();

@@ -7,6 +7,7 @@ use nix::unistd::Pid;
 
 use super::*;
 use crate::host::Caller;
+use crate::plan::usual_file_systems;
 
 fn have(present: bool, what: &str) -> bool {
     if !present {
@@ -27,7 +28,7 @@ fn plan(own_network: bool) -> Arc<Plan> {
 }
 
 fn begin(own_network: bool) -> HeadStart {
-    HeadStart::begin(Outline::new(&Caller::now(), own_network)).unwrap()
+    HeadStart::begin(Outline::new(&Caller::now(), own_network), usual_file_systems(1)).unwrap()
 }
 
 /// Also tells whether it was the waiting child that took the plan.

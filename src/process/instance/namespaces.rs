@@ -10,7 +10,7 @@ use crate::host::{Caller, Host, kernel};
 use crate::launch::{HeadStart, Step, launch};
 use crate::net::{Network, Prepared};
 use crate::plan::mount::Action;
-use crate::plan::{Export, Needs, Outline, Plan, Proc};
+use crate::plan::{Export, Needs, Outline, Plan, Proc, usual_file_systems};
 use crate::policy::Policy;
 use crate::process::launch_error::{LaunchError, has_changed};
 use crate::process::limits;
@@ -30,7 +30,7 @@ impl Instance {
             // A search of the working directory can take longer than a head start waits.
             let outline =
                 settings.hide_patterns.is_empty().then(|| Outline::new(&caller, !settings.shares_host_network()));
-            let head_start = outline.and_then(HeadStart::begin);
+            let head_start = outline.and_then(|outline| HeadStart::begin(outline, usual_file_systems(needs.tmp_mb)));
             let host = Host::as_seen_by(caller);
             let mut policy = Policy::resolve(settings, &host)?;
             let Some(store) = Store::stock(&mut policy, &host, may_pool)? else { continue };
