@@ -13,7 +13,6 @@ const CODEGEN: &[&str] = &[
     "relocation-model=static",
     "link-arg=-nostdlib",
     "link-arg=-static",
-    "link-arg=-Wl,--build-id=none",
 ];
 
 fn main() {
@@ -37,8 +36,11 @@ fn compile(target: &str, name: &str, flags: &[&str]) {
     if target.ends_with("-musl") {
         rustc.arg("-Clink-self-contained=no");
     }
-    if let Ok(linker) = env::var("RUSTC_LINKER") {
-        rustc.arg(format!("-Clinker={linker}"));
+    let linker = env::var("RUSTC_LINKER").ok();
+    // A linker that is called without a C compiler adds no build id, and knows no `-Wl`.
+    if !linker.as_ref().is_some_and(|linker| linker.ends_with("ld")) {
+        rustc.arg("-Clink-arg=-Wl,--build-id=none");
     }
+    rustc.args(linker.map(|linker| format!("-Clinker={linker}")));
     assert!(rustc.status().expect("rustc starts").success(), "init did not compile");
 }
