@@ -51,7 +51,7 @@ impl BusyPipes {
         let is_busy = (0..2).any(|side| before[side] >= unread[side] + USUAL_BYTES / 2);
         if is_busy {
             self.former_sizes = sizes;
-            resize(sizes.map(|size| size.and(Some(WIDE_BYTES))));
+            resize(sizes, [Some(WIDE_BYTES); 2]);
         }
         self.pause += self.pause / 4;
         let is_done = is_busy || sizes == [None; 2] || self.pause > LAST_PAUSE;
@@ -62,19 +62,24 @@ impl BusyPipes {
 impl Drop for BusyPipes {
     fn drop(&mut self) {
         if self.former_sizes != [None; 2] {
-            resize(self.former_sizes);
+            resize([Some(WIDE_BYTES); 2], self.former_sizes);
         }
     }
 }
 
-fn narrow_size(pipe: BorrowedFd<'_>) -> Option<usize> {
-    let size = fcntl(pipe, FcntlArg::F_GETPIPE_SZ).ok()? as usize;
-    (USUAL_BYTES..WIDE_BYTES).contains(&size).then_some(size)
+fn capacity(pipe: BorrowedFd<'_>) -> Option<usize> {
+    fcntl(pipe, FcntlArg::F_GETPIPE_SZ).ok().map(|size| size as usize)
 }
 
-/// A pipe that holds too much to shrink, or may not grow, stays as it is.
-fn resize(sizes: [Option<usize>; 2]) {
-    for (pipe, size) in [io::stdin().as_fd(), io::stdout().as_fd()].into_iter().zip(sizes) {
-        let _ = size.map(|size| fcntl(pipe, FcntlArg::F_SETPIPE_SZ(size as i32)));
+fn narrow_size(pipe: BorrowedFd<'_>) -> Option<usize> {
+    capacity(pipe).filter(|size| (USUAL_BYTES..WIDE_BYTES).contains(size))
+}
+
+/// A pipe that someone else has resized, that holds too much to shrink, or that may not grow, stays as it is.
+fn resize(from: [Option<usize>; 2], to: [Option<usize>; 2]) {
+    for (side, pipe) in [io::stdin().as_fd(), io::stdout().as_fd()].into_iter().enumerate() {
+        if let Some((_, to)) = from[side].zip(to[side]).filter(|(from, _)| capacity(pipe) == Some(*from)) {
+            let _ = fcntl(pipe, FcntlArg::F_SETPIPE_SZ(to as i32));
+        }
     }
 }
