@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr};
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::host::{Host, Target, parse_port, split_authority, split_port};
 
@@ -90,6 +90,13 @@ impl Relay {
     }
 
     /// The path of the host's socket, if the target is one.
+    pub(crate) fn socket_path(&self) -> Option<&Path> {
+        match &self.target {
+            RelayTarget::Unix(path) => Some(path),
+            RelayTarget::Tcp(_) => None,
+        }
+    }
+
     pub(crate) fn socket_path_mut(&mut self) -> Option<&mut PathBuf> {
         match &mut self.target {
             RelayTarget::Unix(path) => Some(path),

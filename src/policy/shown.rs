@@ -44,8 +44,8 @@ impl Draft<'_> {
         let revealed = settings.reveal.iter().map(|bind| self.show_revealed(bind)).collect::<Result<Vec<_>>>()?;
         in_hidden.into_iter().try_for_each(|dir| self.show_directory_if_revealed(dir, revealed.iter().flatten()))?;
 
-        for socket in settings.network.relays.iter().cloned().filter_map(|mut relay| relay.socket_path_mut().cloned()) {
-            self.trace_named("the `relays` socket", &socket);
+        for socket in settings.network.relays.iter().filter_map(|relay| relay.socket_path()) {
+            self.trace_named("the `relays` socket", socket);
         }
         Ok(())
     }
