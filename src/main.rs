@@ -9,6 +9,8 @@
 use std::ffi::{CStr, OsStr, c_char, c_int};
 use std::os::unix::ffi::OsStrExt;
 
+const PANICKED: c_int = 101;
+
 // SAFETY: `no_main` leaves the name free, and this is the signature that the C library calls.
 #[unsafe(no_mangle)]
 extern "C" fn main(count: c_int, words: *const *const c_char) -> c_int {
@@ -17,7 +19,8 @@ extern "C" fn main(count: c_int, words: *const *const c_char) -> c_int {
     unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
     // SAFETY: the C library passes `count` strings that end in NUL and last as long as the process.
     let word = |index| unsafe { CStr::from_ptr(*words.offset(index as isize)) };
-    bellglass::cli::main((0..count).map(|index| OsStr::from_bytes(word(index).to_bytes()).into()).collect()).into()
+    let args = (0..count).map(|index| OsStr::from_bytes(word(index).to_bytes()).into()).collect();
+    std::panic::catch_unwind(|| bellglass::cli::main(args)).map_or(PANICKED, c_int::from)
 }
 
 /// Keeps a file that is opened later from taking the place of a standard stream.

@@ -73,8 +73,11 @@ pub(crate) fn define(command: clap::Command) -> clap::Command {
         .arg(arguments.help("See `bellglass bwrap --help`"))
 }
 
-/// Takes the arguments after the program's name. The process must have one thread and no descriptor of its own.
-pub(crate) fn main(args: Vec<OsString>) -> u8 {
+/// Takes a command line whose arguments begin at `start`. The process must have one thread and no descriptor of its own.
+pub(crate) fn main(mut command_line: Vec<OsString>, start: usize) -> u8 {
+    let args = command_line.split_off(start);
+    // The caller's spelling, if that alone would run this again.
+    let own_name = command_line.into_iter().next().filter(is_named_bwrap).unwrap_or_else(|| "bwrap".into());
     let mut caller = RealCaller::default();
     let mut parser = match starting_request() {
         Ok(request) => Parser::new(request, &mut caller),
@@ -86,10 +89,10 @@ pub(crate) fn main(args: Vec<OsString>) -> u8 {
         Ok(()) => launch(&request, voice),
         Err(Stop::Misuse(misuse)) => voice.fail(misuse.into()),
         Err(Stop::NoCommand) => {
-            let _ = write_all(stderr(), &options::help(&own_name()));
+            let _ = write_all(stderr(), &options::help(&own_name));
             FAILED
         }
-        Err(Stop::Help) => write_all(stdout(), &options::help(&own_name())).map_or(FAILED, |()| 0),
+        Err(Stop::Help) => write_all(stdout(), &options::help(&own_name)).map_or(FAILED, |()| 0),
         Err(Stop::Version) => write_all(stdout(), VERSION.as_bytes()).map_or(FAILED, |()| 0),
     }
 }
@@ -128,12 +131,6 @@ fn run_inside(sandbox: Sandbox<'_>, request: &Request) -> Result<u8, Message> {
     let sandbox = sandbox.prepare()?;
     sandbox.build(&layout::mounts(request)?, failures::of_step)?;
     Ok(sandbox.start()?)
-}
-
-/// How the caller spelt this program, if that alone would run it again.
-fn own_name() -> OsString {
-    let spelt = std::env::args_os().next().filter(is_named_bwrap);
-    spelt.unwrap_or_else(|| "bwrap".into())
 }
 
 #[derive(Default)]

@@ -41,11 +41,11 @@ const SUBCOMMANDS: &[Subcommand] = &[
 /// Runs the command line `args`, whose first item is the program's name, and returns the exit status.
 pub fn main(args: Vec<OsString>) -> u8 {
     if let Some(start) = crate::bwrap::first_argument(&args) {
-        return crate::bwrap::main(args.into_iter().skip(start).collect());
+        return crate::bwrap::main(args, start);
     }
-    // `session exec` judges nothing and looks up no name, and each of these would be a noticeable part of it.
+    crate::sys::process::use_builtin_name_services();
+    // `session exec` judges nothing, so it needs next to no heap.
     if !args.iter().skip(1).take(2).eq(["session", "exec"]) {
-        crate::sys::process::use_builtin_name_services();
         crate::sys::process::prefault_heap();
     }
     // Defining every subcommand's flags would cost a noticeable part of a launch.

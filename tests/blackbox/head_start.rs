@@ -4,9 +4,10 @@ use crate::layers::kernel_abi;
 use crate::support::*;
 
 fn have_head_start() -> bool {
-    let is_free = std::fs::read_to_string("/proc/self/status").unwrap().contains("Seccomp:\t0");
+    let is_free = std::fs::read_to_string("/proc/self/status").unwrap().contains("Seccomp:\t0")
+        && rlimit::Resource::AS.get_soft().unwrap() == rlimit::INFINITY;
     have(std::thread::available_parallelism().unwrap().get() > 1, "two CPUs")
-        && have(is_free, "no outer seccomp filter")
+        && have(is_free, "freedom from seccomp and RLIMIT_AS")
 }
 
 #[test]

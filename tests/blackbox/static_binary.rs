@@ -49,5 +49,11 @@ fn survives_a_host_whose_user_database_needs_modules() {
     );
     home.write("../etc/passwd", "");
     let script = format!("env -u HOME {} run echo started", text(&binary));
-    assert_eq!(home.imitate("mount --bind ../etc /etc").outside(&script).ok(), "started\n");
+    let host = home.imitate("mount --bind ../etc /etc");
+    assert_eq!(host.outside(&script).ok(), "started\n");
+    for subcommand in ["run", "session exec absent"] {
+        let ran = host.outside(&format!("env -u HOME {} {subcommand} --report '~/report' true", text(&binary)));
+        assert_eq!(ran.code, 125, "{}", ran.stderr);
+        ran.said(&["HOME"]);
+    }
 }
