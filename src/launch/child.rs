@@ -167,7 +167,7 @@ impl<'plan> Orders<'plan> {
     fn restrict(&self) -> Result<(), Failure> {
         restrict::clear_capabilities().map_err(at(Step::DropPrivilege))?;
         self.ruleset().map_or(Ok(()), restrict::landlock_enforce).map_err(at(Step::Landlock))?;
-        let install = if self.plan.warden.is_some() {
+        let install = if self.plan.outline.shares_host() {
             restrict::install_seccomp_before_listener
         } else {
             restrict::install_seccomp

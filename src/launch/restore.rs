@@ -2,7 +2,6 @@
 
 use std::ffi::CString;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::net::UnixStream;
 
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, open};
@@ -13,7 +12,7 @@ use nix::sys::statvfs::FsFlags;
 
 use super::failure::{Failure, Step};
 use super::tree::{Stage, open_exactly, rebind};
-use super::{Process, clone, collect_notices};
+use super::{Process, clone, collect_notices, socket_pair};
 use crate::plan::mount::READ_ONLY;
 use crate::policy::guards::Guard;
 use crate::sys::mount::attach;
@@ -30,7 +29,7 @@ pub(crate) struct Needed {
 
 /// Makes sure of each guard, in order, inside the namespaces of `init`. The caller owns them, so it may enter.
 pub(crate) fn restore(init: &Process, guards: &[Needed]) -> Result<(), Failure> {
-    let (socket, inner) = UnixStream::pair().map_err(|_| Step::Prepare.failed(Errno::EMFILE))?;
+    let (socket, inner) = socket_pair()?;
     // Success is said aloud, so that a helper that was killed is not taken for one that finished.
     const DONE: Failure = Failure { step: Step::Join, index: usize::MAX >> 32, cause: Errno::EALREADY };
     let work = || {
