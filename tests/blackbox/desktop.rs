@@ -103,7 +103,8 @@ fn chromium_shows_the_agents_page_until_its_window_is_closed() {
     assert!(processes_with("--type=renderer").iter().any(|pid| processes.iter().any(|(ours, _)| ours == pid)));
     assert_eq!(processes_with(&desktop.token()), [0; 0]);
 
-    desktop.home.outside("xdotool search --class 'Weston Compositor' windowactivate --sync key alt+F4").ok();
+    // In one call, xdotool would address the keys' release to the window, which may have closed by then.
+    desktop.home.outside("xdotool search --class 'Weston Compositor' windowactivate --sync && xdotool key alt+F4").ok();
     // The status is that of whichever ends first: Weston, or Chromium on losing it.
     launcher.finish();
     wait_until("every process has ended", || all_ended(&processes));
