@@ -11,7 +11,7 @@ use crate::plan::usual_file_systems;
 
 fn have(present: bool, what: &str) -> bool {
     if !present {
-        assert!(std::env::var_os("BELLGLASS_TEST_ALL").is_none(), "this host lacks {what}");
+        assert!(std::env::var_os("BELLGLASS_TEST_ALL").is_none_or(|all| all != "1"), "this host lacks {what}");
         eprintln!("skipped: needs {what}");
     }
     present

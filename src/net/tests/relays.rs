@@ -151,7 +151,9 @@ fn a_published_port_finds_a_server_on_ipv6_loopback() {
     let holder: TcpStream = connect(spare_port);
     let inside_port = holder.local_addr().unwrap().port();
     let origin = match TcpListener::bind(("::1", inside_port)) {
-        Err(error) if std::env::var_os("BELLGLASS_TEST_ALL").is_none() => return eprintln!("skipped: no ::1: {error}"),
+        Err(error) if std::env::var_os("BELLGLASS_TEST_ALL").is_none_or(|all| all != "1") => {
+            return eprintln!("skipped: no ::1: {error}");
+        }
         bound => bound.unwrap(),
     };
     let (listener, host_port) = listen();
