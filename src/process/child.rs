@@ -165,7 +165,7 @@ impl Child {
         match &self.release {
             Release::Retire(retire) if left_nothing(message) => retire(Arc::clone(instance)),
             Release::End | Release::Retire(_) => instance.end(),
-            Release::Keep(_) => {}
+            Release::Keep(loan) => loan.note_end(),
         }
         self.timer.take().map(JoinHandle::join);
         self.shielded.drain(..).for_each(Shielded::hand_back);
@@ -244,10 +244,10 @@ impl Drop for Child {
             self.run.kill();
             let _ = self.wait();
         }
-        if let Release::Keep(take_back) = &self.release {
+        if let Release::Keep(loan) = &self.release {
             // A keeper that has had a terminal stays tied to it.
             if self.end.as_ref().is_some_and(|(last, _)| left_nothing(*last)) && self.request.terminal.is_none() {
-                take_back(Arc::clone(&self.run.line));
+                loan.give_back(&self.run.line);
             } else {
                 self.run.line.hang_up();
             }

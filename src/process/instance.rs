@@ -163,7 +163,7 @@ impl Instance {
     }
 
     /// Has init fork a keeper, and returns the line to it.
-    pub(crate) fn new_keeper(&self) -> Result<Line> {
+    pub(super) fn new_keeper(&self) -> Result<Line> {
         let (ours, theirs) = UnixStream::pair().map_err(Error::during("make a socket"))?;
         match self.line.ask(protocol::KEEPER, 0, &[theirs.as_fd()]) {
             Err(Errno::EPIPE | Errno::ECONNRESET) => Err(Gone::Session.into()),

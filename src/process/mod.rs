@@ -2,6 +2,7 @@
 
 mod child;
 mod hints;
+mod idle_keeper;
 pub(crate) mod instance;
 pub(crate) mod launch_error;
 mod lease;
@@ -25,6 +26,7 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, ppoll};
 
 pub use child::{Child, Output};
+pub(crate) use idle_keeper::IdleKeeper;
 pub(crate) use lease::{Lease, Release};
 pub use outcome::{Layers, Outcome, Reason, TreeLimits};
 pub use streams::Stdio;

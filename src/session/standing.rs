@@ -1,11 +1,7 @@
-//! A session's sandbox: its pool of keepers, and the check of the host before each command.
+//! A session's sandbox: a keeper for each command, and the check of the host before it.
 
-use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
-
-use nix::poll::{PollFd, PollFlags};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{Caller, Host, Watch};
@@ -15,13 +11,9 @@ use crate::policy::Policy;
 use crate::policy::guards::Guard;
 use crate::process::instance::{Gone, Instance, Purpose};
 use crate::process::launch_error::LaunchError;
-use crate::process::line::Line;
-use crate::process::{Lease, Release, poll_until};
+use crate::process::{IdleKeeper, Lease};
 use crate::settings::{Isolation, Settings};
 use crate::threads::lock;
-
-/// A keeper that is used again saves a fork, and one that idles takes a process slot.
-const MOST_IDLE_KEEPERS: usize = 2;
 
 pub(super) struct Standing {
     pub(super) settings: Arc<Settings>,
@@ -29,7 +21,7 @@ pub(super) struct Standing {
     /// As it was at the start, so that a change of the caller's HOME does not move the boundary.
     caller: Caller,
     watch: Mutex<Watch>,
-    idle_keepers: Mutex<Vec<Arc<Line>>>,
+    idle_keeper: IdleKeeper,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -45,45 +37,21 @@ enum Outgrown {
 impl Standing {
     pub(super) fn start(settings: Arc<Settings>) -> Result<Arc<Self>> {
         let max_procs = settings.command_limits().max_procs;
-        // Init, the command and its keeper, and those that idle.
-        let max_tasks = if max_procs == 0 { 0 } else { max_procs.saturating_add(3 + MOST_IDLE_KEEPERS as u64) };
+        // Init, the command and its keeper, one keeper that idles and one that is on its way out.
+        let max_tasks = if max_procs == 0 { 0 } else { max_procs.saturating_add(5) };
         let (instance, host) =
             Instance::launch(&settings, &Purpose { outputs: None, may_need_terminal: true, max_tasks })?;
         let watch = Mutex::new(host.files.into());
-        Ok(Arc::new(Self { settings, instance, caller: host.caller, watch, idle_keepers: Mutex::default() }))
+        Ok(Arc::new(Self { settings, instance, caller: host.caller, watch, idle_keeper: IdleKeeper::default() }))
     }
 
-    pub(super) fn lease(self: &Arc<Self>) -> Result<Lease> {
+    pub(super) fn lease(&self) -> Result<Lease> {
         if !self.instance.init.is_ours() {
             return Err(Gone::Forked.into());
         }
         self.keep_up_with_host()?;
-        let (line, others_idle) = self.take_keeper()?;
-        let session = Arc::clone(self);
-        let take_back = move |line: Arc<Line>| match &mut *lock(&session.idle_keepers) {
-            idle if idle.len() < MOST_IDLE_KEEPERS => idle.push(line),
-            _ => line.hang_up(),
-        };
-        Ok(Lease {
-            instance: Arc::clone(&self.instance),
-            line,
-            own_tasks: 2 + others_idle,
-            release: Release::Keep(Box::new(take_back)),
-        })
-    }
-
-    /// A keeper, and how many others idle.
-    fn take_keeper(&self) -> Result<(Arc<Line>, u64)> {
-        let mut idle = lock(&self.idle_keepers);
-        while let Some(line) = idle.pop() {
-            // An idle keeper says nothing, so news means that it or init has been killed.
-            let mut news = [line.as_fd(), self.instance.line.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
-            if poll_until(&mut news, Some(Instant::now())) == Ok(false) {
-                return Ok((line, idle.len() as u64));
-            }
-        }
-        drop(idle);
-        Ok((Arc::new(self.instance.new_keeper()?), 0))
+        let (line, loan) = self.idle_keeper.lend(&self.instance)?;
+        Ok(Lease::in_session(Arc::clone(&self.instance), line, loan))
     }
 
     /// A mount lapses when the host replaces its path, and a secret may be new since the launch. Other commands wait

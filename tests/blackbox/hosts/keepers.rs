@@ -1,6 +1,8 @@
 //! A session's command must not pass anything on to later ones through its keeper.
 
-use bellglass::{Sandbox, Settings};
+use std::io::Write;
+
+use bellglass::{Child, Sandbox, Settings, Stdio};
 
 use super::*;
 
@@ -26,6 +28,32 @@ fn a_keeper_that_was_changed_serves_no_later_command() {
         // This one takes the keeper, and the command with it.
         run("prlimit --nofile=3:3 --pid $PPID");
         assert_eq!(run(look).stdout, first);
+    });
+}
+
+#[test]
+fn a_keeper_that_another_command_could_reach_serves_no_later_command() {
+    as_caller(|home| {
+        let session = Sandbox::new(Settings::default().workdir(home.work())).unwrap().session().unwrap();
+        let start = |script: &str| {
+            session.command("sh").args(["-c", script]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap()
+        };
+        let printed = |child: Child| String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap();
+        let look = || [start("ulimit -f"), start("ulimit -f")].map(printed);
+        let first = look();
+        for harm in ["prlimit --fsize=0:0 --pid", "kill -KILL"] {
+            for is_handed_back_first in [true, false] {
+                let mut meddler = start(&format!("read keeper && {harm} $keeper && echo done"));
+                let mut other = start("echo $PPID");
+                let keeper = std::io::read_to_string(other.stdout.take().unwrap()).unwrap();
+                other.wait().unwrap();
+                let other = (!is_handed_back_first).then_some(other);
+                meddler.stdin.take().unwrap().write_all(keeper.as_bytes()).unwrap();
+                assert_eq!(printed(meddler), "done\n", "{harm}");
+                drop(other);
+                assert_eq!(look(), first, "{harm}");
+            }
+        }
     });
 }
 

@@ -196,9 +196,9 @@ fn a_holder_neither_grows_nor_wakes() {
         let script = format!("for i in $(seq 60); do {} session exec main true || exit; done", text(binary()));
         let (threads, descriptors) = (count_of(holder, "task"), count_of(holder, "fd"));
         named.home.outside(&script).quiet();
-        // Up to two more threads and two keepers stay for the next commands.
+        // Up to two more threads and one keeper stay for the next commands.
         wait_until("all is given back", || {
-            count_of(holder, "task") <= threads + 2 && count_of(holder, "fd") <= descriptors + 2
+            count_of(holder, "task") <= threads + 2 && count_of(holder, "fd") <= descriptors + 1
         });
 
         let switches = || {
