@@ -13,6 +13,8 @@ pub struct Heritage {
     scheduling: [u64; 6],
     cpus: [u64; 16],
     disk_priority: sys::Result<usize>,
+    /// The text that gives the nice value of the whole terminal session, which a command shares with its keeper.
+    autogroup: [u8; 48],
 }
 
 impl Heritage {
@@ -28,6 +30,11 @@ impl Heritage {
             let _ = sys::call(nr::SCHED_GETAFFINITY, [0, size_of_val(&cpus), cpus.as_mut_ptr() as usize]);
             sys::call(nr::IOPRIO_GET, [IOPRIO_WHO_PROCESS, 0])
         };
-        Self { limits, scheduling, cpus, disk_priority }
+        let mut autogroup = [0; 48];
+        if let Ok(file) = sys::open(c"/proc/self/autogroup", sys::O_RDONLY) {
+            let _ = sys::read(file, &mut autogroup);
+            sys::close(file);
+        }
+        Self { limits, scheduling, cpus, disk_priority, autogroup }
     }
 }

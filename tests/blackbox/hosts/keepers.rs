@@ -32,7 +32,7 @@ fn a_keeper_that_was_changed_serves_no_later_command() {
 }
 
 #[test]
-fn a_keeper_that_another_command_could_reach_serves_no_later_command() {
+fn an_idle_keeper_that_an_ended_command_could_reach_serves_no_later_one() {
     as_caller(|home| {
         let session = Sandbox::new(Settings::default().workdir(home.work())).unwrap().session().unwrap();
         let start = |script: &str| {
@@ -54,6 +54,24 @@ fn a_keeper_that_another_command_could_reach_serves_no_later_command() {
                 assert_eq!(look(), first, "{harm}");
             }
         }
+    });
+}
+
+#[test]
+fn a_lowered_autogroup_ends_with_its_command() {
+    if !have(std::path::Path::new("/proc/self/autogroup").exists(), "a kernel with autogroups") {
+        return;
+    }
+    // Root's /proc is read-only.
+    as_caller_with(&[User::Ordinary], Home::rerun, |home| {
+        let session = Sandbox::new(Settings::default().workdir(home.work())).unwrap().session().unwrap();
+        let nice_after = |script: &str| {
+            let script = format!("{script}; cut -d' ' -f3 /proc/self/autogroup");
+            session.command("sh").args(["-c", &script]).output().unwrap().stdout
+        };
+        // The kernel takes ten such changes a second, from all users together.
+        wait_until("it is lowered", || nice_after("echo 19 >/proc/self/autogroup") == b"19\n");
+        assert_eq!(nice_after("true"), b"0\n");
     });
 }
 
