@@ -203,7 +203,8 @@ fn the_modes_are_restored_for_a_stop() {
     }
     let home = Home::new();
     let mut terminal = Terminal::of(&home, home.command("dash").env("PS1", "out> "));
-    terminal.expect("out> ").enter(&format!("{} run sh -c 'stty -echo; echo $((6*7)); head -1'", text(binary())));
+    // With `exec`, since dash hangs, sandbox or not, if Ctrl-Z meets it in the middle of a vfork.
+    terminal.expect("out> ").enter(&format!("{} run sh -c 'stty -echo; echo $((6*7)); exec head -1'", text(binary())));
     terminal.expect("42").type_in("\x1a").expect("out> ");
     assert_eq!(terminal.modes(), terminal.first_modes);
     terminal.enter("fg");
