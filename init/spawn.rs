@@ -5,7 +5,7 @@ use core::mem::MaybeUninit;
 use core::{ptr, slice};
 
 use crate::arch::{self, nr};
-use crate::channel;
+use crate::channel::{self, Carried};
 use crate::protocol::{self, Reply, Request};
 use crate::sys::{self, Errno, Fd, Pid};
 
@@ -16,7 +16,7 @@ const SMALL_BODY_WORDS: usize = 4096;
 #[repr(C, align(16))]
 struct Stack([u8; 8192]);
 
-/// What the vforked child reads, and where it leaves word of a failure.
+/// What the child reads, and where a vforked one leaves word of a failure.
 struct Job<'a> {
     request: &'a Request,
     fds: &'a [Fd],
@@ -42,7 +42,8 @@ pub fn start(socket: Fd, request: &Request, fds: &[Fd], nesting: Option<Fd>) -> 
             return Err(failure(protocol::NO_PROCESS)(sys::ENOENT));
         }
         index_strings(request, body, strings);
-        vfork(&mut Job { request, fds, nesting, strings, failure: None })
+        let job = &mut Job { request, fds, nesting, strings, failure: None };
+        if request.argument & protocol::TERMINAL == 0 { vfork(job) } else { fork(socket, job) }
     })
 }
 
@@ -88,6 +89,21 @@ fn vfork(job: &mut Job<'_>) -> Result<Pid, Reply> {
     let pid = unsafe { arch::vfork_onto(stack.as_mut_ptr().add(1).cast(), child, ptr::from_mut(job).cast()) };
     let pid = sys::check(pid).map_err(failure(protocol::NO_PROCESS))?;
     job.failure.map_or(Ok(pid as Pid), Err)
+}
+
+/// Ctrl-Z may stop the child before it executes, and the parent of a vforked one would sleep on for ever.
+fn fork(socket: Fd, job: &mut Job<'_>) -> Result<Pid, Reply> {
+    // The child puts its input where the socket was.
+    let spare = sys::duplicate(socket).map_err(failure(protocol::NO_PROCESS))?;
+    let forked = sys::fork();
+    if forked == Ok(0) {
+        // The caller takes this for the last word, and never reads of the exit that follows.
+        let Err(reply) = become_command(job);
+        channel::send(spare, reply, &Carried::default());
+        sys::exit(127)
+    }
+    sys::close(spare);
+    forked.map_err(failure(protocol::NO_PROCESS))
 }
 
 fn become_command(job: &mut Job<'_>) -> Result<Infallible, Reply> {

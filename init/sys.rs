@@ -37,6 +37,7 @@ pub const O_RDONLY: usize = 0;
 pub const O_RDWR: usize = 2;
 const CLOEXEC: usize = 0o2000000;
 const NONBLOCK: usize = 0o4000;
+const F_DUPFD_CLOEXEC: usize = 1030;
 const WNOHANG: usize = 1;
 const WALL: usize = 0x4000_0000;
 
@@ -66,6 +67,7 @@ macro_rules! integer_calls {
 integer_calls! {
     fn try_close(fd: Fd) = CLOSE(fd);
     fn close_on_exec(fd: Fd) = FCNTL(fd, 2, 1);
+    fn duplicate(fd: Fd) = FCNTL(fd, F_DUPFD_CLOEXEC, 3);
     fn enter_domain(ruleset: Fd) = LANDLOCK_RESTRICT_SELF(ruleset);
     fn dup_onto(fd: Fd, target: Fd) = DUP3(fd, target);
     fn fork() = CLONE(SIGCHLD);

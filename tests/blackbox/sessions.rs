@@ -79,7 +79,7 @@ fn printed(command: &mut bellglass::Command) -> String {
 }
 
 /// A line of `/proc/PID/status`, without its name and unit.
-fn status_field(pid: impl std::fmt::Display, name: &str) -> Option<String> {
+pub fn status_field(pid: impl std::fmt::Display, name: &str) -> Option<String> {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
     Some(status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?.split_whitespace().next()?.into())
 }
@@ -88,7 +88,7 @@ fn is_running(pid: Pid) -> bool {
     status_field(pid, "State").is_some_and(|state| state != "Z")
 }
 
-fn children_of(parent: Pid) -> Vec<Pid> {
+pub fn children_of(parent: Pid) -> Vec<Pid> {
     let pids = fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
     pids.map(Pid::from_raw).filter(|pid| status_field(pid, "PPid") == Some(parent.to_string())).collect()
 }

@@ -6,7 +6,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::termios::LocalFlags;
 use nix::unistd::Pid;
 
-use crate::sessions::Named;
+use crate::sessions::{Named, children_of, status_field};
 use crate::support::*;
 use pty::Terminal;
 
@@ -133,6 +133,34 @@ fn ctrl_z_stops_the_job_and_fg_continues_it() {
             wait_for_state(&word, "sleep", 'S');
             assert_eq!(terminal.type_in("\x03").status(), 130, "{after}");
         }
+    });
+}
+
+#[test]
+fn ctrl_z_stops_a_command_whose_program_is_still_being_looked_for() {
+    let home = Home::new();
+    // Each look follows 30 long links, and fails.
+    for step in 0..30 {
+        home.symlink(format!("slow{step}"), format!("{}slow{}", "./".repeat(2000), step + 1));
+    }
+    let slow_path = format!("PATH={}{PATH}", "slow0:".repeat(5000));
+    let mut terminal = Terminal::shell(&home, &format!("{} run --env {slow_path}", text(binary())));
+    terminal.enter("$BOX sh -c 'read word; exit 5'");
+    wait_until("the search has begun", || {
+        let commands = (0..3).fold(vec![terminal.pid()], |above, _| above.into_iter().flat_map(children_of).collect());
+        commands.iter().any(|pid| status_field(pid, "SigBlk").is_some_and(|mask| mask.trim_matches('0').is_empty()))
+    });
+    terminal.type_in("\x1a").expect("Stopped").until_prompt();
+    std::fs::remove_file(home.path("slow0")).unwrap();
+    assert_eq!(terminal.enter("fg").type_in("ab\r").status(), 5);
+}
+
+#[test]
+fn a_program_that_is_missing_is_named() {
+    both_ways(|_, terminal| {
+        terminal.enter("$BOX no-such-program").expect("bellglass:").expect("no-such-program");
+        assert_eq!(terminal.status(), 127);
+        assert_eq!(terminal.run("$BOX echo next"), "next\n");
     });
 }
 
