@@ -18,7 +18,7 @@ use super::seccomp::{self, SharedHost};
 use super::{Outline, Plan};
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{Caller, FileKind};
-use crate::policy::layers::{Grant, Protection, Reach};
+use crate::policy::layers::{Grant, Grants, Protection, Reach};
 
 const READ: BitFlags<AccessFs> = make_bitflags!(AccessFs::{ReadFile | ReadDir});
 
@@ -41,7 +41,9 @@ struct Ungrantable {
 struct NoOpenat2;
 
 impl Plan {
-    pub(crate) fn on_shared_host(protection: &Protection, caller: &Caller, own: &Own<'_>) -> Result<Self> {
+    /// Leaves in `protection` the grants as they were really made, for a session to compare with the host later.
+    pub(crate) fn on_shared_host(protection: &mut Protection, caller: &Caller, own: &Own<'_>) -> Result<Self> {
+        let walls = walls(protection, own)?;
         let host = SharedHost {
             is_offline: protection.own_network,
             has_socket_rules: protection.socket_rules,
@@ -52,7 +54,7 @@ impl Plan {
         let orders = orders(&seccomp::referrals_on(host), roots.chain(own.directories.iter().map(PathBuf::as_path)))
             .map_err(Error::during("make a memfd"))?;
         Ok(Self {
-            landlock: Some(walls(protection, own)?),
+            landlock: Some(walls),
             seccomp: Some(seccomp::filter_on(host).into()),
             warden: Some([nesting(protection)?.into(), orders]),
             ..Self::empty(Outline { namespaces: CloneFlags::empty(), ..Outline::new(caller, false) })
@@ -60,19 +62,12 @@ impl Plan {
     }
 }
 
-fn walls(protection: &Protection, own: &Own<'_>) -> Result<Ruleset> {
+fn walls(protection: &mut Protection, own: &Own<'_>) -> Result<Ruleset> {
     let mut handled = READ | WRITE | REARRANGE;
     handled.set(AccessFs::ResolveUnix, protection.socket_rules);
     let ruleset = Ruleset::create(handled, protection.scopes.then_some(Scope::AbstractUnixSocket | Scope::Signal))?;
-    for (path, grant) in protection.grants.iter().flat_map(|grants| grants.iter()) {
-        match open_judged(path, grant).and_then(|place| ruleset.grant(place.as_fd(), rights(grant))) {
-            Err(Errno::ENOSYS) => return Err(Error::new(ErrorKind::Unavailable, NoOpenat2)),
-            // It has changed since the scan, or is of a kind that takes no rule. Either way it stays closed.
-            Err(Errno::ENOENT | Errno::ESTALE | Errno::ELOOP | Errno::EACCES | Errno::EBADFD) if !grant.is_named => {}
-            granted => {
-                granted.map_err(|cause| Error::new(ErrorKind::Setup, Ungrantable { path: path.into(), cause }))?
-            }
-        }
+    if let Some(grants) = &mut protection.grants {
+        *grants = make_rules(&ruleset, grants)?;
     }
     own.directories
         .iter()
@@ -80,6 +75,23 @@ fn walls(protection: &Protection, own: &Own<'_>) -> Result<Ruleset> {
         .and_then(|()| own.terminals.iter().try_for_each(|slave| ruleset.grant(*slave, WRITE | AccessFs::ReadFile)))
         .map_err(Error::during("make a Landlock rule"))?;
     Ok(ruleset)
+}
+
+/// Returns the grants that got a rule. Only a rule keeps its inode's number from passing to another file.
+fn make_rules(ruleset: &Ruleset, wanted: &Grants) -> Result<Grants> {
+    let mut made = Grants::default();
+    for (path, grant) in wanted.iter() {
+        let granted = open_judged(path, grant)
+            .and_then(|(place, found)| ruleset.grant(place.as_fd(), rights(grant)).map(|()| found));
+        match granted {
+            Ok(found) => made.insert(path, found),
+            Err(Errno::ENOSYS) => return Err(Error::new(ErrorKind::Unavailable, NoOpenat2)),
+            // It has changed since the scan, or is of a kind that takes no rule. Either way it stays closed.
+            Err(Errno::ENOENT | Errno::ESTALE | Errno::ELOOP | Errno::EACCES | Errno::EBADFD) if !grant.is_named => {}
+            Err(cause) => return Err(Error::new(ErrorKind::Setup, Ungrantable { path: path.into(), cause })),
+        }
+    }
+    Ok(made)
 }
 
 fn rights(grant: &Grant) -> BitFlags<AccessFs> {
@@ -99,13 +111,16 @@ fn open_exactly(path: &Path) -> nix::Result<OwnedFd> {
     openat2(AT_FDCWD, path, how)
 }
 
-/// Fails with ESTALE if `path` is not what the policy judged. A file that was saved by rename still counts.
-fn open_judged(path: &Path, grant: &Grant) -> nix::Result<OwnedFd> {
+/// Fails with ESTALE if `path` is not what the policy judged. A file that was saved by rename still counts, and the
+/// grant that is returned names its inode.
+fn open_judged(path: &Path, grant: &Grant) -> nix::Result<(OwnedFd, Grant)> {
     let place = open_exactly(path)?;
     let status = fstat(&place)?;
     let is_same = (status.st_dev, status.st_ino) == (grant.meta.device, grant.meta.inode)
         || (grant.meta.kind == FileKind::Regular && status.st_mode & libc::S_IFMT == libc::S_IFREG);
-    if is_same { Ok(place) } else { Err(Errno::ESTALE) }
+    let mut found = *grant;
+    (found.meta.device, found.meta.inode) = (status.st_dev, status.st_ino);
+    if is_same { Ok((place, found)) } else { Err(Errno::ESTALE) }
 }
 
 /// A ruleset that takes no file away. Whoever enforces it can no longer trace, or with scopes signal, those who have not.
@@ -129,4 +144,40 @@ fn orders<'a>(filter: &[libc::sock_filter], roots: impl Iterator<Item = &'a Path
     let mut file = File::from(memfd_create(c"bellglass-orders", MFdFlags::MFD_CLOEXEC)?);
     file.write_all(&bytes)?;
     Ok(file.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::os::unix::fs::MetadataExt;
+
+    use super::*;
+    use crate::host::{Entry, Snapshot};
+
+    #[test]
+    fn the_grants_that_are_kept_name_the_inodes_that_got_a_rule() {
+        let ruleset = match Ruleset::create(READ, None) {
+            Err(_) if std::env::var_os("BELLGLASS_TEST_ALL").is_none_or(|all| all != "1") => {
+                return eprintln!("skipped: needs Landlock");
+            }
+            created => created.unwrap(),
+        };
+        let dir = tempfile::tempdir().unwrap();
+        let [kept, removed, replaced, draft] =
+            ["kept", "removed", "replaced", "draft"].map(|name| dir.path().canonicalize().unwrap().join(name));
+        let mut wanted = Grants::default();
+        for path in [&kept, &removed, &replaced] {
+            fs::write(path, "").unwrap();
+            let Entry::Present(meta) = Snapshot::default().entry(path) else { panic!("no {path:?}") };
+            wanted.insert(path, Grant { meta, reach: Reach::Read, opens_sockets: false, is_named: false });
+        }
+        fs::write(&draft, "")
+            .and_then(|()| fs::rename(&draft, &replaced))
+            .and_then(|()| fs::remove_file(removed))
+            .unwrap();
+
+        let made = make_rules(&ruleset, &wanted).unwrap();
+        let inodes: Vec<_> = made.iter().map(|(path, grant)| (path, grant.meta.inode)).collect();
+        assert_eq!(inodes, [&kept, &replaced].map(|path| (path.as_path(), path.metadata().unwrap().ino())));
+    }
 }

@@ -245,7 +245,7 @@ impl Drop for Child {
             let _ = self.wait();
         }
         if let Release::Keep(loan) = &self.release {
-            // A keeper that has had a terminal stays tied to it.
+            // A keeper that has had a terminal stays tied to it, and after a failed start has one more reply.
             if self.end.as_ref().is_some_and(|(last, _)| left_nothing(*last)) && self.request.terminal.is_none() {
                 loan.give_back(&self.run.line);
             } else {

@@ -39,6 +39,10 @@ impl Grants {
         self.0.iter()
     }
 
+    pub(crate) fn insert(&mut self, path: &Path, grant: Grant) {
+        self.0.insert(path.into(), grant);
+    }
+
     pub(in crate::policy) fn reach(&self, path: &Path) -> Option<Reach> {
         self.0.covering(path).map(|(_, grant)| grant.reach).max()
     }

@@ -119,7 +119,7 @@ impl Instance {
             (0..wanted * usize::from(purpose.may_need_terminal)).map_while(|_| host_terminal().ok()).collect();
         let slaves = terminals.iter().map(|(_, slave)| slave.as_fd()).collect();
         let own = Own { directories: [temporary.tmp(), temporary.runtime()], terminals: slaves };
-        let plan = Plan::on_shared_host(&policy.protection, &host.caller, &own)?;
+        let plan = Plan::on_shared_host(&mut policy.protection, &host.caller, &own)?;
         // For commands that are not yet known, that would open all of the host's terminals.
         if purpose.outputs.is_some() {
             super::allow_outputs(&plan, purpose).map_err(Error::during("let the command reopen its output"))?;
