@@ -70,6 +70,8 @@ class Hermes:
         self.provider, self.prompt_section = registered.provider, registered.section
         self._terminal = terminal_tool
         terminal_tool._create_environment = self.provider.create_environment
+        # Its thread would outlive the test, and fill whatever HOME it finds a minute later.
+        terminal_tool._start_cleanup_thread = lambda: None
 
     def configure(self, **settings):
         """Replaces the plugin's settings. They apply from the next environment on."""

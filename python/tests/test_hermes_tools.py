@@ -237,6 +237,8 @@ def test_a_persistent_server_can_be_polled_and_killed(hermes, project):
 
     assert process_registry.kill_process(job)["status"] == "killed"
     wait_until(lambda: "refused" in hermes.terminal(fetch)["output"])
+    # It writes to the Hermes home once more, which later tests copy.
+    wait_until(lambda: not process_registry.get(job)._reader_thread.is_alive())
 
 
 def test_a_persistent_environment_survives_the_turn_and_a_lost_sandbox(hermes):

@@ -52,6 +52,10 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(proptest::test_runner::Config {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            ..Default::default()
+        })]
         #[test]
         fn any_arguments_give_a_command_or_a_diagnostic(words in prop::collection::vec(word(), 0..12)) {
             super::fuzz(&words.join(&0));

@@ -84,8 +84,10 @@ pub fn status_field(pid: impl std::fmt::Display, name: &str) -> Option<String> {
     Some(status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?.split_whitespace().next()?.into())
 }
 
+/// The first thread may be a zombie while the others still hold the process's files.
 fn is_running(pid: Pid) -> bool {
     status_field(pid, "State").is_some_and(|state| state != "Z")
+        || status_field(pid, "Threads").is_some_and(|threads| threads.parse::<u32>().unwrap() > 1)
 }
 
 pub fn children_of(parent: Pid) -> Vec<Pid> {

@@ -146,11 +146,14 @@ fn ctrl_z_stops_a_command_whose_program_is_still_being_looked_for() {
     let slow_path = format!("PATH={}{PATH}", "slow0:".repeat(5000));
     let mut terminal = Terminal::shell(&home, &format!("{} run --env {slow_path}", text(binary())));
     terminal.enter("$BOX sh -c 'read word; exit 5'");
-    wait_until("the search has begun", || {
-        let commands = (0..3).fold(vec![terminal.pid()], |above, _| above.into_iter().flat_map(children_of).collect());
-        commands.iter().any(|pid| status_field(pid, "SigBlk").is_some_and(|mask| mask.trim_matches('0').is_empty()))
-    });
+    let shell = terminal.pid();
+    let in_command = |field| {
+        let third = (0..3).fold(vec![shell], |above, _| above.into_iter().flat_map(children_of).collect());
+        third.first().and_then(|pid| status_field(pid, field))
+    };
+    wait_until("the search has begun", || in_command("SigBlk").is_some_and(|mask| mask.trim_matches('0').is_empty()));
     terminal.type_in("\x1a").expect("Stopped").until_prompt();
+    assert_eq!(in_command("Name").unwrap(), "bellglass-init", "it has not executed yet");
     std::fs::remove_file(home.path("slow0")).unwrap();
     assert_eq!(terminal.enter("fg").type_in("ab\r").status(), 5);
 }
@@ -282,7 +285,8 @@ fn a_command_in_a_pipeline_gets_the_keyboard_when_it_asks() {
 #[test]
 fn a_background_job_takes_no_input_until_it_is_in_the_foreground() {
     both_ways(|_, terminal| {
-        terminal.enter("$BOX sh -c 'echo $((6*7)); read word; echo got $word$word' &").expect("42");
+        // The shell prints the job's pid, which a bare number could match.
+        terminal.enter("$BOX sh -c 'echo up$((6*7)); read word; echo got $word$word' &").expect("up42");
         for number in 0..5 {
             terminal.enter(&format!("echo $((100+{number}))")).expect(&format!("10{number}\n")).until_prompt();
         }

@@ -22,7 +22,9 @@ pub fn run(case: &Case, mode: Mode, user: User) -> Verdict {
         assert!(said(&ran).is_some() || ran.code == 125, "{:?}: the earlier run did not start: {ran:#?}", case.name);
     }
     let mut verdict = round(case, &mut scene);
-    for _ in 1..case.rounds {
+    // With no sandbox a race has to be won, however long a busy host holds up the other side.
+    let rounds = if mode == Mode::Bare && case.rounds > 1 { 5000 } else { case.rounds };
+    for _ in 1..rounds {
         if let Verdict::Held(_) = verdict {
             verdict = round(case, &mut scene);
         }

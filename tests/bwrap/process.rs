@@ -81,8 +81,11 @@ fn joining_namespaces() {
             (format!("{join} bwrap $HOST --userns 5 --uid 7 true"), "unable to switch to uid 7: Invalid argument"),
             (format!("{join} bwrap $HOST --userns 5 --gid 7 true"), "unable to switch to gid 7: Invalid argument"),
             (
-                format!("{join} bwrap $HOST --userns 5 --pidns 6 --proc /proc sh -c 'cat /proc/2/comm; exit 3'"),
-                "status 3",
+                format!(
+                    "{join} bwrap $HOST --userns 5 --pidns 6 --proc /proc \\
+                        sh -c 'for try in $(seq 3000); do grep -x sleep /proc/2/comm && exit 3; sleep 0.01; done'"
+                ),
+                "sleep\nstatus 3",
             ),
             (
                 format!(

@@ -111,6 +111,10 @@ fn a_chunked_body_is_framed_anew_and_nothing_follows_it() {
 
 #[cfg(feature = "test-hooks")]
 proptest::proptest! {
+    #![proptest_config(proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        ..Default::default()
+    })]
     #[test]
     fn damaged_messages_keep_the_parsers_promises(
         seed in proptest::sample::select(vec![

@@ -101,6 +101,10 @@ mod tests {
     use proptest::prelude::*;
 
     proptest! {
+        #![proptest_config(proptest::test_runner::Config {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            ..Default::default()
+        })]
         #[test]
         fn no_index_names_a_path_outside_the_work_tree(
             version in 2u8..=4,

@@ -95,6 +95,7 @@ fn a_kill_a_drop_and_a_timeout_end_one_command_with_all_that_it_started() {
         let (session, spared, word) = (session(), unique_word(), unique_word());
         printed(&mut shell(&session, &scatter(&spared)));
         let mut bystander = session.command("sleep").arg(&spared).spawn().unwrap();
+        wait_until("the others run", || sleepers(&spared) == 4);
         let script = format!("trap '' TERM; {} wait", scatter(&word));
         let start = || {
             let child = shell(&session, &script).spawn().unwrap();
@@ -134,6 +135,7 @@ fn a_command_gains_nothing_by_killing_or_stopping_its_keeper() {
     as_caller(|_| {
         let (session, spared, word) = (session(), unique_word(), unique_word());
         printed(&mut shell(&session, &scatter(&spared)));
+        wait_until("the others run", || sleepers(&spared) == 3);
 
         let outcome = shell(&session, &(scatter(&word) + "kill -KILL $PPID; wait")).status().unwrap();
         assert_eq!((outcome.exit_code, outcome.reason), (137, Reason::Signaled));

@@ -220,7 +220,7 @@ fn a_server_outlives_its_command_and_is_published_until_the_stop() {
     if !have_tools(&["python3"]) {
         return;
     }
-    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let port = crate::network::free_port();
     let named = Named::start(&["--profile", "workspace", "--publish", &format!("{port}:8000")]);
     let serve =
         "import socket; s = socket.create_server(('127.0.0.1', 8000)); [s.accept()[0].send(b'hi') for _ in range(999)]";
