@@ -67,7 +67,7 @@ fn walls(protection: &mut Protection, own: &Own<'_>) -> Result<Ruleset> {
     handled.set(AccessFs::ResolveUnix, protection.socket_rules);
     let ruleset = Ruleset::create(handled, protection.scopes.then_some(Scope::AbstractUnixSocket | Scope::Signal))?;
     if let Some(grants) = &mut protection.grants {
-        *grants = make_rules(&ruleset, grants)?;
+        make_rules(&ruleset, grants)?;
     }
     own.directories
         .iter()
@@ -77,10 +77,10 @@ fn walls(protection: &mut Protection, own: &Own<'_>) -> Result<Ruleset> {
     Ok(ruleset)
 }
 
-/// Returns the grants that got a rule. Only a rule keeps its inode's number from passing to another file.
-fn make_rules(ruleset: &Ruleset, wanted: &Grants) -> Result<Grants> {
+/// Keeps the grants that got a rule. Only a rule keeps its inode's number from passing to another file.
+fn make_rules(ruleset: &Ruleset, grants: &mut Grants) -> Result<()> {
     let mut made = Grants::default();
-    for (path, grant) in wanted.iter() {
+    for (path, grant) in grants.iter() {
         let granted = open_judged(path, grant)
             .and_then(|(place, found)| ruleset.grant(place.as_fd(), rights(grant)).map(|()| found));
         match granted {
@@ -91,7 +91,8 @@ fn make_rules(ruleset: &Ruleset, wanted: &Grants) -> Result<Grants> {
             Err(cause) => return Err(Error::new(ErrorKind::Setup, Ungrantable { path: path.into(), cause })),
         }
     }
-    Ok(made)
+    *grants = made;
+    Ok(())
 }
 
 fn rights(grant: &Grant) -> BitFlags<AccessFs> {
@@ -165,19 +166,19 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let [kept, removed, replaced, draft] =
             ["kept", "removed", "replaced", "draft"].map(|name| dir.path().canonicalize().unwrap().join(name));
-        let mut wanted = Grants::default();
+        let mut grants = Grants::default();
         for path in [&kept, &removed, &replaced] {
             fs::write(path, "").unwrap();
             let Entry::Present(meta) = Snapshot::default().entry(path) else { panic!("no {path:?}") };
-            wanted.insert(path, Grant { meta, reach: Reach::Read, opens_sockets: false, is_named: false });
+            grants.insert(path, Grant { meta, reach: Reach::Read, opens_sockets: false, is_named: false });
         }
         fs::write(&draft, "")
             .and_then(|()| fs::rename(&draft, &replaced))
             .and_then(|()| fs::remove_file(removed))
             .unwrap();
 
-        let made = make_rules(&ruleset, &wanted).unwrap();
-        let inodes: Vec<_> = made.iter().map(|(path, grant)| (path, grant.meta.inode)).collect();
+        make_rules(&ruleset, &mut grants).unwrap();
+        let inodes: Vec<_> = grants.iter().map(|(path, grant)| (path, grant.meta.inode)).collect();
         assert_eq!(inodes, [&kept, &replaced].map(|path| (path.as_path(), path.metadata().unwrap().ino())));
     }
 }
