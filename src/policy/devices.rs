@@ -35,7 +35,22 @@ impl Draft<'_> {
                 self.show_named_device(&dev.join(device))?;
             }
         }
+        self.warn_of_cuda();
         Ok(())
+    }
+
+    /// CUDA names its threads by writing to `/proc/self/task/*/comm`, and gives up if it cannot.
+    fn warn_of_cuda(&mut self) {
+        if self.settings.devices.is_empty() || self.policy.view.nodes.get("/dev/nvidiactl".as_ref()).is_none() {
+            return;
+        }
+        if self.policy.protection.grants.is_some() {
+            self.warn(Warning::CudaNeedsProc(
+                "without namespaces; use `isolation = \"namespaces\"` and an ordinary user",
+            ));
+        } else if self.policy.protection.is_machine_root {
+            self.warn(Warning::CudaNeedsProc("for root; run bellglass as an ordinary user"));
+        }
     }
 
     fn show_named_device(&mut self, path: &Path) -> Result<()> {

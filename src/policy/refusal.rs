@@ -114,4 +114,6 @@ pub(super) enum Warning {
     HideHoldsHome(PathBuf),
     #[error("`devices` asks for \"gpu\", but this host has no DRI, NVIDIA, KFD or DXG node")]
     NoGpu,
+    #[error("CUDA may fail to start with error 304, since /proc is read-only {0}")]
+    CudaNeedsProc(&'static str),
 }

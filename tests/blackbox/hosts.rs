@@ -27,7 +27,7 @@ fn landlock_abi() -> i64 {
     unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0, 0, 1) }
 }
 
-fn have_landlock() -> bool {
+pub fn have_landlock() -> bool {
     have(landlock_abi() >= 3, "Landlock ABI 3")
 }
 

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use crate::support::{CANARY, Home, Run, have, have_tools, text, which};
+use crate::support::{CANARY, Home, Run, User, have, have_tools, text, which};
 
 const MINIMAL: [&str; 2] = ["--root", "minimal"];
 
@@ -172,6 +172,37 @@ fn gpu_stands_for_the_dri_nvidia_and_kfd_nodes() {
         assert_eq!(ran.quiet().split_whitespace().collect::<Vec<_>>().join(" "), nodes);
     }
     home.imitate(&with_nodes("other")).inside_with(&["--device", "gpu"], "true").said(&["gpu"]);
+}
+
+#[test]
+fn cuda_draws_a_warning_exactly_where_a_thread_cannot_be_named() {
+    let script = "echo cuda >/proc/$$/task/$$/comm";
+    for home in Home::each() {
+        let host = home.imitate(&with_nodes("nvidiactl nvidia0"));
+        host.outside(script).ok();
+        for device in ["gpu", "nvidiactl"] {
+            let ran = host.inside_with(&["--device", device], script);
+            if home.user() == User::Root {
+                ran.said(&["CUDA", "ordinary user"]).failed("Read-only");
+            } else {
+                ran.quiet();
+            }
+        }
+        home.imitate(&with_nodes("kfd")).inside_with(&["--device", "gpu"], "true").quiet();
+    }
+}
+
+#[test]
+fn cuda_draws_a_warning_without_namespaces() {
+    if !crate::hosts::have_landlock() {
+        return;
+    }
+    let (home, script) = (Home::new(), "echo cuda >/proc/$$/task/$$/comm");
+    let host = home.imitate(&with_nodes("nvidiactl"));
+    host.outside(script).ok();
+    host.inside_with(&["--isolation", "landlock"], "true").quiet();
+    let ran = host.inside_with(&["--isolation", "landlock", "--device", "gpu"], script);
+    ran.said(&["CUDA", "`isolation"]).failed("Permission denied");
 }
 
 #[test]
