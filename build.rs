@@ -18,8 +18,12 @@ const CODEGEN: &[&str] = &[
 fn main() {
     println!("cargo::rerun-if-changed=init");
     let target = env::var("TARGET").expect("cargo sets TARGET");
-    if !target.contains("-linux-") || !(target.starts_with("x86_64-") || target.starts_with("aarch64-")) {
-        println!("cargo::error=bellglass runs on Linux for x86-64 and aarch64, and {target} is neither");
+    if !target.contains("-linux-")
+        || !(target.starts_with("x86_64-") || target.starts_with("aarch64-"))
+    {
+        println!(
+            "cargo::error=bellglass runs on Linux for x86-64 and aarch64, and {target} is neither"
+        );
         return;
     }
 
@@ -30,8 +34,17 @@ fn main() {
 /// rustc is called directly, so the outer RUSTFLAGS (sanitizers, coverage) never reach a program with no runtime.
 fn compile(target: &str, name: &str, flags: &[&str]) {
     let mut rustc = Command::new(env::var_os("RUSTC").expect("cargo sets RUSTC"));
-    rustc.args(["--edition=2024", "--crate-name=bellglass_init", "--target", target, "init/main.rs", "-o"]);
-    rustc.arg(PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR")).join(name)).args(flags);
+    rustc.args([
+        "--edition=2024",
+        "--crate-name=bellglass_init",
+        "--target",
+        target,
+        "init/main.rs",
+        "-o",
+    ]);
+    rustc
+        .arg(PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR")).join(name))
+        .args(flags);
     rustc.args(CODEGEN.iter().map(|option| format!("-C{option}")));
     if target.ends_with("-musl") {
         rustc.arg("-Clink-self-contained=no");
@@ -42,5 +55,8 @@ fn compile(target: &str, name: &str, flags: &[&str]) {
         rustc.arg("-Clink-arg=-Wl,--build-id=none");
     }
     rustc.args(linker.map(|linker| format!("-Clinker={linker}")));
-    assert!(rustc.status().expect("rustc starts").success(), "init did not compile");
+    assert!(
+        rustc.status().expect("rustc starts").success(),
+        "init did not compile"
+    );
 }

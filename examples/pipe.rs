@@ -8,10 +8,18 @@ use bellglass::{Profile, Sandbox, Settings, Stdio};
 
 pub(crate) fn main() -> Result<(), Box<dyn std::error::Error>> {
     let sandbox = Sandbox::new(Settings::default().profile(Profile::Restricted))?;
-    let mut child = sandbox.command("sort").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+    let mut child = sandbox
+        .command("sort")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()?;
 
     // The pipe closes at the end of the statement, which is how `sort` learns that the input is complete.
-    child.stdin.take().expect("piped above").write_all(b"pear\napple\nquince\n")?;
+    child
+        .stdin
+        .take()
+        .expect("piped above")
+        .write_all(b"pear\napple\nquince\n")?;
     for line in BufReader::new(child.stdout.take().expect("piped above")).lines() {
         println!("{}", line?);
     }

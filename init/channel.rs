@@ -23,7 +23,12 @@ pub struct Carried {
 
 impl Carried {
     pub fn one(fd: Fd) -> Self {
-        Self { bytes: CONTROL_HEADER_BYTES + size_of::<Fd>(), level: 1, kind: 1, fds: [fd, 0, 0, 0] }
+        Self {
+            bytes: CONTROL_HEADER_BYTES + size_of::<Fd>(),
+            level: 1,
+            kind: 1,
+            fds: [fd, 0, 0, 0],
+        }
     }
 
     pub fn fds(&self) -> &[Fd] {
@@ -46,8 +51,20 @@ impl Message for Reply {}
 pub fn receive<M: Message>(socket: Fd) -> Option<(M, Carried)> {
     let (mut message, mut carried) = (M::default(), Carried::default());
     let data = [(&raw mut message) as usize, size_of::<M>()];
-    let mut header = [0, 0, data.as_ptr() as usize, 1, (&raw mut carried) as usize, size_of::<Carried>(), 0];
-    let args = [socket as usize, header.as_mut_ptr() as usize, MSG_WAITALL | MSG_CMSG_CLOEXEC];
+    let mut header = [
+        0,
+        0,
+        data.as_ptr() as usize,
+        1,
+        (&raw mut carried) as usize,
+        size_of::<Carried>(),
+        0,
+    ];
+    let args = [
+        socket as usize,
+        header.as_mut_ptr() as usize,
+        MSG_WAITALL | MSG_CMSG_CLOEXEC,
+    ];
     // SAFETY: `header` is a msghdr whose buffers are the two locals, and any bytes are valid for either.
     let received = unsafe { sys::call(nr::RECVMSG, args) };
     (received == Ok(size_of::<M>())).then_some((message, carried))
@@ -67,7 +84,20 @@ pub fn receive_body(socket: Fd, mut body: &mut [u8]) -> bool {
 /// A caller that has gone is noticed by the next `receive`.
 pub fn send(socket: Fd, reply: Reply, carried: &Carried) {
     let data = [ptr::from_ref(&reply) as usize, size_of::<Reply>()];
-    let header = [0, 0, data.as_ptr() as usize, 1, ptr::from_ref(carried) as usize, carried.bytes, 0];
+    let header = [
+        0,
+        0,
+        data.as_ptr() as usize,
+        1,
+        ptr::from_ref(carried) as usize,
+        carried.bytes,
+        0,
+    ];
     // SAFETY: `header` is a msghdr whose buffers are `reply` and `carried`, which are only read.
-    let _ = unsafe { sys::call(nr::SENDMSG, [socket as usize, header.as_ptr() as usize, MSG_NOSIGNAL]) };
+    let _ = unsafe {
+        sys::call(
+            nr::SENDMSG,
+            [socket as usize, header.as_ptr() as usize, MSG_NOSIGNAL],
+        )
+    };
 }

@@ -26,8 +26,18 @@ impl Heritage {
             for (resource, limit) in limits.iter_mut().enumerate() {
                 let _ = sys::call(nr::PRLIMIT64, [0, resource, 0, limit.as_mut_ptr() as usize]);
             }
-            let _ = sys::call(nr::SCHED_GETATTR, [0, scheduling.as_mut_ptr() as usize, size_of_val(&scheduling)]);
-            let _ = sys::call(nr::SCHED_GETAFFINITY, [0, size_of_val(&cpus), cpus.as_mut_ptr() as usize]);
+            let _ = sys::call(
+                nr::SCHED_GETATTR,
+                [
+                    0,
+                    scheduling.as_mut_ptr() as usize,
+                    size_of_val(&scheduling),
+                ],
+            );
+            let _ = sys::call(
+                nr::SCHED_GETAFFINITY,
+                [0, size_of_val(&cpus), cpus.as_mut_ptr() as usize],
+            );
             sys::call(nr::IOPRIO_GET, [IOPRIO_WHO_PROCESS, 0])
         };
         let mut autogroup = [0; 48];
@@ -35,6 +45,12 @@ impl Heritage {
             let _ = sys::read(file, &mut autogroup);
             sys::close(file);
         }
-        Self { limits, scheduling, cpus, disk_priority, autogroup }
+        Self {
+            limits,
+            scheduling,
+            cpus,
+            disk_priority,
+            autogroup,
+        }
     }
 }

@@ -13,9 +13,16 @@ unsafe extern "C" fn memset(dest: *mut u8, byte: i32, len: usize) -> *mut u8 {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn memmove(dest: *mut u8, source: *const u8, len: usize) -> *mut u8 {
     for step in 0..len {
-        let offset = if dest.cast_const() < source { step } else { len - 1 - step };
+        let offset = if dest.cast_const() < source {
+            step
+        } else {
+            len - 1 - step
+        };
         // SAFETY: C's contract makes both valid for `len` bytes, and the order reads each byte before it is replaced.
-        unsafe { dest.add(offset).write_volatile(source.add(offset).read_volatile()) };
+        unsafe {
+            dest.add(offset)
+                .write_volatile(source.add(offset).read_volatile())
+        };
     }
     dest
 }
@@ -23,8 +30,13 @@ unsafe extern "C" fn memmove(dest: *mut u8, source: *const u8, len: usize) -> *m
 #[unsafe(no_mangle)]
 unsafe extern "C" fn memcmp(left: *const u8, right: *const u8, len: usize) -> i32 {
     // SAFETY: C's contract makes both readable for `len` bytes.
-    let difference = |at| unsafe { i32::from(left.add(at).read_volatile()) - i32::from(right.add(at).read_volatile()) };
-    (0..len).map(difference).find(|&difference| difference != 0).unwrap_or(0)
+    let difference = |at| unsafe {
+        i32::from(left.add(at).read_volatile()) - i32::from(right.add(at).read_volatile())
+    };
+    (0..len)
+        .map(difference)
+        .find(|&difference| difference != 0)
+        .unwrap_or(0)
 }
 
 #[unsafe(no_mangle)]

@@ -25,7 +25,11 @@ pub struct Buffers {
 }
 
 impl Buffers {
-    pub const EMPTY: Self = Self { path: [0; 4096], name: [0; 256], value: [0; 65536] };
+    pub const EMPTY: Self = Self {
+        path: [0; 4096],
+        name: [0; 256],
+        value: [0; 65536],
+    };
 }
 
 /// An `O_PATH` descriptor, closed when dropped.
@@ -38,27 +42,45 @@ impl Drop for Place {
 }
 
 /// `roots` is the real paths of the writable roots, each ended by NUL.
-pub fn alter(question: &Question, call: &Alteration, roots: &[u8], buffers: &mut Buffers) -> Result<()> {
+pub fn alter(
+    question: &Question,
+    call: &Alteration,
+    roots: &[u8],
+    buffers: &mut Buffers,
+) -> Result<()> {
     let place = open_named(question, call, &mut buffers.path)?;
-    let values = &question.arguments[1 + usize::from(matches!(call.naming, Naming::At | Naming::AtWithFlags(_)))..];
+    let values = &question.arguments
+        [1 + usize::from(matches!(call.naming, Naming::At | Naming::AtWithFlags(_)))..];
     let link = Path::new(b"/proc/self/fd/").number(place.0);
     let real = read_link(link.as_c_str(), &mut buffers.path)?;
     let is_touch = matches!(call.change, Change::Nanoseconds) && values[0] == 0;
     if is_touch && real == b"/dev/null" {
         Ok(())
     } else if is_writable(real, roots) {
-        apply(call.change, link.as_c_str(), question.thread, values, buffers)
+        apply(
+            call.change,
+            link.as_c_str(),
+            question.thread,
+            values,
+            buffers,
+        )
     } else {
         Err(sys::EACCES)
     }
 }
 
 fn is_writable(real: &[u8], roots: &[u8]) -> bool {
-    let holds = |root: &[u8]| real.strip_prefix(root).is_some_and(|rest| matches!(rest, [] | [b'/', ..]));
+    let holds = |root: &[u8]| {
+        real.strip_prefix(root)
+            .is_some_and(|rest| matches!(rest, [] | [b'/', ..]))
+    };
     let has_no_name = real.starts_with(b"pipe:")
         || real.starts_with(b"socket:")
         || (real.starts_with(b"/memfd:") && real.ends_with(b" (deleted)"));
-    has_no_name || roots.split(|&byte| byte == 0).any(|root| !root.is_empty() && holds(root))
+    has_no_name
+        || roots
+            .split(|&byte| byte == 0)
+            .any(|root| !root.is_empty() && holds(root))
 }
 
 fn open_named(question: &Question, call: &Alteration, buffer: &mut [u8]) -> Result<Place> {
@@ -69,21 +91,40 @@ fn open_named(question: &Question, call: &Alteration, buffer: &mut [u8]) -> Resu
         Naming::Path => (AT_FDCWD, first, 0),
         Naming::Link => (AT_FDCWD, first, AT_SYMLINK_NOFOLLOW),
         Naming::At => (first as Fd, second, 0),
-        Naming::AtWithFlags(flags) => (first as Fd, second, question.arguments[usize::from(flags)] & 0xffff_ffff),
+        Naming::AtWithFlags(flags) => (
+            first as Fd,
+            second,
+            question.arguments[usize::from(flags)] & 0xffff_ffff,
+        ),
     };
     if flags & !(AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) != 0 {
         return Err(sys::EINVAL);
-    } else if address == 0 && directory >= 0 && matches!(call.change, Change::Microseconds | Change::Nanoseconds) {
+    } else if address == 0
+        && directory >= 0
+        && matches!(call.change, Change::Microseconds | Change::Nanoseconds)
+    {
         return open_descriptor(thread, directory);
     }
-    let (path, follows) = (read_text(thread, address, buffer)?, flags & AT_SYMLINK_NOFOLLOW == 0);
-    if let Some(start) = OWN_DESCRIPTORS.iter().find(|start| path.to_bytes().starts_with(start)) {
+    let (path, follows) = (
+        read_text(thread, address, buffer)?,
+        flags & AT_SYMLINK_NOFOLLOW == 0,
+    );
+    if let Some(start) = OWN_DESCRIPTORS
+        .iter()
+        .find(|start| path.to_bytes().starts_with(start))
+    {
         let rest = &path[start.len()..];
-        let digits = rest.to_bytes().iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let digits = rest
+            .to_bytes()
+            .iter()
+            .take_while(|byte| byte.is_ascii_digit())
+            .count();
         let descriptor = || open_descriptor(thread, descendants::leading_number(rest.to_bytes()));
         match rest.to_bytes()[digits..] {
             [] if digits > 0 && follows => return descriptor(),
-            [b'/', _, ..] if digits > 0 => return open(descriptor()?.0, &rest[digits + 1..], follows, false),
+            [b'/', _, ..] if digits > 0 => {
+                return open(descriptor()?.0, &rest[digits + 1..], follows, false);
+            }
             _ => {}
         }
     }
@@ -101,32 +142,68 @@ fn open_descriptor(thread: Pid, fd: Fd) -> Result<Place> {
         0.. => process.text(b"/fd/").number(fd),
         _ => return Err(sys::EBADF),
     };
-    open(AT_FDCWD, path.as_c_str(), true, true).map_err(|cause| if cause == sys::ENOENT { sys::EBADF } else { cause })
+    open(AT_FDCWD, path.as_c_str(), true, true).map_err(|cause| {
+        if cause == sys::ENOENT {
+            sys::EBADF
+        } else {
+            cause
+        }
+    })
 }
 
 fn open(directory: Fd, path: &CStr, follows: bool, passes_proc_links: bool) -> Result<Place> {
     const O_PATH: u64 = 0o10000000;
-    const O_NOFOLLOW: u64 = if cfg!(target_arch = "aarch64") { 0o100000 } else { 0o400000 };
+    const O_NOFOLLOW: u64 = if cfg!(target_arch = "aarch64") {
+        0o100000
+    } else {
+        0o400000
+    };
     const RESOLVE_NO_MAGICLINKS: u64 = 2;
-    let resolve = if passes_proc_links { 0 } else { RESOLVE_NO_MAGICLINKS };
+    let resolve = if passes_proc_links {
+        0
+    } else {
+        RESOLVE_NO_MAGICLINKS
+    };
     let how = [O_PATH | if follows { 0 } else { O_NOFOLLOW }, 0, resolve];
-    let args = [directory as usize, path.as_ptr() as usize, how.as_ptr() as usize, size_of_val(&how)];
+    let args = [
+        directory as usize,
+        path.as_ptr() as usize,
+        how.as_ptr() as usize,
+        size_of_val(&how),
+    ];
     // SAFETY: `path` ends in NUL, `how` is an open_how, and both are only read.
     unsafe { sys::call(nr::OPENAT2, args) }.map(|fd| Place(fd as Fd))
 }
 
 fn read_link<'a>(link: &CStr, buffer: &'a mut [u8]) -> Result<&'a [u8]> {
-    let args = [AT_FDCWD as usize, link.as_ptr() as usize, buffer.as_mut_ptr() as usize, buffer.len()];
+    let args = [
+        AT_FDCWD as usize,
+        link.as_ptr() as usize,
+        buffer.as_mut_ptr() as usize,
+        buffer.len(),
+    ];
     // SAFETY: `link` ends in NUL, and the kernel writes at most `buffer.len()` bytes.
     unsafe { sys::call(nr::READLINKAT, args) }.map(|length| &buffer[..length])
 }
 
 /// Copies from a command's memory, as far as it is mapped.
 fn read_memory(thread: Pid, address: u64, buffer: &mut [u8]) -> Result<usize> {
-    let (ours, theirs) = ([buffer.as_mut_ptr() as usize, buffer.len()], [address as usize, buffer.len()]);
+    let (ours, theirs) = (
+        [buffer.as_mut_ptr() as usize, buffer.len()],
+        [address as usize, buffer.len()],
+    );
     // SAFETY: each is one iovec, and of this process's memory the kernel writes only `buffer`.
     unsafe {
-        sys::call(nr::PROCESS_VM_READV, [thread as usize, ours.as_ptr() as usize, 1, theirs.as_ptr() as usize, 1])
+        sys::call(
+            nr::PROCESS_VM_READV,
+            [
+                thread as usize,
+                ours.as_ptr() as usize,
+                1,
+                theirs.as_ptr() as usize,
+                1,
+            ],
+        )
     }
 }
 
@@ -146,20 +223,36 @@ fn copy_of(thread: Pid, address: u64, length: u64, buffer: &mut [u8]) -> Result<
 }
 
 /// `link` leads to the very file that was opened, also if that is a symlink.
-fn apply(change: Change, link: &CStr, thread: Pid, values: &[u64], buffers: &mut Buffers) -> Result<()> {
+fn apply(
+    change: Change,
+    link: &CStr,
+    thread: Pid,
+    values: &[u64],
+    buffers: &mut Buffers,
+) -> Result<()> {
     let (here, path) = (AT_FDCWD as usize, link.as_ptr() as usize);
     let Buffers { name, value, .. } = buffers;
     let mut name = || read_text(thread, values[0], name).map(|name| name.as_ptr() as usize);
     let mut copy = |address, length| copy_of(thread, address, length, value);
     let (number, args) = match change {
         Change::Mode => (nr::FCHMODAT, [here, path, values[0] as usize, 0, 0]),
-        Change::Owner => (nr::FCHOWNAT, [here, path, values[0] as usize, values[1] as usize, 0]),
+        Change::Owner => (
+            nr::FCHOWNAT,
+            [here, path, values[0] as usize, values[1] as usize, 0],
+        ),
         Change::Seconds => (nr::UTIME, [path, copy(values[0], 16)?, 0, 0, 0]),
         Change::Microseconds => (nr::UTIMES, [path, copy(values[0], 32)?, 0, 0, 0]),
         Change::Nanoseconds => (nr::UTIMENSAT, [here, path, copy(values[0], 32)?, 0, 0]),
-        Change::SetAttribute => {
-            (nr::SETXATTR, [path, name()?, copy(values[1], values[2])?, values[2] as usize, values[3] as usize])
-        }
+        Change::SetAttribute => (
+            nr::SETXATTR,
+            [
+                path,
+                name()?,
+                copy(values[1], values[2])?,
+                values[2] as usize,
+                values[3] as usize,
+            ],
+        ),
         Change::RemoveAttribute => (nr::REMOVEXATTR, [path, name()?, 0, 0, 0]),
     };
     // SAFETY: each pointer is null, or to `link` or a buffer filled above with all that the call reads.

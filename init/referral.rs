@@ -31,7 +31,8 @@ impl Question {
 
     /// Whether this is the call with these numbers on x86-64, i386, aarch64 and 32-bit Arm.
     fn is(&self, numbers: &[u32; 4]) -> bool {
-        numbers[2 * usize::from(cfg!(target_arch = "aarch64")) + usize::from(!self.is_64_bit())] == self.number
+        numbers[2 * usize::from(cfg!(target_arch = "aarch64")) + usize::from(!self.is_64_bit())]
+            == self.number
     }
 }
 
@@ -50,8 +51,17 @@ pub fn install_filter(program: &[u8]) -> sys::Result<Fd> {
     const NEW_LISTENER_AND_WAIT_KILLABLE: usize = 8 | 32;
     let header = [program.len() / size_of::<u64>(), program.as_ptr() as usize];
     // SAFETY: `header` is a sock_fprog that describes `program`, and both are only read.
-    unsafe { sys::call(nr::SECCOMP, [SET_MODE_FILTER, NEW_LISTENER_AND_WAIT_KILLABLE, header.as_ptr() as usize]) }
-        .map(|fd| fd as Fd)
+    unsafe {
+        sys::call(
+            nr::SECCOMP,
+            [
+                SET_MODE_FILTER,
+                NEW_LISTENER_AND_WAIT_KILLABLE,
+                header.as_ptr() as usize,
+            ],
+        )
+    }
+    .map(|fd| fd as Fd)
 }
 
 pub struct Referee {
@@ -69,14 +79,39 @@ impl Referee {
         const SEND: usize = 0xc018_2101;
         let mut question = Question::default();
         // SAFETY: the kernel writes one seccomp_notif.
-        if unsafe { sys::call(nr::IOCTL, [self.listener as usize, RECEIVE, (&raw mut question) as usize]) }.is_err() {
+        if unsafe {
+            sys::call(
+                nr::IOCTL,
+                [
+                    self.listener as usize,
+                    RECEIVE,
+                    (&raw mut question) as usize,
+                ],
+            )
+        }
+        .is_err()
+        {
             return;
         }
         let goes_ahead = self.decide(&question);
         let error = -(goes_ahead.err().unwrap_or(0) as i32);
-        let answer = Answer { id: question.id, value: 0, error, goes_ahead: (goes_ahead == Ok(true)).into() };
+        let answer = Answer {
+            id: question.id,
+            value: 0,
+            error,
+            goes_ahead: (goes_ahead == Ok(true)).into(),
+        };
         // SAFETY: the kernel reads one seccomp_notif_resp.
-        let _ = unsafe { sys::call(nr::IOCTL, [self.listener as usize, SEND, ptr::from_ref(&answer) as usize]) };
+        let _ = unsafe {
+            sys::call(
+                nr::IOCTL,
+                [
+                    self.listener as usize,
+                    SEND,
+                    ptr::from_ref(&answer) as usize,
+                ],
+            )
+        };
     }
 
     /// True if the kernel is to make the call, and false if it has been made here.
@@ -85,9 +120,17 @@ impl Referee {
             return metadata::alter(question, call, self.roots, self.buffers).map(|()| false);
         }
         // Any other call is referred only so that commands lack it while the warden keeps it.
-        let call = SIGNALS.iter().chain(&ADJUSTMENTS).find(|call| question.is(&call.numbers)).ok_or(sys::ENOSYS)?;
+        let call = SIGNALS
+            .iter()
+            .chain(&ADJUSTMENTS)
+            .find(|call| question.is(&call.numbers))
+            .ok_or(sys::ENOSYS)?;
         // The target is in a register, so it cannot change between this look and the call.
-        may_aim_at(question.arguments[usize::from(call.target)] as Pid, self.init).map(|()| true)
+        may_aim_at(
+            question.arguments[usize::from(call.target)] as Pid,
+            self.init,
+        )
+        .map(|()| true)
     }
 }
 
@@ -105,7 +148,9 @@ fn member_of(group: Pid) -> Option<Pid> {
     let is_member = |pid| sys::getpgid(pid) == Ok(group);
     let mut member = is_member(group).then_some(group);
     if member.is_none() {
-        descendants::each_listed_pid(|pid| member = member.or_else(|| is_member(pid).then_some(pid)));
+        descendants::each_listed_pid(|pid| {
+            member = member.or_else(|| is_member(pid).then_some(pid))
+        });
     }
     member
 }
@@ -127,7 +172,14 @@ fn check_descent(target: Pid) -> Result<(), Errno> {
 }
 
 fn parent_of(pid: Pid) -> Option<Pid> {
-    let file = sys::open(sys::Path::new(b"/proc/").number(pid).text(b"/stat").as_c_str(), sys::O_RDONLY).ok()?;
+    let file = sys::open(
+        sys::Path::new(b"/proc/")
+            .number(pid)
+            .text(b"/stat")
+            .as_c_str(),
+        sys::O_RDONLY,
+    )
+    .ok()?;
     let mut line = [0; 128];
     let filled = sys::read(file, &mut line);
     sys::close(file);

@@ -59,7 +59,10 @@ pub struct Server {
 
 impl Server {
     pub fn run_as_init(nesting: Option<Fd>) -> ! {
-        static mut KEEPERS: Keepers = Keepers { pids: [MaybeUninit::uninit(); MAX_KEEPERS], count: 0 };
+        static mut KEEPERS: Keepers = Keepers {
+            pids: [MaybeUninit::uninit(); MAX_KEEPERS],
+            count: 0,
+        };
         lead_own_session(c"bellglass-init");
         let keepers = &raw mut KEEPERS;
         Self {
@@ -80,7 +83,8 @@ impl Server {
     fn run(&mut self) -> ! {
         loop {
             let caller = if self.is_keeper { -1 } else { CALLER };
-            let mut ready = [caller, self.child_events, self.socket, self.side_socket].map(Poll::readable);
+            let mut ready =
+                [caller, self.child_events, self.socket, self.side_socket].map(Poll::readable);
             sys::poll(&mut ready, None);
             if ready[0].is_ready() {
                 self.end_everything();
@@ -99,7 +103,9 @@ impl Server {
 
     /// Serves one request. False when the socket has closed.
     fn answer(&mut self, socket: Fd) -> bool {
-        let Some((request, carried)) = channel::receive::<Request>(socket) else { return false };
+        let Some((request, carried)) = channel::receive::<Request>(socket) else {
+            return false;
+        };
         match request.kind {
             protocol::SPAWN => self.start(&request, carried),
             protocol::SIGNAL => self.relay(request.argument as usize),
@@ -115,8 +121,11 @@ impl Server {
             protocol::KEEPER => self.fork_keeper(carried),
             protocol::SOCKET => {
                 let made = sys::tcp_socket(request.argument);
-                let reply =
-                    Reply { kind: protocol::SOCKET_MADE, value: made.err().unwrap_or(0) as u64, ..Reply::default() };
+                let reply = Reply {
+                    kind: protocol::SOCKET_MADE,
+                    value: made.err().unwrap_or(0) as u64,
+                    ..Reply::default()
+                };
                 channel::send(socket, reply, &made.map(Carried::one).unwrap_or_default());
             }
             _ => return false,
@@ -125,23 +134,39 @@ impl Server {
     }
 
     fn start(&mut self, request: &Request, carried: Carried) {
-        if let (Some(&terminal), true) = (carried.fds().last(), request.argument & protocol::TERMINAL != 0) {
+        if let (Some(&terminal), true) = (
+            carried.fds().last(),
+            request.argument & protocol::TERMINAL != 0,
+        ) {
             // The command's own set-up fails, and reports it, if this did.
             let _ = sys::take_terminal(terminal);
         }
         self.kill_leftovers = false;
         // A session's commands share one domain, so that they can signal each other.
-        let started = spawn::start(SOCKET, request, carried.fds(), self.nesting.filter(|_| !self.is_keeper));
+        let started = spawn::start(
+            SOCKET,
+            request,
+            carried.fds(),
+            self.nesting.filter(|_| !self.is_keeper),
+        );
         drop(carried);
         match started {
-            Ok(pid) => self.command = Some(Command { pid, flags: request.argument, end: None }),
+            Ok(pid) => {
+                self.command = Some(Command {
+                    pid,
+                    flags: request.argument,
+                    end: None,
+                })
+            }
             Err(failure) => self.report(failure, request.argument),
         }
     }
 
     /// Signals the group that the command started in, as a terminal would, and the one that it may have moved to.
     fn relay(&mut self, signal: usize) {
-        let Some(Command { pid, .. }) = self.command else { return };
+        let Some(Command { pid, .. }) = self.command else {
+            return;
+        };
         if signal == sys::SIGSTOP {
             // This process is in the group too, and blocks every other signal.
             return sys::kill(pid, signal);
@@ -155,11 +180,20 @@ impl Server {
 
     fn fork_keeper(&mut self, carried: Carried) {
         // On any failure the socket closes, which the caller sees.
-        let (&[socket], true) = (carried.fds(), self.keepers.count < MAX_KEEPERS) else { return };
+        let (&[socket], true) = (carried.fds(), self.keepers.count < MAX_KEEPERS) else {
+            return;
+        };
         match sys::fork() {
             Ok(0) => {
-                let replaced = [(socket, SOCKET), (self.child_events, CALLER), (self.child_events, SIDE_SOCKET)];
-                if replaced.iter().any(|&(fd, target)| sys::dup_onto(fd, target).is_err()) {
+                let replaced = [
+                    (socket, SOCKET),
+                    (self.child_events, CALLER),
+                    (self.child_events, SIDE_SOCKET),
+                ];
+                if replaced
+                    .iter()
+                    .any(|&(fd, target)| sys::dup_onto(fd, target).is_err())
+                {
                     sys::exit(0);
                 }
                 lead_own_session(c"bellglass-keep");
@@ -177,15 +211,46 @@ impl Server {
     /// Reaps, then acts on what has ended.
     fn tend_children(&mut self) {
         let mut any_left = self.reap();
-        if self.kill_leftovers && self.command.as_ref().is_none_or(|command| command.end.is_some()) {
+        if self.kill_leftovers
+            && self
+                .command
+                .as_ref()
+                .is_none_or(|command| command.end.is_some())
+        {
             self.kill_descendants();
             (self.kill_leftovers, any_left) = (false, false);
         }
-        if let Some(Command { flags, end: Some(end), .. }) = self.command.take_if(|command| command.end.is_some()) {
-            let is_spent = any_left || self.heritage.as_ref().is_some_and(|first| *first != Heritage::now());
-            let kind = if is_spent { protocol::EXITED_LEAVING_PROCESSES } else { protocol::EXITED };
-            let Change { status, cpu_micros, max_rss_kb, .. } = end;
-            self.report(Reply { kind, value: status.into(), cpu_micros, max_rss_kb }, flags);
+        if let Some(Command {
+            flags,
+            end: Some(end),
+            ..
+        }) = self.command.take_if(|command| command.end.is_some())
+        {
+            let is_spent = any_left
+                || self
+                    .heritage
+                    .as_ref()
+                    .is_some_and(|first| *first != Heritage::now());
+            let kind = if is_spent {
+                protocol::EXITED_LEAVING_PROCESSES
+            } else {
+                protocol::EXITED
+            };
+            let Change {
+                status,
+                cpu_micros,
+                max_rss_kb,
+                ..
+            } = end;
+            self.report(
+                Reply {
+                    kind,
+                    value: status.into(),
+                    cpu_micros,
+                    max_rss_kb,
+                },
+                flags,
+            );
         }
         if self.socket < 0 && !any_left {
             sys::exit(0);
@@ -206,13 +271,29 @@ impl Server {
 
     fn note(&mut self, change: Change) {
         let stopped = change.is_stop();
-        if let Some(command) = self.command.as_mut().filter(|command| command.pid == change.pid) {
+        if let Some(command) = self
+            .command
+            .as_mut()
+            .filter(|command| command.pid == change.pid)
+        {
             if !stopped {
                 command.end = Some(change);
             } else if command.flags & protocol::TERMINAL != 0 {
-                channel::send(SOCKET, Reply { kind: protocol::STOPPED, ..Reply::default() }, &Carried::default());
+                channel::send(
+                    SOCKET,
+                    Reply {
+                        kind: protocol::STOPPED,
+                        ..Reply::default()
+                    },
+                    &Carried::default(),
+                );
             }
-        } else if let Some(index) = self.keepers.as_slice().iter().position(|&pid| pid == change.pid) {
+        } else if let Some(index) = self
+            .keepers
+            .as_slice()
+            .iter()
+            .position(|&pid| pid == change.pid)
+        {
             // A command may signal its keeper, but must not slip its timeout by doing so.
             if stopped {
                 sys::kill(change.pid, sys::SIGCONT);
@@ -272,7 +353,10 @@ impl Server {
 /// Leaves the caller's terminal and process group, and adopts every orphan below.
 pub fn lead_own_session(name: &CStr) {
     sys::set_name(name);
-    if sys::setsid().and(sys::prctl(sys::PR_SET_CHILD_SUBREAPER, 1)).is_err() {
+    if sys::setsid()
+        .and(sys::prctl(sys::PR_SET_CHILD_SUBREAPER, 1))
+        .is_err()
+    {
         sys::exit(1);
     }
 }

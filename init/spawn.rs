@@ -27,28 +27,48 @@ struct Job<'a> {
 }
 
 fn failure(kind: u64) -> impl Fn(Errno) -> Reply {
-    move |errno| Reply { kind, value: errno as u64, ..Reply::default() }
+    move |errno| Reply {
+        kind,
+        value: errno as u64,
+        ..Reply::default()
+    }
 }
 
 /// Reads the body of `request` from `socket`, and starts the command that it describes.
 pub fn start(socket: Fd, request: &Request, fds: &[Fd], nesting: Option<Fd>) -> Result<Pid, Reply> {
-    let string_slots = (request.path_count + request.argument_count + request.variable_count + 3) as usize;
+    let string_slots =
+        (request.path_count + request.argument_count + request.variable_count + 3) as usize;
     let words = string_slots + (request.body_bytes as usize).div_ceil(size_of::<usize>());
     with_words(words, |memory| {
         let (strings, body) = memory.split_at_mut(string_slots);
         // SAFETY: `words` was sized so that what follows the slots holds the body, and any bytes are valid words.
-        let body = unsafe { slice::from_raw_parts_mut(body.as_mut_ptr().cast(), request.body_bytes as usize) };
+        let body = unsafe {
+            slice::from_raw_parts_mut(body.as_mut_ptr().cast(), request.body_bytes as usize)
+        };
         if !channel::receive_body(socket, body) {
             return Err(failure(protocol::NO_PROCESS)(sys::ENOENT));
         }
         index_strings(request, body, strings);
-        let job = &mut Job { request, fds, nesting, strings, failure: None };
-        if request.argument & protocol::TERMINAL == 0 { vfork(job) } else { fork(socket, job) }
+        let job = &mut Job {
+            request,
+            fds,
+            nesting,
+            strings,
+            failure: None,
+        };
+        if request.argument & protocol::TERMINAL == 0 {
+            vfork(job)
+        } else {
+            fork(socket, job)
+        }
     })
 }
 
 /// Lends zeroed memory: from the stack for an ordinary command line, mapped and then returned for a huge one.
-fn with_words(count: usize, work: impl FnOnce(&mut [usize]) -> Result<Pid, Reply>) -> Result<Pid, Reply> {
+fn with_words(
+    count: usize,
+    work: impl FnOnce(&mut [usize]) -> Result<Pid, Reply>,
+) -> Result<Pid, Reply> {
     if count <= SMALL_BODY_WORDS {
         let mut small = [MaybeUninit::<usize>::uninit(); SMALL_BODY_WORDS];
         for word in &mut small[..count] {
@@ -60,7 +80,8 @@ fn with_words(count: usize, work: impl FnOnce(&mut [usize]) -> Result<Pid, Reply
     }
     let bytes = count * size_of::<usize>();
     // SAFETY: a private anonymous mapping at an address of the kernel's choice overlaps nothing.
-    let address = unsafe { sys::call(nr::MMAP, [0, bytes, 3, 0x22, usize::MAX]) }.unwrap_or_else(|_| sys::exit(1));
+    let address = unsafe { sys::call(nr::MMAP, [0, bytes, 3, 0x22, usize::MAX]) }
+        .unwrap_or_else(|_| sys::exit(1));
     // SAFETY: the mapping is `count` zeroed words, and nothing else refers to it.
     let result = work(unsafe { slice::from_raw_parts_mut(address as *mut usize, count) });
     // SAFETY: the borrow ended with `work`.
@@ -86,7 +107,13 @@ fn vfork(job: &mut Job<'_>) -> Result<Pid, Reply> {
     }
     let mut stack = MaybeUninit::<Stack>::uninit();
     // SAFETY: `stack` is aligned, unused, and many times what `child` needs.
-    let pid = unsafe { arch::vfork_onto(stack.as_mut_ptr().add(1).cast(), child, ptr::from_mut(job).cast()) };
+    let pid = unsafe {
+        arch::vfork_onto(
+            stack.as_mut_ptr().add(1).cast(),
+            child,
+            ptr::from_mut(job).cast(),
+        )
+    };
     let pid = sys::check(pid).map_err(failure(protocol::NO_PROCESS))?;
     job.failure.map_or(Ok(pid as Pid), Err)
 }
@@ -107,11 +134,17 @@ fn fork(socket: Fd, job: &mut Job<'_>) -> Result<Pid, Reply> {
 }
 
 fn become_command(job: &mut Job<'_>) -> Result<Infallible, Reply> {
-    job.nesting.map(sys::enter_domain).transpose().map_err(failure(protocol::NO_PROCESS))?;
+    job.nesting
+        .map(sys::enter_domain)
+        .transpose()
+        .map_err(failure(protocol::NO_PROCESS))?;
     take_streams_and_limits(job.request, job.fds).map_err(failure(protocol::NO_PROCESS))?;
     // SAFETY: the first string is the directory; it ends in NUL and is only read.
     unsafe { sys::call(nr::CHDIR, [job.strings[0]]) }.map_err(failure(protocol::NO_DIRECTORY))?;
-    Err(failure(protocol::NO_PROGRAM)(execute(job.request, job.strings)))
+    Err(failure(protocol::NO_PROGRAM)(execute(
+        job.request,
+        job.strings,
+    )))
 }
 
 /// The server keeps 0, 1 and 2 open, so no carried descriptor is overwritten before its turn.
@@ -119,7 +152,11 @@ fn take_streams_and_limits(request: &Request, fds: &[Fd]) -> sys::Result<()> {
     let mut carried = fds.iter().copied();
     for stream in 0..3 {
         let is_null = request.argument & (protocol::NULL_STREAM << stream) != 0;
-        let fd = if is_null { sys::open(c"/dev/null", sys::O_RDWR)? } else { carried.next().unwrap_or(-1) };
+        let fd = if is_null {
+            sys::open(c"/dev/null", sys::O_RDWR)?
+        } else {
+            carried.next().unwrap_or(-1)
+        };
         sys::dup_onto(fd, stream)?;
     }
     if request.argument & protocol::TERMINAL != 0 {
@@ -139,7 +176,11 @@ fn execute(request: &Request, strings: &mut [usize]) -> Errno {
     let first_argument = 1 + request.path_count as usize;
     let environment = first_argument + request.argument_count as usize + 1;
     let execve = |strings: &[usize], path: usize, arguments: usize| {
-        let args = [path, strings[arguments..].as_ptr() as usize, strings[environment..].as_ptr() as usize];
+        let args = [
+            path,
+            strings[arguments..].as_ptr() as usize,
+            strings[environment..].as_ptr() as usize,
+        ];
         // SAFETY: `path` and every slot of both null-terminated lists point to strings that end in NUL.
         unsafe { sys::call(nr::EXECVE, args) }.err().unwrap_or(0)
     };

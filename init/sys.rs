@@ -42,7 +42,11 @@ const WNOHANG: usize = 1;
 const WALL: usize = 0x4000_0000;
 
 pub fn check(result: isize) -> Result<usize> {
-    if result < 0 { Err(result.unsigned_abs()) } else { Ok(result as usize) }
+    if result < 0 {
+        Err(result.unsigned_abs())
+    } else {
+        Ok(result as usize)
+    }
 }
 
 /// # Safety
@@ -108,7 +112,13 @@ pub fn set_name(name: &CStr) {
 
 pub fn open(path: &CStr, access: usize) -> Result<Fd> {
     // SAFETY: `path` ends in NUL and is only read.
-    unsafe { call(nr::OPENAT, [-100isize as usize, path.as_ptr() as usize, access | CLOEXEC]) }.map(|fd| fd as Fd)
+    unsafe {
+        call(
+            nr::OPENAT,
+            [-100isize as usize, path.as_ptr() as usize, access | CLOEXEC],
+        )
+    }
+    .map(|fd| fd as Fd)
 }
 
 /// A short path, put together without a heap.
@@ -119,7 +129,11 @@ pub struct Path {
 
 impl Path {
     pub fn new(start: &[u8]) -> Self {
-        Self { bytes: [0; 48], len: 0 }.text(start)
+        Self {
+            bytes: [0; 48],
+            len: 0,
+        }
+        .text(start)
     }
 
     pub fn text(mut self, text: &[u8]) -> Self {
@@ -129,7 +143,11 @@ impl Path {
     }
 
     pub fn number(self, number: i32) -> Self {
-        let start = if number >= 10 { self.number(number / 10) } else { self };
+        let start = if number >= 10 {
+            self.number(number / 10)
+        } else {
+            self
+        };
         start.text(&[b'0' + (number.unsigned_abs() % 10) as u8])
     }
 
@@ -140,7 +158,12 @@ impl Path {
 
 pub fn read(fd: Fd, buffer: &mut [u8]) -> Result<usize> {
     // SAFETY: the kernel writes at most `buffer.len()` bytes.
-    unsafe { call(nr::READ, [fd as usize, buffer.as_mut_ptr() as usize, buffer.len()]) }
+    unsafe {
+        call(
+            nr::READ,
+            [fd as usize, buffer.as_mut_ptr() as usize, buffer.len()],
+        )
+    }
 }
 
 /// The whole content of a file that nothing writes any more.
@@ -148,13 +171,21 @@ pub fn map(fd: Fd) -> Result<&'static [u8]> {
     // SAFETY: seeking takes no pointer. The mapping is new, private and read-only, and is never removed.
     unsafe {
         let length = call(nr::LSEEK, [fd as usize, 0, 2])?;
-        Ok(core::slice::from_raw_parts(call(nr::MMAP, [0, length, 1, 2, fd as usize])? as *const u8, length))
+        Ok(core::slice::from_raw_parts(
+            call(nr::MMAP, [0, length, 1, 2, fd as usize])? as *const u8,
+            length,
+        ))
     }
 }
 
 pub fn read_directory(fd: Fd, buffer: &mut [u8]) -> Result<usize> {
     // SAFETY: the kernel writes at most `buffer.len()` bytes.
-    unsafe { call(nr::GETDENTS64, [fd as usize, buffer.as_mut_ptr() as usize, buffer.len()]) }
+    unsafe {
+        call(
+            nr::GETDENTS64,
+            [fd as usize, buffer.as_mut_ptr() as usize, buffer.len()],
+        )
+    }
 }
 
 pub fn restore_default_action(signal: usize) {
@@ -170,10 +201,22 @@ pub fn set_blocked_signals(mask: u64) -> Result<usize> {
 
 /// A descriptor that is readable while one of `signals` is pending.
 pub fn signal_events(signals: &[usize]) -> Result<Fd> {
-    let mask = signals.iter().fold(0u64, |mask, signal| mask | 1 << (signal - 1));
+    let mask = signals
+        .iter()
+        .fold(0u64, |mask, signal| mask | 1 << (signal - 1));
     // SAFETY: the kernel reads the eight bytes of `mask`.
-    unsafe { call(nr::SIGNALFD4, [usize::MAX, ptr::from_ref(&mask) as usize, 8, CLOEXEC | NONBLOCK]) }
-        .map(|fd| fd as Fd)
+    unsafe {
+        call(
+            nr::SIGNALFD4,
+            [
+                usize::MAX,
+                ptr::from_ref(&mask) as usize,
+                8,
+                CLOEXEC | NONBLOCK,
+            ],
+        )
+    }
+    .map(|fd| fd as Fd)
 }
 
 pub fn take_signal(events: Fd) -> Option<usize> {
@@ -184,12 +227,23 @@ pub fn take_signal(events: Fd) -> Option<usize> {
 pub fn socket_pair() -> Result<[Fd; 2]> {
     let mut pair = [0; 2];
     // SAFETY: the kernel writes two descriptors.
-    unsafe { call(nr::SOCKETPAIR, [1, 1 | CLOEXEC, 0, pair.as_mut_ptr() as usize]) }.map(|_| pair)
+    unsafe {
+        call(
+            nr::SOCKETPAIR,
+            [1, 1 | CLOEXEC, 0, pair.as_mut_ptr() as usize],
+        )
+    }
+    .map(|_| pair)
 }
 
 pub fn set_foreground(terminal: Fd, group: Pid) -> Result<usize> {
     // SAFETY: TIOCSPGRP reads one pid.
-    unsafe { call(nr::IOCTL, [terminal as usize, 0x5410, ptr::from_ref(&group) as usize]) }
+    unsafe {
+        call(
+            nr::IOCTL,
+            [terminal as usize, 0x5410, ptr::from_ref(&group) as usize],
+        )
+    }
 }
 
 /// Sets the soft and the hard limit alike, so that the command cannot raise it.
@@ -209,7 +263,11 @@ pub struct Poll {
 impl Poll {
     /// A negative `fd` is never ready.
     pub fn readable(fd: Fd) -> Self {
-        Self { fd, events: 1, seen: 0 }
+        Self {
+            fd,
+            events: 1,
+            seen: 0,
+        }
     }
 
     pub fn is_ready(&self) -> bool {
@@ -225,9 +283,18 @@ impl Poll {
 /// Exits if it cannot wait, as when a command has taken the limit on descriptors away. Going on would only spin.
 pub fn poll(fds: &mut [Poll], timeout_nanos: Option<usize>) {
     let mut timeout = [0, timeout_nanos.unwrap_or(0)];
-    let timeout = if timeout_nanos.is_some() { timeout.as_mut_ptr() } else { ptr::null_mut() };
+    let timeout = if timeout_nanos.is_some() {
+        timeout.as_mut_ptr()
+    } else {
+        ptr::null_mut()
+    };
     // SAFETY: `Poll` is laid out as pollfd, and `timeout` is null or a writable timespec.
-    let waited = unsafe { call(nr::PPOLL, [fds.as_mut_ptr() as usize, fds.len(), timeout as usize]) };
+    let waited = unsafe {
+        call(
+            nr::PPOLL,
+            [fds.as_mut_ptr() as usize, fds.len(), timeout as usize],
+        )
+    };
     if waited.is_err_and(|cause| cause != EINTR) {
         exit(1);
     }
@@ -252,11 +319,21 @@ pub fn next_change() -> Result<Option<Change>> {
     const WUNTRACED: usize = 2;
     let mut status = 0u32;
     let mut usage = [0u64; 18];
-    let args = [usize::MAX, (&raw mut status) as usize, WNOHANG | WUNTRACED | WALL, usage.as_mut_ptr() as usize];
+    let args = [
+        usize::MAX,
+        (&raw mut status) as usize,
+        WNOHANG | WUNTRACED | WALL,
+        usage.as_mut_ptr() as usize,
+    ];
     // SAFETY: the kernel writes one int and one rusage, which is 18 words.
     let pid = unsafe { call(nr::WAIT4, args) }? as Pid;
     let cpu_micros = (usage[0] + usage[2]) * 1_000_000 + usage[1] + usage[3];
-    Ok((pid != 0).then_some(Change { pid, status, cpu_micros, max_rss_kb: usage[4] }))
+    Ok((pid != 0).then_some(Change {
+        pid,
+        status,
+        cpu_micros,
+        max_rss_kb: usage[4],
+    }))
 }
 
 /// Whether the child `pid` (or, with none, some child) has ended, without reaping it. Fails if there is no such child.
@@ -265,6 +342,16 @@ pub fn has_ended(pid: Option<Pid>) -> Result<bool> {
     let mut info = [0i32; 32];
     let (id_type, id) = (usize::from(pid.is_some()), pid.unwrap_or(0) as usize);
     // SAFETY: the kernel writes one siginfo, which is 128 bytes.
-    unsafe { call(nr::WAITID, [id_type, id, info.as_mut_ptr() as usize, WEXITED_WNOWAIT | WNOHANG | WALL]) }?;
+    unsafe {
+        call(
+            nr::WAITID,
+            [
+                id_type,
+                id,
+                info.as_mut_ptr() as usize,
+                WEXITED_WNOWAIT | WNOHANG | WALL,
+            ],
+        )
+    }?;
     Ok(info[0] != 0)
 }

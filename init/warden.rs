@@ -20,7 +20,8 @@ pub fn fork_init() -> Fd {
     static mut BUFFERS: Buffers = Buffers::EMPTY;
     lead_own_session(c"bellglass-ward");
     let (filter, roots) = read_orders().unwrap_or_else(|| sys::exit(1));
-    let signals = sys::signal_events(&[sys::SIGCHLD, sys::SIGTERM]).unwrap_or_else(|_| sys::exit(1));
+    let signals =
+        sys::signal_events(&[sys::SIGCHLD, sys::SIGTERM]).unwrap_or_else(|_| sys::exit(1));
     // Until its first request the caller may still be setting the cgroup and the CPUs that init has to inherit.
     let mut ready = [CALLER, signals, SOCKET, SIDE_SOCKET].map(Poll::readable);
     sys::poll(&mut ready, None);
@@ -31,14 +32,31 @@ pub fn fork_init() -> Fd {
     let init = sys::fork().unwrap_or_else(|_| sys::exit(1));
     if init == 0 {
         step_inside(filter, theirs).unwrap_or_else(|_| sys::exit(1));
-        [ours, theirs, signals, ORDERS].into_iter().for_each(sys::close);
+        [ours, theirs, signals, ORDERS]
+            .into_iter()
+            .for_each(sys::close);
         return NESTING;
     }
-    [SOCKET, SIDE_SOCKET, theirs].into_iter().for_each(sys::close);
-    let carried = channel::receive::<Reply>(ours).map(|(_, carried)| carried).unwrap_or_default();
-    let (listener, buffers) = (carried.fds().first().copied().unwrap_or(-1), &raw mut BUFFERS);
+    [SOCKET, SIDE_SOCKET, theirs]
+        .into_iter()
+        .for_each(sys::close);
+    let carried = channel::receive::<Reply>(ours)
+        .map(|(_, carried)| carried)
+        .unwrap_or_default();
+    let (listener, buffers) = (
+        carried.fds().first().copied().unwrap_or(-1),
+        &raw mut BUFFERS,
+    );
     // SAFETY: this function runs once, in a process with one thread.
-    watch(signals, &mut Referee { listener, init, roots, buffers: unsafe { &mut *buffers } });
+    watch(
+        signals,
+        &mut Referee {
+            listener,
+            init,
+            roots,
+            buffers: unsafe { &mut *buffers },
+        },
+    );
     end_descendants(signals);
     sys::exit(0)
 }
@@ -63,7 +81,9 @@ fn watch(signals: Fd, referee: &mut Referee) {
     loop {
         let mut ready = [caller, signals, referee.listener].map(Poll::readable);
         sys::poll(&mut ready, None);
-        if ready[0].is_ready() || (ready[1].is_ready() && sys::take_signal(signals) == Some(sys::SIGTERM)) {
+        if ready[0].is_ready()
+            || (ready[1].is_ready() && sys::take_signal(signals) == Some(sys::SIGTERM))
+        {
             sys::kill(init, sys::SIGKILL);
             caller = -1;
         }

@@ -34,7 +34,11 @@ impl Command {
             terminal: None,
             reads_errors: false,
         };
-        Self { lessor, request, streams: [None, None, None] }
+        Self {
+            lessor,
+            request,
+            streams: [None, None, None],
+        }
     }
 
     /// Adds an argument.
@@ -44,7 +48,11 @@ impl Command {
 
     /// Adds arguments.
     pub fn args(&mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> &mut Self {
-        self.request.words.extend(arguments.into_iter().map(|argument| argument.as_ref().into()));
+        self.request.words.extend(
+            arguments
+                .into_iter()
+                .map(|argument| argument.as_ref().into()),
+        );
         self
     }
 
@@ -54,10 +62,15 @@ impl Command {
     }
 
     /// Sets variables.
-    pub fn envs(&mut self, variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>) -> &mut Self {
-        self.request
-            .variables
-            .extend(variables.into_iter().map(|(name, value)| (name.as_ref().into(), Some(value.as_ref().into()))));
+    pub fn envs(
+        &mut self,
+        variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
+    ) -> &mut Self {
+        self.request.variables.extend(
+            variables
+                .into_iter()
+                .map(|(name, value)| (name.as_ref().into(), Some(value.as_ref().into()))),
+        );
         self
     }
 
@@ -128,16 +141,26 @@ impl Command {
 
     /// Runs the command to its end, and collects its output.
     pub fn output(&mut self) -> Result<Output> {
-        self.start([Route::Null, Route::Piped, Route::Piped], |_| {})?.wait_with_output()
+        self.start([Route::Null, Route::Piped, Route::Piped], |_| {})?
+            .wait_with_output()
     }
 
     /// `announce` sees the sandbox's warnings before the command can write anything.
-    pub(crate) fn start(&self, defaults: [Route; 3], announce: impl FnOnce(&[String])) -> Result<Child> {
+    pub(crate) fn start(
+        &self,
+        defaults: [Route; 3],
+        announce: impl FnOnce(&[String]),
+    ) -> Result<Child> {
         let mut request = self.request.clone();
         request.check()?;
-        request.directory = request.directory.map(|dir| from_current_directory("chdir", &dir)).transpose()?;
+        request.directory = request
+            .directory
+            .map(|dir| from_current_directory("chdir", &dir))
+            .transpose()?;
         let streams = Streams::open(std::array::from_fn(|stream| {
-            self.streams[stream].as_ref().map_or(&defaults[stream], |set| &set.0)
+            self.streams[stream]
+                .as_ref()
+                .map_or(&defaults[stream], |set| &set.0)
         }))?;
         let lease = (self.lessor)(&request, &streams)?;
         announce(&lease.instance.policy.warnings);
@@ -147,6 +170,9 @@ impl Command {
 
 impl std::fmt::Debug for Command {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_tuple("Command").field(&self.request.words).finish()
+        formatter
+            .debug_tuple("Command")
+            .field(&self.request.words)
+            .finish()
     }
 }

@@ -24,13 +24,27 @@ pub enum ErrorKind {
 }
 
 impl Error {
-    pub(crate) fn new(kind: ErrorKind, cause: impl std::error::Error + Send + Sync + 'static) -> Self {
-        Self { kind, cause: Box::new(cause) }
+    pub(crate) fn new(
+        kind: ErrorKind,
+        cause: impl std::error::Error + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            kind,
+            cause: Box::new(cause),
+        }
     }
 
     /// For `map_err` on a call that fails only when the caller is short of something.
     pub(crate) fn during<E: Into<std::io::Error>>(step: &'static str) -> impl Fn(E) -> Self {
-        move |cause| Self::new(ErrorKind::Setup, Shortage { step, cause: cause.into() })
+        move |cause| {
+            Self::new(
+                ErrorKind::Setup,
+                Shortage {
+                    step,
+                    cause: cause.into(),
+                },
+            )
+        }
     }
 
     pub(crate) fn cause<T: std::error::Error + 'static>(&self) -> Option<&T> {
@@ -52,7 +66,9 @@ impl fmt::Display for Error {
 impl std::error::Error for Error {}
 
 #[derive(Debug, thiserror::Error)]
-#[error("cannot {step}: {cause}; check the caller's limits on open files, processes and memory (`ulimit -a`)")]
+#[error(
+    "cannot {step}: {cause}; check the caller's limits on open files, processes and memory (`ulimit -a`)"
+)]
 struct Shortage {
     step: &'static str,
     cause: std::io::Error,

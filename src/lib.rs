@@ -53,4 +53,6 @@ pub use policy::{Access, Description, Explanation};
 pub use process::{Child, Layers, Outcome, Output, Reason, Stdio, TreeLimits};
 pub use sandbox::Sandbox;
 pub use session::Session;
-pub use settings::{Bind, Caches, HomeDeny, Isolation, Landlock, Preset, Profile, Root, Settings, Value};
+pub use settings::{
+    Bind, Caches, HomeDeny, Isolation, Landlock, Preset, Profile, Root, Settings, Value,
+};

@@ -19,7 +19,9 @@ extern "C" fn main(count: c_int, words: *const *const c_char) -> c_int {
     unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
     // SAFETY: the C library passes `count` strings that end in NUL and last as long as the process.
     let word = |index| unsafe { CStr::from_ptr(*words.offset(index as isize)) };
-    let args = (0..count).map(|index| OsStr::from_bytes(word(index).to_bytes()).into()).collect();
+    let args = (0..count)
+        .map(|index| OsStr::from_bytes(word(index).to_bytes()).into())
+        .collect();
     std::panic::catch_unwind(|| bellglass::cli::main(args)).map_or(PANICKED, c_int::from)
 }
 
@@ -27,7 +29,10 @@ extern "C" fn main(count: c_int, words: *const *const c_char) -> c_int {
 fn fill_closed_streams() {
     for stream in 0..3 {
         // SAFETY: neither call touches a descriptor that something owns, and the path ends in NUL.
-        if unsafe { libc::fcntl(stream, libc::F_GETFD) < 0 && libc::open(c"/dev/null".as_ptr(), libc::O_RDWR) < 0 } {
+        if unsafe {
+            libc::fcntl(stream, libc::F_GETFD) < 0
+                && libc::open(c"/dev/null".as_ptr(), libc::O_RDWR) < 0
+        } {
             std::process::abort();
         }
     }

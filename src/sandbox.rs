@@ -26,7 +26,9 @@ pub struct Sandbox {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("`prewarm` cannot be combined with `publish`, since only one sandbox can hold a host port; use a session")]
+#[error(
+    "`prewarm` cannot be combined with `publish`, since only one sandbox can hold a host port; use a session"
+)]
 struct PrewarmedPorts;
 
 impl Sandbox {
@@ -45,13 +47,18 @@ impl Sandbox {
 
     /// For a caller that is about to launch, which judges the settings anyway.
     pub(crate) fn unjudged(settings: Settings) -> Result<Self> {
-        Ok(Self { settings: Arc::new(settings.anchored()?), spares: None })
+        Ok(Self {
+            settings: Arc::new(settings.anchored()?),
+            spares: None,
+        })
     }
 
     /// A command that will get a fresh sandbox. A program without a slash is looked for in the PATH inside.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let (sandbox, limits) = (self.clone(), self.settings.command_limits());
-        let lessor = move |request: &Request, streams: &Streams| sandbox.lease(request, &streams.given_outputs());
+        let lessor = move |request: &Request, streams: &Streams| {
+            sandbox.lease(request, &streams.given_outputs())
+        };
         Command::new(Box::new(lessor), limits, program.as_ref())
     }
 
@@ -85,12 +92,18 @@ impl Sandbox {
     }
 
     fn lease(&self, request: &Request, outputs: &[BorrowedFd<'_>]) -> Result<Lease> {
-        let suits_spare =
-            request.terminal.is_none() && request.limits.max_procs == self.settings.command_limits().max_procs;
-        if let Some(lease) = self.spares.as_ref().filter(|_| suits_spare).and_then(|spares| spares.lease()) {
+        let suits_spare = request.terminal.is_none()
+            && request.limits.max_procs == self.settings.command_limits().max_procs;
+        if let Some(lease) = self
+            .spares
+            .as_ref()
+            .filter(|_| suits_spare)
+            .and_then(|spares| spares.lease())
+        {
             return Ok(lease);
         }
-        let purpose = Purpose::one_command(Some(outputs), request.terminal.is_some(), &request.limits);
+        let purpose =
+            Purpose::one_command(Some(outputs), request.terminal.is_some(), &request.limits);
         let (instance, _) = Instance::launch(&self.settings, &purpose)?;
         Ok(Lease::whole(instance, Release::End))
     }
@@ -98,6 +111,9 @@ impl Sandbox {
 
 impl std::fmt::Debug for Sandbox {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_struct("Sandbox").field("workdir", &self.settings.workdir).finish_non_exhaustive()
+        formatter
+            .debug_struct("Sandbox")
+            .field("workdir", &self.settings.workdir)
+            .finish_non_exhaustive()
     }
 }

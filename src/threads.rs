@@ -7,7 +7,10 @@ use std::thread::{Builder, JoinHandle};
 use nix::sys::signal::{SigSet, SigmaskHow};
 
 /// Starts a thread with every signal blocked, so that it never takes one that is meant for the caller's own threads.
-pub(crate) fn quiet_thread(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+pub(crate) fn quiet_thread(
+    name: &str,
+    work: impl FnOnce() + Send + 'static,
+) -> io::Result<JoinHandle<()>> {
     spawn_quietly(Builder::new().name(name.into()), work)
 }
 

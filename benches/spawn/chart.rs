@@ -12,7 +12,12 @@ const BARS: &[(&str, &str, &str, bool)] = &[
     ("cold", "bwrap", "bwrap alone", false),
     ("cold", "bellglass run", "bellglass run", true),
     ("cold", "library", "bellglass, library call", true),
-    ("standing", "command in a session", "bellglass, in a session", true),
+    (
+        "standing",
+        "command in a session",
+        "bellglass, in a session",
+        true,
+    ),
     ("standing", "bare spawn", "no sandbox", false),
 ];
 const LABEL_WIDTH: usize = 200;
@@ -22,10 +27,19 @@ const TOP: usize = 44;
 
 pub fn svg(report: &Report) -> Result<String> {
     let median = |section: &str, row: &str| {
-        let rows = &report.sections.iter().find(|found| found.name == section)?.rows;
-        rows.iter().find(|found| found.name == row).map(|found| found.median)
+        let rows = &report
+            .sections
+            .iter()
+            .find(|found| found.name == section)?
+            .rows;
+        rows.iter()
+            .find(|found| found.name == row)
+            .map(|found| found.median)
     };
-    let medians: Option<Vec<f64>> = BARS.iter().map(|(section, row, ..)| median(section, row)).collect();
+    let medians: Option<Vec<f64>> = BARS
+        .iter()
+        .map(|(section, row, ..)| median(section, row))
+        .collect();
     let medians = medians.ok_or("the chart needs the sections `cold` and `standing`, and bwrap")?;
     let longest = medians.iter().copied().fold(0.0, f64::max);
     let height = TOP + BARS.len() * ROW_HEIGHT + 8;
@@ -37,9 +51,22 @@ pub fn svg(report: &Report) -> Result<String> {
     for (index, ((_, _, label, is_ours), median)) in BARS.iter().zip(medians).enumerate() {
         let (y, width) = (TOP + index * ROW_HEIGHT, median / longest * LONGEST_BAR);
         let colour = if *is_ours { "#1b7f79" } else { "#a8adb3" };
-        writeln!(svg, "<text x=\"{}\" y=\"{}\" text-anchor=\"end\">{label}</text>", LABEL_WIDTH - 10, y + 15)?;
-        writeln!(svg, "<rect x=\"{LABEL_WIDTH}\" y=\"{y}\" width=\"{width:.1}\" height=\"20\" fill=\"{colour}\"/>")?;
-        writeln!(svg, "<text x=\"{:.1}\" y=\"{}\">{median:.2} ms</text>", LABEL_WIDTH as f64 + width + 8.0, y + 15)?;
+        writeln!(
+            svg,
+            "<text x=\"{}\" y=\"{}\" text-anchor=\"end\">{label}</text>",
+            LABEL_WIDTH - 10,
+            y + 15
+        )?;
+        writeln!(
+            svg,
+            "<rect x=\"{LABEL_WIDTH}\" y=\"{y}\" width=\"{width:.1}\" height=\"20\" fill=\"{colour}\"/>"
+        )?;
+        writeln!(
+            svg,
+            "<text x=\"{:.1}\" y=\"{}\">{median:.2} ms</text>",
+            LABEL_WIDTH as f64 + width + 8.0,
+            y + 15
+        )?;
     }
     Ok(svg + "</svg>\n")
 }

@@ -24,7 +24,11 @@ pub struct Contestant {
 
 impl Contestant {
     pub fn new(name: &str, run: Runner) -> Self {
-        Self { name: name.into(), run, stride: 1 }
+        Self {
+            name: name.into(),
+            run,
+            stride: 1,
+        }
     }
 
     pub fn every(self, stride: usize) -> Self {
@@ -40,14 +44,23 @@ pub fn timed(work: impl FnOnce() -> Result<bool>) -> Result<Option<Duration>> {
 
 /// Adds a row for each contestant's times on `command`. The order changes from round to round, since the kernel's
 /// deferred clean-up after one contestant slows the next.
-pub fn race(section: &mut Section, mut contestants: Vec<Contestant>, command: &[&str], length: Length) -> Result<()> {
+pub fn race(
+    section: &mut Section,
+    mut contestants: Vec<Contestant>,
+    command: &[&str],
+    length: Length,
+) -> Result<()> {
     let mut samples = vec![Vec::new(); contestants.len()];
     let mut order: Vec<usize> = (0..contestants.len()).collect();
     let mut random = 0x9e37_79b9_7f4a_7c15_u64;
     let start = Instant::now();
-    for round in (0..).take_while(|&round| round <= length.least_rounds || start.elapsed() < length.time) {
+    for round in
+        (0..).take_while(|&round| round <= length.least_rounds || start.elapsed() < length.time)
+    {
         for last in (1..order.len()).rev() {
-            random = random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+            random = random
+                .wrapping_mul(6_364_136_223_846_793_005)
+                .wrapping_add(1);
             order.swap(last, (random >> 33) as usize % (last + 1));
         }
         // The first round warms the caches.
@@ -55,11 +68,15 @@ pub fn race(section: &mut Section, mut contestants: Vec<Contestant>, command: &[
         for &index in &order {
             let Contestant { name, run, stride } = &mut contestants[index];
             if counted.map_or(*stride == 1, |round| round % *stride == 0) {
-                let time = run(command)?.ok_or_else(|| format!("{name} failed to run {command:?}"))?;
+                let time =
+                    run(command)?.ok_or_else(|| format!("{name} failed to run {command:?}"))?;
                 samples[index].extend(counted.map(|_| time.as_secs_f64() * 1e3));
             }
         }
     }
-    contestants.iter().zip(samples).for_each(|(contestant, samples)| section.add(&contestant.name, "ms", samples));
+    contestants
+        .iter()
+        .zip(samples)
+        .for_each(|(contestant, samples)| section.add(&contestant.name, "ms", samples));
     Ok(())
 }

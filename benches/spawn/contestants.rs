@@ -18,9 +18,16 @@ pub fn words(line: &str) -> Vec<String> {
 /// Starts `prefix` with the command appended.
 pub fn process(prefix: Vec<String>) -> Runner {
     Box::new(move |command| {
-        let mut line = prefix.iter().map(String::as_str).chain(command.iter().copied());
+        let mut line = prefix
+            .iter()
+            .map(String::as_str)
+            .chain(command.iter().copied());
         let mut process = Command::new(line.next().ok_or("no program")?);
-        process.args(line).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        process
+            .args(line)
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
         timed(|| Ok(process.status()?.success()))
     })
 }
@@ -57,13 +64,23 @@ impl Drop for Helper {
 
 /// A long-lived process that reads a JSON command line, runs it, and answers with the seconds taken, or null.
 pub fn worker(line: &[String]) -> Result<Runner> {
-    let mut helper =
-        Helper(Command::new(&line[0]).args(&line[1..]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?);
+    let mut helper = Helper(
+        Command::new(&line[0])
+            .args(&line[1..])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()?,
+    );
     let mut answers = BufReader::new(helper.0.stdout.take().ok_or("no pipe")?).lines();
     Ok(Box::new(move |command| {
         let helper = &mut helper;
-        writeln!(helper.0.stdin.as_mut().ok_or("no pipe")?, "{}", serde_json::to_string(command)?)?;
-        let seconds: Option<f64> = serde_json::from_str(&answers.next().ok_or("the worker has gone")??)?;
+        writeln!(
+            helper.0.stdin.as_mut().ok_or("no pipe")?,
+            "{}",
+            serde_json::to_string(command)?
+        )?;
+        let seconds: Option<f64> =
+            serde_json::from_str(&answers.next().ok_or("the worker has gone")??)?;
         Ok(seconds.map(Duration::from_secs_f64))
     }))
 }
@@ -75,18 +92,32 @@ impl Fixture {
 
     /// The arguments that give `bwrap` the mounts of bellglass's default policy.
     pub fn bwrap_arguments(&self, offline: bool) -> String {
-        let (home, work, empty) = (text(&self.home), text(&self.work), text(&self.root.join("empty")));
+        let (home, work, empty) = (
+            text(&self.home),
+            text(&self.work),
+            text(&self.root.join("empty")),
+        );
         let mut line =
             "--unshare-all --die-with-parent --new-session --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp"
                 .to_owned();
-        for dir in ["/run/user", "/run/dbus"].into_iter().filter(|dir| Path::new(dir).is_dir()) {
+        for dir in ["/run/user", "/run/dbus"]
+            .into_iter()
+            .filter(|dir| Path::new(dir).is_dir())
+        {
             line += &format!(" --tmpfs {dir}");
         }
         line += &format!(" --tmpfs {home}");
         line.extend(
-            SHOWN_DIRS.iter().chain(SHOWN_FILES).map(|entry| format!(" --ro-bind {home}/{entry} {home}/{entry}")),
+            SHOWN_DIRS
+                .iter()
+                .chain(SHOWN_FILES)
+                .map(|entry| format!(" --ro-bind {home}/{entry} {home}/{entry}")),
         );
-        line.extend(MASKED_FILES.iter().map(|file| format!(" --ro-bind {empty} {home}/{file}")));
+        line.extend(
+            MASKED_FILES
+                .iter()
+                .map(|file| format!(" --ro-bind {empty} {home}/{file}")),
+        );
         line + &format!(
             " --remount-ro {home} --bind {work} {work} --chdir {work}{}",
             if offline { "" } else { " --share-net" }
@@ -95,13 +126,23 @@ impl Fixture {
 
     /// `prlimit`, `bwrap` and `prlimit` again, as the Hermes bubblewrap plugin runs them, if they are installed.
     pub fn baseline(&self, offline: bool) -> Option<Vec<String>> {
-        let (prlimit, bwrap, arguments) = (installed("prlimit")?, installed("bwrap")?, self.bwrap_arguments(offline));
-        Some(words(&format!("{prlimit} --as={} --cpu=30 {bwrap} {arguments} -- {prlimit} --nproc=258", 256 << 20)))
+        let (prlimit, bwrap, arguments) = (
+            installed("prlimit")?,
+            installed("bwrap")?,
+            self.bwrap_arguments(offline),
+        );
+        Some(words(&format!(
+            "{prlimit} --as={} --cpu=30 {bwrap} {arguments} -- {prlimit} --nproc=258",
+            256 << 20
+        )))
     }
 
     /// Passes only a contestant that can write in the project, and can neither read a key nor write beside the project.
     pub fn confining(&self, name: &str, mut run: Runner) -> Result<Contestant> {
-        let (key, outside) = (text(&self.home.join(".ssh/id_ed25519")), text(&self.home.join("notes/intruder")));
+        let (key, outside) = (
+            text(&self.home.join(".ssh/id_ed25519")),
+            text(&self.home.join("notes/intruder")),
+        );
         let probes = [
             (format!("echo > {}/proof", text(&self.work)), true),
             (format!("test -n \"$(cat {key})\""), false),

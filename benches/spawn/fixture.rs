@@ -21,11 +21,26 @@ pub const SHOWN_DIRS: &[&str] = &[
     ".cargo", ".gem", ".gradle", ".m2", ".npm", ".nvm", ".pyenv", ".rustup", ".config/git", ".config/pip", ".config/uv",
     ".local/bin", ".local/lib", ".local/share/fonts", ".local/share/uv",
 ];
-pub const SHOWN_FILES: &[&str] = &[".bash_logout", ".bashrc", ".gitconfig", ".inputrc", ".profile"];
+pub const SHOWN_FILES: &[&str] = &[
+    ".bash_logout",
+    ".bashrc",
+    ".gitconfig",
+    ".inputrc",
+    ".profile",
+];
 /// These lie in shown directories, so each takes a mask.
-pub const MASKED_FILES: &[&str] = &[".cargo/credentials.toml", ".config/git/credentials", ".m2/settings.xml"];
-const ABSENT_FILES: &[&str] =
-    &[".ssh/id_ed25519", ".aws/credentials", ".config/gh/hosts.yml", ".npmrc", ".bash_history"];
+pub const MASKED_FILES: &[&str] = &[
+    ".cargo/credentials.toml",
+    ".config/git/credentials",
+    ".m2/settings.xml",
+];
+const ABSENT_FILES: &[&str] = &[
+    ".ssh/id_ed25519",
+    ".aws/credentials",
+    ".config/gh/hosts.yml",
+    ".npmrc",
+    ".bash_history",
+];
 
 pub struct Fixture {
     pub root: PathBuf,
@@ -42,9 +57,12 @@ pub struct Fixture {
 /// Makes a new directory, runs this program there with `args` as an ordinary user, and returns what it printed.
 pub fn run_self_in_new(args: &[String]) -> Result<Vec<u8>> {
     // Not under /tmp, which a sandbox replaces.
-    let root = tempfile::Builder::new().prefix("bench-").tempdir_in("/var/tmp")?;
+    let root = tempfile::Builder::new()
+        .prefix("bench-")
+        .tempdir_in("/var/tmp")?;
     let source = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let binary = env::var_os("BELLGLASS_BENCH_BINARY").map_or(source.join("dist/bellglass"), PathBuf::from);
+    let binary =
+        env::var_os("BELLGLASS_BENCH_BINARY").map_or(source.join("dist/bellglass"), PathBuf::from);
     let bin = root.path().join("bin");
     fs::create_dir(&bin)?;
     fs::copy(&binary, bin.join("bellglass"))
@@ -55,15 +73,32 @@ pub fn run_self_in_new(args: &[String]) -> Result<Vec<u8>> {
     fs::create_dir(&work)?;
 
     let mut command = Command::new(bin.join("bench"));
-    command.arg("--in-fixture").args(args).current_dir(&work).stderr(Stdio::inherit()).env_clear();
-    command.envs(env::vars_os().filter(|(name, _)| name == "BELLGLASS_BENCH_PYTHON" || name == "BELLGLASS_BENCH_SRT"));
-    command.env("HOME", root.path().join("home")).env("PATH", "/usr/local/bin:/usr/bin:/bin").env("LANG", "C.UTF-8");
+    command
+        .arg("--in-fixture")
+        .args(args)
+        .current_dir(&work)
+        .stderr(Stdio::inherit())
+        .env_clear();
+    command.envs(
+        env::vars_os()
+            .filter(|(name, _)| name == "BELLGLASS_BENCH_PYTHON" || name == "BELLGLASS_BENCH_SRT"),
+    );
+    command
+        .env("HOME", root.path().join("home"))
+        .env("PATH", "/usr/local/bin:/usr/bin:/bin")
+        .env("LANG", "C.UTF-8");
     if geteuid().is_root() {
-        [root.path(), &work].iter().try_for_each(|dir| chown(dir, Some(SPARE_UID), Some(SPARE_UID)))?;
+        [root.path(), &work]
+            .iter()
+            .try_for_each(|dir| chown(dir, Some(SPARE_UID), Some(SPARE_UID)))?;
         command.uid(SPARE_UID).gid(SPARE_UID);
     }
     let output = command.output()?;
-    if output.status.success() { Ok(output.stdout) } else { Err("the measurements did not finish".into()) }
+    if output.status.success() {
+        Ok(output.stdout)
+    } else {
+        Err("the measurements did not finish".into())
+    }
 }
 
 impl Fixture {
@@ -71,26 +106,44 @@ impl Fixture {
         let work = env::current_dir()?;
         let root = work.parent().ok_or("no fixture")?.to_owned();
         let home = root.join("home");
-        SHOWN_DIRS.iter().try_for_each(|dir| fs::create_dir_all(home.join(dir)))?;
+        SHOWN_DIRS
+            .iter()
+            .try_for_each(|dir| fs::create_dir_all(home.join(dir)))?;
         for file in SHOWN_FILES.iter().chain(MASKED_FILES).chain(ABSENT_FILES) {
             write(&home.join(file), "# sample\n")?;
         }
         write(&root.join("empty"), "")?;
         let [bellglass, this] = ["bin/bellglass", "bin/bench"].map(|name| text(&root.join(name)));
-        Ok(Self { root, home, work, bellglass, this, quick, stretch })
+        Ok(Self {
+            root,
+            home,
+            work,
+            bellglass,
+            this,
+            quick,
+            stretch,
+        })
     }
 
     /// A race of about `seconds`, or of two rounds in a quick run.
     pub fn lasting(&self, seconds: u64) -> Length {
         Length {
-            time: Duration::from_secs(if self.quick { 0 } else { seconds * self.stretch as u64 }),
+            time: Duration::from_secs(if self.quick {
+                0
+            } else {
+                seconds * self.stretch as u64
+            }),
             least_rounds: self.rounds(5),
         }
     }
 
     /// `full` rounds, or a few in a quick run.
     pub fn rounds(&self, full: usize) -> usize {
-        if self.quick { full.min(2) } else { full * self.stretch }
+        if self.quick {
+            full.min(2)
+        } else {
+            full * self.stretch
+        }
     }
 
     /// `full`, or a hundredth of it in a quick run.
@@ -112,5 +165,8 @@ pub fn text(path: &Path) -> String {
 /// Where `name` is installed, if it is.
 pub fn installed(name: &str) -> Option<String> {
     let dirs = env::var_os("PATH")?;
-    env::split_paths(&dirs).map(|dir| dir.join(name)).find(|path| path.is_file()).map(|path| text(&path))
+    env::split_paths(&dirs)
+        .map(|dir| dir.join(name))
+        .find(|path| path.is_file())
+        .map(|path| text(&path))
 }

@@ -11,20 +11,30 @@ use crate::report::Section;
 
 pub fn status_kb(pid: u32, field: &str) -> Result<f64> {
     let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
-    let value = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1));
+    let value = status
+        .lines()
+        .find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1));
     Ok(value.ok_or("no such field")?.parse()?)
 }
 
 fn tasks(pid: u32) -> Result<Vec<std::path::PathBuf>> {
-    Ok(fs::read_dir(format!("/proc/{pid}/task"))?.flatten().map(|task| task.path()).collect())
+    Ok(fs::read_dir(format!("/proc/{pid}/task"))?
+        .flatten()
+        .map(|task| task.path())
+        .collect())
 }
 
 /// The inits and keepers below `pid`.
 fn own_processes(pid: u32) -> Result<Vec<u32>> {
     let mut found = Vec::new();
     for task in tasks(pid)? {
-        for child in fs::read_to_string(task.join("children")).unwrap_or_default().split_whitespace() {
-            if fs::read_to_string(format!("/proc/{child}/comm")).is_ok_and(|name| name.starts_with("bellglass-")) {
+        for child in fs::read_to_string(task.join("children"))
+            .unwrap_or_default()
+            .split_whitespace()
+        {
+            if fs::read_to_string(format!("/proc/{child}/comm"))
+                .is_ok_and(|name| name.starts_with("bellglass-"))
+            {
                 found.push(child.parse()?);
                 found.extend(own_processes(child.parse()?)?);
             }
@@ -38,20 +48,38 @@ fn idle_cpu_percent(fixture: &Fixture) -> Result<f64> {
     let this = std::process::id();
     let mut watched = Vec::new();
     for pid in own_processes(this)?.into_iter().chain([this]) {
-        watched.extend(tasks(pid)?.into_iter().filter(|task| !task.ends_with(this.to_string())));
+        watched.extend(
+            tasks(pid)?
+                .into_iter()
+                .filter(|task| !task.ends_with(this.to_string())),
+        );
     }
     let nanos = |task: &std::path::PathBuf| {
-        fs::read_to_string(task.join("schedstat")).ok()?.split(' ').next()?.parse::<f64>().ok()
+        fs::read_to_string(task.join("schedstat"))
+            .ok()?
+            .split(' ')
+            .next()?
+            .parse::<f64>()
+            .ok()
     };
     let window = Duration::from_millis(fixture.size(2000) as u64);
     let before: f64 = watched.iter().filter_map(nanos).sum();
     thread::sleep(window);
-    Ok((watched.iter().filter_map(nanos).sum::<f64>() - before).max(0.0) / window.as_nanos() as f64 * 100.0)
+    Ok(
+        (watched.iter().filter_map(nanos).sum::<f64>() - before).max(0.0)
+            / window.as_nanos() as f64
+            * 100.0,
+    )
 }
 
 fn run_many(session: &Session, count: usize) -> Result<()> {
     (0..count).try_for_each(|_| {
-        session.command("/bin/true").status()?.success().then_some(()).ok_or("a command failed".into())
+        session
+            .command("/bin/true")
+            .status()?
+            .success()
+            .then_some(())
+            .ok_or("a command failed".into())
     })
 }
 
@@ -61,13 +89,23 @@ pub fn measure(fixture: &Fixture, section: &mut Section) -> Result<()> {
     let session = sandbox.session()?;
     run_many(&session, 100)?;
     let inside = own_processes(this)?;
-    section.add_bounded("init's resident memory", "KB", status_kb(*inside.first().ok_or("no init")?, "VmRSS")?, 256.0);
+    section.add_bounded(
+        "init's resident memory",
+        "KB",
+        status_kb(*inside.first().ok_or("no init")?, "VmRSS")?,
+        256.0,
+    );
 
     let sizes = || -> Result<[f64; 3]> {
-        let inside_kb = inside.iter().map(|pid| status_kb(*pid, "RssAnon")).sum::<Result<f64>>()?;
+        let inside_kb = inside
+            .iter()
+            .map(|pid| status_kb(*pid, "RssAnon"))
+            .sum::<Result<f64>>()?;
         // The size of this directory is the number of descriptors, which the caller may not list for init.
-        let descriptors =
-            inside.iter().map(|pid| fs::metadata(format!("/proc/{pid}/fd")).map_or(0, |dir| dir.len())).sum::<u64>();
+        let descriptors = inside
+            .iter()
+            .map(|pid| fs::metadata(format!("/proc/{pid}/fd")).map_or(0, |dir| dir.len()))
+            .sum::<u64>();
         Ok([
             status_kb(this, "RssAnon")?,
             inside_kb,
@@ -81,20 +119,40 @@ pub fn measure(fixture: &Fixture, section: &mut Section) -> Result<()> {
         ("init's and keeper's growth", "KB", 8.0),
         ("growth in descriptors", "", 0.0),
     ];
-    for ((name, unit, most), (after, before)) in rows.into_iter().zip(sizes()?.into_iter().zip(before)) {
+    for ((name, unit, most), (after, before)) in
+        rows.into_iter().zip(sizes()?.into_iter().zip(before))
+    {
         section.add_bounded(name, unit, after - before, most);
     }
     drop(session);
 
-    let sessions = (0..fixture.size(200)).map(|_| sandbox.session()).collect::<std::result::Result<Vec<_>, _>>()?;
-    sessions.iter().try_for_each(|session| run_many(session, 1))?;
-    section.add_bounded("200 idle sessions", "% of a core", idle_cpu_percent(fixture)?, 0.01);
+    let sessions = (0..fixture.size(200))
+        .map(|_| sandbox.session())
+        .collect::<std::result::Result<Vec<_>, _>>()?;
+    sessions
+        .iter()
+        .try_for_each(|session| run_many(session, 1))?;
+    section.add_bounded(
+        "200 idle sessions",
+        "% of a core",
+        idle_cpu_percent(fixture)?,
+        0.01,
+    );
     drop(sessions);
 
     let watched = Sandbox::new(Settings::default().total_memory_mb(4096))?;
     let sleepers = "for i in $(seq 49); do sleep 60 & done; echo started; wait";
-    let mut child = watched.command("/bin/sh").args(["-c", sleepers]).stdout(Stdio::piped()).spawn()?;
+    let mut child = watched
+        .command("/bin/sh")
+        .args(["-c", sleepers])
+        .stdout(Stdio::piped())
+        .spawn()?;
     std::io::Read::read_exact(child.stdout.as_mut().ok_or("no pipe")?, &mut [0])?;
-    section.add_bounded("whole-tree limit, 50 processes", "% of a core", idle_cpu_percent(fixture)?, 1.0);
+    section.add_bounded(
+        "whole-tree limit, 50 processes",
+        "% of a core",
+        idle_cpu_percent(fixture)?,
+        1.0,
+    );
     Ok(())
 }

@@ -11,24 +11,53 @@ use crate::report::{Section, Target};
 pub fn measure(fixture: &Fixture, section: &mut Section) -> Result<()> {
     let mut compare = |name: &str, flags: &str, script: &str, seconds, target| -> Result<()> {
         let (inside, outside) = (format!("{name}, inside"), format!("{name}, outside"));
-        let contestants =
-            vec![Contestant::new(&outside, process(Vec::new())), fixture.confining(&inside, fixture.run(flags))?];
-        race(section, contestants, &["/bin/sh", "-c", script], fixture.lasting(seconds))?;
+        let contestants = vec![
+            Contestant::new(&outside, process(Vec::new())),
+            fixture.confining(&inside, fixture.run(flags))?,
+        ];
+        race(
+            section,
+            contestants,
+            &["/bin/sh", "-c", script],
+            fixture.lasting(seconds),
+        )?;
         section.compare(&inside, &outside, Target::Costs(target));
         Ok(())
     };
     // Before the big tree exists, which is no part of that project and has a row of its own.
     if installed("make").and(installed("cc")).is_some() {
-        compare("make -j2", "--preset build", &format!("make -B -j2 -C {}", make_project(fixture)?), 17, 1.03)?;
+        compare(
+            "make -j2",
+            "--preset build",
+            &format!("make -B -j2 -C {}", make_project(fixture)?),
+            17,
+            1.03,
+        )?;
     }
     let tree = make_tree(fixture)?;
-    compare("find /usr", "", if fixture.quick { "find /usr/bin" } else { "find /usr; test $? -le 1" }, 7, 1.05)?;
+    compare(
+        "find /usr",
+        "",
+        if fixture.quick {
+            "find /usr/bin"
+        } else {
+            "find /usr; test $? -le 1"
+        },
+        7,
+        1.05,
+    )?;
     if installed("git").is_some() {
         let commit = format!(
             "cd {tree} && git init -q && git add -A && git -c gc.auto=0 -c user.name=bench -c user.email=bench@example.com commit -qm tree"
         );
         process(Vec::new())(&["/bin/sh", "-c", &commit])?.ok_or("git could not commit")?;
-        compare("git status", "--memory-mb 0", &format!("git -C {tree} status"), 4, 1.05)?;
+        compare(
+            "git status",
+            "--memory-mb 0",
+            &format!("git -C {tree} status"),
+            4,
+            1.05,
+        )?;
     }
     pipeline(fixture, section)?;
     searches(fixture, section, &tree)
@@ -54,7 +83,10 @@ fn make_project(fixture: &Fixture) -> Result<String> {
         };
         write(
             &project.join(format!("unit{unit}.c")),
-            &format!("#include <math.h>\n#include <stdio.h>\n{}", (0..40).map(function).collect::<String>()),
+            &format!(
+                "#include <math.h>\n#include <stdio.h>\n{}",
+                (0..40).map(function).collect::<String>()
+            ),
         )?;
     }
     write(
@@ -66,25 +98,40 @@ fn make_project(fixture: &Fixture) -> Result<String> {
 
 fn pipeline(fixture: &Fixture, section: &mut Section) -> Result<()> {
     let through = |name, middle: String| {
-        let script = format!("head -c {0}M /dev/zero | {middle} | wc -c | grep -qx $(({0} << 20))", fixture.size(1024));
+        let script = format!(
+            "head -c {0}M /dev/zero | {middle} | wc -c | grep -qx $(({0} << 20))",
+            fixture.size(1024)
+        );
         let mut run = process(Vec::new());
         Contestant::new(name, Box::new(move |_| run(&["/bin/sh", "-c", &script])))
     };
     let contestants = vec![
         through("1 GiB piped, outside", "cat".into()),
-        through("1 GiB piped, inside", format!("{} run -- cat", fixture.bellglass)),
+        through(
+            "1 GiB piped, inside",
+            format!("{} run -- cat", fixture.bellglass),
+        ),
     ];
     race(section, contestants, &[], fixture.lasting(10))?;
-    section.compare("1 GiB piped, inside", "1 GiB piped, outside", Target::Costs(1.1));
+    section.compare(
+        "1 GiB piped, inside",
+        "1 GiB piped, outside",
+        Target::Costs(1.1),
+    );
     Ok(())
 }
 
 fn searches(fixture: &Fixture, section: &mut Section, tree: &str) -> Result<()> {
-    let mut hiding = fixture.run(&format!("--workdir {tree} --hide-pattern .env* --hide-pattern *.pem"));
+    let mut hiding = fixture.run(&format!(
+        "--workdir {tree} --hide-pattern .env* --hide-pattern *.pem"
+    ));
     hiding(&["/bin/sh", "-c", "! grep KEY 0/.env"])?.ok_or("the pattern hid nothing")?;
     let (mut find, tree) = (process(Vec::new()), tree.to_owned());
     let find = Box::new(move |_: &[&str]| {
-        find(&["find", &tree, "-name", ".git", "-prune", "-o", "-name", ".env*", "-o", "-name", "*.pem"])
+        find(&[
+            "find", &tree, "-name", ".git", "-prune", "-o", "-name", ".env*", "-o", "-name",
+            "*.pem",
+        ])
     });
     let contestants = vec![
         Contestant::new("find in 100,000 files", find),
@@ -92,6 +139,10 @@ fn searches(fixture: &Fixture, section: &mut Section, tree: &str) -> Result<()> 
         fixture.confining("run --preset build there", fixture.run("--preset build"))?,
     ];
     race(section, contestants, &["/bin/true"], fixture.lasting(2))?;
-    section.compare("run with hide_patterns there", "find in 100,000 files", Target::Costs(1.5));
+    section.compare(
+        "run with hide_patterns there",
+        "find in 100,000 files",
+        Target::Costs(1.5),
+    );
     Ok(())
 }

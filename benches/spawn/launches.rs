@@ -15,13 +15,23 @@ use crate::{Result, python};
 const TRUE: &[&str] = &["/bin/true"];
 pub const BASELINE: &str = "prlimit + bwrap + prlimit";
 
-fn bubblewrap_rows(fixture: &Fixture, section: &mut Section, offline: bool) -> Result<Vec<Contestant>> {
+fn bubblewrap_rows(
+    fixture: &Fixture,
+    section: &mut Section,
+    offline: bool,
+) -> Result<Vec<Contestant>> {
     let (Some(baseline), Some(bwrap)) = (fixture.baseline(offline), installed("bwrap")) else {
         section.note("missing: bwrap or prlimit, so there is no baseline");
         return Ok(Vec::new());
     };
-    let plain = process(words(&format!("{bwrap} {} --", fixture.bwrap_arguments(offline))));
-    Ok(vec![fixture.confining(BASELINE, process(baseline))?, fixture.confining("bwrap", plain)?])
+    let plain = process(words(&format!(
+        "{bwrap} {} --",
+        fixture.bwrap_arguments(offline)
+    )));
+    Ok(vec![
+        fixture.confining(BASELINE, process(baseline))?,
+        fixture.confining("bwrap", plain)?,
+    ])
 }
 
 fn bare_namespaces(flags: &str) -> Option<Contestant> {
@@ -29,17 +39,28 @@ fn bare_namespaces(flags: &str) -> Option<Contestant> {
         "{} --user --map-current-user --mount --pid --ipc --uts --cgroup --fork {flags}",
         installed("unshare")?
     );
-    Some(Contestant::new("unshare (empty namespaces)", process(words(&line))))
+    Some(Contestant::new(
+        "unshare (empty namespaces)",
+        process(words(&line)),
+    ))
 }
 
 pub fn cold(fixture: &Fixture, section: &mut Section) -> Result<()> {
-    let with_heap = |megabytes: usize| worker(&words(&format!("{} --role launcher {megabytes}", fixture.this)));
+    let with_heap = |megabytes: usize| {
+        worker(&words(&format!(
+            "{} --role launcher {megabytes}",
+            fixture.this
+        )))
+    };
     let mut contestants = vec![bare()];
     contestants.extend(bare_namespaces(""));
     contestants.extend(bubblewrap_rows(fixture, section, false)?);
     contestants.extend([
         fixture.confining("bellglass run", fixture.run(""))?,
-        fixture.confining("run, no seccomp or Landlock", fixture.run("--seccomp false --landlock off"))?,
+        fixture.confining(
+            "run, no seccomp or Landlock",
+            fixture.run("--seccomp false --landlock off"),
+        )?,
         fixture.confining("run --preset build", fixture.run("--preset build"))?,
         fixture.confining("library", with_heap(0)?)?,
         fixture.confining("library, 1 GiB heap", with_heap(fixture.size(1024))?)?,
@@ -49,7 +70,11 @@ pub fn cold(fixture: &Fixture, section: &mut Section) -> Result<()> {
     section.compare("library", BASELINE, Target::Faster(4.5));
     section.compare("run --preset build", BASELINE, Target::Faster(2.0));
     section.compare("library, 1 GiB heap", "library", Target::Costs(1.2));
-    section.compare("bellglass run", "run, no seccomp or Landlock", Target::Costs(1.15));
+    section.compare(
+        "bellglass run",
+        "run, no seccomp or Landlock",
+        Target::Costs(1.15),
+    );
     section.compare("bellglass run", "bwrap", Target::Faster(1.0));
     Ok(())
 }
@@ -59,10 +84,16 @@ pub fn offline(fixture: &Fixture, section: &mut Section) -> Result<()> {
     contestants.extend(bubblewrap_rows(fixture, section, true)?);
     contestants.extend([
         fixture.confining("bellglass run", fixture.run("--profile workspace"))?,
-        fixture.confining("library", library(Settings::default().profile(Profile::Workspace))?)?,
+        fixture.confining(
+            "library",
+            library(Settings::default().profile(Profile::Workspace))?,
+        )?,
     ]);
-    let mut optional =
-        vec![("run --isolation landlock", Ok(fixture.run("--profile workspace --isolation landlock")), 1)];
+    let mut optional = vec![(
+        "run --isolation landlock",
+        Ok(fixture.run("--profile workspace --isolation landlock")),
+        1,
+    )];
     optional.push(("sandbox-runtime", sandbox_runtime(fixture), 30));
     optional.extend(["sandlock", "nono"].map(|peer| (peer, python::peer(fixture, peer), 1)));
     for (name, runner, stride) in optional {
@@ -72,24 +103,35 @@ pub fn offline(fixture: &Fixture, section: &mut Section) -> Result<()> {
         }
     }
     race(section, contestants, TRUE, fixture.lasting(9))?;
-    section.note("bwrap: namespaces. sandbox-runtime: bwrap, seccomp and a proxy, started by Node.");
+    section
+        .note("bwrap: namespaces. sandbox-runtime: bwrap, seccomp and a proxy, started by Node.");
     section.note("sandlock, nono and `--isolation landlock`: Landlock and seccomp, no namespaces. The first two are library calls.");
     for peer in [BASELINE, "bwrap", "sandbox-runtime"] {
         section.compare("bellglass run", peer, Target::Faster(1.0));
     }
-    ["sandlock", "nono"].iter().for_each(|peer| section.compare("library", peer, Target::None));
+    ["sandlock", "nono"]
+        .iter()
+        .for_each(|peer| section.compare("library", peer, Target::None));
     Ok(())
 }
 
 fn sandbox_runtime(fixture: &Fixture) -> Result<Runner> {
-    let srt = env::var("BELLGLASS_BENCH_SRT").ok().or(installed("srt")).ok_or("`srt` is not installed")?;
+    let srt = env::var("BELLGLASS_BENCH_SRT")
+        .ok()
+        .or(installed("srt"))
+        .ok_or("`srt` is not installed")?;
     let settings = serde_json::json!({
         "filesystem": { "denyRead": ["~/.ssh", "~/.aws"], "allowWrite": [fixture.work], "denyWrite": [] },
         "network": { "allowedDomains": [], "deniedDomains": [] },
     });
     let file = fixture.root.join("srt.json");
     write(&file, &settings.to_string())?;
-    Ok(process(vec![srt, "--settings".into(), text(&file), "--".into()]))
+    Ok(process(vec![
+        srt,
+        "--settings".into(),
+        text(&file),
+        "--".into(),
+    ]))
 }
 
 /// Waits before each command, untimed.
@@ -104,8 +146,14 @@ struct NamedSession<'a>(&'a Fixture);
 
 impl NamedSession<'_> {
     fn order(&self, verb: &str) -> Result<()> {
-        let status = Command::new(&self.0.bellglass).args(["session", verb, &Self::name()]).status()?;
-        if status.success() { Ok(()) } else { Err(format!("`session {verb}` failed").into()) }
+        let status = Command::new(&self.0.bellglass)
+            .args(["session", verb, &Self::name()])
+            .status()?;
+        if status.success() {
+            Ok(())
+        } else {
+            Err(format!("`session {verb}` failed").into())
+        }
     }
 
     fn name() -> String {
@@ -122,35 +170,61 @@ impl Drop for NamedSession<'_> {
 pub fn standing(fixture: &Fixture, section: &mut Section) -> Result<()> {
     let named = NamedSession(fixture);
     named.order("start")?;
-    let exec = process(words(&format!("{} session exec {} --", fixture.bellglass, NamedSession::name())));
+    let exec = process(words(&format!(
+        "{} session exec {} --",
+        fixture.bellglass,
+        NamedSession::name()
+    )));
     let session = Sandbox::new(Settings::default())?.session()?;
     let in_session = in_library(move |program| session.command(program));
-    let contestants =
-        vec![bare(), fixture.confining("command in a session", in_session)?, fixture.confining("session exec", exec)?];
+    let contestants = vec![
+        bare(),
+        fixture.confining("command in a session", in_session)?,
+        fixture.confining("session exec", exec)?,
+    ];
     race(section, contestants, TRUE, fixture.lasting(4))?;
     section.compare("command in a session", "bare spawn", Target::Costs(1.4));
     section.compare("session exec", "bare spawn", Target::Costs(3.0));
 
     let prewarmed = || library(Settings::default().prewarm(4));
     let contestants = vec![
-        Contestant::new("bare spawn, 20 ms apart", after_a_pause(process(Vec::new()))),
+        Contestant::new(
+            "bare spawn, 20 ms apart",
+            after_a_pause(process(Vec::new())),
+        ),
         fixture.confining("prewarmed, 20 ms apart", after_a_pause(prewarmed()?))?,
     ];
     race(section, contestants, TRUE, fixture.lasting(3))?;
-    section.compare("prewarmed, 20 ms apart", "bare spawn, 20 ms apart", Target::Costs(2.0));
-    for (name, mut run) in
-        [("prewarmed, back to back", prewarmed()?), ("cold, back to back", library(Settings::default())?)]
-    {
+    section.compare(
+        "prewarmed, 20 ms apart",
+        "bare spawn, 20 ms apart",
+        Target::Costs(2.0),
+    );
+    for (name, mut run) in [
+        ("prewarmed, back to back", prewarmed()?),
+        ("cold, back to back", library(Settings::default())?),
+    ] {
         let (count, start) = (fixture.rounds(200), Instant::now());
-        (0..count).try_for_each(|_| -> Result<()> { run(TRUE)?.map(drop).ok_or("a command failed".into()) })?;
-        section.add(name, "commands/s", vec![count as f64 / start.elapsed().as_secs_f64()]);
+        (0..count).try_for_each(|_| -> Result<()> {
+            run(TRUE)?.map(drop).ok_or("a command failed".into())
+        })?;
+        section.add(
+            name,
+            "commands/s",
+            vec![count as f64 / start.elapsed().as_secs_f64()],
+        );
     }
     Ok(())
 }
 
 /// Each phase is something that the public interface can do alone.
 pub fn phases(fixture: &Fixture, section: &mut Section) -> Result<()> {
-    let names = ["judge the host", "clone, mount, restrict, start init", "run the command", "tear down"];
+    let names = [
+        "judge the host",
+        "clone, mount, restrict, start init",
+        "run the command",
+        "tear down",
+    ];
     let mut samples = names.map(|_| Vec::new());
     for _ in 0..fixture.rounds(200) {
         let start = Instant::now();
@@ -158,23 +232,41 @@ pub fn phases(fixture: &Fixture, section: &mut Section) -> Result<()> {
         let judged = start.elapsed();
         let session = sandbox.session()?;
         let launched = start.elapsed();
-        session.command(TRUE[0]).status()?.success().then_some(()).ok_or("the command failed")?;
+        session
+            .command(TRUE[0])
+            .status()?
+            .success()
+            .then_some(())
+            .ok_or("the command failed")?;
         let ran = start.elapsed();
         session.close();
         // A launch judges the host again.
-        let times = [judged, (launched - judged).saturating_sub(judged), ran - launched, start.elapsed() - ran];
-        samples.iter_mut().zip(times).for_each(|(samples, time)| samples.push(time.as_secs_f64() * 1e3));
+        let times = [
+            judged,
+            (launched - judged).saturating_sub(judged),
+            ran - launched,
+            start.elapsed() - ran,
+        ];
+        samples
+            .iter_mut()
+            .zip(times)
+            .for_each(|(samples, time)| samples.push(time.as_secs_f64() * 1e3));
     }
     let mut version = process(words(&format!("{} --version", fixture.bellglass)));
     let start = Contestant::new("start and end the process", Box::new(move |_| version(&[])));
     race(section, vec![start], TRUE, fixture.lasting(1))?;
-    names.into_iter().zip(samples).for_each(|(name, samples)| section.add(name, "ms", samples));
+    names
+        .into_iter()
+        .zip(samples)
+        .for_each(|(name, samples)| section.add(name, "ms", samples));
     Ok(())
 }
 
 /// Makes `count` directories, and gives `format` of each.
 fn many_binds(fixture: &Fixture, count: usize, format: fn(&str) -> String) -> Result<String> {
-    let dirs: Vec<_> = (0..count).map(|index| fixture.root.join(format!("binds/{index}"))).collect();
+    let dirs: Vec<_> = (0..count)
+        .map(|index| fixture.root.join(format!("binds/{index}")))
+        .collect();
     dirs.iter().try_for_each(fs::create_dir_all)?;
     Ok(dirs.iter().map(|dir| format(&text(dir))).collect())
 }
@@ -186,17 +278,38 @@ pub fn scaling(fixture: &Fixture, section: &mut Section) -> Result<()> {
             fixture.run(&many_binds(fixture, count, |dir| format!(" --bind {dir}"))?),
         )
     };
-    race(section, [0, 200, 2000].map(with_binds).into_iter().collect::<Result<_>>()?, TRUE, fixture.lasting(2))?;
-    section.compare("run, 2000 more binds", "run, 200 more binds", Target::Costs(12.0));
+    race(
+        section,
+        [0, 200, 2000]
+            .map(with_binds)
+            .into_iter()
+            .collect::<Result<_>>()?,
+        TRUE,
+        fixture.lasting(2),
+    )?;
+    section.compare(
+        "run, 2000 more binds",
+        "run, 200 more binds",
+        Target::Costs(12.0),
+    );
 
     let sandbox = Sandbox::new(Settings::default())?;
     for threads in [1, 2, 4, 16] {
         let each = fixture.rounds(192 / threads);
-        let launch_all = || (0..each).all(|_| sandbox.command(TRUE[0]).status().is_ok_and(|outcome| outcome.success()));
+        let launch_all = || {
+            (0..each).all(|_| {
+                sandbox
+                    .command(TRUE[0])
+                    .status()
+                    .is_ok_and(|outcome| outcome.success())
+            })
+        };
         let all_succeed = || {
             thread::scope(|scope| {
                 let running: Vec<_> = (0..threads).map(|_| scope.spawn(launch_all)).collect();
-                Ok(running.into_iter().all(|thread| thread.join().unwrap_or(false)))
+                Ok(running
+                    .into_iter()
+                    .all(|thread| thread.join().unwrap_or(false)))
             })
         };
         let time = timed(all_succeed)?.ok_or("a launch failed")?;
@@ -215,7 +328,9 @@ pub fn door(fixture: &Fixture, section: &mut Section) -> Result<()> {
         return Ok(());
     };
     let minimal = "--unshare-all --ro-bind / / --dev /dev --proc /proc";
-    let binds = many_binds(fixture, fixture.size(2000), |dir| format!(" --ro-bind {dir} {dir}"))?;
+    let binds = many_binds(fixture, fixture.size(2000), |dir| {
+        format!(" --ro-bind {dir} {dir}")
+    })?;
     let cases = [
         ("minimal", minimal.to_owned(), 2, 1, 1.5),
         ("35 mounts", fixture.bwrap_arguments(true), 3, 1, 2.5),
@@ -225,10 +340,19 @@ pub fn door(fixture: &Fixture, section: &mut Section) -> Result<()> {
         let (ours, theirs) = (format!("bellglass, {case}"), format!("bwrap, {case}"));
         let runner = |program: &str| process(words(&format!("{program} {arguments} --")));
         let mut door = runner(&text(&fixture.root.join("bin/bwrap")));
-        if door(&["/bin/sh", "-c", &format!("! echo > {}/intruder", text(&fixture.home))])?.is_none() {
+        if door(&[
+            "/bin/sh",
+            "-c",
+            &format!("! echo > {}/intruder", text(&fixture.home)),
+        ])?
+        .is_none()
+        {
             return Err(format!("{ours} does not confine").into());
         }
-        let contestants = vec![Contestant::new(&theirs, runner(&real)).every(stride), Contestant::new(&ours, door)];
+        let contestants = vec![
+            Contestant::new(&theirs, runner(&real)).every(stride),
+            Contestant::new(&ours, door),
+        ];
         race(section, contestants, TRUE, fixture.lasting(seconds))?;
         section.compare(&ours, &theirs, Target::Faster(target));
     }

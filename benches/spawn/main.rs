@@ -25,19 +25,40 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>
 type Measure = fn(&Fixture, &mut Section) -> Result<()>;
 
 const SECTIONS: &[(&str, &str, Measure)] = &[
-    ("cold", "A new sandbox for /bin/true, with the host's network", launches::cold),
-    ("offline", "The same with a network namespace, and the peers", launches::offline),
-    ("standing", "A sandbox that already stands", launches::standing),
+    (
+        "cold",
+        "A new sandbox for /bin/true, with the host's network",
+        launches::cold,
+    ),
+    (
+        "offline",
+        "The same with a network namespace, and the peers",
+        launches::offline,
+    ),
+    (
+        "standing",
+        "A sandbox that already stands",
+        launches::standing,
+    ),
     ("phases", "Where a cold run's time goes", launches::phases),
     ("scaling", "How the cost grows", launches::scaling),
-    ("bwrap", "The bwrap command line, with identical arguments", launches::door),
+    (
+        "bwrap",
+        "The bwrap command line, with identical arguments",
+        launches::door,
+    ),
     ("jobs", "Real work, inside and outside", jobs::measure),
     ("network", "The proxy and relays", network::measure),
     ("footprint", "Memory and idle CPU", footprint::measure),
-    ("python", "From Python, with output captured", python::measure),
+    (
+        "python",
+        "From Python, with output captured",
+        python::measure,
+    ),
 ];
 
-const USAGE: &str = "usage: scripts/bench [--json] [--chart FILE.svg] [--quick | --thorough] [SECTION...]";
+const USAGE: &str =
+    "usage: scripts/bench [--json] [--chart FILE.svg] [--quick | --thorough] [SECTION...]";
 
 #[derive(Default)]
 struct Options {
@@ -63,7 +84,11 @@ fn options(mut args: impl Iterator<Item = String>) -> Result<Options> {
             name if SECTIONS.iter().any(|(known, ..)| name == *known) => options.sections.push(arg),
             _ => {
                 let names: Vec<_> = SECTIONS.iter().map(|(name, ..)| *name).collect();
-                return Err(format!("unknown argument {arg:?}\n{USAGE}\nsections: {}", names.join(" ")).into());
+                return Err(format!(
+                    "unknown argument {arg:?}\n{USAGE}\nsections: {}",
+                    names.join(" ")
+                )
+                .into());
             }
         }
     }
@@ -81,7 +106,10 @@ fn measure(options: &Options) -> Result<Report> {
             let before = CpuTime::now();
             measure(&fixture, &mut section).map_err(|error| format!("{name}: {error}"))?;
             if let Some(share) = before.and_then(|before| CpuTime::now()?.stolen_since(&before)) {
-                section.note(&format!("The hypervisor took {:.0}% of the CPU time that was asked for.", share * 100.0));
+                section.note(&format!(
+                    "The hypervisor took {:.0}% of the CPU time that was asked for.",
+                    share * 100.0
+                ));
             }
             report.sections.push(section);
         }
@@ -94,7 +122,10 @@ fn run() -> Result<()> {
     match args.split_first() {
         Some((first, role)) if first == "--role" => return roles::play(role),
         Some((first, rest)) if first == "--in-fixture" => {
-            return Ok(serde_json::to_writer(std::io::stdout(), &measure(&options(rest.iter().cloned())?)?)?);
+            return Ok(serde_json::to_writer(
+                std::io::stdout(),
+                &measure(&options(rest.iter().cloned())?)?,
+            )?);
         }
         _ => {}
     }
@@ -103,7 +134,14 @@ fn run() -> Result<()> {
     if let Some(path) = &options.chart {
         fs::write(path, chart::svg(&report)?)?;
     }
-    println!("{}", if options.json { serde_json::to_string_pretty(&report)? } else { report.to_string() });
+    println!(
+        "{}",
+        if options.json {
+            serde_json::to_string_pretty(&report)?
+        } else {
+            report.to_string()
+        }
+    );
     Ok(())
 }
 

@@ -28,7 +28,12 @@ fn serve() -> Result<u16> {
         }
         Ok(())
     };
-    thread::spawn(move || listener.incoming().flatten().for_each(|stream| drop(thread::spawn(move || answer(stream)))));
+    thread::spawn(move || {
+        listener
+            .incoming()
+            .flatten()
+            .for_each(|stream| drop(thread::spawn(move || answer(stream))))
+    });
     Ok(port)
 }
 
@@ -36,21 +41,35 @@ fn connect(way: &str, port: u16) -> Result<TcpStream> {
     if way != "proxy" {
         return Ok(TcpStream::connect(("127.0.0.1", port))?);
     }
-    let mut stream = TcpStream::connect(env::var("HTTPS_PROXY")?.trim_start_matches("http://").trim_end_matches('/'))?;
-    stream.write_all(format!("CONNECT 127.0.0.1:{port} HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\n\r\n").as_bytes())?;
+    let mut stream = TcpStream::connect(
+        env::var("HTTPS_PROXY")?
+            .trim_start_matches("http://")
+            .trim_end_matches('/'),
+    )?;
+    stream.write_all(
+        format!("CONNECT 127.0.0.1:{port} HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\n\r\n").as_bytes(),
+    )?;
     let (mut head, mut block) = (Vec::new(), [0; 256]);
     while !head.ends_with(b"\r\n\r\n") {
-        let count = Some(stream.read(&mut block)?).filter(|count| *count > 0).ok_or("the proxy hung up")?;
+        let count = Some(stream.read(&mut block)?)
+            .filter(|count| *count > 0)
+            .ok_or("the proxy hung up")?;
         head.extend(&block[..count]);
     }
-    if head.starts_with(b"HTTP/1.1 200") { Ok(stream) } else { Err("the proxy refused".into()) }
+    if head.starts_with(b"HTTP/1.1 200") {
+        Ok(stream)
+    } else {
+        Err("the proxy refused".into())
+    }
 }
 
 fn fetch(mut stream: TcpStream, bytes: usize) -> Result<()> {
     stream.write_all(&bytes.to_ne_bytes())?;
     let (mut left, mut block) = (bytes, vec![0; bytes.min(256 << 10)]);
     while left > 0 {
-        left -= Some(stream.read(&mut block)?).filter(|count| *count > 0).ok_or("the download was cut short")?;
+        left -= Some(stream.read(&mut block)?)
+            .filter(|count| *count > 0)
+            .ok_or("the download was cut short")?;
     }
     Ok(())
 }
@@ -59,9 +78,16 @@ fn fetch(mut stream: TcpStream, bytes: usize) -> Result<()> {
 pub fn client(way: &str, port: u16, count: usize, bytes: usize, together: bool) -> Result<()> {
     let mut times = Vec::new();
     if together {
-        let streams = (0..count).map(|_| connect(way, port)).collect::<Result<Vec<_>>>()?;
-        let fetches: Vec<_> = streams.into_iter().map(|stream| thread::spawn(move || fetch(stream, bytes))).collect();
-        fetches.into_iter().try_for_each(|fetch| fetch.join().map_err(|_| "a fetch panicked")?)?;
+        let streams = (0..count)
+            .map(|_| connect(way, port))
+            .collect::<Result<Vec<_>>>()?;
+        let fetches: Vec<_> = streams
+            .into_iter()
+            .map(|stream| thread::spawn(move || fetch(stream, bytes)))
+            .collect();
+        fetches
+            .into_iter()
+            .try_for_each(|fetch| fetch.join().map_err(|_| "a fetch panicked")?)?;
     } else {
         for _ in 0..count {
             let start = Instant::now();
@@ -77,43 +103,81 @@ pub fn client(way: &str, port: u16, count: usize, bytes: usize, together: bool) 
 /// The client's times, and the most memory that the process which was started for it has used.
 fn run_client(line: &str) -> Result<(Vec<f64>, f64)> {
     let line = words(line);
-    let mut helper =
-        Helper(Command::new(&line[0]).args(&line[1..]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?);
+    let mut helper = Helper(
+        Command::new(&line[0])
+            .args(&line[1..])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()?,
+    );
     let mut answer = String::new();
-    io::BufRead::read_line(&mut io::BufReader::new(helper.0.stdout.take().ok_or("no pipe")?), &mut answer)?;
-    Ok((serde_json::from_str(&answer)?, status_kb(helper.0.id(), "VmHWM")? / 1024.0))
+    io::BufRead::read_line(
+        &mut io::BufReader::new(helper.0.stdout.take().ok_or("no pipe")?),
+        &mut answer,
+    )?;
+    Ok((
+        serde_json::from_str(&answer)?,
+        status_kb(helper.0.id(), "VmHWM")? / 1024.0,
+    ))
 }
 
 pub fn measure(fixture: &Fixture, section: &mut Section) -> Result<()> {
     let port = serve()?;
     let proxy = format!("--profile workspace --allow-host 127.0.0.1:{port}");
     let relay = format!("--profile workspace --relay {RELAY_PORT}=127.0.0.1:{port}");
-    let launches = [("launch, offline", "--profile workspace"), ("launch, proxy", &proxy), ("launch, relay", &relay)];
-    let contestants =
-        launches.iter().map(|(name, flags)| fixture.confining(name, fixture.run(flags))).collect::<Result<_>>()?;
+    let launches = [
+        ("launch, offline", "--profile workspace"),
+        ("launch, proxy", &proxy),
+        ("launch, relay", &relay),
+    ];
+    let contestants = launches
+        .iter()
+        .map(|(name, flags)| fixture.confining(name, fixture.run(flags)))
+        .collect::<Result<_>>()?;
     race(section, contestants, &["/bin/true"], fixture.lasting(3))?;
 
     let inside = |flags: &str| format!("{} run {flags} --memory-mb 0 --", fixture.bellglass);
-    let ways =
-        [("direct", String::new(), port), ("proxy", inside(&proxy), port), ("relay", inside(&relay), RELAY_PORT)];
+    let ways = [
+        ("direct", String::new(), port),
+        ("proxy", inside(&proxy), port),
+        ("relay", inside(&relay), RELAY_PORT),
+    ];
     let client = |(way, prefix, port): &(&str, String, u16), job: String| {
-        run_client(&format!("{prefix} {} --role client {way} {port} {job}", fixture.this))
+        run_client(&format!(
+            "{prefix} {} --role client {way} {port} {job}",
+            fixture.this
+        ))
     };
-    for (name, count, bytes) in
-        [("connection", fixture.rounds(100), 1), ("256 MiB download", 1, fixture.size(256 << 20))]
-    {
+    for (name, count, bytes) in [
+        ("connection", fixture.rounds(100), 1),
+        ("256 MiB download", 1, fixture.size(256 << 20)),
+    ] {
         let mut samples = ways.each_ref().map(|_| Vec::new());
         for _ in 0..fixture.rounds(5) {
             for (way, samples) in ways.iter().zip(&mut samples) {
                 samples.extend(client(way, format!("{count} {bytes} in-turn"))?.0);
             }
         }
-        ways.iter().zip(samples).for_each(|((way, ..), samples)| section.add(&format!("{name}, {way}"), "ms", samples));
+        ways.iter()
+            .zip(samples)
+            .for_each(|((way, ..), samples)| section.add(&format!("{name}, {way}"), "ms", samples));
     }
     for way in ["proxy", "relay"] {
-        section.compare(&format!("launch, {way}"), "launch, offline", Target::Adds(1.0));
-        section.compare(&format!("connection, {way}"), "connection, direct", Target::Adds(0.5));
-        section.compare(&format!("256 MiB download, {way}"), "256 MiB download, direct", Target::Costs(2.0));
+        section.compare(
+            &format!("launch, {way}"),
+            "launch, offline",
+            Target::Adds(1.0),
+        );
+        section.compare(
+            &format!("connection, {way}"),
+            "connection, direct",
+            Target::Adds(0.5),
+        );
+        section.compare(
+            &format!("256 MiB download, {way}"),
+            "256 MiB download, direct",
+            Target::Costs(2.0),
+        );
     }
     let (_, peak_mb) = client(&ways[1], format!("200 {} together", fixture.size(1 << 20)))?;
     section.add_bounded("caller's memory, 200 connections", "MB", peak_mb, 50.0);

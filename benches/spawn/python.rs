@@ -22,20 +22,30 @@ const ROWS: &[(&str, &str)] = &[
 ];
 
 fn interpreter() -> Option<String> {
-    env::var("BELLGLASS_BENCH_PYTHON").ok().or(installed("python3"))
+    env::var("BELLGLASS_BENCH_PYTHON")
+        .ok()
+        .or(installed("python3"))
 }
 
 /// The version of a Python distribution, if it is installed.
 pub fn version_of(distribution: &str) -> Option<String> {
     let script = "import importlib.metadata, sys; print(importlib.metadata.version(sys.argv[1]))";
-    let output = Command::new(interpreter()?).args(["-c", script, distribution]).output().ok()?;
-    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
+    let output = Command::new(interpreter()?)
+        .args(["-c", script, distribution])
+        .output()
+        .ok()?;
+    output
+        .status
+        .success()
+        .then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
 /// The interpreter and the path of a script, if `distribution` is installed.
 fn script(fixture: &Fixture, distribution: &str, name: &str, source: &str) -> Result<Vec<String>> {
     let python = interpreter().filter(|_| version_of(distribution).is_some());
-    let python = python.ok_or(format!("BELLGLASS_BENCH_PYTHON names no interpreter that has `{distribution}`"))?;
+    let python = python.ok_or(format!(
+        "BELLGLASS_BENCH_PYTHON names no interpreter that has `{distribution}`"
+    ))?;
     let path = fixture.root.join(name);
     write(&path, source)?;
     Ok(vec![python, text(&path)])
@@ -43,20 +53,44 @@ fn script(fixture: &Fixture, distribution: &str, name: &str, source: &str) -> Re
 
 pub fn peer(fixture: &Fixture, name: &str) -> Result<Runner> {
     let distribution = if name == "nono" { "nono-py" } else { name };
-    worker(&[script(fixture, distribution, "peers.py", include_str!("../peers.py"))?, vec![name.into()]].concat())
+    worker(
+        &[
+            script(
+                fixture,
+                distribution,
+                "peers.py",
+                include_str!("../peers.py"),
+            )?,
+            vec![name.into()],
+        ]
+        .concat(),
+    )
 }
 
 pub fn measure(fixture: &Fixture, section: &mut Section) -> Result<()> {
-    let line = script(fixture, "bellglass", "python_bench.py", include_str!("../python_bench.py"));
+    let line = script(
+        fixture,
+        "bellglass",
+        "python_bench.py",
+        include_str!("../python_bench.py"),
+    );
     let (line, mut baseline) = match (line, fixture.baseline(false)) {
         (Ok(line), Some(baseline)) => (line, baseline),
         (line, _) => {
-            section.note(&format!("missing: {}", line.err().unwrap_or("bwrap".into())));
+            section.note(&format!(
+                "missing: {}",
+                line.err().unwrap_or("bwrap".into())
+            ));
             return Ok(());
         }
     };
     baseline.push("/bin/true".into());
-    let sizes = ["--rounds".into(), fixture.rounds(50).to_string(), "--heap-mb".into(), fixture.size(1024).to_string()];
+    let sizes = [
+        "--rounds".into(),
+        fixture.rounds(50).to_string(),
+        "--heap-mb".into(),
+        fixture.size(1024).to_string(),
+    ];
     let output = Command::new(&line[0])
         .arg(&line[1])
         .arg(serde_json::to_string(&baseline)?)
@@ -71,10 +105,22 @@ pub fn measure(fixture: &Fixture, section: &mut Section) -> Result<()> {
             None => section.note(&format!("missing: {name}")),
         }
     }
-    section.compare("Sandbox.run", "subprocess.run of the baseline", Target::Faster(4.0));
-    section.compare("Sandbox.run, 1 GiB of objects", "Sandbox.run", Target::Costs(1.2));
+    section.compare(
+        "Sandbox.run",
+        "subprocess.run of the baseline",
+        Target::Faster(4.0),
+    );
+    section.compare(
+        "Sandbox.run, 1 GiB of objects",
+        "Sandbox.run",
+        Target::Costs(1.2),
+    );
     section.compare("session.run", "subprocess.run", Target::Costs(1.5));
     section.compare("Hermes, bellglass", "Hermes, local backend", Target::None);
-    section.compare("Hermes, bellglass, persistent", "Hermes, local backend", Target::None);
+    section.compare(
+        "Hermes, bellglass, persistent",
+        "Hermes, local backend",
+        Target::None,
+    );
     Ok(())
 }

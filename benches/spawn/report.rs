@@ -57,14 +57,24 @@ pub enum Target {
 
 fn printed_by(program: Option<String>, argument: &str) -> Option<String> {
     let output = Command::new(program?).arg(argument).output().ok()?;
-    String::from_utf8_lossy(&output.stdout).lines().next().map(str::to_owned)
+    String::from_utf8_lossy(&output.stdout)
+        .lines()
+        .next()
+        .map(str::to_owned)
 }
 
 /// `srt --version` is not its package's.
 fn sandbox_runtime_version() -> Option<String> {
-    let program = fs::canonicalize(env::var("BELLGLASS_BENCH_SRT").ok().or(installed("srt"))?).ok()?;
-    let manifest = program.ancestors().find_map(|dir| fs::read(dir.join("package.json")).ok())?;
-    Some(serde_json::from_slice::<serde_json::Value>(&manifest).ok()?["version"].as_str()?.to_owned())
+    let program =
+        fs::canonicalize(env::var("BELLGLASS_BENCH_SRT").ok().or(installed("srt"))?).ok()?;
+    let manifest = program
+        .ancestors()
+        .find_map(|dir| fs::read(dir.join("package.json")).ok())?;
+    Some(
+        serde_json::from_slice::<serde_json::Value>(&manifest).ok()?["version"]
+            .as_str()?
+            .to_owned(),
+    )
 }
 
 impl Report {
@@ -76,7 +86,13 @@ impl Report {
             .unwrap_or(env::consts::ARCH);
         let facts = [
             ("kernel", printed_by(installed("uname"), "-r")),
-            ("cpu", Some(format!("{} x {model}", thread::available_parallelism().map_or(1, usize::from)))),
+            (
+                "cpu",
+                Some(format!(
+                    "{} x {model}",
+                    thread::available_parallelism().map_or(1, usize::from)
+                )),
+            ),
             ("bellglass", Some(env!("CARGO_PKG_VERSION").into())),
             ("bwrap", printed_by(installed("bwrap"), "--version")),
             ("sandbox-runtime", sandbox_runtime_version()),
@@ -84,15 +100,26 @@ impl Report {
             ("nono-py", version_of("nono-py")),
             ("hermes-agent", version_of("hermes-agent")),
         ];
-        let machine =
-            facts.into_iter().map(|(name, fact)| (name.into(), fact.unwrap_or("not installed".into()))).collect();
-        Self { machine, sections: Vec::new() }
+        let machine = facts
+            .into_iter()
+            .map(|(name, fact)| (name.into(), fact.unwrap_or("not installed".into())))
+            .collect();
+        Self {
+            machine,
+            sections: Vec::new(),
+        }
     }
 }
 
 impl Section {
     pub fn new(name: &str, title: &str) -> Self {
-        Self { name: name.into(), title: title.into(), rows: Vec::new(), verdicts: Vec::new(), notes: Vec::new() }
+        Self {
+            name: name.into(),
+            title: title.into(),
+            rows: Vec::new(),
+            verdicts: Vec::new(),
+            notes: Vec::new(),
+        }
     }
 
     pub fn note(&mut self, note: &str) {
@@ -101,31 +128,59 @@ impl Section {
 
     pub fn add(&mut self, name: &str, unit: &str, mut samples: Vec<f64>) {
         samples.sort_by(f64::total_cmp);
-        let [median, p95, p99] =
-            [0.5, 0.95, 0.99].map(|share| samples[((samples.len() - 1) as f64 * share).round() as usize]);
-        self.rows.push(Row { name: name.into(), unit: unit.into(), samples: samples.len(), median, p95, p99 });
+        let [median, p95, p99] = [0.5, 0.95, 0.99]
+            .map(|share| samples[((samples.len() - 1) as f64 * share).round() as usize]);
+        self.rows.push(Row {
+            name: name.into(),
+            unit: unit.into(),
+            samples: samples.len(),
+            median,
+            p95,
+            p99,
+        });
     }
 
     pub fn add_bounded(&mut self, name: &str, unit: &str, value: f64, most: f64) {
         self.add(name, unit, vec![value]);
         let finding = format!("{value:.2} {unit} (target: at most {most})");
-        self.verdicts.push(Verdict { row: name.into(), against: None, ratio: None, finding, met: Some(value <= most) });
+        self.verdicts.push(Verdict {
+            row: name.into(),
+            against: None,
+            ratio: None,
+            finding,
+            met: Some(value <= most),
+        });
     }
 
     /// Says nothing if either row is missing.
     pub fn compare(&mut self, row: &str, against: &str, target: Target) {
-        let median = |name| self.rows.iter().find(|row| row.name == name).map(|row| row.median);
-        let Some((ours, theirs)) = median(row).zip(median(against)) else { return };
+        let median = |name| {
+            self.rows
+                .iter()
+                .find(|row| row.name == name)
+                .map(|row| row.median)
+        };
+        let Some((ours, theirs)) = median(row).zip(median(against)) else {
+            return;
+        };
         let ratio = ours / theirs;
         let (finding, met) = match target {
-            Target::Faster(least) => {
-                (format!("{:.2}x as fast as {against} (target: {least}x)", 1.0 / ratio), Some(1.0 / ratio >= least))
-            }
-            Target::Costs(most) => {
-                (format!("{ratio:.2}x the cost of {against} (target: {most}x)"), Some(ratio <= most))
-            }
+            Target::Faster(least) => (
+                format!(
+                    "{:.2}x as fast as {against} (target: {least}x)",
+                    1.0 / ratio
+                ),
+                Some(1.0 / ratio >= least),
+            ),
+            Target::Costs(most) => (
+                format!("{ratio:.2}x the cost of {against} (target: {most}x)"),
+                Some(ratio <= most),
+            ),
             Target::Adds(most) => (
-                format!("{:.2} ms more than {against} (target: {most} ms)", ours - theirs),
+                format!(
+                    "{:.2} ms more than {against} (target: {most} ms)",
+                    ours - theirs
+                ),
                 Some(ours - theirs <= most),
             ),
             Target::None => (format!("{ratio:.2}x the cost of {against}"), None),
@@ -142,8 +197,12 @@ impl Section {
 
 impl fmt::Display for Report {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.machine.iter().try_for_each(|(name, fact)| writeln!(formatter, "{name:16} {fact}"))?;
-        self.sections.iter().try_for_each(|section| write!(formatter, "\n{section}"))
+        self.machine
+            .iter()
+            .try_for_each(|(name, fact)| writeln!(formatter, "{name:16} {fact}"))?;
+        self.sections
+            .iter()
+            .try_for_each(|section| write!(formatter, "\n{section}"))
     }
 }
 
@@ -154,13 +213,34 @@ impl fmt::Display for Section {
             "{}: {}\n  {:36} {:>9} {:>9} {:>9} {:>6}",
             self.name, self.title, "", "median", "p95", "p99", "runs"
         )?;
-        for Row { name, unit, samples, median, p95, p99 } in &self.rows {
-            let spread = if *samples > 1 { format!("{p95:9.2} {p99:9.2} {samples:6}") } else { " ".repeat(26) };
+        for Row {
+            name,
+            unit,
+            samples,
+            median,
+            p95,
+            p99,
+        } in &self.rows
+        {
+            let spread = if *samples > 1 {
+                format!("{p95:9.2} {p99:9.2} {samples:6}")
+            } else {
+                " ".repeat(26)
+            };
             writeln!(formatter, "  {name:36} {median:9.2} {spread}  {unit}")?;
         }
-        for Verdict { row, finding, met, .. } in &self.verdicts {
-            writeln!(formatter, "  {:6} {row}: {finding}", met.map_or("", |met| if met { "met" } else { "MISSED" }))?;
+        for Verdict {
+            row, finding, met, ..
+        } in &self.verdicts
+        {
+            writeln!(
+                formatter,
+                "  {:6} {row}: {finding}",
+                met.map_or("", |met| if met { "met" } else { "MISSED" })
+            )?;
         }
-        self.notes.iter().try_for_each(|note| writeln!(formatter, "  {note}"))
+        self.notes
+            .iter()
+            .try_for_each(|note| writeln!(formatter, "  {note}"))
     }
 }

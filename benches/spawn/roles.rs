@@ -10,9 +10,13 @@ use crate::{Result, contestants, network};
 pub fn play(role: &[String]) -> Result<()> {
     match role.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["launcher", heap_mb] => launcher(heap_mb.parse()?),
-        ["client", way, port, count, bytes, pace] => {
-            network::client(way, port.parse()?, count.parse()?, bytes.parse()?, pace == "together")
-        }
+        ["client", way, port, count, bytes, pace] => network::client(
+            way,
+            port.parse()?,
+            count.parse()?,
+            bytes.parse()?,
+            pace == "together",
+        ),
         _ => Err(format!("no such role: {role:?}").into()),
     }
 }
@@ -24,7 +28,10 @@ fn launcher(heap_mb: usize) -> Result<()> {
     for line in io::stdin().lines() {
         let command: Vec<String> = serde_json::from_str(&line?)?;
         let time = run(&command.iter().map(String::as_str).collect::<Vec<_>>())?;
-        println!("{}", serde_json::to_string(&time.map(|time| time.as_secs_f64()))?);
+        println!(
+            "{}",
+            serde_json::to_string(&time.map(|time| time.as_secs_f64()))?
+        );
     }
     black_box(heap);
     Ok(())

@@ -44,7 +44,12 @@ struct Pipes {
 impl Capture {
     /// Uses copies of `pipes` if the child has given its own away.
     #[new]
-    fn new(py: Python<'_>, child: Py<Child>, input: PyBackedBytes, pipes: Option<Streams>) -> PyResult<Self> {
+    fn new(
+        py: Python<'_>,
+        child: Py<Child>,
+        input: PyBackedBytes,
+        pipes: Option<Streams>,
+    ) -> PyResult<Self> {
         engine::call(py, || {
             let copy = |fd: Option<RawFd>| fd.map(stdio::duplicate).transpose();
             let [stdin, stdout, stderr] = match pipes {
@@ -53,12 +58,24 @@ impl Capture {
             };
             let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC).map_err(io::Error::from)?;
             let news = child.get().news()?;
-            epoll.add(&news, EpollEvent::new(EpollFlags::EPOLLIN, 0)).map_err(io::Error::from)?;
+            epoll
+                .add(&news, EpollEvent::new(EpollFlags::EPOLLIN, 0))
+                .map_err(io::Error::from)?;
             let stdin = watch(&epoll, stdin, EpollFlags::EPOLLOUT)?;
             let stdout = watch(&epoll, stdout, EpollFlags::EPOLLIN)?;
             let stderr = watch(&epoll, stderr, EpollFlags::EPOLLIN)?;
-            let pipes = Pipes { stdin, input, written: 0, outputs: [(stdout, Vec::new()), (stderr, Vec::new())] };
-            Ok(Self { child, epoll, _news: news, pipes: Mutex::new(pipes) })
+            let pipes = Pipes {
+                stdin,
+                input,
+                written: 0,
+                outputs: [(stdout, Vec::new()), (stderr, Vec::new())],
+            };
+            Ok(Self {
+                child,
+                epoll,
+                _news: news,
+                pipes: Mutex::new(pipes),
+            })
         })
     }
 
@@ -68,7 +85,9 @@ impl Capture {
 
     /// Gives the ending and both outputs, or nothing if the command still runs after `timeout`.
     fn wait<'py>(&self, py: Python<'py>, timeout: Option<f64>) -> PyResult<Option<Captured<'py>>> {
-        let Some((ending, [stdout, stderr])) = engine::wait(py, timeout, |patience| self.pump(patience))? else {
+        let Some((ending, [stdout, stderr])) =
+            engine::wait(py, timeout, |patience| self.pump(patience))?
+        else {
             return Ok(None);
         };
         Ok(Some((ending, to_bytes(py, stdout)?, to_bytes(py, stderr)?)))
@@ -91,7 +110,10 @@ impl Capture {
             if left.is_zero() {
                 return Ok(None);
             }
-            match self.epoll.wait(&mut [EpollEvent::empty()], engine::milliseconds(left)) {
+            match self
+                .epoll
+                .wait(&mut [EpollEvent::empty()], engine::milliseconds(left))
+            {
                 Ok(0) | Err(Errno::EINTR) => return Ok(None),
                 Ok(_) => {}
                 Err(errno) => return Err(io::Error::from(errno).into()),
@@ -103,7 +125,11 @@ impl Capture {
         pipes.stdin = None;
         let [(_, stdout), (_, stderr)] = std::mem::take(&mut pipes.outputs);
         if outcome.exit_code != 0 {
-            outcome.hint = self.child.get().lock()?.hint_from(if stderr.is_empty() { &stdout } else { &stderr });
+            outcome.hint = self.child.get().lock()?.hint_from(if stderr.is_empty() {
+                &stdout
+            } else {
+                &stderr
+            });
         }
         Ok((ending(&outcome)?, [stdout, stderr]))
     }
@@ -116,7 +142,9 @@ impl Pipes {
             match stdin.write(&self.input[self.written..]) {
                 Ok(count) => self.written += count,
                 // A command need not read its input.
-                Err(error) if error.kind() == ErrorKind::BrokenPipe => self.written = self.input.len(),
+                Err(error) if error.kind() == ErrorKind::BrokenPipe => {
+                    self.written = self.input.len()
+                }
                 Err(error) => allow_retry(error)?,
             }
             if self.written == self.input.len() {
@@ -124,7 +152,10 @@ impl Pipes {
             }
         }
         for (pipe, bytes) in &mut self.outputs {
-            match pipe.as_mut().map(|pipe| pipe.take(PIPE_LIMIT).read_to_end(bytes)) {
+            match pipe
+                .as_mut()
+                .map(|pipe| pipe.take(PIPE_LIMIT).read_to_end(bytes))
+            {
                 Some(Ok(count)) if (count as u64) < PIPE_LIMIT => close(epoll, pipe)?,
                 Some(Err(error)) => allow_retry(error)?,
                 _ => {}
@@ -147,7 +178,11 @@ fn close(epoll: &Epoll, pipe: &mut Option<File>) -> io::Result<()> {
 }
 
 fn allow_retry(error: io::Error) -> io::Result<()> {
-    if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) { Ok(()) } else { Err(error) }
+    if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) {
+        Ok(())
+    } else {
+        Err(error)
+    }
 }
 
 /// Unlike `PyBytes::new`, raises `MemoryError` instead of panicking.

@@ -13,7 +13,14 @@ use crate::engine::{self, Error, raise};
 use crate::stdio::Streams;
 
 /// Exit status, reason, hint, warnings, denied hosts, and the whole report as JSON.
-pub(crate) type Ending = (i32, String, Option<String>, Vec<String>, Vec<String>, String);
+pub(crate) type Ending = (
+    i32,
+    String,
+    Option<String>,
+    Vec<String>,
+    Vec<String>,
+    String,
+);
 
 #[pyclass(frozen, module = "bellglass._native")]
 pub(crate) struct Child {
@@ -24,7 +31,10 @@ pub(crate) struct Child {
 
 impl From<bellglass::Child> for Child {
     fn from(child: bellglass::Child) -> Self {
-        Self { inner: Mutex::new(child), owner: std::process::id() }
+        Self {
+            inner: Mutex::new(child),
+            owner: std::process::id(),
+        }
     }
 }
 
@@ -33,13 +43,16 @@ impl Child {
     /// Gives the pipes to the caller, who closes them.
     fn take_pipes(&self, py: Python<'_>) -> PyResult<Streams> {
         engine::call(py, || {
-            let [stdin, stdout, stderr] = self.pipes()?.map(|pipe| pipe.map(IntoRawFd::into_raw_fd));
+            let [stdin, stdout, stderr] =
+                self.pipes()?.map(|pipe| pipe.map(IntoRawFd::into_raw_fd));
             Ok((stdin, stdout, stderr))
         })
     }
 
     fn wait(&self, py: Python<'_>, timeout: Option<f64>) -> PyResult<Option<Ending>> {
-        engine::wait(py, timeout, |patience| self.wait_once(patience)?.as_ref().map(ending).transpose())
+        engine::wait(py, timeout, |patience| {
+            self.wait_once(patience)?.as_ref().map(ending).transpose()
+        })
     }
 
     fn signal(&self, py: Python<'_>, number: i32) -> PyResult<()> {
@@ -59,7 +72,9 @@ impl Child {
     /// In a forked copy the lock may be held by a thread that no longer exists, so the owner is checked first.
     pub(crate) fn lock(&self) -> PyResult<MutexGuard<'_, bellglass::Child>> {
         if self.is_forked() {
-            return Err(Error::new_err("this command belongs to the process that started it, not to a fork of it"));
+            return Err(Error::new_err(
+                "this command belongs to the process that started it, not to a fork of it",
+            ));
         }
         Ok(self.inner.lock().unwrap_or_else(PoisonError::into_inner))
     }
@@ -103,7 +118,10 @@ impl Child {
             return Ok(outcome);
         }
         let news = self.news()?;
-        match poll(&mut [PollFd::new(news.as_fd(), PollFlags::POLLIN)], engine::milliseconds(patience)) {
+        match poll(
+            &mut [PollFd::new(news.as_fd(), PollFlags::POLLIN)],
+            engine::milliseconds(patience),
+        ) {
             Ok(_) | Err(Errno::EINTR) => self.try_wait(),
             Err(errno) => Err(std::io::Error::from(errno).into()),
         }
@@ -111,7 +129,22 @@ impl Child {
 }
 
 pub(crate) fn ending(outcome: &Outcome) -> PyResult<Ending> {
-    let reason = engine::to_json(&outcome.reason)?.trim_matches('"').to_owned();
-    let Outcome { exit_code, hint, warnings, denied_hosts, .. } = outcome.clone();
-    Ok((exit_code, reason, hint, warnings, denied_hosts, engine::to_json(outcome)?))
+    let reason = engine::to_json(&outcome.reason)?
+        .trim_matches('"')
+        .to_owned();
+    let Outcome {
+        exit_code,
+        hint,
+        warnings,
+        denied_hosts,
+        ..
+    } = outcome.clone();
+    Ok((
+        exit_code,
+        reason,
+        hint,
+        warnings,
+        denied_hosts,
+        engine::to_json(outcome)?,
+    ))
 }

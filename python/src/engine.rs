@@ -23,11 +23,21 @@ pub(crate) fn raise(error: bellglass::Error) -> PyErr {
 }
 
 /// Runs `work` without the GIL. PyO3 would raise a panic as a `BaseException`, which `except Exception` misses.
-pub(crate) fn call<T: Send>(py: Python<'_>, work: impl FnOnce() -> PyResult<T> + Send) -> PyResult<T> {
-    py.detach(|| catch_unwind(AssertUnwindSafe(work))).unwrap_or_else(|panic| {
-        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        Err(Error::new_err(format!("internal error, please report it: {}", text.unwrap_or("a panic"))))
-    })
+pub(crate) fn call<T: Send>(
+    py: Python<'_>,
+    work: impl FnOnce() -> PyResult<T> + Send,
+) -> PyResult<T> {
+    py.detach(|| catch_unwind(AssertUnwindSafe(work)))
+        .unwrap_or_else(|panic| {
+            let text = panic
+                .downcast_ref::<String>()
+                .map(String::as_str)
+                .or(panic.downcast_ref::<&str>().copied());
+            Err(Error::new_err(format!(
+                "internal error, please report it: {}",
+                text.unwrap_or("a panic")
+            )))
+        })
 }
 
 /// Repeats `step`, which may block for as long as it is told, until it gives a value or `timeout` seconds have passed.
@@ -36,7 +46,9 @@ pub(crate) fn wait<T: Send>(
     timeout: Option<f64>,
     step: impl Fn(Duration) -> PyResult<Option<T>> + Sync,
 ) -> PyResult<Option<T>> {
-    let limit = timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds.max(0.0)).ok()).unwrap_or(Duration::MAX);
+    let limit = timeout
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds.max(0.0)).ok())
+        .unwrap_or(Duration::MAX);
     let start = Instant::now();
     loop {
         let value = call(py, || step(limit.saturating_sub(start.elapsed()).min(TICK)))?;
@@ -49,9 +61,14 @@ pub(crate) fn wait<T: Send>(
 
 /// For `poll` and `epoll_wait`. Rounds up, so that the last part of a wait does not spin.
 pub(crate) fn milliseconds(duration: Duration) -> u16 {
-    duration.as_micros().div_ceil(1000).try_into().unwrap_or(u16::MAX)
+    duration
+        .as_micros()
+        .div_ceil(1000)
+        .try_into()
+        .unwrap_or(u16::MAX)
 }
 
 pub(crate) fn to_json(value: &impl serde::Serialize) -> PyResult<String> {
-    serde_json::to_string(value).map_err(|error| Error::new_err(format!("cannot give the answer as JSON: {error}")))
+    serde_json::to_string(value)
+        .map_err(|error| Error::new_err(format!("cannot give the answer as JSON: {error}")))
 }

@@ -23,17 +23,27 @@ impl Launcher {
     #[new]
     fn new(py: Python<'_>, settings: &Bound<'_, PyDict>) -> PyResult<Self> {
         let settings = settings::from_dict(settings)?;
-        engine::call(py, || Ok(Self { sandbox: Sandbox::new(settings).map_err(raise)?, session: None }))
+        engine::call(py, || {
+            Ok(Self {
+                sandbox: Sandbox::new(settings).map_err(raise)?,
+                session: None,
+            })
+        })
     }
 
     fn session(&self, py: Python<'_>) -> PyResult<Self> {
         engine::call(py, || {
-            Ok(Self { sandbox: self.sandbox.clone(), session: Some(self.sandbox.session().map_err(raise)?) })
+            Ok(Self {
+                sandbox: self.sandbox.clone(),
+                session: Some(self.sandbox.session().map_err(raise)?),
+            })
         })
     }
 
     fn is_alive(&self, py: Python<'_>) -> PyResult<bool> {
-        engine::call(py, || Ok(self.session.as_ref().is_some_and(Session::is_alive)))
+        engine::call(py, || {
+            Ok(self.session.as_ref().is_some_and(Session::is_alive))
+        })
     }
 
     fn close(&self, py: Python<'_>) -> PyResult<()> {
@@ -47,11 +57,15 @@ impl Launcher {
 
     fn explain(&self, py: Python<'_>, path: &Bound<'_, PyAny>) -> PyResult<String> {
         let path = to_text("path", path)?;
-        engine::call(py, || engine::to_json(&self.sandbox.explain(path).map_err(raise)?))
+        engine::call(py, || {
+            engine::to_json(&self.sandbox.explain(path).map_err(raise)?)
+        })
     }
 
     fn describe(&self, py: Python<'_>) -> PyResult<String> {
-        engine::call(py, || engine::to_json(&self.sandbox.describe().map_err(raise)?))
+        engine::call(py, || {
+            engine::to_json(&self.sandbox.describe().map_err(raise)?)
+        })
     }
 
     fn spawn(
@@ -63,7 +77,11 @@ impl Launcher {
         timeout: Option<f64>,
         streams: Streams,
     ) -> PyResult<Child> {
-        let mut command = self.command(args.iter().map(|arg| to_text("args", arg)).collect::<PyResult<_>>()?)?;
+        let mut command = self.command(
+            args.iter()
+                .map(|arg| to_text("args", arg))
+                .collect::<PyResult<_>>()?,
+        )?;
         if let Some(cwd) = cwd {
             command.current_dir(to_text("cwd", cwd)?);
         }
@@ -82,8 +100,9 @@ impl Launcher {
 
 impl Launcher {
     fn command(&self, args: Vec<OsString>) -> PyResult<Command> {
-        let (program, args) =
-            args.split_first().ok_or_else(|| SettingsError::new_err("\"args\" is empty; name a program"))?;
+        let (program, args) = args
+            .split_first()
+            .ok_or_else(|| SettingsError::new_err("\"args\" is empty; name a program"))?;
         let mut command = match &self.session {
             Some(session) => session.command(program),
             None => self.sandbox.command(program),
@@ -97,7 +116,9 @@ fn change_environment(command: &mut Command, changes: &Bound<'_, PyDict>) -> PyR
     for (name, value) in changes {
         let name = to_text("env", &name)?;
         if name.is_empty() || name.as_encoded_bytes().contains(&b'=') {
-            return Err(SettingsError::new_err(format!("\"env\" cannot have a variable called {name:?}")));
+            return Err(SettingsError::new_err(format!(
+                "\"env\" cannot have a variable called {name:?}"
+            )));
         }
         if value.is_none() {
             command.env_remove(name);

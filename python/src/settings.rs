@@ -30,16 +30,27 @@ pub(crate) fn from_dict(keywords: &Bound<'_, PyDict>) -> PyResult<Settings> {
 
 fn to_value(key: &str, object: &Bound<'_, PyAny>, depth: u8) -> PyResult<Value> {
     if depth > MAX_DEPTH {
-        return Err(SettingsError::new_err(format!("{key:?} is nested too deeply")));
+        return Err(SettingsError::new_err(format!(
+            "{key:?} is nested too deeply"
+        )));
     }
     if let Ok(flag) = object.cast::<PyBool>() {
         Ok(Value::Bool(flag.is_true()))
     } else if object.is_instance_of::<PyInt>() || object.is_instance_of::<PyFloat>() {
         // Past 2^53 a float would change an integer's digits, which matters in the value of a variable.
-        let number = object.extract::<f64>().ok().filter(|number| number.abs() < 2f64.powi(53));
-        number.map(Value::Number).ok_or_else(|| SettingsError::new_err(format!("{key:?} has a number out of range")))
+        let number = object
+            .extract::<f64>()
+            .ok()
+            .filter(|number| number.abs() < 2f64.powi(53));
+        number
+            .map(Value::Number)
+            .ok_or_else(|| SettingsError::new_err(format!("{key:?} has a number out of range")))
     } else if object.is_instance_of::<PyList>() || object.is_instance_of::<PyTuple>() {
-        object.try_iter()?.map(|item| to_value(key, &item?, depth + 1)).collect::<PyResult<_>>().map(Value::List)
+        object
+            .try_iter()?
+            .map(|item| to_value(key, &item?, depth + 1))
+            .collect::<PyResult<_>>()
+            .map(Value::List)
     } else if let Ok(table) = object.cast::<PyMapping>() {
         let entries = table.items()?.into_iter().map(|item| {
             let (name, value): (Bound<'_, PyAny>, Bound<'_, PyAny>) = item.extract()?;
@@ -55,12 +66,20 @@ fn to_value(key: &str, object: &Bound<'_, PyAny>, depth: u8) -> PyResult<Value> 
 pub(crate) fn to_text(key: &str, object: &Bound<'_, PyAny>) -> PyResult<OsString> {
     let text = match object.cast::<PyBytes>() {
         Ok(bytes) => OsString::from_vec(bytes.as_bytes().to_vec()),
-        Err(_) => object.extract::<PathBuf>().map(PathBuf::into_os_string).map_err(|cause| {
-            SettingsError::new_err(format!("{key:?} cannot take this value: {}", cause.value(object.py())))
-        })?,
+        Err(_) => object
+            .extract::<PathBuf>()
+            .map(PathBuf::into_os_string)
+            .map_err(|cause| {
+                SettingsError::new_err(format!(
+                    "{key:?} cannot take this value: {}",
+                    cause.value(object.py())
+                ))
+            })?,
     };
     if text.as_encoded_bytes().contains(&0) {
-        return Err(SettingsError::new_err(format!("{key:?} cannot hold a NUL byte")));
+        return Err(SettingsError::new_err(format!(
+            "{key:?} cannot hold a NUL byte"
+        )));
     }
     Ok(text)
 }

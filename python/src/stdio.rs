@@ -22,10 +22,12 @@ pub(crate) fn from_number(name: &str, number: Option<RawFd>) -> PyResult<Stdio> 
         Some(PIPE) => Ok(Stdio::piped()),
         Some(DEVNULL) => Ok(Stdio::null()),
         Some(STDOUT) if name == "stderr" => Ok(Stdio::stdout()),
-        Some(STDOUT) => Err(SettingsError::new_err(format!("{name:?} cannot be STDOUT, which is for \"stderr\""))),
-        Some(fd) => duplicate(fd)
-            .map(Stdio::from)
-            .map_err(|cause| SettingsError::new_err(format!("{name:?} cannot use descriptor {fd}: {cause}"))),
+        Some(STDOUT) => Err(SettingsError::new_err(format!(
+            "{name:?} cannot be STDOUT, which is for \"stderr\""
+        ))),
+        Some(fd) => duplicate(fd).map(Stdio::from).map_err(|cause| {
+            SettingsError::new_err(format!("{name:?} cannot use descriptor {fd}: {cause}"))
+        }),
     }
 }
 

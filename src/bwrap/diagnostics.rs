@@ -42,7 +42,11 @@ fn describe(cause: Errno) -> String {
         Errno::ELOOP => "Too many levels of symbolic links",
         Errno::EOVERFLOW => "Value too large for defined data type",
         Errno::EOPNOTSUPP => "Operation not supported",
-        _ => return std::io::Error::from(cause).to_string().replace(&format!(" (os error {})", cause as i32), ""),
+        _ => {
+            return std::io::Error::from(cause)
+                .to_string()
+                .replace(&format!(" (os error {})", cause as i32), "");
+        }
     };
     text.into()
 }
@@ -66,7 +70,13 @@ impl Voice {
     }
 
     fn line(self, level: &[u8], text: &[u8]) -> Vec<u8> {
-        [if self.shows_level { level } else { b"" }, b"bwrap: ", text, b"\n"].concat()
+        [
+            if self.shows_level { level } else { b"" },
+            b"bwrap: ",
+            text,
+            b"\n",
+        ]
+        .concat()
     }
 }
 
@@ -106,9 +116,13 @@ impl From<Misuse> for Message {
     fn from(misuse: Misuse) -> Self {
         match misuse {
             Misuse::Setuid => message!("setuid use of bubblewrap is not supported"),
-            Misuse::UnexpectedCapabilities => message!("Unexpected capabilities but not setuid, old file caps config?"),
+            Misuse::UnexpectedCapabilities => {
+                message!("Unexpected capabilities but not setuid, old file caps config?")
+            }
             Misuse::UnknownCapabilities(cause) => message!("capget failed").because(cause),
-            Misuse::TooManyArguments => message!(format!("Exceeded maximum number of arguments {MAX_ARGUMENTS}")),
+            Misuse::TooManyArguments => message!(format!(
+                "Exceeded maximum number of arguments {MAX_ARGUMENTS}"
+            )),
             Misuse::UnreadableArguments(cause) => message!("Can't read --args data").because(cause),
             Misuse::UnknownOption(name) => message!("Unknown option ", name),
             Misuse::UnknownDebugOption(value) => message!("Unknown --debug-opt value: ", value),
@@ -122,7 +136,9 @@ impl From<Misuse> for Message {
             Misuse::UnusedLayers => message!(
                 "--overlay-src must be followed by another --overlay-src or one of --overlay, --tmp-overlay, or --ro-overlay"
             ),
-            Misuse::TooFewLayers { option, count } => message!(option, " requires at least ", count, " --overlay-src"),
+            Misuse::TooFewLayers { option, count } => {
+                message!(option, " requires at least ", count, " --overlay-src")
+            }
             Misuse::Rule(rule) => message!(rule),
         }
     }
@@ -132,7 +148,9 @@ fn missing_operands(spec: &Spec) -> Message {
     match (spec.name, spec.arity()) {
         ("--overlay-src", _) => Misuse::UnusedLayers.into(),
         ("--ro-bind-fd", _) => message!("--bind-fd takes two arguments"),
-        (name @ ("--argv0" | "--chdir" | "--remount-ro"), _) => message!(name, " takes one argument"),
+        (name @ ("--argv0" | "--chdir" | "--remount-ro"), _) => {
+            message!(name, " takes one argument")
+        }
         (name, 1) => message!(name, " takes an argument"),
         (name, 2) => message!(name, " takes two arguments"),
         (name, _) => message!(name, " takes three arguments"),

@@ -12,10 +12,11 @@ use crate::plan::mount::{Action, Mount};
 impl From<Failure> for Message {
     fn from(failure: Failure) -> Self {
         match failure {
-            Failure::Call(task, cause) => {
-                diagnosis(&task, cause).map_or_else(|| name(task).because(cause), |text| message!(text))
+            Failure::Call(task, cause) => diagnosis(&task, cause)
+                .map_or_else(|| name(task).because(cause), |text| message!(text)),
+            Failure::FilterNotWholeInstructions => {
+                message!("Invalid seccomp data, must be multiple of 8")
             }
-            Failure::FilterNotWholeInstructions => message!("Invalid seccomp data, must be multiple of 8"),
             Failure::UserNamespacesStillAllowed => {
                 message!("creation of new user namespaces was not disabled as requested")
             }
@@ -75,9 +76,13 @@ fn name(task: Task) -> Message {
         Task::SetHostname(name) => message!("Can't set hostname to ", name),
         Task::LimitUserNamespaces => message!("Can't set user.max_user_namespaces"),
         Task::NestUserNamespace => message!("unshare user ns"),
-        Task::DropBoundingCapability(number) => message!(format!("Dropping capability {number} from bounds")),
+        Task::DropBoundingCapability(number) => {
+            message!(format!("Dropping capability {number} from bounds"))
+        }
         Task::SetCapabilities => message!("capset failed"),
-        Task::RaiseAmbientCapability(number) => message!(format!("Adding ambient capability {number}")),
+        Task::RaiseAmbientCapability(number) => {
+            message!(format!("Adding ambient capability {number}"))
+        }
         Task::SetDumpable => message!("can't set dumpable"),
         Task::SetDeathSignal => message!("Can't set the parent-death signal"),
         Task::SetFileLabel(label) => message!("Can't set file label ", label),
@@ -101,12 +106,18 @@ pub(super) fn of_step(step: &Mount, failure: StepFailure) -> Message {
     let dest = text(&step.dest.path);
     let symlink = || message!("Can't make symlink at ", dest, ": ").0;
     match failure {
-        StepFailure::OpenSource(Errno::ESTALE) => message!("Race condition binding dirfd").because(Errno::ENOENT),
+        StepFailure::OpenSource(Errno::ESTALE) => {
+            message!("Race condition binding dirfd").because(Errno::ENOENT)
+        }
         StepFailure::OpenSource(cause) => match &step.action {
-            Action::Bind { source, .. } => message!("Can't open source ", text(&source.path)).because(cause),
+            Action::Bind { source, .. } => {
+                message!("Can't open source ", text(&source.path)).because(cause)
+            }
             _ => message!("Can't open a source of the overlay on ", dest).because(cause),
         },
-        StepFailure::MakeParents(cause) => message!("Can't mkdir parents for ", dest).because(cause),
+        StepFailure::MakeParents(cause) => {
+            message!("Can't mkdir parents for ", dest).because(cause)
+        }
         StepFailure::Create(cause) => message!("Can't create file ", dest).because(cause),
         StepFailure::Open(cause) => message!("Can't open ", dest).because(cause),
         StepFailure::Write(cause) => message!("Can't write data to file ", dest).because(cause),
@@ -117,10 +128,21 @@ pub(super) fn of_step(step: &Mount, failure: StepFailure) -> Message {
         StepFailure::NotSymlink => message!(symlink(), "destination exists and is not a symlink"),
         StepFailure::OtherTarget(target) => message!(symlink(), "existing destination is ", target),
         StepFailure::NotMountPoint(place) => {
-            message!("Can't remount readonly on ", dest, ": Unable to find \"", place, "\" in mount table")
+            message!(
+                "Can't remount readonly on ",
+                dest,
+                ": Unable to find \"",
+                place,
+                "\" in mount table"
+            )
         }
         StepFailure::Overlay { options, cause } => {
-            let attempt = message!("Can't make overlay mount on ", dest, " with options ", options);
+            let attempt = message!(
+                "Can't make overlay mount on ",
+                dest,
+                " with options ",
+                options
+            );
             match cause {
                 Errno::ELOOP => message!(attempt.0, ": Overlay directories may not overlap"),
                 _ => of_mount(attempt, cause),
@@ -130,11 +152,21 @@ pub(super) fn of_step(step: &Mount, failure: StepFailure) -> Message {
 }
 
 fn of_action(action: &Action, dest: &OsStr, cause: Errno) -> Message {
-    let bind = |source| message!("Can't bind mount ", source, " on ", dest, ": Unable to mount source on destination");
+    let bind = |source| {
+        message!(
+            "Can't bind mount ",
+            source,
+            " on ",
+            dest,
+            ": Unable to mount source on destination"
+        )
+    };
     let attempt = match action {
         Action::Symlink { .. } => return message!("Can't make symlink at ", dest).because(cause),
         Action::Chmod { mode: 0 } => return message!("Can't chmod 0 ", dest).because(cause),
-        Action::Chmod { mode } => return message!(format!("Can't chmod 0{mode:o} "), dest).because(cause),
+        Action::Chmod { mode } => {
+            return message!(format!("Can't chmod 0{mode:o} "), dest).because(cause);
+        }
         Action::Bind { source, .. } => bind(text(&source.path)),
         Action::Data { .. } => bind("tmpfile".as_ref()),
         Action::Fresh { kind, .. } => message!("Can't mount ", text(kind), " on ", dest),
@@ -146,5 +178,9 @@ fn of_action(action: &Action, dest: &OsStr, cause: Errno) -> Message {
 
 fn of_mount(attempt: Message, cause: Errno) -> Message {
     let hint = ": Limit exceeded (ENOSPC). (Hint: Check that /proc/sys/fs/mount-max is sufficient, typically 100000)";
-    if cause == Errno::ENOSPC { message!(attempt.0, hint) } else { attempt.because(cause) }
+    if cause == Errno::ENOSPC {
+        message!(attempt.0, hint)
+    } else {
+        attempt.because(cause)
+    }
 }

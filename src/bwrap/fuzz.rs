@@ -47,7 +47,12 @@ mod tests {
     use super::super::options::OPTIONS;
 
     fn word() -> impl Strategy<Value = Vec<u8>> {
-        let option = prop::sample::select(OPTIONS.iter().map(|spec| spec.name.into()).collect::<Vec<Vec<u8>>>());
+        let option = prop::sample::select(
+            OPTIONS
+                .iter()
+                .map(|spec| spec.name.into())
+                .collect::<Vec<Vec<u8>>>(),
+        );
         prop_oneof![4 => option, 4 => Just(b"5".into()), 1 => Just(vec![0xff]), 1 => any::<Vec<u8>>()]
     }
 

@@ -14,7 +14,9 @@ use nix::unistd::ttyname;
 use super::diagnostics::{Message, message};
 use super::request::{Entry, Kind, Request, Writes};
 use crate::launch::door::Setup;
-use crate::plan::mount::{Action, Dest, Expect, Mount, NO_DEVICES, NO_EXEC, NO_SUID, Source, Upper, c_path};
+use crate::plan::mount::{
+    Action, Dest, Expect, Mount, NO_DEVICES, NO_EXEC, NO_SUID, Source, Upper, c_path,
+};
 use crate::sys::door::Inherited;
 
 const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
@@ -31,8 +33,14 @@ const DEVICE_LINKS: [(&str, &CStr); 5] = [
 const HOST_CONTROLS: [&str; 4] = ["sys", "sysrq-trigger", "irq", "bus"];
 
 pub(super) fn mounts(request: &Request) -> Result<Vec<Mount>, Message> {
-    let mut layout = Layout { setup: &request.setup, mounts: Vec::with_capacity(request.entries.len()) };
-    request.entries.iter().try_for_each(|entry| layout.add(entry))?;
+    let mut layout = Layout {
+        setup: &request.setup,
+        mounts: Vec::with_capacity(request.entries.len()),
+    };
+    request
+        .entries
+        .iter()
+        .try_for_each(|entry| layout.add(entry))?;
     for entry in &request.entries {
         if let Kind::BindDescriptor { fd, .. } = &entry.kind {
             fd.close();
@@ -49,34 +57,65 @@ struct Layout<'request> {
 impl Layout<'_> {
     fn add(&mut self, Entry { dest, kind }: &Entry) -> Result<(), Message> {
         let action = match kind {
-            Kind::Bind { source, flags, optional } => match find(source) {
+            Kind::Bind {
+                source,
+                flags,
+                optional,
+            } => match find(source) {
                 Err(Errno::ENOENT) if *optional => return Ok(()),
-                found => Action::Bind { source: found.map_err(|cause| not_found(source, cause))?, flags: *flags },
+                found => Action::Bind {
+                    source: found.map_err(|cause| not_found(source, cause))?,
+                    flags: *flags,
+                },
             },
-            Kind::BindDescriptor { number, fd, flags } => {
-                Action::Bind { source: find_open(*number, fd)?, flags: *flags }
-            }
+            Kind::BindDescriptor { number, fd, flags } => Action::Bind {
+                source: find_open(*number, fd)?,
+                flags: *flags,
+            },
             Kind::Overlay { lower, writes } => overlay(lower, writes)?,
             Kind::Proc if self.setup.new.pid || self.setup.pid_namespace.is_some() => {
-                Action::Fresh { kind: c"proc", options: Vec::new(), flags: NO_SUID | NO_DEVICES | NO_EXEC }
+                Action::Fresh {
+                    kind: c"proc",
+                    options: Vec::new(),
+                    flags: NO_SUID | NO_DEVICES | NO_EXEC,
+                }
             }
-            Kind::Proc => Action::Bind { source: anything_at("/proc".as_ref()), flags: NO_SUID | NO_DEVICES },
+            Kind::Proc => Action::Bind {
+                source: anything_at("/proc".as_ref()),
+                flags: NO_SUID | NO_DEVICES,
+            },
             Kind::Dev => self.tmpfs(0o755, None),
-            Kind::Mqueue => Action::Fresh { kind: c"mqueue", options: Vec::new(), flags: 0 },
+            Kind::Mqueue => Action::Fresh {
+                kind: c"mqueue",
+                options: Vec::new(),
+                flags: 0,
+            },
             Kind::Tmpfs { mode, size } => self.tmpfs(*mode, *size),
             Kind::Dir { mode } => Action::Dir { mode: *mode },
-            Kind::File { fd, mode } => Action::Copy { mode: *mode, content: fd.drain(usize::MAX) },
-            Kind::Data { fd, mode, flags } => {
-                Action::Data { mode: *mode, content: fd.drain(usize::MAX), flags: *flags }
-            }
-            Kind::Symlink { target } => Action::Symlink { target: c_path(target.as_ref()) },
+            Kind::File { fd, mode } => Action::Copy {
+                mode: *mode,
+                content: fd.drain(usize::MAX),
+            },
+            Kind::Data { fd, mode, flags } => Action::Data {
+                mode: *mode,
+                content: fd.drain(usize::MAX),
+                flags: *flags,
+            },
+            Kind::Symlink { target } => Action::Symlink {
+                target: c_path(target.as_ref()),
+            },
             Kind::Chmod { mode } => Action::Chmod { mode: *mode },
             Kind::RemountReadOnly => Action::Seal,
         };
         let optional = matches!(kind, Kind::Bind { optional: true, .. });
-        self.mounts.push(Mount { optional, ..Mount::new(Dest::anywhere(dest, parent_mode(kind)), action) });
+        self.mounts.push(Mount {
+            optional,
+            ..Mount::new(Dest::anywhere(dest, parent_mode(kind)), action)
+        });
         match kind {
-            Kind::Proc => HOST_CONTROLS.iter().for_each(|name| self.add_below(dest, name, Action::Guard)),
+            Kind::Proc => HOST_CONTROLS
+                .iter()
+                .for_each(|name| self.add_below(dest, name, Action::Guard)),
             Kind::Dev => self.add_devices(dest),
             _ => {}
         }
@@ -84,45 +123,91 @@ impl Layout<'_> {
     }
 
     fn add_below(&mut self, dir: &OsStr, name: &str, action: Action) {
-        self.mounts.push(Mount::new(Dest::anywhere(Path::new(dir).join(name).as_ref(), 0o755), action));
+        self.mounts.push(Mount::new(
+            Dest::anywhere(Path::new(dir).join(name).as_ref(), 0o755),
+            action,
+        ));
     }
 
     fn add_devices(&mut self, dev: &OsStr) {
-        let device = |path: &Path| Action::Bind { source: anything_at(path), flags: NO_SUID };
+        let device = |path: &Path| Action::Bind {
+            source: anything_at(path),
+            flags: NO_SUID,
+        };
         for name in DEVICES {
             self.add_below(dev, name, device(&Path::new("/dev").join(name)));
         }
         for (name, target) in DEVICE_LINKS {
-            self.add_below(dev, name, Action::Symlink { target: target.into() });
+            self.add_below(
+                dev,
+                name,
+                Action::Symlink {
+                    target: target.into(),
+                },
+            );
         }
         self.add_below(dev, "shm", Action::Dir { mode: 0o755 });
-        let options = vec![(c"ptmxmode", Some(c"0666".into())), (c"mode", Some(c"620".into()))];
-        self.add_below(dev, "pts", Action::Fresh { kind: c"devpts", options, flags: NO_SUID | NO_EXEC });
-        self.add_below(dev, "ptmx", Action::Symlink { target: c"pts/ptmx".into() });
+        let options = vec![
+            (c"ptmxmode", Some(c"0666".into())),
+            (c"mode", Some(c"620".into())),
+        ];
+        self.add_below(
+            dev,
+            "pts",
+            Action::Fresh {
+                kind: c"devpts",
+                options,
+                flags: NO_SUID | NO_EXEC,
+            },
+        );
+        self.add_below(
+            dev,
+            "ptmx",
+            Action::Symlink {
+                target: c"pts/ptmx".into(),
+            },
+        );
         if let Ok(terminal) = ttyname(stdout()) {
             self.add_below(dev, "console", device(&terminal));
         }
     }
 
     fn tmpfs(&self, mode: u32, size: Option<u64>) -> Action {
-        let label = self.setup.file_label.as_ref().map(|label| label.as_bytes().into());
+        let label = self
+            .setup
+            .file_label
+            .as_ref()
+            .map(|label| label.as_bytes().into());
         let values = [
             (c"mode", Some(format!("{mode:o}").into_bytes())),
             (c"size", size.map(|size| size.to_string().into_bytes())),
             (c"context", label),
         ];
-        let options = values.into_iter().filter_map(|(key, value)| Some((key, CString::new(value?).ok()))).collect();
-        Action::Fresh { kind: c"tmpfs", options, flags: NO_SUID | NO_DEVICES }
+        let options = values
+            .into_iter()
+            .filter_map(|(key, value)| Some((key, CString::new(value?).ok())))
+            .collect();
+        Action::Fresh {
+            kind: c"tmpfs",
+            options,
+            flags: NO_SUID | NO_DEVICES,
+        }
     }
 }
 
 /// Parents are closed to the group and to others wherever the entry itself is. Entries with no mode count as closed.
 fn parent_mode(kind: &Kind) -> u32 {
     let mode = match kind {
-        Kind::Tmpfs { mode, .. } | Kind::Dir { mode } | Kind::File { mode, .. } | Kind::Data { mode, .. } => *mode,
+        Kind::Tmpfs { mode, .. }
+        | Kind::Dir { mode }
+        | Kind::File { mode, .. }
+        | Kind::Data { mode, .. } => *mode,
         _ => 0,
     };
-    [0o070, 0o007].into_iter().filter(|class| mode & class == 0).fold(0o755, |parent, class| parent & !class)
+    [0o070, 0o007]
+        .into_iter()
+        .filter(|class| mode & class == 0)
+        .fold(0o755, |parent, class| parent & !class)
 }
 
 fn overlay(lower: &[OsString], writes: &Writes) -> Result<Action, Message> {
@@ -130,17 +215,27 @@ fn overlay(lower: &[OsString], writes: &Writes) -> Result<Action, Message> {
     let upper = match writes {
         Writes::Refused => Upper::None,
         Writes::Forgotten => Upper::Temporary,
-        Writes::Kept { files, work } => Upper::Host { files: layer(files)?, work: layer(work)? },
+        Writes::Kept { files, work } => Upper::Host {
+            files: layer(files)?,
+            work: layer(work)?,
+        },
     };
-    Ok(Action::Overlay { lower: lower.iter().rev().map(layer).collect::<Result<_, _>>()?, upper })
+    Ok(Action::Overlay {
+        lower: lower.iter().rev().map(layer).collect::<Result<_, _>>()?,
+        upper,
+    })
 }
 
 fn anything_at(path: &Path) -> Source {
-    Source { path: c_path(path), expect: Expect::Anything }
+    Source {
+        path: c_path(path),
+        expect: Expect::Anything,
+    }
 }
 
 fn find(path: &OsStr) -> nix::Result<Source> {
-    let real = std::fs::canonicalize(path).map_err(|error| Errno::try_from(error).unwrap_or(Errno::EINVAL))?;
+    let real = std::fs::canonicalize(path)
+        .map_err(|error| Errno::try_from(error).unwrap_or(Errno::EINVAL))?;
     Ok(anything_at(&real))
 }
 
@@ -149,7 +244,13 @@ fn find_open(number: RawFd, fd: &Inherited) -> Result<Source, Message> {
     let link = OsString::from(format!("/proc/self/fd/{number}"));
     let status = fstat(fd).map_err(|_| not_found(&link, Errno::ENOENT))?;
     let source = find(&link).map_err(|cause| not_found(&link, cause))?;
-    Ok(Source { expect: Expect::Inode { device: status.st_dev, inode: status.st_ino }, ..source })
+    Ok(Source {
+        expect: Expect::Inode {
+            device: status.st_dev,
+            inode: status.st_ino,
+        },
+        ..source
+    })
 }
 
 fn not_found(path: &OsStr, cause: Errno) -> Message {

@@ -33,7 +33,11 @@ use crate::sys::door::{Capabilities, Inherited};
 use crate::sys::process::exit_at_once;
 
 /// The release whose options and behaviour this matches. Programs read it as the second word of `--version`.
-const VERSION: &str = concat!("bubblewrap 0.12.0 (bellglass ", env!("CARGO_PKG_VERSION"), ")\n");
+const VERSION: &str = concat!(
+    "bubblewrap 0.12.0 (bellglass ",
+    env!("CARGO_PKG_VERSION"),
+    ")\n"
+);
 
 /// The status of every failure of our own.
 const FAILED: u8 = 1;
@@ -50,7 +54,9 @@ pub(crate) fn first_argument(command_line: &[OsString]) -> Option<usize> {
 
 /// Flatpak, for one, may install its copy as `flatpak-bwrap`.
 fn is_named_bwrap(program: &OsString) -> bool {
-    let name = Path::new(program).file_name().and_then(|name| name.to_str());
+    let name = Path::new(program)
+        .file_name()
+        .and_then(|name| name.to_str());
     name.is_some_and(|name| name == "bwrap" || name.ends_with("-bwrap"))
 }
 
@@ -67,7 +73,10 @@ fn is_meant_under_another_name(program: &OsString, first: &OsString) -> bool {
 
 /// The subcommand's entry in the help, the manual and the completions. clap never parses its arguments.
 pub(crate) fn define(command: clap::Command) -> clap::Command {
-    let arguments = clap::Arg::new("arguments").value_name("BWRAP-ARGUMENTS").num_args(0..).allow_hyphen_values(true);
+    let arguments = clap::Arg::new("arguments")
+        .value_name("BWRAP-ARGUMENTS")
+        .num_args(0..)
+        .allow_hyphen_values(true);
     command
         .about("Take bubblewrap's arguments, as when this program is named bwrap")
         .arg(arguments.help("See `bellglass bwrap --help`"))
@@ -77,7 +86,11 @@ pub(crate) fn define(command: clap::Command) -> clap::Command {
 pub(crate) fn main(mut command_line: Vec<OsString>, start: usize) -> u8 {
     let args = command_line.split_off(start);
     // The caller's spelling, if that alone would run this again.
-    let own_name = command_line.into_iter().next().filter(is_named_bwrap).unwrap_or_else(|| "bwrap".into());
+    let own_name = command_line
+        .into_iter()
+        .next()
+        .filter(is_named_bwrap)
+        .unwrap_or_else(|| "bwrap".into());
     let mut caller = RealCaller::default();
     let mut parser = match starting_request() {
         Ok(request) => Parser::new(request, &mut caller),
@@ -119,9 +132,11 @@ fn launch(request: &Request, voice: Voice) -> u8 {
     let status = match split(&request.setup) {
         Ok(Side::Monitor(monitor)) => monitor.wait().map_err(Message::from),
         // A copy must not run what the program would run at its exit, least of all under the caller's filter.
-        Ok(Side::Sandbox(sandbox)) => {
-            exit_at_once(run_inside(sandbox, request).unwrap_or_else(|why| voice.fail(why)).into())
-        }
+        Ok(Side::Sandbox(sandbox)) => exit_at_once(
+            run_inside(sandbox, request)
+                .unwrap_or_else(|why| voice.fail(why))
+                .into(),
+        ),
         Err(failure) => Err(failure.into()),
     };
     status.unwrap_or_else(|why| voice.fail(why))
@@ -140,7 +155,10 @@ struct RealCaller {
 
 impl Caller for RealCaller {
     fn descriptor(&mut self, number: RawFd) -> Inherited {
-        self.descriptors.entry(number).or_insert_with(|| Inherited::claim(number)).clone()
+        self.descriptors
+            .entry(number)
+            .or_insert_with(|| Inherited::claim(number))
+            .clone()
     }
 
     fn read(&mut self, number: RawFd, limit: usize) -> nix::Result<Vec<u8>> {
@@ -148,7 +166,8 @@ impl Caller for RealCaller {
     }
 
     fn has_selinux(&self) -> bool {
-        let is_mounted = statfs("/sys/fs/selinux").is_ok_and(|mounted| mounted.filesystem_type() == SELINUX_MAGIC);
+        let is_mounted = statfs("/sys/fs/selinux")
+            .is_ok_and(|mounted| mounted.filesystem_type() == SELINUX_MAGIC);
         is_mounted && Path::new("/etc/selinux/config").exists()
     }
 

@@ -68,13 +68,30 @@ const WITH_DEVICES: u64 = NO_SUID;
 const WRITABLE: u64 = NO_SUID | NO_DEVICES;
 const UNWRITABLE: u64 = WRITABLE | READ_ONLY;
 
-const fn row(name: &'static str, operands: &'static str, effect: Effect, help: &'static str) -> Spec {
-    Spec { name, operands, effect, help }
+const fn row(
+    name: &'static str,
+    operands: &'static str,
+    effect: Effect,
+    help: &'static str,
+) -> Spec {
+    Spec {
+        name,
+        operands,
+        effect,
+        help,
+    }
 }
 
 fn unshare_all(request: &mut Request) {
     let new = &mut request.setup.new;
-    [new.ipc, new.pid, new.net, new.uts, new.cgroup, request.try_user_namespace] = [true; 6];
+    [
+        new.ipc,
+        new.pid,
+        new.net,
+        new.uts,
+        new.cgroup,
+        request.try_user_namespace,
+    ] = [true; 6];
 }
 
 use Effect::*;
@@ -166,7 +183,13 @@ impl Spec {
 }
 
 pub(super) fn help(program: &OsStr) -> Vec<u8> {
-    let rows = OPTIONS.iter().map(|spec| format!("    {:28} {}\n", [spec.name, spec.operands].join(" "), spec.help));
+    let rows = OPTIONS.iter().map(|spec| {
+        format!(
+            "    {:28} {}\n",
+            [spec.name, spec.operands].join(" "),
+            spec.help
+        )
+    });
     let text = format!(
         " [OPTIONS...] [--] COMMAND [ARGS...]\n\n{}\nThis is bellglass {}, which takes the options of bubblewrap 0.12.\n",
         rows.collect::<String>(),

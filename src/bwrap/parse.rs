@@ -79,14 +79,19 @@ impl<'caller> Parser<'caller> {
         if self.counted > MAX_ARGUMENTS {
             return Err(Misuse::TooManyArguments.into());
         }
-        while let Some((name, rest)) = args.split_first().filter(|(name, _)| name.as_bytes().starts_with(b"-")) {
+        while let Some((name, rest)) = args
+            .split_first()
+            .filter(|(name, _)| name.as_bytes().starts_with(b"-"))
+        {
             args = rest;
             if name == "--" {
                 break;
             }
             let effect = match options::find(name) {
                 Some(spec) => {
-                    let operands = args.split_off(..spec.arity()).ok_or(Misuse::MissingOperands(spec))?;
+                    let operands = args
+                        .split_off(..spec.arity())
+                        .ok_or(Misuse::MissingOperands(spec))?;
                     self.apply(spec, operands)?;
                     Some(spec.effect)
                 }
@@ -97,14 +102,20 @@ impl<'caller> Parser<'caller> {
             };
             self.check_preparations(effect)?;
         }
-        if self.next_layers.is_empty() { Ok(args) } else { Err(Misuse::UnusedLayers.into()) }
+        if self.next_layers.is_empty() {
+            Ok(args)
+        } else {
+            Err(Misuse::UnusedLayers.into())
+        }
     }
 
     /// What prepares an option must be used by the very next one.
     fn check_preparations(&self, last: Option<Effect>) -> Result<(), Misuse> {
         let is_modifier = matches!(last, Some(Effect::Perms | Effect::Size));
         if !is_modifier && self.next_mode.is_some() {
-            Err(Misuse::Rule("--perms must be followed by an option that creates a file"))
+            Err(Misuse::Rule(
+                "--perms must be followed by an option that creates a file",
+            ))
         } else if !is_modifier && self.next_size.is_some() {
             Err(Misuse::Rule("--size must be followed by --tmpfs"))
         } else if !self.next_layers.is_empty() && !matches!(last, Some(Effect::OverlaySource)) {
@@ -123,7 +134,10 @@ impl<'caller> Parser<'caller> {
             Effect::Flag(set) => set(&mut self.request),
             Effect::Tree(shape) => {
                 let kind = self.kind(shape, spec.name, operands)?;
-                self.request.entries.push(Entry { dest: operands[operands.len() - 1].clone(), kind });
+                self.request.entries.push(Entry {
+                    dest: operands[operands.len() - 1].clone(),
+                    kind,
+                });
             }
             _ => {
                 self.check_repetition(spec)?;
@@ -135,23 +149,42 @@ impl<'caller> Parser<'caller> {
 
     fn check_repetition(&mut self, spec: &'static Spec) -> Result<(), Misuse> {
         let setup = &mut self.request.setup;
-        let refuse_if = |is_broken, rule| if is_broken { Err(Misuse::Rule(rule)) } else { Ok(false) };
+        let refuse_if = |is_broken, rule| {
+            if is_broken {
+                Err(Misuse::Rule(rule))
+            } else {
+                Ok(false)
+            }
+        };
         let replaces = match spec.effect {
             Effect::Descriptor(slot) => slot(setup).is_some(),
             Effect::Text(slot) | Effect::Label(slot) => slot(setup).is_some(),
             Effect::Id(_, slot) => slot(setup).is_some(),
             Effect::OnlyFilter if self.has_only_filter => true,
-            Effect::OnlyFilter => {
-                refuse_if(!setup.filters.is_empty(), "--seccomp cannot be combined with --add-seccomp-fd")?
-            }
-            Effect::AddFilter => refuse_if(self.has_only_filter, "--add-seccomp-fd cannot be combined with --seccomp")?,
+            Effect::OnlyFilter => refuse_if(
+                !setup.filters.is_empty(),
+                "--seccomp cannot be combined with --add-seccomp-fd",
+            )?,
+            Effect::AddFilter => refuse_if(
+                self.has_only_filter,
+                "--add-seccomp-fd cannot be combined with --seccomp",
+            )?,
             Effect::Argv0 => refuse_if(setup.argv0.is_some(), "--argv0 used multiple times")?,
-            Effect::Perms => refuse_if(self.next_mode.is_some(), "--perms given twice for the same action")?,
-            Effect::Size => refuse_if(self.next_size.is_some(), "--size given twice for the same action")?,
+            Effect::Perms => refuse_if(
+                self.next_mode.is_some(),
+                "--perms given twice for the same action",
+            )?,
+            Effect::Size => refuse_if(
+                self.next_size.is_some(),
+                "--size given twice for the same action",
+            )?,
             _ => false,
         };
         if replaces {
-            self.caller.warn(&self.voice.warning(&format!("Only the last {} option will take effect", spec.name)));
+            self.caller.warn(&self.voice.warning(&format!(
+                "Only the last {} option will take effect",
+                spec.name
+            )));
         }
         Ok(())
     }
@@ -164,12 +197,20 @@ impl<'caller> Parser<'caller> {
                 return Err(Misuse::Rule("labeling not supported on this system"));
             }
             Effect::Text(slot) | Effect::Label(slot) => *slot(setup) = Some(value.clone()),
-            Effect::Id(what, slot) => *slot(setup) = Some(values::identifier(value, what)?.unsigned_abs()),
+            Effect::Id(what, slot) => {
+                *slot(setup) = Some(values::identifier(value, what)?.unsigned_abs())
+            }
             Effect::Argv0 => setup.argv0 = Some(value.clone()),
-            Effect::SetVariable => setup.environment.set(values::variable(value, "setenv")?, &operands[1]),
-            Effect::UnsetVariable => setup.environment.unset(values::variable(value, "unsetenv")?),
+            Effect::SetVariable => setup
+                .environment
+                .set(values::variable(value, "setenv")?, &operands[1]),
+            Effect::UnsetVariable => setup
+                .environment
+                .unset(values::variable(value, "unsetenv")?),
             Effect::LockFile => setup.lock_files.push(value.clone()),
-            Effect::OnlyFilter => (setup.filters, self.has_only_filter) = (vec![descriptor(caller, value)?], true),
+            Effect::OnlyFilter => {
+                (setup.filters, self.has_only_filter) = (vec![descriptor(caller, value)?], true)
+            }
             Effect::AddFilter => setup.filters.push(descriptor(caller, value)?),
             Effect::AddCapability => setup.capabilities |= values::capabilities(value)?,
             Effect::DropCapability => setup.capabilities &= !values::capabilities(value)?,
@@ -183,42 +224,89 @@ impl<'caller> Parser<'caller> {
             | Effect::Flag(_)
             | Effect::Tree(_) => {}
         }
-        setup.set_capabilities |= matches!(spec.effect, Effect::AddCapability | Effect::DropCapability);
+        setup.set_capabilities |=
+            matches!(spec.effect, Effect::AddCapability | Effect::DropCapability);
         Ok(())
     }
 
-    fn kind(&mut self, shape: Shape, option: &'static str, operands: &[OsString]) -> Result<Kind, Misuse> {
+    fn kind(
+        &mut self,
+        shape: Shape,
+        option: &'static str,
+        operands: &[OsString],
+    ) -> Result<Kind, Misuse> {
         let first = &operands[0];
         let mut mode_or = |default| self.next_mode.take().unwrap_or(default);
         Ok(match shape {
-            Shape::Bind(flags) => Kind::Bind { source: first.clone(), flags, optional: false },
-            Shape::BindIfThere(flags) => Kind::Bind { source: first.clone(), flags, optional: true },
+            Shape::Bind(flags) => Kind::Bind {
+                source: first.clone(),
+                flags,
+                optional: false,
+            },
+            Shape::BindIfThere(flags) => Kind::Bind {
+                source: first.clone(),
+                flags,
+                optional: true,
+            },
             Shape::BindDescriptor(flags) => {
                 let number = values::identifier(first, "fd")?;
-                Kind::BindDescriptor { number, fd: self.caller.descriptor(number), flags }
+                Kind::BindDescriptor {
+                    number,
+                    fd: self.caller.descriptor(number),
+                    flags,
+                }
             }
-            Shape::Data(flags) => Kind::Data { fd: descriptor(self.caller, first)?, mode: mode_or(0o600), flags },
-            Shape::File => Kind::File { fd: descriptor(self.caller, first)?, mode: mode_or(0o666) },
-            Shape::Overlay => self.overlay(option, Writes::Kept { files: first.clone(), work: operands[1].clone() })?,
+            Shape::Data(flags) => Kind::Data {
+                fd: descriptor(self.caller, first)?,
+                mode: mode_or(0o600),
+                flags,
+            },
+            Shape::File => Kind::File {
+                fd: descriptor(self.caller, first)?,
+                mode: mode_or(0o666),
+            },
+            Shape::Overlay => self.overlay(
+                option,
+                Writes::Kept {
+                    files: first.clone(),
+                    work: operands[1].clone(),
+                },
+            )?,
             Shape::TemporaryOverlay => self.overlay(option, Writes::Forgotten)?,
             Shape::ReadOnlyOverlay => self.overlay(option, Writes::Refused)?,
             Shape::Proc => Kind::Proc,
             Shape::Dev => Kind::Dev,
             Shape::Mqueue => Kind::Mqueue,
-            Shape::Tmpfs => Kind::Tmpfs { mode: mode_or(0o755), size: self.next_size.take() },
-            Shape::Dir => Kind::Dir { mode: mode_or(0o755) },
-            Shape::Symlink => Kind::Symlink { target: first.clone() },
-            Shape::Chmod => Kind::Chmod { mode: values::mode(first, option)? },
+            Shape::Tmpfs => Kind::Tmpfs {
+                mode: mode_or(0o755),
+                size: self.next_size.take(),
+            },
+            Shape::Dir => Kind::Dir {
+                mode: mode_or(0o755),
+            },
+            Shape::Symlink => Kind::Symlink {
+                target: first.clone(),
+            },
+            Shape::Chmod => Kind::Chmod {
+                mode: values::mode(first, option)?,
+            },
             Shape::RemountReadOnly => Kind::RemountReadOnly,
         })
     }
 
     fn overlay(&mut self, option: &'static str, writes: Writes) -> Result<Kind, Misuse> {
-        let (needed, count) = if matches!(writes, Writes::Refused) { (2, "two") } else { (1, "one") };
+        let (needed, count) = if matches!(writes, Writes::Refused) {
+            (2, "two")
+        } else {
+            (1, "one")
+        };
         if self.next_layers.len() < needed {
             return Err(Misuse::TooFewLayers { option, count });
         }
-        Ok(Kind::Overlay { lower: take(&mut self.next_layers), writes })
+        Ok(Kind::Overlay {
+            lower: take(&mut self.next_layers),
+            writes,
+        })
     }
 
     /// Only options count in such a file; what follows them is dropped.
@@ -226,7 +314,9 @@ impl<'caller> Parser<'caller> {
         if self.in_file {
             return Err(Misuse::Rule("--args not supported in arguments file").into());
         }
-        let content = self.caller.read(values::identifier(fd, "fd")?, MAX_ARGUMENT_FILE_BYTES);
+        let content = self
+            .caller
+            .read(values::identifier(fd, "fd")?, MAX_ARGUMENT_FILE_BYTES);
         let content = content.map_err(Misuse::UnreadableArguments)?;
         let args: Vec<_> = split_arguments(&content).take(MAX_ARGUMENTS).collect();
         if content.len() > MAX_ARGUMENT_FILE_BYTES && args.len() < MAX_ARGUMENTS {
@@ -242,7 +332,8 @@ impl<'caller> Parser<'caller> {
 /// The last argument needs no NUL after it.
 pub(super) fn split_arguments(content: &[u8]) -> impl Iterator<Item = OsString> {
     let terminated = content.split_inclusive(|byte| *byte == 0);
-    terminated.map(|argument| OsStr::from_bytes(argument.strip_suffix(b"\0").unwrap_or(argument)).into())
+    terminated
+        .map(|argument| OsStr::from_bytes(argument.strip_suffix(b"\0").unwrap_or(argument)).into())
 }
 
 fn descriptor(caller: &mut dyn Caller, text: &OsStr) -> Result<Inherited, Misuse> {

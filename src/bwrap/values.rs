@@ -7,7 +7,9 @@ use super::diagnostics::Misuse;
 
 /// A whole number that is not negative. White space and a sign may come first.
 fn number(text: &OsStr, radix: u32) -> Option<u64> {
-    let text = text.to_str()?.trim_start_matches([' ', '\t', '\n', '\x0b', '\x0c', '\r']);
+    let text = text
+        .to_str()?
+        .trim_start_matches([' ', '\t', '\n', '\x0b', '\x0c', '\r']);
     i64::from_str_radix(text, radix).ok()?.try_into().ok()
 }
 
@@ -24,11 +26,17 @@ fn digits_and_radix(text: &str) -> (&str, u32) {
 pub(super) fn identifier(text: &OsStr, what: &'static str) -> Result<i32, Misuse> {
     number(text, 10)
         .and_then(|number| number.try_into().ok())
-        .ok_or_else(|| Misuse::Invalid { what, text: text.into() })
+        .ok_or_else(|| Misuse::Invalid {
+            what,
+            text: text.into(),
+        })
 }
 
 pub(super) fn mode(text: &OsStr, option: &'static str) -> Result<u32, Misuse> {
-    number(text, 8).filter(|mode| *mode <= 0o7777).map(|mode| mode as u32).ok_or(Misuse::BadMode { option })
+    number(text, 8)
+        .filter(|mode| *mode <= 0o7777)
+        .map(|mode| mode as u32)
+        .ok_or(Misuse::BadMode { option })
 }
 
 pub(super) fn size(text: &OsStr) -> Result<u64, Misuse> {
@@ -47,11 +55,21 @@ pub(super) fn capabilities(text: &OsStr) -> Result<u64, Misuse> {
     let mask = match u32::from_str_radix(digits, radix) {
         _ if name == "ALL" => Some(u64::MAX),
         Ok(number) if !digits.starts_with('+') => 1u64.checked_shl(number),
-        _ => name.parse::<caps::Capability>().ok().map(|capability| capability.bitmask()),
+        _ => name
+            .parse::<caps::Capability>()
+            .ok()
+            .map(|capability| capability.bitmask()),
     };
     mask.ok_or_else(|| Misuse::UnknownCapability(text.into()))
 }
 
-pub(super) fn variable<'text>(name: &'text OsStr, call: &'static str) -> Result<&'text OsStr, Misuse> {
-    if name.is_empty() || name.as_bytes().contains(&b'=') { Err(Misuse::BadVariable { call }) } else { Ok(name) }
+pub(super) fn variable<'text>(
+    name: &'text OsStr,
+    call: &'static str,
+) -> Result<&'text OsStr, Misuse> {
+    if name.is_empty() || name.as_bytes().contains(&b'=') {
+        Err(Misuse::BadVariable { call })
+    } else {
+        Ok(name)
+    }
 }

@@ -30,7 +30,12 @@ pub(super) struct BusyPipes {
 impl BusyPipes {
     pub(super) fn new() -> Self {
         let next_look = Some(Instant::now() + FIRST_PAUSE);
-        Self { next_look, pause: FIRST_PAUSE, unread: [0; 2], former_sizes: [None; 2] }
+        Self {
+            next_look,
+            pause: FIRST_PAUSE,
+            unread: [0; 2],
+            former_sizes: [None; 2],
+        }
     }
 
     /// When `look` next has something to do.
@@ -45,7 +50,11 @@ impl BusyPipes {
         let (input, output) = (io::stdin(), io::stdout());
         let pipes = [input.as_fd(), output.as_fd()];
         let sizes = pipes.map(narrow_size);
-        let unread = [0, 1].map(|side| sizes[side].and_then(|_| unread_bytes(pipes[side]).ok()).unwrap_or(0));
+        let unread = [0, 1].map(|side| {
+            sizes[side]
+                .and_then(|_| unread_bytes(pipes[side]).ok())
+                .unwrap_or(0)
+        });
         let before = std::mem::replace(&mut self.unread, unread);
         // A pipe that is merely full may have no reader at all. One that has drained shows that both carry a load.
         let is_busy = (0..2).any(|side| before[side] >= unread[side] + USUAL_BYTES / 2);
@@ -68,7 +77,9 @@ impl Drop for BusyPipes {
 }
 
 fn capacity(pipe: BorrowedFd<'_>) -> Option<usize> {
-    fcntl(pipe, FcntlArg::F_GETPIPE_SZ).ok().map(|size| size as usize)
+    fcntl(pipe, FcntlArg::F_GETPIPE_SZ)
+        .ok()
+        .map(|size| size as usize)
 }
 
 fn narrow_size(pipe: BorrowedFd<'_>) -> Option<usize> {
@@ -77,8 +88,14 @@ fn narrow_size(pipe: BorrowedFd<'_>) -> Option<usize> {
 
 /// A pipe that someone else has resized, that holds too much to shrink, or that may not grow, stays as it is.
 fn resize(from: [Option<usize>; 2], to: [Option<usize>; 2]) {
-    for (side, pipe) in [io::stdin().as_fd(), io::stdout().as_fd()].into_iter().enumerate() {
-        if let Some((_, to)) = from[side].zip(to[side]).filter(|(from, _)| capacity(pipe) == Some(*from)) {
+    for (side, pipe) in [io::stdin().as_fd(), io::stdout().as_fd()]
+        .into_iter()
+        .enumerate()
+    {
+        if let Some((_, to)) = from[side]
+            .zip(to[side])
+            .filter(|(from, _)| capacity(pipe) == Some(*from))
+        {
             let _ = fcntl(pipe, FcntlArg::F_SETPIPE_SZ(to as i32));
         }
     }

@@ -10,18 +10,30 @@ use crate::error::Result;
 
 pub(super) fn define(command: clap::Command) -> clap::Command {
     flags::with_settings(
-        command.about("Start a sandbox, test its boundary, and say what this host lacks").arg(flags::json_flag()),
+        command
+            .about("Start a sandbox, test its boundary, and say what this host lacks")
+            .arg(flags::json_flag()),
     )
 }
 
 pub(super) fn run(matches: &ArgMatches) -> Result<u8> {
-    let diagnosis = flags::settings(matches).map_or_else(|error| vec![crate::Check::of_error(&error)].into(), doctor);
-    if matches.get_flag("json") { print_json(&diagnosis) } else { print(table(&diagnosis)) }?;
+    let diagnosis = flags::settings(matches)
+        .map_or_else(|error| vec![crate::Check::of_error(&error)].into(), doctor);
+    if matches.get_flag("json") {
+        print_json(&diagnosis)
+    } else {
+        print(table(&diagnosis))
+    }?;
     Ok(u8::from(!diagnosis.ok))
 }
 
 fn table(diagnosis: &Diagnosis) -> String {
-    let width = diagnosis.checks.iter().map(|check| check.name.len()).max().unwrap_or(0);
+    let width = diagnosis
+        .checks
+        .iter()
+        .map(|check| check.name.len())
+        .max()
+        .unwrap_or(0);
     let mut text = String::new();
     for check in &diagnosis.checks {
         let status = match check.status {

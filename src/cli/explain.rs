@@ -16,17 +16,29 @@ use crate::settings::from_current_directory;
 const WIDEST_PATH: usize = 44;
 
 pub(super) fn define(command: clap::Command) -> clap::Command {
-    let paths = Arg::new("paths").value_name("PATH").num_args(0..).value_parser(value_parser!(PathBuf));
-    let command = command.about("Show what a command could see and change, and why").arg(flags::json_flag());
+    let paths = Arg::new("paths")
+        .value_name("PATH")
+        .num_args(0..)
+        .value_parser(value_parser!(PathBuf));
+    let command = command
+        .about("Show what a command could see and change, and why")
+        .arg(flags::json_flag());
     flags::with_settings(command.arg(paths.help("Judge only these paths")))
 }
 
 pub(super) fn run(matches: &ArgMatches) -> Result<u8> {
     let (settings, host) = (flags::settings(matches)?.anchored()?, Host::now());
     let (settings, policy) = Instance::foresee(&settings, &host)?;
-    let home = host.caller.path_var("HOME").filter(|home| home.parent().is_some());
-    let explain = |path: &PathBuf| Ok(policy.explain(&host.files, &from_current_directory("PATH", path)?));
-    let paths = matches.get_many("paths").map(|paths| paths.map(explain).collect::<Result<Vec<_>>>()).transpose()?;
+    let home = host
+        .caller
+        .path_var("HOME")
+        .filter(|home| home.parent().is_some());
+    let explain =
+        |path: &PathBuf| Ok(policy.explain(&host.files, &from_current_directory("PATH", path)?));
+    let paths = matches
+        .get_many("paths")
+        .map(|paths| paths.map(explain).collect::<Result<Vec<_>>>())
+        .transpose()?;
     warn(&policy.warnings);
     match (paths, matches.get_flag("json")) {
         (Some(paths), true) => print_json(&serde_json::json!({ "paths": paths })),
@@ -39,15 +51,23 @@ pub(super) fn run(matches: &ArgMatches) -> Result<u8> {
 
 /// With `~` for HOME, and quoted if it holds anything that a terminal would act on.
 fn shown(path: &Path, home: Option<&Path>) -> String {
-    let in_home =
-        home.and_then(|home| path.strip_prefix(home).ok()).map(|rest| crate::host::joined("~".as_ref(), rest));
+    let in_home = home
+        .and_then(|home| path.strip_prefix(home).ok())
+        .map(|rest| crate::host::joined("~".as_ref(), rest));
     let path = in_home.as_deref().unwrap_or(path);
-    path.to_str().filter(|text| !text.contains(char::is_control)).map_or_else(|| format!("{path:?}"), str::to_owned)
+    path.to_str()
+        .filter(|text| !text.contains(char::is_control))
+        .map_or_else(|| format!("{path:?}"), str::to_owned)
 }
 
 fn table(rows: &[Explanation], home: Option<&Path>) -> String {
     let paths: Vec<_> = rows.iter().map(|row| shown(&row.path, home)).collect();
-    let width = paths.iter().map(|path| path.chars().count()).max().unwrap_or(0).clamp(4, WIDEST_PATH);
+    let width = paths
+        .iter()
+        .map(|path| path.chars().count())
+        .max()
+        .unwrap_or(0)
+        .clamp(4, WIDEST_PATH);
     let mut text = format!("{:9}  {:width$}  WHY\n", "ACCESS", "PATH");
     for (row, path) in rows.iter().zip(paths) {
         let _ = writeln!(text, "{:9}  {path:width$}  {}", row.access, row.rule);
@@ -66,9 +86,16 @@ fn overview(policy: &Description, home: Option<&Path>) -> String {
         ("tmp_mb", limits.tmp_mb as f64),
         ("timeout", limits.timeout),
     ];
-    let limits: Vec<_> =
-        limits.iter().filter(|(_, value)| *value != 0.0).map(|(name, value)| format!("{name} {value}")).collect();
-    let removed: Vec<_> = policy.env_removed.iter().map(|name| name.escape_debug().to_string()).collect();
+    let limits: Vec<_> = limits
+        .iter()
+        .filter(|(_, value)| *value != 0.0)
+        .map(|(name, value)| format!("{name} {value}"))
+        .collect();
+    let removed: Vec<_> = policy
+        .env_removed
+        .iter()
+        .map(|name| name.escape_debug().to_string())
+        .collect();
     let facts = [
         ("profile", policy.profile.clone()),
         ("workdir", shown(&policy.workdir, home)),
@@ -76,7 +103,12 @@ fn overview(policy: &Description, home: Option<&Path>) -> String {
         ("limits", limits.join(", ")),
         ("env removed", removed.join(", ")),
     ];
-    let facts = facts.into_iter().chain(policy.not_enforced.iter().map(|gap| ("not enforced", gap.clone())));
+    let facts = facts.into_iter().chain(
+        policy
+            .not_enforced
+            .iter()
+            .map(|gap| ("not enforced", gap.clone())),
+    );
     let mut text = String::new();
     for (name, value) in facts.filter(|(_, value)| !value.is_empty()) {
         let _ = writeln!(text, "{name:12}  {value}");

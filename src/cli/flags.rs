@@ -34,17 +34,26 @@ impl TypedValueParser for Words {
 }
 
 pub(super) fn text_flag(id: &'static str, flag: &'static str, value_name: &'static str) -> Arg {
-    let is_path = ["DIR", "FILE", "PATH", "SRC"].iter().any(|word| value_name.contains(word));
+    let is_path = ["DIR", "FILE", "PATH", "SRC"]
+        .iter()
+        .any(|word| value_name.contains(word));
     let arg = Arg::new(id)
         .long(flag)
         .value_name(value_name)
         .value_parser(value_parser!(OsString))
         .allow_negative_numbers(true);
-    arg.value_hint(if is_path { ValueHint::AnyPath } else { ValueHint::Other })
+    arg.value_hint(if is_path {
+        ValueHint::AnyPath
+    } else {
+        ValueHint::Other
+    })
 }
 
 pub(super) fn json_flag() -> Arg {
-    Arg::new("json").long("json").action(ArgAction::SetTrue).help("Print JSON")
+    Arg::new("json")
+        .long("json")
+        .action(ArgAction::SetTrue)
+        .help("Print JSON")
 }
 
 pub(super) fn path(matches: &ArgMatches, id: &str) -> Option<PathBuf> {
@@ -56,7 +65,9 @@ pub(super) fn with_settings(command: Command) -> Command {
         let arg = match key.flag {
             Flag::One(flag, value_name) => text_flag(key.name, flag, value_name),
             Flag::Word(flag, words) => text_flag(key.name, flag, "WORD").value_parser(Words(words)),
-            Flag::Many(flag, value_name) => text_flag(key.name, flag, value_name).action(ArgAction::Append),
+            Flag::Many(flag, value_name) => {
+                text_flag(key.name, flag, value_name).action(ArgAction::Append)
+            }
             Flag::Switch(flag) => Arg::new(key.name).long(flag).action(ArgAction::SetTrue),
             Flag::LibraryOnly => return None,
         };
@@ -87,18 +98,27 @@ struct BadFlag {
 
 /// The config file's settings, with the flags' on top.
 pub(super) fn settings(matches: &ArgMatches) -> Result<Settings> {
-    let mut settings = config_file(matches).map_or_else(|| Ok(Settings::default()), Settings::from_file)?;
+    let mut settings =
+        config_file(matches).map_or_else(|| Ok(Settings::default()), Settings::from_file)?;
     let hidden_by_file = settings.hide.len();
     for key in KEYS {
-        let texts = || matches.get_many::<OsString>(key.name).map(|texts| texts.cloned().map(Value::Text));
+        let texts = || {
+            matches
+                .get_many::<OsString>(key.name)
+                .map(|texts| texts.cloned().map(Value::Text))
+        };
         let (flag, value) = match key.flag {
             Flag::One(flag, _) | Flag::Word(flag, _) => (flag, texts().and_then(Iterator::last)),
             Flag::Many(flag, _) => (flag, texts().map(|texts| Value::List(texts.collect()))),
-            Flag::Switch(flag) => (flag, matches.get_flag(key.name).then_some(Value::Bool(true))),
+            Flag::Switch(flag) => (
+                flag,
+                matches.get_flag(key.name).then_some(Value::Bool(true)),
+            ),
             Flag::LibraryOnly => continue,
         };
         if let Some(value) = value {
-            key.set(&mut settings, value).map_err(|cause| Error::new(ErrorKind::Settings, BadFlag { flag, cause }))?;
+            key.set(&mut settings, value)
+                .map_err(|cause| Error::new(ErrorKind::Settings, BadFlag { flag, cause }))?;
         }
     }
     // In a file a relative `hide` starts at HOME, but on a command line it is what the shell would complete.
@@ -109,7 +129,11 @@ pub(super) fn settings(matches: &ArgMatches) -> Result<Settings> {
 }
 
 fn config_file(matches: &ArgMatches) -> Option<PathBuf> {
-    if matches.get_flag("no_config") { None } else { path(matches, "config").or_else(usual_config_file) }
+    if matches.get_flag("no_config") {
+        None
+    } else {
+        path(matches, "config").or_else(usual_config_file)
+    }
 }
 
 fn usual_config_file() -> Option<PathBuf> {

@@ -20,15 +20,25 @@ binds, hide_patterns, devices, allow_hosts and relays.
 "#;
 
 pub(super) fn define_completions(command: Command) -> Command {
-    let shell =
-        Arg::new("shell").value_name("SHELL").required(true).ignore_case(true).value_parser(value_parser!(Shell));
-    command.about("Print a shell's completion script").arg(shell)
+    let shell = Arg::new("shell")
+        .value_name("SHELL")
+        .required(true)
+        .ignore_case(true)
+        .value_parser(value_parser!(Shell));
+    command
+        .about("Print a shell's completion script")
+        .arg(shell)
 }
 
 pub(super) fn completions(matches: &ArgMatches) -> Result<u8> {
     let mut script = Vec::new();
     if let Some(&shell) = matches.get_one::<Shell>("shell") {
-        clap_complete::generate(shell, &mut definition(SUBCOMMANDS), "bellglass", &mut script);
+        clap_complete::generate(
+            shell,
+            &mut definition(SUBCOMMANDS),
+            "bellglass",
+            &mut script,
+        );
     }
     print(script).map(|()| 0)
 }
@@ -56,10 +66,18 @@ fn page() -> io::Result<Vec<u8>> {
             pending.splice(0..0, command.get_subcommands().cloned());
         } else {
             let usage = command.render_usage().to_string().replace("Usage: ", "");
-            page.extend(format!(".TP\n.B {usage}\n{}\n", command.get_about().unwrap_or_default()).bytes());
+            page.extend(
+                format!(
+                    ".TP\n.B {usage}\n{}\n",
+                    command.get_about().unwrap_or_default()
+                )
+                .bytes(),
+            );
         }
     }
-    whole.find_subcommand("run").map_or(Ok(()), |run| Man::new(run.clone()).render_options_section(&mut page))?;
+    whole.find_subcommand("run").map_or(Ok(()), |run| {
+        Man::new(run.clone()).render_options_section(&mut page)
+    })?;
     page.extend(CLOSING_SECTIONS.bytes());
     Ok(page)
 }

@@ -29,13 +29,41 @@ struct Subcommand {
 }
 
 const SUBCOMMANDS: &[Subcommand] = &[
-    Subcommand { name: "run", define: run::define, run: run::run },
-    Subcommand { name: "explain", define: explain::define, run: explain::run },
-    Subcommand { name: "doctor", define: doctor::define, run: doctor::run },
-    Subcommand { name: "session", define: session::define, run: session::run },
-    Subcommand { name: "bwrap", define: crate::bwrap::define, run: |_| Ok(FAILED) },
-    Subcommand { name: "completions", define: manual::define_completions, run: manual::completions },
-    Subcommand { name: "man", define: manual::define_man, run: manual::man },
+    Subcommand {
+        name: "run",
+        define: run::define,
+        run: run::run,
+    },
+    Subcommand {
+        name: "explain",
+        define: explain::define,
+        run: explain::run,
+    },
+    Subcommand {
+        name: "doctor",
+        define: doctor::define,
+        run: doctor::run,
+    },
+    Subcommand {
+        name: "session",
+        define: session::define,
+        run: session::run,
+    },
+    Subcommand {
+        name: "bwrap",
+        define: crate::bwrap::define,
+        run: |_| Ok(FAILED),
+    },
+    Subcommand {
+        name: "completions",
+        define: manual::define_completions,
+        run: manual::completions,
+    },
+    Subcommand {
+        name: "man",
+        define: manual::define_man,
+        run: manual::man,
+    },
 ];
 
 /// Runs the command line `args`, whose first item is the program's name, and returns the exit status.
@@ -49,14 +77,20 @@ pub fn main(args: Vec<OsString>) -> u8 {
         crate::sys::process::prefault_heap();
     }
     // Defining every subcommand's flags would cost a noticeable part of a launch.
-    let named = SUBCOMMANDS.iter().position(|subcommand| args.get(1).is_some_and(|name| name == subcommand.name));
-    let matches =
-        match definition(named.map_or(SUBCOMMANDS, |index| &SUBCOMMANDS[index..=index])).try_get_matches_from(args) {
-            Ok(matches) => matches,
-            Err(error) => return explain_usage(&error),
-        };
+    let named = SUBCOMMANDS
+        .iter()
+        .position(|subcommand| args.get(1).is_some_and(|name| name == subcommand.name));
+    let matches = match definition(named.map_or(SUBCOMMANDS, |index| &SUBCOMMANDS[index..=index]))
+        .try_get_matches_from(args)
+    {
+        Ok(matches) => matches,
+        Err(error) => return explain_usage(&error),
+    };
     let chosen = matches.subcommand().and_then(|(name, matches)| {
-        Some((SUBCOMMANDS.iter().find(|subcommand| subcommand.name == name)?.run)(matches))
+        Some((SUBCOMMANDS
+            .iter()
+            .find(|subcommand| subcommand.name == name)?
+            .run)(matches))
     });
     chosen.unwrap_or(Ok(FAILED)).unwrap_or_else(|error| {
         say(error);
@@ -83,9 +117,18 @@ fn explain_usage(error: &clap::Error) -> u8 {
     let is_shown = |letter: char| letter == '\n' || !letter.is_control();
     let text: String = text
         .chars()
-        .map(|letter| if is_shown(letter) { letter.to_string() } else { letter.escape_debug().to_string() })
+        .map(|letter| {
+            if is_shown(letter) {
+                letter.to_string()
+            } else {
+                letter.escape_debug().to_string()
+            }
+        })
         .collect();
-    say(text.strip_prefix("error: ").unwrap_or(&format!("a subcommand is needed\n\n{text}")).trim_end());
+    say(text
+        .strip_prefix("error: ")
+        .unwrap_or(&format!("a subcommand is needed\n\n{text}"))
+        .trim_end());
     FAILED
 }
 
@@ -95,7 +138,9 @@ fn say(message: impl Display) {
 }
 
 fn warn(warnings: &[String]) {
-    warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
+    warnings
+        .iter()
+        .for_each(|warning| say(format_args!("warning: {warning}")));
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -105,10 +150,14 @@ struct Unprintable(io::Error);
 /// A reader that has seen enough, such as `head`, is no failure.
 fn print(text: impl AsRef<[u8]>) -> Result<()> {
     let mut stdout = io::stdout();
-    match stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()) {
-        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
-            Err(crate::Error::new(crate::ErrorKind::Setup, Unprintable(cause)))
-        }
+    match stdout
+        .write_all(text.as_ref())
+        .and_then(|()| stdout.flush())
+    {
+        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => Err(crate::Error::new(
+            crate::ErrorKind::Setup,
+            Unprintable(cause),
+        )),
         _ => Ok(()),
     }
 }

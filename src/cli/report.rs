@@ -30,7 +30,9 @@ pub(super) enum Report {
 
 #[derive(Debug, thiserror::Error)]
 enum Unwritable {
-    #[error("cannot write the report {0:?}: {1}; give `--report` a file in a directory that you can write")]
+    #[error(
+        "cannot write the report {0:?}: {1}; give `--report` a file in a directory that you can write"
+    )]
     Io(PathBuf, io::Error),
     #[error(
         "the report {0:?} is reached through the symlink {1:?} in a writable root, which a command could repoint; use the real path"
@@ -39,7 +41,12 @@ enum Unwritable {
 }
 
 fn unwritable<E: Into<io::Error>>(path: &Path) -> impl Fn(E) -> Error {
-    move |cause| Error::new(ErrorKind::Settings, Unwritable::Io(path.into(), cause.into()))
+    move |cause| {
+        Error::new(
+            ErrorKind::Settings,
+            Unwritable::Io(path.into(), cause.into()),
+        )
+    }
 }
 
 /// Where commands can write, or could have.
@@ -51,9 +58,19 @@ pub(super) enum Writable {
 
 impl Writable {
     pub(super) fn under(settings: &Settings) -> Self {
-        let Ok(settings) = settings.clone().anchored() else { return Self::Unknown };
-        let binds = settings.binds.iter().chain(&settings.reveal).filter(|bind| bind.writable);
-        let roots = settings.workdir.iter().chain(&settings.scratch).chain(binds.map(|bind| &bind.src));
+        let Ok(settings) = settings.clone().anchored() else {
+            return Self::Unknown;
+        };
+        let binds = settings
+            .binds
+            .iter()
+            .chain(&settings.reveal)
+            .filter(|bind| bind.writable);
+        let roots = settings
+            .workdir
+            .iter()
+            .chain(&settings.scratch)
+            .chain(binds.map(|bind| &bind.src));
         let files = Snapshot::default();
         Self::Roots(roots.map(|root| files.trace(root).path).collect())
     }
@@ -63,7 +80,8 @@ impl Writable {
             Self::Roots(roots) => roots.iter().any(|root| rest_below(path, root).is_some()),
             Self::Unknown => {
                 let is_top_level = parent(path) == Some(Path::new("/"));
-                path.starts_with("/dev/shm") || !(is_top_level || path.starts_with("/dev") || path.starts_with("/proc"))
+                path.starts_with("/dev/shm")
+                    || !(is_top_level || path.starts_with("/dev") || path.starts_with("/proc"))
             }
         }
     }
@@ -73,11 +91,22 @@ impl Report {
     /// Fails before the command starts if the report could not be written after it.
     pub(super) fn prepare(path: &Path, writable: &Writable) -> Result<Self> {
         let (files, path) = (Snapshot::default(), from_current_directory("report", path)?);
-        let (dir, name) = path.parent().zip(path.file_name()).ok_or(Errno::EISDIR).map_err(unwritable(&path))?;
+        let (dir, name) = path
+            .parent()
+            .zip(path.file_name())
+            .ok_or(Errno::EISDIR)
+            .map_err(unwritable(&path))?;
         let refuse_planted = |trace: &Trace| {
-            let is_planted = |step: &&PathBuf| writable.holds(step) && matches!(files.entry(step), Entry::Link(_));
+            let is_planted = |step: &&PathBuf| {
+                writable.holds(step) && matches!(files.entry(step), Entry::Link(_))
+            };
             let link = trace.steps.iter().find(is_planted).cloned();
-            link.map_or(Ok(()), |link| Err(Error::new(ErrorKind::Settings, Unwritable::Symlink(path.clone(), link))))
+            link.map_or(Ok(()), |link| {
+                Err(Error::new(
+                    ErrorKind::Settings,
+                    Unwritable::Symlink(path.clone(), link),
+                ))
+            })
         };
         let dir = files.trace(dir);
         refuse_planted(&dir)?;
@@ -85,7 +114,10 @@ impl Report {
         if !writable.holds(&real) {
             let whole = files.trace(&real);
             // What follows a step into `/proc` is a descriptor's file, whose path is no part of the way.
-            let decisive = whole.steps.iter().find(|step| step.starts_with("/proc") || writable.holds(step));
+            let decisive = whole
+                .steps
+                .iter()
+                .find(|step| step.starts_with("/proc") || writable.holds(step));
             if decisive.is_some_and(|step| step.starts_with("/proc")) {
                 // `/dev/stdout` may be the very file that the command writes to.
                 return Self::open(&real, OpenOptions::new().append(true));
@@ -94,7 +126,10 @@ impl Report {
             real = whole.path;
         }
         if !writable.holds(&real) {
-            return Self::open(&real, OpenOptions::new().write(true).create(true).truncate(true));
+            return Self::open(
+                &real,
+                OpenOptions::new().write(true).create(true).truncate(true),
+            );
         }
         if real.symlink_metadata().is_ok_and(|status| status.is_dir()) {
             return Err(unwritable(&path)(Errno::EISDIR));
@@ -104,12 +139,19 @@ impl Report {
     }
 
     fn open(path: &Path, options: &OpenOptions) -> Result<Self> {
-        Ok(Self::Opened(path.into(), options.open(path).map_err(unwritable(path))?))
+        Ok(Self::Opened(
+            path.into(),
+            options.open(path).map_err(unwritable(path))?,
+        ))
     }
 
     /// The path whose directories a command must not be able to move.
     pub(super) fn path(&self) -> Option<&Path> {
-        if let Self::Replaced(path) = self { Some(path) } else { None }
+        if let Self::Replaced(path) = self {
+            Some(path)
+        } else {
+            None
+        }
     }
 
     pub(super) fn write(self, outcome: &Outcome) -> Result<()> {
@@ -118,7 +160,9 @@ impl Report {
             Self::Replaced(path) => (path.clone(), replace(&path).map(File::from)),
         };
         let text = serde_json::to_string(outcome).map_err(unwritable(&path))? + "\n";
-        file.map_err(unwritable(&path))?.write_all(text.as_bytes()).map_err(unwritable(&path))
+        file.map_err(unwritable(&path))?
+            .write_all(text.as_bytes())
+            .map_err(unwritable(&path))
     }
 }
 
@@ -160,7 +204,12 @@ fn give_back(dir: &OwnedFd, rights: Mode) -> nix::Result<()> {
     if status.st_uid != geteuid().as_raw() || mode.contains(rights) {
         return Ok(());
     }
-    fchmodat(AT_FDCWD, by_descriptor(dir).as_str(), mode | rights, FchmodatFlags::FollowSymlink)
+    fchmodat(
+        AT_FDCWD,
+        by_descriptor(dir).as_str(),
+        mode | rights,
+        FchmodatFlags::FollowSymlink,
+    )
 }
 
 /// Frees `name`. A directory with something in it is moved aside, under a name that a command could not foresee.
@@ -170,5 +219,10 @@ fn clear(dir: &OwnedFd, name: &OsStr) -> nix::Result<()> {
     {
         return Ok(());
     }
-    renameat(dir, name, dir, format!("displaced-{:016x}", RandomState::new().hash_one(name)).as_str())
+    renameat(
+        dir,
+        name,
+        dir,
+        format!("displaced-{:016x}", RandomState::new().hash_one(name)).as_str(),
+    )
 }

@@ -13,7 +13,9 @@ use crate::sandbox::Sandbox;
 use crate::settings::Settings;
 
 pub(super) fn define(command: clap::Command) -> clap::Command {
-    flags::with_settings(with_command(command.about("Run a command in a new sandbox")))
+    flags::with_settings(with_command(
+        command.about("Run a command in a new sandbox"),
+    ))
 }
 
 /// Adds the command to run, and the flags that are about it alone.
@@ -24,10 +26,20 @@ pub(super) fn with_command(command: clap::Command) -> clap::Command {
         .value_parser(value_parser!(OsString));
     command
         .arg(
-            flags::text_flag("chdir", "chdir", "DIR").help("Start the command in DIR; what is writable stays the same"),
+            flags::text_flag("chdir", "chdir", "DIR")
+                .help("Start the command in DIR; what is writable stays the same"),
         )
-        .arg(flags::text_flag("report", "report", "FILE").help("Write how the command ended to FILE, as JSON"))
-        .arg(words.required(true).num_args(1..).trailing_var_arg(true).value_hint(ValueHint::CommandWithArguments))
+        .arg(
+            flags::text_flag("report", "report", "FILE")
+                .help("Write how the command ended to FILE, as JSON"),
+        )
+        .arg(
+            words
+                .required(true)
+                .num_args(1..)
+                .trailing_var_arg(true)
+                .value_hint(ValueHint::CommandWithArguments),
+        )
 }
 
 pub(super) fn run(matches: &ArgMatches) -> Result<u8> {
@@ -36,27 +48,43 @@ pub(super) fn run(matches: &ArgMatches) -> Result<u8> {
         Ok(settings) => settings,
         Err(error) => return give_up(&error, report.as_deref()),
     };
-    let report = report.map(|path| Report::prepare(&path, &Writable::under(&settings))).transpose()?;
-    settings.outputs.extend(report.as_ref().and_then(Report::path).map(Into::into));
+    let report = report
+        .map(|path| Report::prepare(&path, &Writable::under(&settings)))
+        .transpose()?;
+    settings
+        .outputs
+        .extend(report.as_ref().and_then(Report::path).map(Into::into));
     let outcome = run_command(matches, settings, report.is_some());
-    conclude(&outcome.unwrap_or_else(|error| Outcome::of_error(&error)), report)
+    conclude(
+        &outcome.unwrap_or_else(|error| Outcome::of_error(&error)),
+        report,
+    )
 }
 
 /// Reports an error that came before it was known where earlier commands could write.
 pub(super) fn give_up(error: &Error, report: Option<&Path>) -> Result<u8> {
     let outcome = Outcome::of_error(error);
     let status = conclude(&outcome, None)?;
-    report.map_or(Ok(()), |path| Report::prepare(path, &Writable::Unknown)?.write(&outcome)).map(|()| status)
+    report
+        .map_or(Ok(()), |path| {
+            Report::prepare(path, &Writable::Unknown)?.write(&outcome)
+        })
+        .map(|()| status)
 }
 
 fn run_command(matches: &ArgMatches, settings: Settings, has_report: bool) -> Result<Outcome> {
-    let mut words = matches.get_many::<OsString>("command").into_iter().flatten();
-    let mut command = Sandbox::unjudged(settings)?.command(words.next().cloned().unwrap_or_default());
+    let mut words = matches
+        .get_many::<OsString>("command")
+        .into_iter()
+        .flatten();
+    let mut command =
+        Sandbox::unjudged(settings)?.command(words.next().cloned().unwrap_or_default());
     command.args(words);
     if let Some(dir) = flags::path(matches, "chdir") {
         command.current_dir(dir);
     }
-    command.request.reads_errors = supervise::should_read_errors(command.request.limits.memory_mb, has_report);
+    command.request.reads_errors =
+        supervise::should_read_errors(command.request.limits.memory_mb, has_report);
     supervise::run_to_end(&mut command)
 }
 

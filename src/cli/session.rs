@@ -26,23 +26,44 @@ pub(super) fn define(command: Command) -> Command {
         .arg_required_else_help(true)
         .subcommand(start.defer(|start| flags::with_settings(start.arg(name_argument()))))
         .subcommand(exec.defer(define_exec))
-        .subcommand(Command::new("list").about("List your sessions").arg(flags::json_flag()))
-        .subcommand(Command::new("stop").about("End a session and every process in it").arg(name_argument()))
+        .subcommand(
+            Command::new("list")
+                .about("List your sessions")
+                .arg(flags::json_flag()),
+        )
+        .subcommand(
+            Command::new("stop")
+                .about("End a session and every process in it")
+                .arg(name_argument()),
+        )
 }
 
 fn name_argument() -> Arg {
-    Arg::new("name").value_name("NAME").required(true).help("The session's name").value_parser(value_parser!(OsString))
+    Arg::new("name")
+        .value_name("NAME")
+        .required(true)
+        .help("The session's name")
+        .value_parser(value_parser!(OsString))
 }
 
 fn define_exec(exec: Command) -> Command {
     run::with_command(exec.arg(name_argument()))
-        .arg(flags::text_flag("env", "env", "K=V").action(ArgAction::Append).help("Set a variable for this command"))
-        .arg(flags::text_flag("timeout", "timeout", "TIME").help("End this command after TIME; 0 is off"))
+        .arg(
+            flags::text_flag("env", "env", "K=V")
+                .action(ArgAction::Append)
+                .help("Set a variable for this command"),
+        )
+        .arg(
+            flags::text_flag("timeout", "timeout", "TIME")
+                .help("End this command after TIME; 0 is off"),
+        )
 }
 
 pub(super) fn run(matches: &ArgMatches) -> Result<u8> {
     match matches.subcommand() {
-        Some(("start", matches)) => warn(&named::start(&name(matches)?, flags::settings(matches)?)?),
+        Some(("start", matches)) => {
+            warn(&named::start(&name(matches)?, flags::settings(matches)?)?)
+        }
         Some(("exec", matches)) => return exec(matches),
         Some(("stop", matches)) => Connection::to(&name(matches)?)?.stop()?,
         Some((_, matches)) => list(matches.get_flag("json"))?,
@@ -52,21 +73,45 @@ pub(super) fn run(matches: &ArgMatches) -> Result<u8> {
 }
 
 fn name(matches: &ArgMatches) -> Result<Name> {
-    Name::parse(matches.get_one::<OsString>("name").map_or("".as_ref(), OsString::as_os_str))
+    Name::parse(
+        matches
+            .get_one::<OsString>("name")
+            .map_or("".as_ref(), OsString::as_os_str),
+    )
 }
 
 fn exec(matches: &ArgMatches) -> Result<u8> {
     // Before anything is opened, which could take the number of a stream that is closed.
-    let streams = [0, 1, 2].map(|stream| if is_open(stream) { Stream::Given } else { Stream::Closed });
+    let streams = [0, 1, 2].map(|stream| {
+        if is_open(stream) {
+            Stream::Given
+        } else {
+            Stream::Closed
+        }
+    });
     let report = flags::path(matches, "report");
     let connection = match name(matches).and_then(|name| Connection::to(&name)) {
         Ok(connection) => connection,
         Err(error) => return run::give_up(&error, report.as_deref()),
     };
-    let roots = || Writable::Roots(connection.record.writable_roots.iter().map(Into::into).collect());
-    let report = report.map(|path| Report::prepare(&path, &roots())).transpose()?;
+    let roots = || {
+        Writable::Roots(
+            connection
+                .record
+                .writable_roots
+                .iter()
+                .map(Into::into)
+                .collect(),
+        )
+    };
+    let report = report
+        .map(|path| Report::prepare(&path, &roots()))
+        .transpose()?;
     let outcome = run_command(matches, connection, streams, report.is_some());
-    run::conclude(&outcome.unwrap_or_else(|error| Outcome::of_error(&error)), report)
+    run::conclude(
+        &outcome.unwrap_or_else(|error| Outcome::of_error(&error)),
+        report,
+    )
 }
 
 fn run_command(
@@ -80,10 +125,18 @@ fn run_command(
     let supervisor = Supervisor::new()?;
     if let Some(terminal) = supervisor.terminal() {
         exec.terminal = Some(terminal.setup.into());
-        exec.streams =
-            [0, 1, 2].map(|stream| if terminal.streams[stream] { Stream::Terminal } else { streams[stream] });
+        exec.streams = [0, 1, 2].map(|stream| {
+            if terminal.streams[stream] {
+                Stream::Terminal
+            } else {
+                streams[stream]
+            }
+        });
         // The session may have been started from another kind of terminal, or from none.
-        exec.variables.splice(..0, std::env::var_os("TERM").map(|kind| ("TERM".into(), kind)));
+        exec.variables.splice(
+            ..0,
+            std::env::var_os("TERM").map(|kind| ("TERM".into(), kind)),
+        );
     }
     let master = connection.exec(exec)?;
     let warnings_said = connection.record.warnings_said;
@@ -92,11 +145,22 @@ fn run_command(
 
 /// The flags are read as the settings of the same names are.
 fn order(matches: &ArgMatches, streams: [Stream; 3]) -> Result<Exec> {
-    let texts = |id| matches.get_many::<OsString>(id).into_iter().flatten().cloned();
+    let texts = |id| {
+        matches
+            .get_many::<OsString>(id)
+            .into_iter()
+            .flatten()
+            .cloned()
+    };
     let mut given = Settings::default();
     given.set("env", Value::List(texts("env").map(Value::Text).collect()))?;
-    let timeout = texts("timeout").next_back().map(|text| given.set("timeout", Value::Text(text))).transpose()?;
-    let directory = flags::path(matches, "chdir").map(|dir| from_current_directory("chdir", &dir)).transpose()?;
+    let timeout = texts("timeout")
+        .next_back()
+        .map(|text| given.set("timeout", Value::Text(text)))
+        .transpose()?;
+    let directory = flags::path(matches, "chdir")
+        .map(|dir| from_current_directory("chdir", &dir))
+        .transpose()?;
     Ok(Exec {
         words: texts("command").collect(),
         timeout: timeout.map(|()| given.timeout),
@@ -117,17 +181,32 @@ fn list(as_json: bool) -> Result<()> {
         });
         return print_json(&json!({"sessions": described.collect::<Vec<_>>()}));
     }
-    let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs());
-    let width = sessions.iter().map(|(name, _)| name.to_string().len()).max().unwrap_or(0);
+    let now = SystemTime::UNIX_EPOCH
+        .elapsed()
+        .map_or(0, |since| since.as_secs());
+    let width = sessions
+        .iter()
+        .map(|(name, _)| name.to_string().len())
+        .max()
+        .unwrap_or(0);
     let lines = sessions.iter().map(|(name, record)| {
-        let (age, workdir) = (age(now.saturating_sub(record.started)), Path::new(&record.workdir));
-        format!("{name:width$}  pid {:<7}  up {age:<4}  {workdir:?}\n", record.pid)
+        let (age, workdir) = (
+            age(now.saturating_sub(record.started)),
+            Path::new(&record.workdir),
+        );
+        format!(
+            "{name:width$}  pid {:<7}  up {age:<4}  {workdir:?}\n",
+            record.pid
+        )
     });
     print(lines.collect::<String>())
 }
 
 fn age(seconds: u64) -> String {
     let units = [(86_400, 'd'), (3600, 'h'), (60, 'm')];
-    let (length, unit) = units.into_iter().find(|(length, _)| seconds >= *length).unwrap_or((1, 's'));
+    let (length, unit) = units
+        .into_iter()
+        .find(|(length, _)| seconds >= *length)
+        .unwrap_or((1, 's'));
     format!("{}{unit}", seconds / length)
 }

@@ -21,23 +21,37 @@ use crate::session::named::{Job, News};
 use crate::sys::process::is_ignored;
 
 /// These are about bellglass itself. Every other signal is caught, so none leaves the terminal in our modes.
-const NOT_RELAYED: [Signal; 5] = [Signal::SIGCHLD, Signal::SIGPIPE, Signal::SIGTTIN, Signal::SIGTTOU, Signal::SIGURG];
+const NOT_RELAYED: [Signal; 5] = [
+    Signal::SIGCHLD,
+    Signal::SIGPIPE,
+    Signal::SIGTTIN,
+    Signal::SIGTTOU,
+    Signal::SIGURG,
+];
 /// How long a stalled reader of bellglass's own messages is waited for, after a signal to end.
 const LAST_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Only its own words tell that a command ran out of address space. Stdout is never slowed for them, unless a report
 /// was asked for and both streams are one pipe.
 pub(super) fn should_read_errors(memory_mb: u64, has_report: bool) -> bool {
-    let [output, errors] =
-        [fstat(io::stdout()), fstat(io::stderr())].map(|status| status.map(|status| (status.st_dev, status.st_ino)));
+    let [output, errors] = [fstat(io::stdout()), fstat(io::stderr())]
+        .map(|status| status.map(|status| (status.st_dev, status.st_ino)));
     has_report || (memory_mb != 0 && output != errors)
 }
 
 pub(super) fn run_to_end(command: &mut Command) -> Result<Outcome> {
     let mut supervisor = Supervisor::new()?;
     command.request.terminal = supervisor.terminal().map(|terminal| terminal.setup);
-    let on_terminal = supervisor.terminal().map_or([false; 3], |terminal| terminal.streams);
-    let routes = on_terminal.map(|is_terminal| if is_terminal { Route::Terminal } else { Route::Inherit });
+    let on_terminal = supervisor
+        .terminal()
+        .map_or([false; 3], |terminal| terminal.streams);
+    let routes = on_terminal.map(|is_terminal| {
+        if is_terminal {
+            Route::Terminal
+        } else {
+            Route::Inherit
+        }
+    });
     let mut warnings_said = 0;
     let mut child = command.start(routes, |warnings| {
         super::warn(warnings);
@@ -72,10 +86,12 @@ impl Supervisor {
     pub(super) fn new() -> Result<Self> {
         let terminal = HostTerminal::find().map_err(Error::during("use the terminal"))?;
         let mut caught = SigSet::all();
-        NOT_RELAYED.into_iter().for_each(|signal| caught.remove(signal));
-        let signals = caught
-            .thread_block()
-            .and_then(|()| SignalFd::with_flags(&caught, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC));
+        NOT_RELAYED
+            .into_iter()
+            .for_each(|signal| caught.remove(signal));
+        let signals = caught.thread_block().and_then(|()| {
+            SignalFd::with_flags(&caught, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)
+        });
         let signals = signals.map_err(Error::during("watch for signals"))?;
         Ok(Self {
             signals,
@@ -94,22 +110,43 @@ impl Supervisor {
 
     /// Returns when the command has ended, its terminal's output is shown, the user's terminal is as it was, and the
     /// warnings that came after the first `warnings_said` are said.
-    pub(super) fn follow(mut self, job: &mut impl Job, master: Option<OwnedFd>, warnings_said: usize) -> Outcome {
-        let mut outcome = self.see_through(job, master).unwrap_or_else(|error| Outcome::of_error(&error));
+    pub(super) fn follow(
+        mut self,
+        job: &mut impl Job,
+        master: Option<OwnedFd>,
+        warnings_said: usize,
+    ) -> Outcome {
+        let mut outcome = self
+            .see_through(job, master)
+            .unwrap_or_else(|error| Outcome::of_error(&error));
         let late = outcome.warnings.get(warnings_said..).unwrap_or_default();
-        late.chunks(1).take_while(|_| self.has_room_to_speak()).for_each(super::warn);
-        outcome.hint_is_news = outcome.hint_is_news && outcome.hint.is_some() && self.has_room_to_speak();
+        late.chunks(1)
+            .take_while(|_| self.has_room_to_speak())
+            .for_each(super::warn);
+        outcome.hint_is_news =
+            outcome.hint_is_news && outcome.hint.is_some() && self.has_room_to_speak();
         outcome
     }
 
     fn see_through(&mut self, job: &mut impl Job, master: Option<OwnedFd>) -> Result<Outcome> {
-        let relay = self.terminal.take().zip(master).map(|(host, master)| Relay::new(host, master));
-        self.relay = relay.transpose().map_err(Error::during("use the command's terminal"))?;
+        let relay = self
+            .terminal
+            .take()
+            .zip(master)
+            .map(|(host, master)| Relay::new(host, master));
+        self.relay = relay
+            .transpose()
+            .map_err(Error::during("use the command's terminal"))?;
         let outcome = self.wait_for_end(job);
         self.end_relay();
         let outcome = outcome?;
-        let unexplained = self.shown.as_ref().filter(|_| !outcome.success() && outcome.hint.is_none());
-        Ok(unexplained.and_then(|shown| job.judge_again(shown)).unwrap_or(outcome))
+        let unexplained = self
+            .shown
+            .as_ref()
+            .filter(|_| !outcome.success() && outcome.hint.is_none());
+        Ok(unexplained
+            .and_then(|shown| job.judge_again(shown))
+            .unwrap_or(outcome))
     }
 
     fn wait_for_end(&mut self, job: &mut impl Job) -> Result<Outcome> {
@@ -118,7 +155,11 @@ impl Supervisor {
             let (news, deadline) = ([job.as_fd(), self.signals.as_fd()], pipes.next_look());
             match &mut self.relay {
                 Some(relay) => relay.work_until(news, deadline),
-                None => poll_until(&mut news.map(|fd| PollFd::new(fd, PollFlags::POLLIN)), deadline).map(drop),
+                None => poll_until(
+                    &mut news.map(|fd| PollFd::new(fd, PollFlags::POLLIN)),
+                    deadline,
+                )
+                .map(drop),
             }
             .map_err(Error::during("wait for the command"))?;
             pipes.look();
@@ -148,7 +189,9 @@ impl Supervisor {
                 relay.iter_mut().for_each(Relay::look_again);
                 job.signal(signal)?;
             }
-            (libc::SIGINT | libc::SIGQUIT | libc::SIGTSTP, Some(relay)) if is_from_terminal(caught) => {
+            (libc::SIGINT | libc::SIGQUIT | libc::SIGTSTP, Some(relay))
+                if is_from_terminal(caught) =>
+            {
                 if !relay.press(signal) {
                     job.signal(signal)?;
                 }
@@ -164,7 +207,10 @@ impl Supervisor {
     }
 
     fn follow_stop(&mut self, job: &mut impl Job) -> Result<()> {
-        let had_ctrl_z = self.relay.as_mut().is_some_and(|relay| std::mem::take(&mut relay.had_ctrl_z));
+        let had_ctrl_z = self
+            .relay
+            .as_mut()
+            .is_some_and(|relay| std::mem::take(&mut relay.had_ctrl_z));
         match (had_ctrl_z, self.was_told_to_stop) {
             // The rest of the job has not seen the user's Ctrl-Z, and the shell waits for all of it.
             (true, false) => self.stop(job, Pid::from_raw(0)),
@@ -178,7 +224,9 @@ impl Supervisor {
         self.let_go_of_terminal();
         self.was_told_to_stop = false;
         let stop = SigSet::from(Signal::SIGTSTP);
-        let stopped = kill(whom, Signal::SIGTSTP).and_then(|()| stop.thread_unblock()).and(stop.thread_block());
+        let stopped = kill(whom, Signal::SIGTSTP)
+            .and_then(|()| stop.thread_unblock())
+            .and(stop.thread_block());
         stopped.map_err(Error::during("stop with the command"))?;
         self.relay.iter().for_each(Relay::resize);
         job.signal(libc::SIGCONT)
@@ -186,7 +234,9 @@ impl Supervisor {
 
     fn let_go_of_terminal(&mut self) {
         if let Some(relay) = &mut self.relay {
-            relay.let_go(self.signals.as_fd(), || is_interrupted(&self.signals, &mut self.was_told_to_end));
+            relay.let_go(self.signals.as_fd(), || {
+                is_interrupted(&self.signals, &mut self.was_told_to_end)
+            });
         }
     }
 
@@ -202,18 +252,23 @@ impl Supervisor {
         let stderr = io::stderr();
         let kind = fstat(&stderr).map(|status| status.st_mode & libc::S_IFMT);
         let can_stall = matches!(kind, Ok(libc::S_IFIFO | libc::S_IFSOCK | libc::S_IFCHR))
-            && fcntl(&stderr, FcntlArg::F_GETFL).is_ok_and(|flags| flags & libc::O_ACCMODE != libc::O_RDONLY);
+            && fcntl(&stderr, FcntlArg::F_GETFL)
+                .is_ok_and(|flags| flags & libc::O_ACCMODE != libc::O_RDONLY);
         if !can_stall {
             return true;
         }
         let deadline = self.was_told_to_end.then(|| Instant::now() + LAST_PATIENCE);
         loop {
-            let mut ready =
-                [PollFd::new(stderr.as_fd(), PollFlags::POLLOUT), PollFd::new(self.signals.as_fd(), PollFlags::POLLIN)];
+            let mut ready = [
+                PollFd::new(stderr.as_fd(), PollFlags::POLLOUT),
+                PollFd::new(self.signals.as_fd(), PollFlags::POLLIN),
+            ];
             let is_in_time = poll_until(&mut ready, deadline);
             if is_in_time.is_err() || ready[0].any() != Some(false) {
                 return true;
-            } else if is_in_time == Ok(false) || is_interrupted(&self.signals, &mut self.was_told_to_end) {
+            } else if is_in_time == Ok(false)
+                || is_interrupted(&self.signals, &mut self.was_told_to_end)
+            {
                 return false;
             }
         }
@@ -227,16 +282,22 @@ fn is_from_terminal(caught: &siginfo) -> bool {
 /// `nohup` ignores hang-ups, and a shell's background job ignores the keyboard, on the command's behalf.
 fn is_disregarded(caught: &siginfo) -> bool {
     let signal = caught.ssi_signo as i32;
-    (is_from_terminal(caught) || signal == libc::SIGHUP) && Signal::try_from(signal).is_ok_and(is_ignored)
+    (is_from_terminal(caught) || signal == libc::SIGHUP)
+        && Signal::try_from(signal).is_ok_and(is_ignored)
 }
 
 fn asks_for_end(caught: &siginfo) -> bool {
-    ![libc::SIGWINCH, libc::SIGCONT, libc::SIGTSTP].contains(&(caught.ssi_signo as i32)) && !is_disregarded(caught)
+    ![libc::SIGWINCH, libc::SIGCONT, libc::SIGTSTP].contains(&(caught.ssi_signo as i32))
+        && !is_disregarded(caught)
 }
 
 /// Takes the next signal, when there is no command to pass it to, and notes if it asks for the end.
 fn is_interrupted(signals: &SignalFd, was_told_to_end: &mut bool) -> bool {
-    let is_told = signals.read_signal().ok().flatten().is_some_and(|caught| asks_for_end(&caught));
+    let is_told = signals
+        .read_signal()
+        .ok()
+        .flatten()
+        .is_some_and(|caught| asks_for_end(&caught));
     *was_told_to_end |= is_told;
     is_told
 }

@@ -52,24 +52,52 @@ pub enum CheckStatus {
 
 impl Check {
     fn ok(name: &str, detail: impl Into<String>) -> Self {
-        Self { name: name.into(), status: CheckStatus::Ok, detail: detail.into(), fix: None }
+        Self {
+            name: name.into(),
+            status: CheckStatus::Ok,
+            detail: detail.into(),
+            fix: None,
+        }
     }
 
     fn warn(name: &str, detail: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { status: CheckStatus::Warn, fix: Some(fix.into()), ..Self::ok(name, detail) }
+        Self {
+            status: CheckStatus::Warn,
+            fix: Some(fix.into()),
+            ..Self::ok(name, detail)
+        }
     }
 
     fn fail(name: &str, detail: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { status: CheckStatus::Fail, ..Self::warn(name, detail, fix) }
+        Self {
+            status: CheckStatus::Fail,
+            ..Self::warn(name, detail, fix)
+        }
     }
 
     /// Every error's text ends in its remedy.
     pub(crate) fn of_error(error: &Error) -> Self {
         let text = error.to_string();
-        let name = if error.kind() == ErrorKind::Settings { "settings" } else { "sandbox" };
-        match error.cause::<LaunchError>().and_then(|launch| launch.obstacle) {
-            Some(obstacle) => Self::fail(NAMESPACES, obstacle.cause(), fix_for(obstacle, obstacle.fallback())),
-            None => Self::fail(name, &text, text.split_once("; ").map_or(text.as_str(), |(_, remedy)| remedy)),
+        let name = if error.kind() == ErrorKind::Settings {
+            "settings"
+        } else {
+            "sandbox"
+        };
+        match error
+            .cause::<LaunchError>()
+            .and_then(|launch| launch.obstacle)
+        {
+            Some(obstacle) => Self::fail(
+                NAMESPACES,
+                obstacle.cause(),
+                fix_for(obstacle, obstacle.fallback()),
+            ),
+            None => Self::fail(
+                name,
+                &text,
+                text.split_once("; ")
+                    .map_or(text.as_str(), |(_, remedy)| remedy),
+            ),
         }
     }
 }
@@ -87,7 +115,11 @@ fn fix_for(obstacle: Obstacle, alternative: &str) -> String {
 fn namespaces(settings: &Settings) -> Check {
     match refusal_of_namespaces(settings, &Host::now()) {
         Some(obstacle) => Check::warn(NAMESPACES, obstacle.cause(), fix_for(obstacle, "")),
-        None => Check::warn(NAMESPACES, "this host has them, and they go unused", "set `isolation` to \"auto\""),
+        None => Check::warn(
+            NAMESPACES,
+            "this host has them, and they go unused",
+            "set `isolation` to \"auto\"",
+        ),
     }
 }
 
@@ -101,7 +133,10 @@ fn of_warning(warning: &str) -> Check {
 
 impl From<Vec<Check>> for Diagnosis {
     fn from(checks: Vec<Check>) -> Self {
-        Self { ok: checks.iter().all(|check| check.status != CheckStatus::Fail), checks }
+        Self {
+            ok: checks.iter().all(|check| check.status != CheckStatus::Fail),
+            checks,
+        }
     }
 }
 
@@ -111,20 +146,28 @@ pub fn doctor(settings: Settings) -> Diagnosis {
     let mut checks = vec![if kernel::is_supported(&release) {
         Check::ok("kernel", format!("Linux {release}"))
     } else {
-        Check::fail("kernel", format!("Linux {release} is too old"), "upgrade to Linux 5.14 or newer")
+        Check::fail(
+            "kernel",
+            format!("Linux {release} is too old"),
+            "upgrade to Linux 5.14 or newer",
+        )
     }];
     let lacks_namespaces = match probe::run(&settings) {
         Ok((outcome, boundary)) => {
             checks.extend(boundary);
             checks.extend(layers::checks(&settings, &outcome.layers));
             // The warning of a fallback only points here, and gets its own row below.
-            let warnings = outcome.warnings.iter().filter(|warning| !warning.contains("`bellglass doctor`"));
+            let warnings = outcome
+                .warnings
+                .iter()
+                .filter(|warning| !warning.contains("`bellglass doctor`"));
             checks.extend(warnings.map(|warning| of_warning(warning)));
             outcome.layers.isolation == Isolation::Landlock
         }
         Err(error) => {
             checks.push(Check::of_error(&error));
-            settings.isolation != Isolation::Namespaces && refusal_of_namespaces(&settings, &Host::now()).is_some()
+            settings.isolation != Isolation::Namespaces
+                && refusal_of_namespaces(&settings, &Host::now()).is_some()
         }
     };
     if lacks_namespaces && checks.iter().all(|check| check.name != NAMESPACES) {

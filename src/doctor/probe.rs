@@ -23,7 +23,9 @@ impl Files {
     fn create() -> std::io::Result<Self> {
         let create_in = |dir: PathBuf| nix::unistd::mkdtemp(&dir.join("bellglass-doctor-XXXXXX"));
         let files = Self(create_in("/tmp".into()).or_else(|_| create_in(std::env::temp_dir()))?);
-        ["shown", "hidden"].iter().try_for_each(|name| fs::write(files.0.join(name), CANARY))?;
+        ["shown", "hidden"]
+            .iter()
+            .try_for_each(|name| fs::write(files.0.join(name), CANARY))?;
         Ok(files)
     }
 }
@@ -36,10 +38,19 @@ impl Drop for Files {
 
 pub(super) fn run(settings: &Settings) -> Result<(Outcome, Vec<Check>)> {
     let files = Files::create().map_err(Error::during("make the doctor's test files in /tmp"))?;
-    let settings = settings.clone().bind(Bind::read_only(&files.0)).hide(files.0.join("hidden"));
+    let settings = settings
+        .clone()
+        .bind(Bind::read_only(&files.0))
+        .hide(files.0.join("hidden"));
     let sandbox = Sandbox::unjudged(settings)?;
-    let try_shell =
-        |shell: &[&str]| sandbox.command(shell[0]).args(&shell[1..]).args(["-c", SCRIPT, "sh"]).arg(&files.0).output();
+    let try_shell = |shell: &[&str]| {
+        sandbox
+            .command(shell[0])
+            .args(&shell[1..])
+            .args(["-c", SCRIPT, "sh"])
+            .arg(&files.0)
+            .output()
+    };
     let mut output = try_shell(&["/bin/sh"])?;
     for shell in [&["sh"][..], &["busybox", "sh"], &["/busybox", "sh"]] {
         if output.status.reason == Reason::NotStarted && output.status.exit_code == 127 {
@@ -48,10 +59,18 @@ pub(super) fn run(settings: &Settings) -> Result<(Outcome, Vec<Check>)> {
     }
     let said = String::from_utf8_lossy(&output.stdout);
     if !said.ends_with("done\n") {
-        let detail = output.status.hint.clone().unwrap_or(format!("a shell exited with {}", output.status.exit_code));
+        let detail = output
+            .status
+            .hint
+            .clone()
+            .unwrap_or(format!("a shell exited with {}", output.status.exit_code));
         return Ok((
             output.status,
-            vec![Check::fail("sandbox", detail, "give the sandbox a shell, and limits that let it run")],
+            vec![Check::fail(
+                "sandbox",
+                detail,
+                "give the sandbox a shell, and limits that let it run",
+            )],
         ));
     }
     let row = |name, holds, good, bad| {
@@ -63,15 +82,28 @@ pub(super) fn run(settings: &Settings) -> Result<(Outcome, Vec<Check>)> {
     };
     let is_unchanged = fs::read_to_string(files.0.join("shown")).is_ok_and(|text| text == CANARY);
     let checks = vec![
-        Check::ok("sandbox", format!("starts, isolated by {}", output.status.layers.isolation)),
+        Check::ok(
+            "sandbox",
+            format!("starts, isolated by {}", output.status.layers.isolation),
+        ),
         row(
             "allowed read",
             said.contains("read canary"),
             "a shown file could be read",
             "a shown file could not be read",
         ),
-        row("refused write", is_unchanged, "a read-only file could not be changed", "a read-only file was changed"),
-        row("hidden path", !said.contains("leaked"), "a hidden file could not be read", "a hidden file was read"),
+        row(
+            "refused write",
+            is_unchanged,
+            "a read-only file could not be changed",
+            "a read-only file was changed",
+        ),
+        row(
+            "hidden path",
+            !said.contains("leaked"),
+            "a hidden file could not be read",
+            "a hidden file was read",
+        ),
     ];
     Ok((output.status, checks))
 }

@@ -14,26 +14,48 @@ use crate::settings::{Settings, Value, parse_file};
 pub fn config(data: &[u8]) {
     match parse_file(data) {
         Ok(settings) => assert!(settings.reveal.is_empty(), "a file set `reveal`"),
-        Err(problem) => assert!(!problem.to_string().contains(char::is_control), "raw control character: {problem:?}"),
+        Err(problem) => assert!(
+            !problem.to_string().contains(char::is_control),
+            "raw control character: {problem:?}"
+        ),
     }
 }
 
 /// A bind, as a flag or as JSON.
 pub fn binds(data: &[u8]) {
     let mut settings = Settings::default();
-    if settings.set("binds", Value::Text(OsStr::from_bytes(data).into())).is_ok() {
+    if settings
+        .set("binds", Value::Text(OsStr::from_bytes(data).into()))
+        .is_ok()
+    {
         let text = data.to_ascii_lowercase();
-        let may_ask_for_writing =
-            text.ends_with(b":rw") || text.trim_ascii_start().starts_with(b"[") || text.contains(&b'{');
-        assert!(may_ask_for_writing || settings.binds.iter().all(|bind| !bind.writable), "writable unasked");
-        assert!(settings.binds.iter().all(|bind| !bind.src.as_os_str().is_empty()));
+        let may_ask_for_writing = text.ends_with(b":rw")
+            || text.trim_ascii_start().starts_with(b"[")
+            || text.contains(&b'{');
+        assert!(
+            may_ask_for_writing || settings.binds.iter().all(|bind| !bind.writable),
+            "writable unasked"
+        );
+        assert!(
+            settings
+                .binds
+                .iter()
+                .all(|bind| !bind.src.as_os_str().is_empty())
+        );
     }
 }
 
 /// A reply from init.
 pub fn replies(data: &[u8]) {
-    if let Message::Exited { status: Status::Code(0), .. } = Message::decode(data) {
-        assert!(data.len() == 32 && data[9..16] == [0; 7], "success read from {data:?}");
+    if let Message::Exited {
+        status: Status::Code(0),
+        ..
+    } = Message::decode(data)
+    {
+        assert!(
+            data.len() == 32 && data[9..16] == [0; 7],
+            "success read from {data:?}"
+        );
     }
 }
 

@@ -11,9 +11,19 @@ use crate::plan::{Needs, Plan};
 use crate::policy::Policy;
 use crate::settings::{Bind, HomeDeny, Profile, Root, Settings};
 
-const SECRETS: &[&str] = &["home/.ssh/key", "home/.cargo/credentials.toml", "home/.config/gh/hosts", "store/aws/key"];
-const OTHER_FILES: &[&str] =
-    &["home/docs/a/file", "home/.cargo/bin/tool", "home/.hermes/state/file", "work/sub/deep/file", "store/rc"];
+const SECRETS: &[&str] = &[
+    "home/.ssh/key",
+    "home/.cargo/credentials.toml",
+    "home/.config/gh/hosts",
+    "store/aws/key",
+];
+const OTHER_FILES: &[&str] = &[
+    "home/docs/a/file",
+    "home/.cargo/bin/tool",
+    "home/.hermes/state/file",
+    "work/sub/deep/file",
+    "store/rc",
+];
 const LINKS: &[(&str, &str)] = &[
     ("home/.aws", "../store/aws"),
     ("home/.bashrc", "../store/rc"),
@@ -30,12 +40,20 @@ const NAMES: &[&str] = &[
 fn tree() -> &'static Path {
     static TREE: OnceLock<PathBuf> = OnceLock::new();
     let make = || -> std::io::Result<PathBuf> {
-        let root = nix::unistd::mkdtemp(&std::env::temp_dir().join("bellglass-fuzz-XXXXXX"))?.canonicalize()?;
-        for file in SECRETS.iter().chain(OTHER_FILES).map(|file| root.join(file)) {
+        let root = nix::unistd::mkdtemp(&std::env::temp_dir().join("bellglass-fuzz-XXXXXX"))?
+            .canonicalize()?;
+        for file in SECRETS
+            .iter()
+            .chain(OTHER_FILES)
+            .map(|file| root.join(file))
+        {
             file.parent().map_or(Ok(()), fs::create_dir_all)?;
             fs::write(file, "")?;
         }
-        LINKS.iter().try_for_each(|(link, target)| symlink(target, root.join(link))).map(|()| root)
+        LINKS
+            .iter()
+            .try_for_each(|(link, target)| symlink(target, root.join(link)))
+            .map(|()| root)
     };
     TREE.get_or_init(|| make().expect("the temporary directory is writable"))
 }
@@ -46,11 +64,24 @@ fn settings_from(data: &[u8]) -> Settings {
     while let Some(choice) = bytes.next() {
         let mut path = || {
             let depth = bytes.next().unwrap_or(0) % 4;
-            bytes.by_ref().take(depth).fold(tree().to_owned(), |path, name| path.join(NAMES[name % NAMES.len()]))
+            bytes
+                .by_ref()
+                .take(depth)
+                .fold(tree().to_owned(), |path, name| {
+                    path.join(NAMES[name % NAMES.len()])
+                })
         };
         let mut bind = || {
-            let bind = if choice & 0x10 == 0 { Bind::read_only(path()) } else { Bind::writable(path()) };
-            if choice & 0x20 == 0 { bind } else { bind.at(path()) }
+            let bind = if choice & 0x10 == 0 {
+                Bind::read_only(path())
+            } else {
+                Bind::writable(path())
+            };
+            if choice & 0x20 == 0 {
+                bind
+            } else {
+                bind.at(path())
+            }
         };
         settings = match choice % 16 {
             0..=4 => settings.bind(bind()),
@@ -60,7 +91,11 @@ fn settings_from(data: &[u8]) -> Settings {
             9 => settings.hide(path()),
             10 => settings.protect(path()),
             11 => settings.home_allow(path()),
-            12 => settings.home_default_deny(if choice & 0x10 == 0 { HomeDeny::Off } else { HomeDeny::All }),
+            12 => settings.home_default_deny(if choice & 0x10 == 0 {
+                HomeDeny::Off
+            } else {
+                HomeDeny::All
+            }),
             13 => settings.root(Root::Minimal),
             14 => settings.root(Root::Directory(path())),
             _ => settings.profile(Profile::Restricted),
@@ -71,18 +106,32 @@ fn settings_from(data: &[u8]) -> Settings {
 
 /// Settings drawn from `data`: no path inside may lead to a secret, and the plan may make nothing on the host.
 pub fn policy(data: &[u8]) {
-    let host = Host::as_seen_by(Caller { env: [("HOME".into(), tree().join("home").into())].into(), ..Caller::now() });
-    let Ok(settings) = settings_from(&data[..data.len().min(96)]).anchored() else { return };
-    let Ok(policy) = Policy::resolve(&settings, &host) else { return };
+    let host = Host::as_seen_by(Caller {
+        env: [("HOME".into(), tree().join("home").into())].into(),
+        ..Caller::now()
+    });
+    let Ok(settings) = settings_from(&data[..data.len().min(96)]).anchored() else {
+        return;
+    };
+    let Ok(policy) = Policy::resolve(&settings, &host) else {
+        return;
+    };
 
     for secret in SECRETS.iter().map(|secret| tree().join(secret)) {
         // Worked out from the nodes alone, so that it does not share a mistake with the policy's own index.
         for (dest, _) in policy.view.nodes.iter() {
-            let Some((source, _)) = policy.view.origin(dest) else { continue };
-            let Ok(rest) = secret.strip_prefix(&source) else { continue };
+            let Some((source, _)) = policy.view.origin(dest) else {
+                continue;
+            };
+            let Ok(rest) = secret.strip_prefix(&source) else {
+                continue;
+            };
             let place = crate::host::joined(dest, rest);
             assert!(
-                policy.view.origin(&place).is_none_or(|(origin, _)| origin != secret),
+                policy
+                    .view
+                    .origin(&place)
+                    .is_none_or(|(origin, _)| origin != secret),
                 "{secret:?} shows at {place:?}: {settings:?}"
             );
         }
@@ -97,10 +146,21 @@ pub fn policy(data: &[u8]) {
             "{path:?} is made on the host: {settings:?}"
         );
         let has_mount_point = || {
-            let found = policy.view.origin(path.parent()?)?.0.join(path.file_name()?);
-            Some(found.symlink_metadata().is_ok_and(|status| !status.is_symlink()))
+            let found = policy
+                .view
+                .origin(path.parent()?)?
+                .0
+                .join(path.file_name()?);
+            Some(
+                found
+                    .symlink_metadata()
+                    .is_ok_and(|status| !status.is_symlink()),
+            )
         };
         let needs_one = mount.dest.create.is_none() && mount.action != Action::Seal;
-        assert!(!needs_one || has_mount_point() != Some(false), "nothing to mount on at {path:?}: {settings:?}");
+        assert!(
+            !needs_one || has_mount_point() != Some(false),
+            "nothing to mount on at {path:?}: {settings:?}"
+        );
     }
 }

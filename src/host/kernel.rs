@@ -11,7 +11,9 @@ use nix::sys::utsname::uname;
 pub(crate) const OLDEST_SUPPORTED: (u32, u32) = (5, 14);
 
 pub(crate) fn release() -> String {
-    uname().map(|names| names.release().to_string_lossy().into_owned()).unwrap_or_default()
+    uname()
+        .map(|names| names.release().to_string_lossy().into_owned())
+        .unwrap_or_default()
 }
 
 pub(crate) fn is_supported(release: &str) -> bool {
@@ -19,7 +21,9 @@ pub(crate) fn is_supported(release: &str) -> bool {
 }
 
 pub(crate) fn is_at_least(release: &str, version: (u32, u32)) -> bool {
-    let mut numbers = release.split(|letter: char| !letter.is_ascii_digit()).map(|number| number.parse().unwrap_or(0));
+    let mut numbers = release
+        .split(|letter: char| !letter.is_ascii_digit())
+        .map(|number| number.parse().unwrap_or(0));
     (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)) >= version
 }
 
@@ -27,8 +31,12 @@ pub(crate) fn is_at_least(release: &str, version: (u32, u32)) -> bool {
 pub(crate) fn landlock_abi() -> u32 {
     let abi = crate::sys::restrict::landlock_abi();
     #[cfg(feature = "test-hooks")]
-    let abi =
-        abi.min(std::env::var("BELLGLASS_TEST_LANDLOCK_ABI").ok().and_then(|cap| cap.parse().ok()).unwrap_or(abi));
+    let abi = abi.min(
+        std::env::var("BELLGLASS_TEST_LANDLOCK_ABI")
+            .ok()
+            .and_then(|cap| cap.parse().ok())
+            .unwrap_or(abi),
+    );
     abi
 }
 
@@ -66,10 +74,16 @@ pub(super) fn bound_sockets() -> io::Result<Vec<PathBuf>> {
     let table = fs::read("/proc/thread-self/net/unix")?;
     // No column before the path holds a slash or an `@`, which starts an abstract name.
     let path_in = |row: &[u8]| {
-        let start = row.iter().position(|byte| matches!(byte, b'/' | b'@' | b'.'))?;
-        (row[start] == b'/' && row[..start].ends_with(b" ")).then(|| PathBuf::from(OsStr::from_bytes(&row[start..])))
+        let start = row
+            .iter()
+            .position(|byte| matches!(byte, b'/' | b'@' | b'.'))?;
+        (row[start] == b'/' && row[..start].ends_with(b" "))
+            .then(|| PathBuf::from(OsStr::from_bytes(&row[start..])))
     };
-    let mut paths: Vec<_> = table.split(|&byte| byte == b'\n').filter_map(path_in).collect();
+    let mut paths: Vec<_> = table
+        .split(|&byte| byte == b'\n')
+        .filter_map(path_in)
+        .collect();
     paths.sort_unstable();
     paths.dedup();
     Ok(paths)
@@ -81,9 +95,13 @@ mod tests {
 
     #[test]
     fn releases_are_compared_by_number() {
-        assert!(is_supported("5.14.0-70.el9.x86_64") && is_supported("6.1.0") && is_supported("10.0"));
         assert!(
-            !is_supported("5.4.0-150-generic") && !is_supported("4.19.128-microsoft-standard") && !is_supported("")
+            is_supported("5.14.0-70.el9.x86_64") && is_supported("6.1.0") && is_supported("10.0")
+        );
+        assert!(
+            !is_supported("5.4.0-150-generic")
+                && !is_supported("4.19.128-microsoft-standard")
+                && !is_supported("")
         );
         assert!(is_at_least("6.12+deb13", (6, 6)) && !is_at_least("6.5.13", (6, 6)));
     }

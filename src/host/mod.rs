@@ -34,7 +34,11 @@ pub(crate) struct Caller {
 
 impl Caller {
     pub(crate) fn now() -> Self {
-        Self { uid: geteuid().as_raw(), gid: getegid().as_raw(), env: std::env::vars_os().collect() }
+        Self {
+            uid: geteuid().as_raw(),
+            gid: getegid().as_raw(),
+            env: std::env::vars_os().collect(),
+        }
     }
 
     pub(crate) fn var(&self, name: &str) -> Option<&OsStr> {
@@ -43,7 +47,9 @@ impl Caller {
 
     /// The variable's value, if it is an absolute path.
     pub(crate) fn path_var(&self, name: &str) -> Option<&Path> {
-        self.var(name).map(Path::new).filter(|path| path.is_absolute())
+        self.var(name)
+            .map(Path::new)
+            .filter(|path| path.is_absolute())
     }
 
     pub(crate) fn passwd_home(&self) -> Option<PathBuf> {
@@ -52,7 +58,9 @@ impl Caller {
         if let Some((_, home)) = FIRST_ANSWER.get().filter(|(uid, _)| *uid == self.uid) {
             return home.clone();
         }
-        let home = User::from_uid(Uid::from_raw(self.uid)).ok()?.map(|user| user.dir);
+        let home = User::from_uid(Uid::from_raw(self.uid))
+            .ok()?
+            .map(|user| user.dir);
         let _ = FIRST_ANSWER.set((self.uid, home.clone()));
         home
     }
@@ -71,6 +79,10 @@ impl Host {
     }
 
     pub(crate) fn as_seen_by(caller: Caller) -> Self {
-        Self { caller, files: Snapshot::default(), aliases: Aliases::read() }
+        Self {
+            caller,
+            files: Snapshot::default(),
+            aliases: Aliases::read(),
+        }
     }
 }

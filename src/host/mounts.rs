@@ -32,7 +32,11 @@ fn unescaped(field: &[u8]) -> PathBuf {
     let mut parts = field.split(|&byte| byte == b'\\');
     let mut bytes = parts.next().unwrap_or_default().to_vec();
     for (digits, rest) in parts.filter_map(|part| part.split_at_checked(3)) {
-        bytes.push(digits.iter().fold(0, |value: u8, digit| value << 3 | digit & 7));
+        bytes.push(
+            digits
+                .iter()
+                .fold(0, |value: u8, digit| value << 3 | digit & 7),
+        );
         bytes.extend(rest);
     }
     OsString::from_vec(bytes).into()
@@ -54,7 +58,10 @@ impl MountWatch {
     }
 
     pub(crate) fn saw_no_change(self) -> bool {
-        poll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLPRI)], PollTimeout::ZERO) == Ok(0)
+        poll(
+            &mut [PollFd::new(self.0.as_fd(), PollFlags::POLLPRI)],
+            PollTimeout::ZERO,
+        ) == Ok(0)
     }
 }
 
@@ -69,14 +76,22 @@ fn read_only_in(table: &[u8]) -> PathMap<bool> {
     let mut mounts = PathMap::default();
     for line in table.split(|&byte| byte == b'\n') {
         let fields: Vec<_> = line.split(|&byte| byte == b' ').collect();
-        let [_, _, _, _, point, mount_options, .., system_options] = fields[..] else { continue };
+        let [_, _, _, _, point, mount_options, .., system_options] = fields[..] else {
+            continue;
+        };
         let point = unescaped(point);
         // A mount covers the earlier ones below it. The root may be listed late, and covers none.
         if point != Path::new("/") {
-            let covered: Vec<_> = mounts.below(&point).map(|(below, _)| below.to_owned()).collect();
+            let covered: Vec<_> = mounts
+                .below(&point)
+                .map(|(below, _)| below.to_owned())
+                .collect();
             covered.iter().for_each(|below| mounts.remove(below));
         }
-        mounts.insert(point, mount_options.starts_with(b"ro") || system_options.starts_with(b"ro"));
+        mounts.insert(
+            point,
+            mount_options.starts_with(b"ro") || system_options.starts_with(b"ro"),
+        );
     }
     mounts
 }
@@ -91,7 +106,10 @@ impl Aliases {
             let mut fields = <[u8]>::split(line, |&byte| byte == b' ').skip(2);
             Some([fields.next()?, fields.next()?, fields.next()?])
         };
-        let lines: Vec<[&[u8]; 3]> = table.split(|&byte| byte == b'\n').filter_map(fields).collect();
+        let lines: Vec<[&[u8]; 3]> = table
+            .split(|&byte| byte == b'\n')
+            .filter_map(fields)
+            .collect();
         let mut devices = HashSet::new();
         if lines.iter().all(|[device, ..]| devices.insert(device)) {
             return Self::default();
@@ -112,32 +130,53 @@ impl Aliases {
             .iter()
             .filter(|mount| rest_below(path, &mount.point).is_some())
             .max_by_key(|mount| mount.point.as_os_str().len())?;
-        let siblings =
-            self.0.iter().filter(move |mount| mount.device == holder.device && !std::ptr::eq(*mount, holder));
-        Some((siblings, joined(&holder.root, rest_below(path, &holder.point)?)))
+        let siblings = self
+            .0
+            .iter()
+            .filter(move |mount| mount.device == holder.device && !std::ptr::eq(*mount, holder));
+        Some((
+            siblings,
+            joined(&holder.root, rest_below(path, &holder.point)?),
+        ))
     }
 
     /// The other real paths of the very file or directory at `path`.
     pub(crate) fn of(&self, files: &Snapshot, path: &Path) -> Vec<PathBuf> {
-        let Some((siblings, inner)) = self.siblings(path) else { return Vec::new() };
-        let candidates = siblings.filter_map(|mount| Some(joined(&mount.point, rest_below(&inner, &mount.root)?)));
-        candidates.filter(|alias| alias != path && is_same(files, alias, path)).collect()
+        let Some((siblings, inner)) = self.siblings(path) else {
+            return Vec::new();
+        };
+        let candidates = siblings
+            .filter_map(|mount| Some(joined(&mount.point, rest_below(&inner, &mount.root)?)));
+        candidates
+            .filter(|alias| alias != path && is_same(files, alias, path))
+            .collect()
     }
 
     /// The places elsewhere at which something below the directory `dir` is mounted.
     pub(crate) fn of_parts(&self, files: &Snapshot, dir: &Path) -> Vec<PathBuf> {
-        let Some((siblings, inner)) = self.siblings(dir) else { return Vec::new() };
+        let Some((siblings, inner)) = self.siblings(dir) else {
+            return Vec::new();
+        };
         let is_part = |mount: &&Mounted| {
             rest_below(&mount.point, dir).is_none()
-                && rest_below(&mount.root, &inner).is_some_and(|rest| is_same(files, &mount.point, &joined(dir, rest)))
+                && rest_below(&mount.root, &inner)
+                    .is_some_and(|rest| is_same(files, &mount.point, &joined(dir, rest)))
         };
-        siblings.filter(is_part).map(|mount| mount.point.clone()).collect()
+        siblings
+            .filter(is_part)
+            .map(|mount| mount.point.clone())
+            .collect()
     }
 }
 
 /// A mount may have been covered since, so the inodes decide.
 fn is_same(files: &Snapshot, left: &Path, right: &Path) -> bool {
-    let identity = |path| files.trace(path).meta().map(|meta| (meta.device, meta.inode));
+    let identity = |path| {
+        files
+            .trace(path)
+            .meta()
+            .map(|meta| (meta.device, meta.inode))
+    };
     identity(left).is_some_and(|left| Some(left) == identity(right))
 }
 
@@ -147,11 +186,21 @@ mod tests {
 
     #[test]
     fn a_path_is_found_in_its_file_system() {
-        let aliases = Aliases::parse(b"1 0 8:1 / / rw\n2 1 8:2 /my\\040homes /home rw\n3 1 8:2 / /data rw\n");
+        let aliases =
+            Aliases::parse(b"1 0 8:1 / / rw\n2 1 8:2 /my\\040homes /home rw\n3 1 8:2 / /data rw\n");
         let (siblings, inner) = aliases.siblings("/home/ann".as_ref()).unwrap();
         assert_eq!(inner, Path::new("/my homes/ann"));
-        assert_eq!(siblings.map(|mount| mount.point.clone()).collect::<Vec<_>>(), [Path::new("/data")]);
-        assert!(Aliases::parse(b"1 0 8:1 / / rw\n2 1 8:2 / /home rw\n").0.is_empty());
+        assert_eq!(
+            siblings
+                .map(|mount| mount.point.clone())
+                .collect::<Vec<_>>(),
+            [Path::new("/data")]
+        );
+        assert!(
+            Aliases::parse(b"1 0 8:1 / / rw\n2 1 8:2 / /home rw\n")
+                .0
+                .is_empty()
+        );
     }
 
     #[test]
@@ -159,8 +208,18 @@ mod tests {
         let table = b"2 1 8:2 / /early ro - ext4 a rw\n1 0 8:1 / / rw shared:1 - ext4 b rw,errors=remount-ro\n\
                   3 1 8:3 / /a/b ro - ext4 c rw\n4 1 8:4 / /a rw - ext4 d rw\n5 1 8:5 / /disc rw - udf e ro\n";
         let mounts = read_only_in(table);
-        let found: Vec<_> =
-            mounts.iter().map(|(point, is_read_only)| (point.to_str().unwrap(), *is_read_only)).collect();
-        assert_eq!(found, [("/", false), ("/a", false), ("/disc", true), ("/early", true)]);
+        let found: Vec<_> = mounts
+            .iter()
+            .map(|(point, is_read_only)| (point.to_str().unwrap(), *is_read_only))
+            .collect();
+        assert_eq!(
+            found,
+            [
+                ("/", false),
+                ("/a", false),
+                ("/disc", true),
+                ("/early", true)
+            ]
+        );
     }
 }

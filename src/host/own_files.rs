@@ -22,17 +22,30 @@ pub(crate) fn config_dir(caller: &Caller) -> Option<PathBuf> {
 /// Places on disk for what a running sandbox needs, best first.
 pub(crate) fn state_dirs(caller: &Caller) -> Vec<PathBuf> {
     let shared = format!("/var/tmp/bellglass-{}", caller.uid).into();
-    xdg_dir(caller, "XDG_STATE_HOME", STATE_IN_HOME).into_iter().chain([shared]).collect()
+    xdg_dir(caller, "XDG_STATE_HOME", STATE_IN_HOME)
+        .into_iter()
+        .chain([shared])
+        .collect()
 }
 
 /// Places for the sockets of named sessions, best first.
 pub(crate) fn runtime_dirs(caller: &Caller) -> Vec<PathBuf> {
     let uid = caller.uid;
-    let usual = [format!("/run/user/{uid}/bellglass").into(), format!("/tmp/bellglass-{uid}").into()];
-    caller.path_var("XDG_RUNTIME_DIR").map(|base: &Path| base.join("bellglass")).into_iter().chain(usual).collect()
+    let usual = [
+        format!("/run/user/{uid}/bellglass").into(),
+        format!("/tmp/bellglass-{uid}").into(),
+    ];
+    caller
+        .path_var("XDG_RUNTIME_DIR")
+        .map(|base: &Path| base.join("bellglass"))
+        .into_iter()
+        .chain(usual)
+        .collect()
 }
 
 /// Whether one of the places above lies where every user may create files.
 pub(crate) fn is_in_shared_directory(place: &Path) -> bool {
-    place.parent().is_some_and(|dir| dir == Path::new("/tmp") || dir == Path::new("/var/tmp"))
+    place
+        .parent()
+        .is_some_and(|dir| dir == Path::new("/tmp") || dir == Path::new("/var/tmp"))
 }

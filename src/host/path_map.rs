@@ -12,7 +12,10 @@ fn from_bytes(bytes: &[u8]) -> &Path {
 
 pub(crate) fn parent(path: &Path) -> Option<&Path> {
     let bytes = path.as_os_str().as_bytes();
-    let slash = bytes.iter().rposition(|&byte| byte == b'/').filter(|_| bytes.len() > 1)?;
+    let slash = bytes
+        .iter()
+        .rposition(|&byte| byte == b'/')
+        .filter(|_| bytes.len() > 1)?;
     Some(from_bytes(&bytes[..slash.max(1)]))
 }
 
@@ -23,7 +26,11 @@ pub(crate) fn ancestors(path: &Path) -> impl Iterator<Item = &Path> {
 
 /// What follows `base` in `path`, which is empty if they are the same, or none if `path` lies elsewhere.
 pub(crate) fn rest_below<'a>(path: &'a Path, base: &Path) -> Option<&'a Path> {
-    match path.as_os_str().as_bytes().strip_prefix(base.as_os_str().as_bytes())? {
+    match path
+        .as_os_str()
+        .as_bytes()
+        .strip_prefix(base.as_os_str().as_bytes())?
+    {
         [b'/', rest @ ..] => Some(from_bytes(rest)),
         rest if rest.is_empty() || base.as_os_str().len() == 1 => Some(from_bytes(rest)),
         _ => None,
@@ -32,7 +39,11 @@ pub(crate) fn rest_below<'a>(path: &'a Path, base: &Path) -> Option<&'a Path> {
 
 /// Like `join`, but an empty `rest` adds no slash.
 pub(crate) fn joined(base: &Path, rest: &Path) -> PathBuf {
-    if rest.as_os_str().is_empty() { base.into() } else { base.join(rest) }
+    if rest.as_os_str().is_empty() {
+        base.into()
+    } else {
+        base.join(rest)
+    }
 }
 
 /// A map in which every path sorts after its parent, and all that lies below one path is contiguous.
@@ -67,7 +78,9 @@ impl<T> PathMap<T> {
     }
 
     pub(crate) fn iter_mut(&mut self) -> impl Iterator<Item = (&Path, &mut T)> {
-        self.0.iter_mut().map(|(path, value)| (Path::new(path), value))
+        self.0
+            .iter_mut()
+            .map(|(path, value)| (Path::new(path), value))
     }
 
     /// The entries at `path` and above it, deepest first.
@@ -82,14 +95,23 @@ impl<T> PathMap<T> {
     }
 
     /// The entries strictly below `path`.
-    pub(crate) fn below<'a>(&'a self, path: &Path) -> impl Iterator<Item = (&'a Path, &'a T)> + use<'a, T> {
+    pub(crate) fn below<'a>(
+        &'a self,
+        path: &Path,
+    ) -> impl Iterator<Item = (&'a Path, &'a T)> + use<'a, T> {
         // `0` is the byte after `/`.
         let [first, end] = ["/", "0"].map(|next| {
-            let mut bound = if parent(path).is_some() { path.as_os_str().to_owned() } else { OsString::new() };
+            let mut bound = if parent(path).is_some() {
+                path.as_os_str().to_owned()
+            } else {
+                OsString::new()
+            };
             bound.push(next);
             bound
         });
-        self.0.range((Bound::Excluded(first), Bound::Excluded(end))).map(|(path, value)| (Path::new(path), value))
+        self.0
+            .range((Bound::Excluded(first), Bound::Excluded(end)))
+            .map(|(path, value)| (Path::new(path), value))
     }
 }
 
@@ -103,12 +125,18 @@ mod tests {
         for path in ["/", "/a", "/a-b", "/a/b", "/a/b/c", "/a0", "/ab"] {
             map.insert(path.into(), ());
         }
-        let below =
-            |path: &str| map.below(Path::new(path)).map(|(path, ())| path.to_str().unwrap()).collect::<Vec<_>>();
+        let below = |path: &str| {
+            map.below(Path::new(path))
+                .map(|(path, ())| path.to_str().unwrap())
+                .collect::<Vec<_>>()
+        };
         assert_eq!(below("/a"), ["/a/b", "/a/b/c"]);
         assert_eq!(below("/").len(), 6);
         assert_eq!(map.nearest(Path::new("/a/bc")).unwrap().0, Path::new("/a"));
         assert_eq!(rest_below(Path::new("/ab"), Path::new("/a")), None);
-        assert_eq!(rest_below(Path::new("/ab"), Path::new("/")), Some(Path::new("ab")));
+        assert_eq!(
+            rest_below(Path::new("/ab"), Path::new("/")),
+            Some(Path::new("ab"))
+        );
     }
 }

@@ -36,9 +36,17 @@ pub(crate) struct Meta {
 
 impl Meta {
     /// A directory that exists only inside.
-    pub(crate) const MADE_DIRECTORY: Self =
-        Self { kind: FileKind::Directory, device: 0, inode: 0, owner: 0, generation: None };
-    pub(crate) const MADE_FILE: Self = Self { kind: FileKind::Regular, ..Self::MADE_DIRECTORY };
+    pub(crate) const MADE_DIRECTORY: Self = Self {
+        kind: FileKind::Directory,
+        device: 0,
+        inode: 0,
+        owner: 0,
+        generation: None,
+    };
+    pub(crate) const MADE_FILE: Self = Self {
+        kind: FileKind::Regular,
+        ..Self::MADE_DIRECTORY
+    };
 
     pub(crate) fn is_dir(&self) -> bool {
         self.kind == FileKind::Directory
@@ -57,9 +65,11 @@ pub(crate) enum Entry {
 
 impl Entry {
     pub(super) fn at(path: &Path) -> Self {
-        Self::read(path).unwrap_or_else(|error| match error.raw_os_error().map_or(Errno::EINVAL, Errno::from_raw) {
-            Errno::ENOENT | Errno::ENOTDIR => Self::Missing,
-            errno => Self::Blocked(errno),
+        Self::read(path).unwrap_or_else(|error| {
+            match error.raw_os_error().map_or(Errno::EINVAL, Errno::from_raw) {
+                Errno::ENOENT | Errno::ENOTDIR => Self::Missing,
+                errno => Self::Blocked(errno),
+            }
         })
     }
 
@@ -73,13 +83,24 @@ impl Entry {
             libc::S_IFIFO => FileKind::Fifo,
             _ => FileKind::Device,
         };
-        let generation = if kind == FileKind::Directory { status.born() } else { Some(status.changed()) };
-        Ok(Self::Present(Meta { kind, device: status.device(), inode: status.inode, owner: status.owner, generation }))
+        let generation = if kind == FileKind::Directory {
+            status.born()
+        } else {
+            Some(status.changed())
+        };
+        Ok(Self::Present(Meta {
+            kind,
+            device: status.device(),
+            inode: status.inode,
+            owner: status.owner,
+            generation,
+        }))
     }
 }
 
 pub(super) fn changed_at(status: &fs::Metadata) -> std::time::SystemTime {
-    std::time::UNIX_EPOCH + std::time::Duration::new(status.ctime().max(0) as u64, status.ctime_nsec() as u32)
+    std::time::UNIX_EPOCH
+        + std::time::Duration::new(status.ctime().max(0) as u64, status.ctime_nsec() as u32)
 }
 
 /// A directory's sorted names, each with whether it is a symlink. None if it cannot be listed.
@@ -87,9 +108,18 @@ pub(crate) type Listing = Option<Rc<[(OsString, bool)]>>;
 
 pub(super) fn read_listing(dir: &Path) -> Option<Vec<(OsString, bool)>> {
     let named = |entry: io::Result<fs::DirEntry>| {
-        entry.map(|entry| (entry.file_name(), entry.file_type().is_ok_and(|kind| kind.is_symlink())))
+        entry.map(|entry| {
+            (
+                entry.file_name(),
+                entry.file_type().is_ok_and(|kind| kind.is_symlink()),
+            )
+        })
     };
-    let mut names: Vec<_> = fs::read_dir(dir).ok()?.map(named).collect::<io::Result<_>>().ok()?;
+    let mut names: Vec<_> = fs::read_dir(dir)
+        .ok()?
+        .map(named)
+        .collect::<io::Result<_>>()
+        .ok()?;
     names.sort_unstable();
     Some(names)
 }
@@ -131,12 +161,17 @@ impl Snapshot {
 
     /// The entries of the real directory `dir`.
     pub(crate) fn list(&self, dir: &Path) -> Listing {
-        self.listings.borrow_mut().entry(dir.into()).or_insert_with(|| read_listing(dir).map(Rc::from)).clone()
+        self.listings
+            .borrow_mut()
+            .entry(dir.into())
+            .or_insert_with(|| read_listing(dir).map(Rc::from))
+            .clone()
     }
 
     /// The paths to which the host's Unix sockets are bound.
     pub(crate) fn bound_sockets(&self) -> io::Result<Vec<PathBuf>> {
-        super::kernel::bound_sockets().inspect(|paths| *self.sockets.borrow_mut() = Some(paths.clone()))
+        super::kernel::bound_sockets()
+            .inspect(|paths| *self.sockets.borrow_mut() = Some(paths.clone()))
     }
 
     /// Follows an absolute path to its real place.

@@ -59,12 +59,22 @@ impl Trace {
 pub(crate) fn trace(start: &Path, path: &Path, look: impl Fn(&Path) -> Entry) -> Trace {
     let mut real = PathBuf::with_capacity(start.as_os_str().len() + path.as_os_str().len() + 1);
     real.push(start);
-    let mut walk = Walk { path: real, end: None, steps: Vec::new(), links: 0, look: &look };
+    let mut walk = Walk {
+        path: real,
+        end: None,
+        steps: Vec::new(),
+        links: 0,
+        look: &look,
+    };
     walk.follow(path);
     if walk.end.is_none() {
         walk.look_here();
     }
-    Trace { end: walk.end.unwrap_or(End::Present(Meta::MADE_DIRECTORY)), path: walk.path, steps: walk.steps }
+    Trace {
+        end: walk.end.unwrap_or(End::Present(Meta::MADE_DIRECTORY)),
+        path: walk.path,
+        steps: walk.steps,
+    }
 }
 
 struct Walk<'a> {
@@ -86,10 +96,16 @@ impl Walk<'_> {
             self.path.push("/");
             self.end = None;
         }
-        for name in path.as_os_str().as_bytes().split(|&byte| byte == b'/').filter(|name| !matches!(*name, b"" | b"."))
+        for name in path
+            .as_os_str()
+            .as_bytes()
+            .split(|&byte| byte == b'/')
+            .filter(|name| !matches!(*name, b"" | b"."))
         {
             if matches!(self.end, Some(End::Present(meta)) if !meta.is_dir()) {
-                self.end = Some(End::Missing { first: self.path.clone() });
+                self.end = Some(End::Missing {
+                    first: self.path.clone(),
+                });
             }
             if name == b".." {
                 if !self.is_lost() {
@@ -109,9 +125,17 @@ impl Walk<'_> {
     fn look_here(&mut self) {
         self.end = Some(match (self.look)(&self.path) {
             Entry::Present(meta) => End::Present(meta),
-            Entry::Missing => End::Missing { first: self.path.clone() },
-            Entry::Blocked(cause) => End::Blocked { first: self.path.clone(), cause },
-            Entry::Link(_) if self.links == MAX_LINKS => End::Blocked { first: self.path.clone(), cause: Errno::ELOOP },
+            Entry::Missing => End::Missing {
+                first: self.path.clone(),
+            },
+            Entry::Blocked(cause) => End::Blocked {
+                first: self.path.clone(),
+                cause,
+            },
+            Entry::Link(_) if self.links == MAX_LINKS => End::Blocked {
+                first: self.path.clone(),
+                cause: Errno::ELOOP,
+            },
             Entry::Link(target) => {
                 self.links += 1;
                 self.steps.push(self.path.clone());

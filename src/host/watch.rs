@@ -34,13 +34,18 @@ struct Stamp {
 impl Stamp {
     fn of(dir: &Path) -> Option<Self> {
         let status = fs::symlink_metadata(dir).ok()?;
-        Some(Self { identity: (status.dev(), status.ino()), changed: changed_at(&status) })
+        Some(Self {
+            identity: (status.dev(), status.ino()),
+            changed: changed_at(&status),
+        })
     }
 
     /// Clocks tick coarsely, so a second change soon after the first may leave the stamp as it is.
     fn is_settled(&self) -> bool {
-        let has_fractions =
-            self.changed.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|time| time.subsec_nanos() != 0);
+        let has_fractions = self
+            .changed
+            .duration_since(SystemTime::UNIX_EPOCH)
+            .is_ok_and(|time| time.subsec_nanos() != 0);
         let tick = Duration::from_millis(if has_fractions { 15 } else { 2100 });
         self.changed.elapsed().is_ok_and(|age| age > tick)
     }
@@ -52,18 +57,27 @@ impl From<Snapshot> for Watch {
         for (path, entry) in snapshot.entries.into_inner() {
             let path = PathBuf::from(path);
             let dir = parent(&path).unwrap_or(&path).into();
-            directories.entry(dir).or_default().entries.push((path, entry));
+            directories
+                .entry(dir)
+                .or_default()
+                .entries
+                .push((path, entry));
         }
         for (dir, listing) in snapshot.listings.into_inner() {
             directories.entry(dir).or_default().listing = Some(listing.map(|names| names.to_vec()));
         }
-        Self { directories, sockets: snapshot.sockets.into_inner() }
+        Self {
+            directories,
+            sockets: snapshot.sockets.into_inner(),
+        }
     }
 }
 
 impl Watch {
     pub(crate) fn is_current(&mut self) -> bool {
-        self.directories.iter_mut().all(|(dir, seen)| seen.is_current(Path::new(dir)))
+        self.directories
+            .iter_mut()
+            .all(|(dir, seen)| seen.is_current(Path::new(dir)))
             && (self.sockets.is_none() || kernel::bound_sockets().ok() == self.sockets)
     }
 }
@@ -75,8 +89,14 @@ impl Directory {
             return true;
         }
         let settled = stamp.filter(Stamp::is_settled);
-        let holds = self.entries.iter().all(|(path, entry)| Entry::at(path) == *entry)
-            && self.listing.as_ref().is_none_or(|listing| read_listing(dir) == *listing);
+        let holds = self
+            .entries
+            .iter()
+            .all(|(path, entry)| Entry::at(path) == *entry)
+            && self
+                .listing
+                .as_ref()
+                .is_none_or(|listing| read_listing(dir) == *listing);
         self.vouched_by = settled.filter(|_| holds);
         holds
     }

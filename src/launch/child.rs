@@ -9,7 +9,9 @@ use nix::errno::Errno;
 use nix::fcntl::{OFlag, open};
 use nix::sched::CloneFlags;
 use nix::sys::prctl;
-use nix::sys::socket::{AddressFamily, Backlog, SockFlag, SockType, SockaddrStorage, bind, listen, socket};
+use nix::sys::socket::{
+    AddressFamily, Backlog, SockFlag, SockType, SockaddrStorage, bind, listen, socket,
+};
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::{dup2_stderr, dup2_stdin, dup2_stdout, write};
 
@@ -61,16 +63,24 @@ impl Job<'_, '_> {
     }
 
     fn become_init(&self, socket: BorrowedFd<'_>) -> Result<Infallible, Failure> {
-        let wait_for_orders = || (self.wait)(socket, self.descriptors[1]).map_err(at(Step::Prepare));
+        let wait_for_orders =
+            || (self.wait)(socket, self.descriptors[1]).map_err(at(Step::Prepare));
         if self.outline.shares_host() {
             self.rule_out_privilege().map_err(at(Step::DropPrivilege))?;
             let orders = wait_for_orders()?;
             orders.restrict()?;
-            return self.execute_init(orders.plan, self.program.unwrap_or(socket)).map_err(at(Step::Execute));
+            return self
+                .execute_init(orders.plan, self.program.unwrap_or(socket))
+                .map_err(at(Step::Execute));
         }
         self.map_ids().map_err(at(Step::MapIds))?;
         let callers_umask = umask(Mode::empty());
-        let own_program = self.program.is_none().then(init_program::on_tmpfs).transpose().map_err(at(Step::Stage))?;
+        let own_program = self
+            .program
+            .is_none()
+            .then(init_program::on_tmpfs)
+            .transpose()
+            .map_err(at(Step::Stage))?;
         let mut tree = Tree::new().map_err(at(Step::Stage))?;
         tree.make_ahead(self.foreseen);
         // A kernel without message queues has none to allow.
@@ -81,18 +91,33 @@ impl Job<'_, '_> {
         self.rule_out_privilege().map_err(at(Step::DropPrivilege))?;
 
         let orders = wait_for_orders()?;
-        queues.map_or(Ok(()), |queues| orders.allow_queues(queues.as_fd())).map_err(at(Step::Landlock))?;
+        queues
+            .map_or(Ok(()), |queues| orders.allow_queues(queues.as_fd()))
+            .map_err(at(Step::Landlock))?;
         orders.build(tree, socket)?;
-        orders.plan.listeners.chunks(MAX_CARRIED).try_for_each(|addresses| hand_out_listeners(socket, addresses))?;
+        orders
+            .plan
+            .listeners
+            .chunks(MAX_CARRIED)
+            .try_for_each(|addresses| hand_out_listeners(socket, addresses))?;
         umask(callers_umask);
         orders.restrict()?;
-        let program = own_program.as_ref().map(|[file, _]| file.as_fd()).or(self.program).unwrap_or(socket);
-        self.execute_init(orders.plan, program).map_err(at(Step::Execute))
+        let program = own_program
+            .as_ref()
+            .map(|[file, _]| file.as_fd())
+            .or(self.program)
+            .unwrap_or(socket);
+        self.execute_init(orders.plan, program)
+            .map_err(at(Step::Execute))
     }
 
     fn map_ids(&self) -> nix::Result<()> {
         let write_file = |path: &CStr, line: &str| {
-            write(open(path, OFlag::O_WRONLY | OFlag::O_CLOEXEC, Mode::empty())?, line.as_bytes()).map(drop)
+            write(
+                open(path, OFlag::O_WRONLY | OFlag::O_CLOEXEC, Mode::empty())?,
+                line.as_bytes(),
+            )
+            .map(drop)
         };
         if !self.shares_memory {
             prctl::set_dumpable(true)?;
@@ -101,7 +126,11 @@ impl Job<'_, '_> {
         write_file(c"/proc/self/setgroups", "deny")?;
         write_file(c"/proc/self/uid_map", &self.outline.uid_map)?;
         write_file(c"/proc/self/gid_map", &self.outline.gid_map)?;
-        if self.shares_memory { Ok(()) } else { prctl::set_dumpable(false) }
+        if self.shares_memory {
+            Ok(())
+        } else {
+            prctl::set_dumpable(false)
+        }
     }
 
     /// No program that is executed from here on gains any. The capabilities that the mounts need stay for now.
@@ -118,7 +147,10 @@ impl Job<'_, '_> {
         let out_of_the_way = |fd| duplicate_from(fd, FIRST_FREE);
         let program = out_of_the_way(program)?;
         let [socket, caller, side_socket] = self.descriptors.map(out_of_the_way);
-        let for_warden = plan.warden.as_ref().map(|fds| fds.each_ref().map(|fd| out_of_the_way(fd.as_fd())));
+        let for_warden = plan
+            .warden
+            .as_ref()
+            .map(|fds| fds.each_ref().map(|fd| out_of_the_way(fd.as_fd())));
         dup2_stdin(socket?)?;
         dup2_stdout(caller?)?;
         dup2_stderr(side_socket?)?;
@@ -134,29 +166,50 @@ impl Job<'_, '_> {
 impl<'plan> Orders<'plan> {
     fn ruleset(&self) -> Option<BorrowedFd<'_>> {
         let planned = self.plan.landlock.as_ref()?;
-        Some(self.sent_ruleset.as_ref().map_or(planned.as_fd(), AsFd::as_fd))
+        Some(
+            self.sent_ruleset
+                .as_ref()
+                .map_or(planned.as_fd(), AsFd::as_fd),
+        )
     }
 
     fn grant(&self, place: BorrowedFd<'_>, rights: u64) -> nix::Result<()> {
         let ruleset = self.ruleset().filter(|_| rights != 0);
-        ruleset.map_or(Ok(()), |ruleset| restrict::landlock_grant(ruleset, place, rights))
+        ruleset.map_or(Ok(()), |ruleset| {
+            restrict::landlock_grant(ruleset, place, rights)
+        })
     }
 
     /// `mq_open` opens a file of the IPC namespace's own file system.
     fn allow_queues(&self, queues: BorrowedFd<'_>) -> nix::Result<()> {
-        self.grant(queues, self.plan.landlock.as_ref().map_or(0, |ruleset| ruleset.queue_rights()))
+        self.grant(
+            queues,
+            self.plan
+                .landlock
+                .as_ref()
+                .map_or(0, |ruleset| ruleset.queue_rights()),
+        )
     }
 
     fn build(&self, mut tree: Tree<'plan>, socket: BorrowedFd<'_>) -> Result<(), Failure> {
         for (index, step) in self.plan.mounts.iter().enumerate() {
-            if let Some(mount) = tree.apply(step).map_err(|cause| Failure { step: Step::Mount, index, cause })? {
+            if let Some(mount) = tree.apply(step).map_err(|cause| Failure {
+                step: Step::Mount,
+                index,
+                cause,
+            })? {
                 self.register(step, mount.as_fd(), socket)?;
             }
         }
         tree.enter().map_err(at(Step::EnterRoot))
     }
 
-    fn register(&self, step: &Mount, mount: BorrowedFd<'_>, socket: BorrowedFd<'_>) -> Result<(), Failure> {
+    fn register(
+        &self,
+        step: &Mount,
+        mount: BorrowedFd<'_>,
+        socket: BorrowedFd<'_>,
+    ) -> Result<(), Failure> {
         self.grant(mount, step.rights).map_err(at(Step::Landlock))?;
         if step.export {
             send_with_fds(socket, &ALL_IS_WELL, &[mount]).map_err(at(Step::HandOut))?;
@@ -166,13 +219,19 @@ impl<'plan> Orders<'plan> {
 
     fn restrict(&self) -> Result<(), Failure> {
         restrict::clear_capabilities().map_err(at(Step::DropPrivilege))?;
-        self.ruleset().map_or(Ok(()), restrict::landlock_enforce).map_err(at(Step::Landlock))?;
+        self.ruleset()
+            .map_or(Ok(()), restrict::landlock_enforce)
+            .map_err(at(Step::Landlock))?;
         let install = if self.plan.outline.shares_host() {
             restrict::install_seccomp_before_listener
         } else {
             restrict::install_seccomp
         };
-        self.plan.seccomp.as_deref().map_or(Ok(()), install).map_err(at(Step::Seccomp))
+        self.plan
+            .seccomp
+            .as_deref()
+            .map_or(Ok(()), install)
+            .map_err(at(Step::Seccomp))
     }
 }
 
@@ -184,13 +243,21 @@ fn hand_out_listeners(caller: BorrowedFd<'_>, addresses: &[SocketAddr]) -> Resul
         let listener: &OwnedFd = listener.insert(listen_on(*address).map_err(at(Step::Listen))?);
         *fd = listener.as_fd();
     }
-    send_with_fds(caller, &ALL_IS_WELL, fds.get(..addresses.len()).unwrap_or_default())
-        .map(drop)
-        .map_err(at(Step::HandOut))
+    send_with_fds(
+        caller,
+        &ALL_IS_WELL,
+        fds.get(..addresses.len()).unwrap_or_default(),
+    )
+    .map(drop)
+    .map_err(at(Step::HandOut))
 }
 
 fn listen_on(address: SocketAddr) -> nix::Result<OwnedFd> {
-    let family = if address.is_ipv4() { AddressFamily::Inet } else { AddressFamily::Inet6 };
+    let family = if address.is_ipv4() {
+        AddressFamily::Inet
+    } else {
+        AddressFamily::Inet6
+    };
     let listener = socket(family, SockType::Stream, SockFlag::SOCK_CLOEXEC, None)?;
     bind(listener.as_raw_fd(), &SockaddrStorage::from(address))?;
     listen(&listener, Backlog::MAXCONN)?;

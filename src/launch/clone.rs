@@ -15,7 +15,11 @@ use crate::sys::process::{exit_at_once, pidfd_signal};
 
 /// Nothing that the child runs recurses or keeps a large buffer. More would make the allocator grow and shrink the heap
 /// at every launch.
-const STACK_BYTES: usize = if cfg!(debug_assertions) { 96 << 10 } else { 32 << 10 };
+const STACK_BYTES: usize = if cfg!(debug_assertions) {
+    96 << 10
+} else {
+    32 << 10
+};
 
 /// A child of the caller. Dropping it kills and reaps it.
 #[derive(Debug)]
@@ -53,7 +57,11 @@ impl Process {
         if self.is_ours() {
             self.killer()();
             // ECHILD means that it has ended, and that the caller ignores SIGCHLD or has reaped it.
-            while waitid(Id::PIDFd(self.as_fd()), WaitPidFlag::WEXITED | WaitPidFlag::__WALL) == Err(Errno::EINTR) {}
+            while waitid(
+                Id::PIDFd(self.as_fd()),
+                WaitPidFlag::WEXITED | WaitPidFlag::__WALL,
+            ) == Err(Errno::EINTR)
+            {}
         }
     }
 }
@@ -71,7 +79,11 @@ impl Drop for Process {
 }
 
 /// Returns when `work`, which starts with every signal blocked, has executed a program or returned.
-pub(super) fn run(namespaces: CloneFlags, shares_memory: bool, mut work: &dyn Fn()) -> nix::Result<Process> {
+pub(super) fn run(
+    namespaces: CloneFlags,
+    shares_memory: bool,
+    mut work: &dyn Fn(),
+) -> nix::Result<Process> {
     extern "C" fn enter(work: *mut c_void) -> c_int {
         // SAFETY: `run` passes a pointer to its own `work`, and sleeps until this process executes or exits.
         unsafe { (*work.cast::<&dyn Fn()>())() };
@@ -87,11 +99,24 @@ pub(super) fn run(namespaces: CloneFlags, shares_memory: bool, mut work: &dyn Fn
     let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
     // SAFETY: `top` ends an aligned stack that nothing else uses, and CLONE_VFORK keeps it, `work` and this thread's
     // thread-locals untouched for as long as the child uses them. CLONE_PIDFD writes one int.
-    let pid = Errno::result(unsafe { libc::clone(enter, top.cast(), flags, (&raw mut work).cast(), &raw mut pidfd) });
+    let pid = Errno::result(unsafe {
+        libc::clone(
+            enter,
+            top.cast(),
+            flags,
+            (&raw mut work).cast(),
+            &raw mut pidfd,
+        )
+    });
     let _ = mask.thread_set_mask();
 
     let pid = Pid::from_raw(pid?);
     // SAFETY: the kernel has just made this descriptor, so nothing else owns it.
     let pidfd = Arc::new(unsafe { OwnedFd::from_raw_fd(pidfd) });
-    Ok(Process { pid, pidfd, parent: Pid::this(), fatal_signal: libc::SIGKILL })
+    Ok(Process {
+        pid,
+        pidfd,
+        parent: Pid::this(),
+        fatal_signal: libc::SIGKILL,
+    })
 }

@@ -26,7 +26,9 @@ impl Cpus {
     /// It must not have ended, or the C library would move the calling thread instead.
     pub(super) fn nudge<T>(&self, thread: &JoinHandle<T>) -> bool {
         // SAFETY: a `CpuSet` is a `cpu_set_t`, in which any bits are valid.
-        let any = unsafe { mem::transmute::<[u8; size_of::<CpuSet>()], CpuSet>([!0; size_of::<CpuSet>()]) };
+        let any = unsafe {
+            mem::transmute::<[u8; size_of::<CpuSet>()], CpuSet>([!0; size_of::<CpuSet>()])
+        };
         // The kernel remembers what was asked for, and only a request for any CPU follows a cpuset that grows.
         let is_free = || confine(thread, &any) && cpus_of(thread) == Some(self.allowed);
         !confine(thread, &self.others) || is_free() || confine(thread, &self.allowed)
@@ -36,12 +38,16 @@ impl Cpus {
 fn confine<T>(thread: &JoinHandle<T>, cpus: &CpuSet) -> bool {
     let set = ptr::from_ref(cpus).cast();
     // SAFETY: the handle keeps the thread's id valid, and a `CpuSet` is a `cpu_set_t`, which is only read.
-    unsafe { libc::pthread_setaffinity_np(thread.as_pthread_t() as _, size_of::<CpuSet>(), set) == 0 }
+    unsafe {
+        libc::pthread_setaffinity_np(thread.as_pthread_t() as _, size_of::<CpuSet>(), set) == 0
+    }
 }
 
 fn cpus_of<T>(thread: &JoinHandle<T>) -> Option<CpuSet> {
     let mut cpus = CpuSet::new();
     let set = (&raw mut cpus).cast();
     // SAFETY: the handle keeps the thread's id valid, and the call fills one `cpu_set_t`.
-    (unsafe { libc::pthread_getaffinity_np(thread.as_pthread_t() as _, size_of::<CpuSet>(), set) } == 0).then_some(cpus)
+    (unsafe { libc::pthread_getaffinity_np(thread.as_pthread_t() as _, size_of::<CpuSet>(), set) }
+        == 0)
+        .then_some(cpus)
 }

@@ -43,7 +43,11 @@ steps! {
 
 impl Step {
     pub(crate) fn failed(self, cause: Errno) -> Failure {
-        Failure { step: self, index: 0, cause }
+        Failure {
+            step: self,
+            index: 0,
+            cause,
+        }
     }
 }
 
@@ -67,7 +71,14 @@ impl Failure {
 
     pub(super) fn from_notice(notice: Notice) -> Option<Self> {
         let word = u64::from_ne_bytes(notice);
-        let step = Step::ALL.get(usize::from((word >> 16) as u16)).copied().unwrap_or(Step::Execute);
-        (word != 0).then(|| Self { step, index: (word >> 32) as usize, cause: Errno::from_raw((word as u16).into()) })
+        let step = Step::ALL
+            .get(usize::from((word >> 16) as u16))
+            .copied()
+            .unwrap_or(Step::Execute);
+        (word != 0).then(|| Self {
+            step,
+            index: (word >> 32) as usize,
+            cause: Errno::from_raw((word as u16).into()),
+        })
     }
 }

@@ -53,17 +53,39 @@ impl HeadStart {
         let cpus = Cpus::of_this_thread().filter(|_| is_dumpable() && !is_confined())?;
         let (mounts, (socket, inner)) = (MountWatch::start()?, socket_pair().ok()?);
         let (gate, plan, was_taken) = Default::default();
-        let handover = Arc::new(Handover { outline, gate, plan, was_taken });
+        let handover = Arc::new(Handover {
+            outline,
+            gate,
+            plan,
+            was_taken,
+        });
         let shared = Arc::clone(&handover);
         let work = move || {
             drop(lock(&shared.gate));
-            start(&shared.outline, &foreseen, inner.as_fd(), true, &|socket, caller| shared.take(socket, caller))
+            start(
+                &shared.outline,
+                &foreseen,
+                inner.as_fd(),
+                true,
+                &|socket, caller| shared.take(socket, caller),
+            )
         };
         let gate = lock(&handover.gate);
-        let thread = spawn_quietly(Builder::new().name("bellglass-clone".into()).stack_size(STACK_BYTES), work).ok()?;
+        let thread = spawn_quietly(
+            Builder::new()
+                .name("bellglass-clone".into())
+                .stack_size(STACK_BYTES),
+            work,
+        )
+        .ok()?;
         let is_free = cpus.nudge(&thread);
         drop(gate);
-        Some(Self { handover, mounts: Some(mounts), waiting: Some((socket, thread)) }).filter(|_| is_free)
+        Some(Self {
+            handover,
+            mounts: Some(mounts),
+            waiting: Some((socket, thread)),
+        })
+        .filter(|_| is_free)
     }
 
     /// Does what `launch` does. If the child cannot take the plan, a new one does, and meets any failure again.
@@ -74,7 +96,11 @@ impl HeadStart {
         if !is_sent {
             self.call_off();
         }
-        let Some((socket, Ok(started))) = self.waiting.take().map(|(socket, thread)| (socket, thread.join())) else {
+        let Some((socket, Ok(started))) = self
+            .waiting
+            .take()
+            .map(|(socket, thread)| (socket, thread.join()))
+        else {
             return Err(Step::Execute.failed(Errno::ESRCH));
         };
         if self.handover.was_taken.load(Ordering::Acquire) {
@@ -82,12 +108,18 @@ impl HeadStart {
         }
         let had_child = started.is_ok();
         drop((socket, started));
-        if had_child { launch_after_discard(plan) } else { launch(plan) }
+        if had_child {
+            launch_after_discard(plan)
+        } else {
+            launch(plan)
+        }
     }
 
     /// The ruleset is younger than the child's table of descriptors, so it goes along with the word.
     fn send(&self, plan: &Arc<Plan>) -> bool {
-        let Some((socket, _)) = &self.waiting else { return false };
+        let Some((socket, _)) = &self.waiting else {
+            return false;
+        };
         let ruleset = plan.landlock.as_ref().map(AsFd::as_fd);
         self.handover.plan.set(Arc::clone(plan)).is_ok()
             && send_with_fds(socket.as_fd(), &[0], ruleset.as_slice()).is_ok()
@@ -95,7 +127,9 @@ impl HeadStart {
 
     /// Closing would not do, since the child has a copy of this end too.
     fn call_off(&self) {
-        self.waiting.iter().for_each(|(socket, _)| _ = socket.shutdown(Shutdown::Both));
+        self.waiting
+            .iter()
+            .for_each(|(socket, _)| _ = socket.shutdown(Shutdown::Both));
     }
 }
 
@@ -109,26 +143,40 @@ impl Drop for HeadStart {
 impl Handover {
     /// Runs in the child.
     fn take(&self, socket: BorrowedFd<'_>, caller: BorrowedFd<'_>) -> nix::Result<Orders<'_>> {
-        poll(&mut [socket, caller].map(|fd| PollFd::new(fd, PollFlags::POLLIN)), PATIENCE_MS)?;
+        poll(
+            &mut [socket, caller].map(|fd| PollFd::new(fd, PollFlags::POLLIN)),
+            PATIENCE_MS,
+        )?;
         let mut ruleset = None;
-        let count = receive_each(socket, &mut [0], MsgFlags::MSG_DONTWAIT, |fd| ruleset = Some(fd))?;
-        let is_whole = |plan: &&Arc<Plan>| count == 1 && plan.landlock.is_some() == ruleset.is_some();
+        let count = receive_each(socket, &mut [0], MsgFlags::MSG_DONTWAIT, |fd| {
+            ruleset = Some(fd)
+        })?;
+        let is_whole =
+            |plan: &&Arc<Plan>| count == 1 && plan.landlock.is_some() == ruleset.is_some();
         let plan = self.plan.get().filter(is_whole).ok_or(Errno::ECANCELED)?;
         self.was_taken.store(true, Ordering::Release);
-        Ok(Orders { plan, sent_ruleset: ruleset })
+        Ok(Orders {
+            plan,
+            sent_ruleset: ruleset,
+        })
     }
 }
 
 /// An outer filter may kill whoever moves a thread, and glibc reserves 64 MiB of address space for a thread's heap.
 fn is_confined() -> bool {
-    has_seccomp_filter() || Resource::AS.get_soft().map_or(true, |limit| limit != rlimit::INFINITY)
+    has_seccomp_filter()
+        || Resource::AS
+            .get_soft()
+            .map_or(true, |limit| limit != rlimit::INFINITY)
 }
 
 /// The kernel takes a moment to free the namespaces of a child that has gone, and the caller may be allowed no more.
 fn launch_after_discard(plan: &Plan) -> Result<Launched, Failure> {
     for _ in 0..25 {
         match launch(plan) {
-            Err(failure) if failure == Step::Clone.failed(Errno::ENOSPC) => thread::sleep(Duration::from_millis(20)),
+            Err(failure) if failure == Step::Clone.failed(Errno::ENOSPC) => {
+                thread::sleep(Duration::from_millis(20))
+            }
             result => return result,
         }
     }

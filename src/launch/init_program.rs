@@ -18,7 +18,11 @@ const IMAGE_WITH_WARDEN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/init-
 
 /// A sealed memfd, or none where `vm.memfd_noexec` forbids executing one.
 pub(super) fn in_memory(with_warden: bool) -> nix::Result<Option<OwnedFd>> {
-    let image = if with_warden { IMAGE_WITH_WARDEN } else { IMAGE };
+    let image = if with_warden {
+        IMAGE_WITH_WARDEN
+    } else {
+        IMAGE
+    };
     let flags = MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING;
     let created = match memfd_create(NAME, flags | MFdFlags::from_bits_retain(libc::MFD_EXEC)) {
         // Before Linux 6.3 there is no such flag, and every memfd may be executed.
@@ -32,7 +36,10 @@ pub(super) fn in_memory(with_warden: bool) -> nix::Result<Option<OwnedFd>> {
     if write(&file, image)? != image.len() {
         return Err(Errno::EFBIG);
     }
-    let seals = SealFlag::F_SEAL_SEAL | SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_WRITE;
+    let seals = SealFlag::F_SEAL_SEAL
+        | SealFlag::F_SEAL_SHRINK
+        | SealFlag::F_SEAL_GROW
+        | SealFlag::F_SEAL_WRITE;
     fcntl(&file, FcntlArg::F_ADD_SEALS(seals))?;
     Ok(Some(file))
 }

@@ -47,12 +47,18 @@ pub(crate) fn launch(plan: &Plan) -> Result<Launched, Failure> {
     let (socket, inner) = socket_pair()?;
     // Only a dumpable process may write its id maps, and a child that shares memory shares that flag.
     let shares_memory = plan.outline.shares_host() || is_dumpable();
-    start(&plan.outline, &[], inner.as_fd(), shares_memory, &|_, _| Ok(Orders { plan, sent_ruleset: None }))?
-        .collect(plan, socket)
+    start(&plan.outline, &[], inner.as_fd(), shares_memory, &|_, _| {
+        Ok(Orders {
+            plan,
+            sent_ruleset: None,
+        })
+    })?
+    .collect(plan, socket)
 }
 
 fn socket_pair() -> Result<(UnixStream, UnixStream), Failure> {
-    UnixStream::pair().map_err(|error| Step::Prepare.failed(Errno::try_from(error).unwrap_or(Errno::EIO)))
+    UnixStream::pair()
+        .map_err(|error| Step::Prepare.failed(Errno::try_from(error).unwrap_or(Errno::EIO)))
 }
 
 /// A child that has executed init or given up.
@@ -71,7 +77,8 @@ fn start<'plan>(
     let (side_socket, inner_side) = socket_pair()?;
     let caller = pidfd_open(Pid::this()).map_err(|cause| Step::Prepare.failed(cause))?;
     let has_warden = outline.shares_host();
-    let program = init_program::in_memory(has_warden).map_err(|cause| Step::Prepare.failed(cause))?;
+    let program =
+        init_program::in_memory(has_warden).map_err(|cause| Step::Prepare.failed(cause))?;
     if has_warden && program.is_none() {
         return Err(Step::Load.failed(Errno::EACCES));
     }
@@ -84,8 +91,8 @@ fn start<'plan>(
         shares_memory,
     };
     let cloning = if has_warden { Step::Fork } else { Step::Clone };
-    let mut init =
-        clone::run(outline.namespaces, shares_memory, &|| job.run()).map_err(|cause| cloning.failed(cause))?;
+    let mut init = clone::run(outline.namespaces, shares_memory, &|| job.run())
+        .map_err(|cause| cloning.failed(cause))?;
     if has_warden {
         // No kernel sweeps up after a warden, so it has to be asked to.
         init.fatal_signal = libc::SIGTERM;
@@ -99,7 +106,12 @@ impl Started {
         if handed_out.len() != plan.exports.len() + plan.listeners.len() {
             return Err(Step::Execute.failed(Errno::ESRCH));
         }
-        Ok(Launched { init: self.init, socket, side_socket: self.side_socket, handed_out })
+        Ok(Launched {
+            init: self.init,
+            socket,
+            side_socket: self.side_socket,
+            handed_out,
+        })
     }
 }
 

@@ -17,24 +17,46 @@ use crate::sys::socket::send_with_fds;
 
 /// None if the file can no longer be reached by its name, or the host refuses namespaces.
 pub(crate) fn read_only(file: BorrowedFd<'_>) -> Option<OwnedFd> {
-    let path = c_path(&std::fs::read_link(format!("/proc/thread-self/fd/{}", file.as_raw_fd())).ok()?);
+    let path =
+        c_path(&std::fs::read_link(format!("/proc/thread-self/fd/{}", file.as_raw_fd())).ok()?);
     let (socket, inner) = UnixStream::pair().ok()?;
     let work = || {
-        let _ = open_through_own_mount(&path).map(|fd| send_with_fds(inner.as_fd(), &ALL_IS_WELL, &[fd.as_fd()]));
+        let _ = open_through_own_mount(&path)
+            .map(|fd| send_with_fds(inner.as_fd(), &ALL_IS_WELL, &[fd.as_fd()]));
     };
-    clone::run(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS, true, &work).ok()?;
+    clone::run(
+        CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS,
+        true,
+        &work,
+    )
+    .ok()?;
     let reopened = collect_notices(socket.as_fd()).ok()?.pop()?;
     let identity = |fd| fstat(fd).ok().map(|status| (status.st_dev, status.st_ino));
     (identity(reopened.as_fd())? == identity(file)?).then_some(reopened)
 }
 
 fn open_through_own_mount(path: &CStr) -> nix::Result<OwnedFd> {
-    let mount = clone_tree(open(path, OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC, Mode::empty())?.as_fd())?;
+    let mount = clone_tree(
+        open(
+            path,
+            OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC,
+            Mode::empty(),
+        )?
+        .as_fd(),
+    )?;
     add_flags(mount.as_fd(), READ_ONLY, Depth::One)?;
     let mut name = [0u8; 32];
-    std::io::Write::write_fmt(&mut &mut name[..], format_args!("/proc/self/fd/{}", mount.as_raw_fd())).ok();
+    std::io::Write::write_fmt(
+        &mut &mut name[..],
+        format_args!("/proc/self/fd/{}", mount.as_raw_fd()),
+    )
+    .ok();
     // The name may lead to a named pipe by now, and opening one must not wait.
     let flags = OFlag::O_RDONLY | OFlag::O_NONBLOCK | OFlag::O_NOCTTY | OFlag::O_CLOEXEC;
-    let file = open(CStr::from_bytes_until_nul(&name).unwrap_or_default(), flags, Mode::empty())?;
+    let file = open(
+        CStr::from_bytes_until_nul(&name).unwrap_or_default(),
+        flags,
+        Mode::empty(),
+    )?;
     nix::fcntl::fcntl(&file, nix::fcntl::FcntlArg::F_SETFL(OFlag::empty())).map(|_| file)
 }

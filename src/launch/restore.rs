@@ -31,12 +31,17 @@ pub(crate) struct Needed {
 pub(crate) fn restore(init: &Process, guards: &[Needed]) -> Result<(), Failure> {
     let (socket, inner) = socket_pair()?;
     // Success is said aloud, so that a helper that was killed is not taken for one that finished.
-    const DONE: Failure = Failure { step: Step::Join, index: usize::MAX >> 32, cause: Errno::EALREADY };
+    const DONE: Failure = Failure {
+        step: Step::Join,
+        index: usize::MAX >> 32,
+        cause: Errno::EALREADY,
+    };
     let work = || {
         let verdict = restore_inside(init.as_fd(), guards).err().unwrap_or(DONE);
         let _ = send_with_fds(inner.as_fd(), &verdict.to_notice(), &[]);
     };
-    clone::run(CloneFlags::empty(), is_dumpable(), &work).map_err(|cause| Step::Join.failed(cause))?;
+    clone::run(CloneFlags::empty(), is_dumpable(), &work)
+        .map_err(|cause| Step::Join.failed(cause))?;
     match collect_notices(socket.as_fd()) {
         Err(DONE) => Ok(()),
         Err(failure) => Err(failure),
@@ -49,13 +54,25 @@ fn restore_inside(init: BorrowedFd<'_>, guards: &[Needed]) -> Result<(), Failure
     let root = setns(init, CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS)
         .and_then(|()| open(c"/", OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty()))
         .map_err(|cause| Step::Join.failed(cause))?;
-    for (index, Needed { path, guard, optional }) in guards.iter().enumerate() {
+    for (
+        index,
+        Needed {
+            path,
+            guard,
+            optional,
+        },
+    ) in guards.iter().enumerate()
+    {
         match open_exactly(root.as_fd(), path) {
             Err(Errno::ENOENT | Errno::ENOTDIR) => Ok(()),
             Err(Errno::EACCES) if *optional => Ok(()),
             place => place.and_then(|place| ensure(init, place.as_fd(), *guard)),
         }
-        .map_err(|cause| Failure { step: Step::Mount, index, cause })?;
+        .map_err(|cause| Failure {
+            step: Step::Mount,
+            index,
+            cause,
+        })?;
     }
     Ok(())
 }
@@ -76,7 +93,11 @@ fn ensure(init: BorrowedFd<'_>, place: BorrowedFd<'_>, guard: Guard) -> nix::Res
             } else {
                 status.st_size == 0 && status.st_mode == libc::S_IFREG | 0o444
             };
-            if is_mounted && is_read_only && looks_blank && file_system.filesystem_type() == TMPFS_MAGIC {
+            if is_mounted
+                && is_read_only
+                && looks_blank
+                && file_system.filesystem_type() == TMPFS_MAGIC
+            {
                 return Ok(());
             }
             attach(blank(init, is_dir)?.as_fd(), place, c"")

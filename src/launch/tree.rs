@@ -1,6 +1,9 @@
 //! Builds the sandbox's file tree from mount operations, and moves into it. Nothing here allocates.
 
-#![cfg_attr(not(feature = "cli"), allow(dead_code, reason = "some of it serves only the `bwrap` command line"))]
+#![cfg_attr(
+    not(feature = "cli"),
+    allow(dead_code, reason = "some of it serves only the `bwrap` command line")
+)]
 
 use std::ffi::{CStr, CString};
 use std::io::Write;
@@ -13,7 +16,9 @@ use nix::sys::stat::{Mode, SFlag, mkdirat, mknodat};
 use nix::unistd::{chdir, fchdir, pivot_root, symlinkat, write};
 
 use crate::plan::mount::{Action, Dest, Expect, Mount, NO_DEVICES, NO_SUID, READ_ONLY, Source};
-use crate::sys::mount::{Depth, FileSystem, Unmounted, add_flags, attach, clone_entry, clone_tree, set_propagation};
+use crate::sys::mount::{
+    Depth, FileSystem, Unmounted, add_flags, attach, clone_entry, clone_tree, set_propagation,
+};
 use crate::sys::status::Status;
 
 /// Where on the stage the tree is built.
@@ -24,13 +29,31 @@ const QUEUES: &CStr = c"queues";
 /// Opens `path` below `dir` as if that were the root, refusing every symlink on the way.
 pub(super) fn open_exactly(dir: BorrowedFd<'_>, path: &CStr) -> nix::Result<OwnedFd> {
     let resolve = ResolveFlag::RESOLVE_IN_ROOT | ResolveFlag::RESOLVE_NO_SYMLINKS;
-    openat2(dir, path, OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(resolve))
+    openat2(
+        dir,
+        path,
+        OpenHow::new()
+            .flags(OFlag::O_PATH | OFlag::O_CLOEXEC)
+            .resolve(resolve),
+    )
 }
 
 /// Opens `path` below `dir` as if that were the root, which no symlink can lead out of.
-pub(super) fn open_following(dir: BorrowedFd<'_>, path: &CStr, flags: OFlag) -> nix::Result<OwnedFd> {
+pub(super) fn open_following(
+    dir: BorrowedFd<'_>,
+    path: &CStr,
+    flags: OFlag,
+) -> nix::Result<OwnedFd> {
     let resolve = ResolveFlag::RESOLVE_IN_ROOT | ResolveFlag::RESOLVE_NO_MAGICLINKS;
-    let open = || openat2(dir, path, OpenHow::new().flags(flags | OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(resolve));
+    let open = || {
+        openat2(
+            dir,
+            path,
+            OpenHow::new()
+                .flags(flags | OFlag::O_PATH | OFlag::O_CLOEXEC)
+                .resolve(resolve),
+        )
+    };
     // A `..` fails if anything on the host was renamed or mounted meanwhile.
     std::iter::repeat_with(open)
         .take(1000)
@@ -43,11 +66,17 @@ fn check_source(found: BorrowedFd<'_>, source: &Source) -> nix::Result<bool> {
     let status = Status::cached(found, c"")?;
     let kind = status.kind();
     let is_same = match source.expect {
-        Expect::Inode { device, inode } => kind != libc::S_IFLNK && (status.device(), status.inode) == (device, inode),
+        Expect::Inode { device, inode } => {
+            kind != libc::S_IFLNK && (status.device(), status.inode) == (device, inode)
+        }
         Expect::RegularFile => kind == libc::S_IFREG,
         Expect::Anything => true,
     };
-    if is_same { Ok(kind == libc::S_IFDIR) } else { Err(Errno::ESTALE) }
+    if is_same {
+        Ok(kind == libc::S_IFDIR)
+    } else {
+        Err(Errno::ESTALE)
+    }
 }
 
 /// A tmpfs that holds the new root while it is built, and the empty file and directory that masks show.
@@ -60,7 +89,12 @@ pub(super) struct Stage {
 
 impl Stage {
     pub(super) fn new() -> nix::Result<Self> {
-        let old_root = openat(AT_FDCWD, c"/", OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())?;
+        let old_root = openat(
+            AT_FDCWD,
+            c"/",
+            OFlag::O_PATH | OFlag::O_CLOEXEC,
+            Mode::empty(),
+        )?;
         // A mount that the host makes later would otherwise arrive inside with its own, writable flags.
         set_propagation(old_root.as_fd(), libc::MS_PRIVATE, Depth::Recursive)?;
         let mount = FileSystem::open(c"tmpfs")?.mount(NO_SUID | NO_DEVICES)?;
@@ -76,7 +110,12 @@ impl Stage {
 
     /// Lets the host's later mounts arrive in this mount namespace, lets none leave it, and gives the old root.
     pub(super) fn follow_host() -> nix::Result<OwnedFd> {
-        let old_root = openat(AT_FDCWD, c"/", OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())?;
+        let old_root = openat(
+            AT_FDCWD,
+            c"/",
+            OFlag::O_PATH | OFlag::O_CLOEXEC,
+            Mode::empty(),
+        )?;
         set_propagation(old_root.as_fd(), libc::MS_SLAVE, Depth::Recursive)?;
         Ok(old_root)
     }
@@ -100,7 +139,9 @@ impl Stage {
     /// Opens a host path, and fails with ESTALE if it is not what the policy judged. Also tells if it is a directory.
     pub(super) fn open_source(&self, source: &Source) -> nix::Result<(OwnedFd, bool)> {
         let fd = match source.expect {
-            Expect::Anything => open_following(self.old_root.as_fd(), &source.path, OFlag::empty())?,
+            Expect::Anything => {
+                open_following(self.old_root.as_fd(), &source.path, OFlag::empty())?
+            }
             _ => open_exactly(self.old_root.as_fd(), &source.path)?,
         };
         let is_dir = check_source(fd.as_fd(), source)?;
@@ -112,7 +153,12 @@ impl Stage {
         Ok((self.clone_opened(source, fd.as_fd(), flags)?, is_dir))
     }
 
-    pub(super) fn clone_opened(&self, source: &Source, fd: BorrowedFd<'_>, flags: u64) -> nix::Result<OwnedFd> {
+    pub(super) fn clone_opened(
+        &self,
+        source: &Source,
+        fd: BorrowedFd<'_>,
+        flags: u64,
+    ) -> nix::Result<OwnedFd> {
         let holds_stage = source.path.as_c_str() == c"/";
         if holds_stage {
             set_propagation(self.mount.as_fd(), libc::MS_UNBINDABLE, Depth::One)?;
@@ -126,12 +172,23 @@ impl Stage {
     }
 
     /// The overlay that many caches share. Only an attached mount can be a layer or be cloned, so both go on the stage.
-    fn pool(&self, home: Option<&Source>, empty: &[CString], writes: [&Source; 2], flags: u64) -> nix::Result<OwnedFd> {
+    fn pool(
+        &self,
+        home: Option<&Source>,
+        empty: &[CString],
+        writes: [&Source; 2],
+        flags: u64,
+    ) -> nix::Result<OwnedFd> {
         let skeleton = fresh(c"tmpfs", &[], flags)?;
-        empty.iter().try_for_each(|dir| mkdirat(&skeleton, dir.as_c_str(), Mode::S_IRWXU))?;
+        empty
+            .iter()
+            .try_for_each(|dir| mkdirat(&skeleton, dir.as_c_str(), Mode::S_IRWXU))?;
         attach(skeleton.as_fd(), self.mount.as_fd(), POOL)?;
         let home = home.map(|home| self.open_source(home)).transpose()?;
-        let lower = [Some(skeleton.as_fd()).filter(|_| !empty.is_empty()), home.as_ref().map(|(fd, _)| fd.as_fd())];
+        let lower = [
+            Some(skeleton.as_fd()).filter(|_| !empty.is_empty()),
+            home.as_ref().map(|(fd, _)| fd.as_fd()),
+        ];
         let pool = self.overlay(lower.into_iter().flatten(), writes, flags)?;
         attach(pool.as_fd(), self.mount.as_fd(), POOL)?;
         Ok(pool)
@@ -143,8 +200,11 @@ impl Stage {
         [upper, work]: [&Source; 2],
         flags: u64,
     ) -> nix::Result<OwnedFd> {
-        let (overlay, upper, work) =
-            (FileSystem::open(c"overlay")?, self.open_source(upper)?.0, self.open_source(work)?.0);
+        let (overlay, upper, work) = (
+            FileSystem::open(c"overlay")?,
+            self.open_source(upper)?.0,
+            self.open_source(work)?.0,
+        );
         set_layers(&overlay, c"lowerdir", lower)?;
         set_layers(&overlay, c"upperdir", [upper.as_fd()])?;
         set_layers(&overlay, c"workdir", [work.as_fd()])?;
@@ -189,7 +249,14 @@ impl<'plan> Tree<'plan> {
     }
 
     fn on(stage: Stage, root: Option<OwnedFd>) -> Self {
-        Self { stage, root, pool: None, last_dir: None, last_source_dir: None, spares: Default::default() }
+        Self {
+            stage,
+            root,
+            pool: None,
+            last_dir: None,
+            last_source_dir: None,
+            spares: Default::default(),
+        }
     }
 
     /// A tree whose stage can take files, and whose root starts as an empty directory of it. The umask must be 0.
@@ -221,34 +288,66 @@ impl<'plan> Tree<'plan> {
     fn try_apply(&mut self, step: &'plan Mount) -> nix::Result<Option<OwnedFd>> {
         let (mount, is_dir) = match &step.action {
             Action::Bind { source, flags } => match &step.dest.create {
-                Some((dir, name)) if source.path == step.dest.path => self.clone_entry(dir, name, source, *flags)?,
+                Some((dir, name)) if source.path == step.dest.path => {
+                    self.clone_entry(dir, name, source, *flags)?
+                }
                 _ => self.stage.clone_source(source, *flags)?,
             },
-            Action::Fresh { kind, options, flags } => {
-                let spare = self.spares.iter_mut().find_map(|spare| spare.take_if(|(made, _)| **made == step.action));
-                (spare.map_or_else(|| create(kind, options), |(_, made)| Ok(made))?.mount(*flags)?, true)
+            Action::Fresh {
+                kind,
+                options,
+                flags,
+            } => {
+                let spare = self
+                    .spares
+                    .iter_mut()
+                    .find_map(|spare| spare.take_if(|(made, _)| **made == step.action));
+                (
+                    spare
+                        .map_or_else(|| create(kind, options), |(_, made)| Ok(made))?
+                        .mount(*flags)?,
+                    true,
+                )
             }
-            Action::Cache { lower, upper, work, flags } => {
+            Action::Cache {
+                lower,
+                upper,
+                work,
+                flags,
+            } => {
                 let lower = self.stage.open_source(lower)?.0;
                 match self.stage.overlay([lower.as_fd()], [upper, work], *flags) {
                     Ok(overlay) => (overlay, true),
                     Err(_) => self.stage.clone_source(upper, *flags)?,
                 }
             }
-            Action::Pool { home, empty, upper, work, flags } => {
-                self.pool = Some(self.stage.pool(home.as_ref(), empty, [upper, work], *flags)?);
+            Action::Pool {
+                home,
+                empty,
+                upper,
+                work,
+                flags,
+            } => {
+                self.pool = Some(
+                    self.stage
+                        .pool(home.as_ref(), empty, [upper, work], *flags)?,
+                );
                 return Ok(None);
             }
-            Action::Pooled { path } => {
-                (clone_tree(open_exactly(self.pool.as_ref().ok_or(Errno::EBADF)?.as_fd(), path)?.as_fd())?, true)
-            }
+            Action::Pooled { path } => (
+                clone_tree(
+                    open_exactly(self.pool.as_ref().ok_or(Errno::EBADF)?.as_fd(), path)?.as_fd(),
+                )?,
+                true,
+            ),
             Action::Mask { is_dir } => (self.stage.blank(*is_dir)?, *is_dir),
             Action::Rebind { flags } => {
                 self.last_dir = None;
                 return rebind(self.open(&step.dest.path)?.as_fd(), *flags).map(Some);
             }
             Action::Seal => {
-                return add_flags(self.open(&step.dest.path)?.as_fd(), READ_ONLY, Depth::One).map(|()| None);
+                return add_flags(self.open(&step.dest.path)?.as_fd(), READ_ONLY, Depth::One)
+                    .map(|()| None);
             }
             Action::Dir { mode } => {
                 let (dir, name) = self.place(&step.dest)?;
@@ -282,13 +381,21 @@ impl<'plan> Tree<'plan> {
         source: &Source,
         flags: u64,
     ) -> nix::Result<(OwnedFd, bool)> {
-        let tree = clone_entry(open_once(&mut self.last_source_dir, self.stage.old_root.as_fd(), dir)?, name)?;
+        let tree = clone_entry(
+            open_once(&mut self.last_source_dir, self.stage.old_root.as_fd(), dir)?,
+            name,
+        )?;
         let is_dir = check_source(tree.as_fd(), source)?;
         add_flags(tree.as_fd(), flags, Depth::Recursive)?;
         Ok((tree, is_dir))
     }
 
-    fn mount_at(&mut self, dest: &'plan Dest, mount: BorrowedFd<'_>, is_dir: bool) -> nix::Result<()> {
+    fn mount_at(
+        &mut self,
+        dest: &'plan Dest,
+        mount: BorrowedFd<'_>,
+        is_dir: bool,
+    ) -> nix::Result<()> {
         if dest.create.is_some() {
             let (dir, name) = self.place(dest)?;
             make_entry(dir, name, is_dir)?;
@@ -319,13 +426,24 @@ impl<'plan> Tree<'plan> {
     /// The directory in which `dest` is to be made, and its name there.
     fn place(&mut self, dest: &'plan Dest) -> nix::Result<(BorrowedFd<'_>, &'plan CStr)> {
         let (dir, name) = dest.create.as_ref().ok_or(Errno::EEXIST)?;
-        Ok((open_once(&mut self.last_dir, self.root.as_ref().ok_or(Errno::EBADF)?.as_fd(), dir)?, name))
+        Ok((
+            open_once(
+                &mut self.last_dir,
+                self.root.as_ref().ok_or(Errno::EBADF)?.as_fd(),
+                dir,
+            )?,
+            name,
+        ))
     }
 
     /// Makes the tree this process's root, and lets go of the host's.
     pub(super) fn enter(self) -> nix::Result<()> {
         // Unmounting takes the topmost mount at a path, so the stage must not stay on top of the old root.
-        attach(self.stage.mount.as_fd(), self.stage.old_root.as_fd(), c"proc")?;
+        attach(
+            self.stage.mount.as_fd(),
+            self.stage.old_root.as_fd(),
+            c"proc",
+        )?;
         fchdir(self.root()?)?;
         pivot_root(c".", c".")?;
         umount2(c".", MntFlags::MNT_DETACH)?;
@@ -347,13 +465,19 @@ fn open_once<'last, 'plan>(
 }
 
 /// A detached mount of a new file system.
-pub(super) fn fresh(kind: &CStr, options: &[(&CStr, Option<CString>)], flags: u64) -> nix::Result<OwnedFd> {
+pub(super) fn fresh(
+    kind: &CStr,
+    options: &[(&CStr, Option<CString>)],
+    flags: u64,
+) -> nix::Result<OwnedFd> {
     create(kind, options)?.mount(flags)
 }
 
 fn create(kind: &CStr, options: &[(&CStr, Option<CString>)]) -> nix::Result<Unmounted> {
     let file_system = FileSystem::open(kind)?;
-    options.iter().try_for_each(|(key, value)| file_system.set(key, value.as_deref()))?;
+    options
+        .iter()
+        .try_for_each(|(key, value)| file_system.set(key, value.as_deref()))?;
     file_system.create()
 }
 
@@ -375,8 +499,17 @@ fn make_entry(dir: BorrowedFd<'_>, name: &CStr, is_dir: bool) -> nix::Result<()>
     }
 }
 
-pub(super) fn write_new_file(dir: BorrowedFd<'_>, name: &CStr, mode: u32, content: &[u8]) -> nix::Result<()> {
+pub(super) fn write_new_file(
+    dir: BorrowedFd<'_>,
+    name: &CStr,
+    mode: u32,
+    content: &[u8],
+) -> nix::Result<()> {
     let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
     let file = openat(dir, name, flags, Mode::from_bits_retain(mode))?;
-    if write(&file, content)? == content.len() { Ok(()) } else { Err(Errno::ENOSPC) }
+    if write(&file, content)? == content.len() {
+        Ok(())
+    } else {
+        Err(Errno::ENOSPC)
+    }
 }

@@ -8,8 +8,12 @@ pub(super) struct Range(pub(super) IpAddr, pub(super) u32);
 impl Range {
     pub(super) fn contains(&self, address: IpAddr) -> bool {
         let shared_bits = match (self.0, address) {
-            (IpAddr::V4(first), IpAddr::V4(address)) => (first.to_bits() ^ address.to_bits()).leading_zeros(),
-            (IpAddr::V6(first), IpAddr::V6(address)) => (first.to_bits() ^ address.to_bits()).leading_zeros(),
+            (IpAddr::V4(first), IpAddr::V4(address)) => {
+                (first.to_bits() ^ address.to_bits()).leading_zeros()
+            }
+            (IpAddr::V6(first), IpAddr::V6(address)) => {
+                (first.to_bits() ^ address.to_bits()).leading_zeros()
+            }
             _ => return false,
         };
         shared_bits >= self.1
@@ -46,14 +50,19 @@ const SIX_TO_FOUR: Range = v6(0x2002, 0, 16);
 
 pub(super) fn is_public(address: IpAddr) -> bool {
     let address = final_destination(address);
-    (address.is_ipv4() || GLOBAL_UNICAST.contains(address)) && !NOT_PUBLIC.iter().any(|range| range.contains(address))
+    (address.is_ipv4() || GLOBAL_UNICAST.contains(address))
+        && !NOT_PUBLIC.iter().any(|range| range.contains(address))
 }
 
 /// The IPv4 address that an IPv6 address stands for, if it stands for one.
 fn final_destination(address: IpAddr) -> IpAddr {
     match address {
-        IpAddr::V6(bits) if NAT64.contains(address) => Ipv4Addr::from_bits(bits.to_bits() as u32).into(),
-        IpAddr::V6(bits) if SIX_TO_FOUR.contains(address) => Ipv4Addr::from_bits((bits.to_bits() >> 80) as u32).into(),
+        IpAddr::V6(bits) if NAT64.contains(address) => {
+            Ipv4Addr::from_bits(bits.to_bits() as u32).into()
+        }
+        IpAddr::V6(bits) if SIX_TO_FOUR.contains(address) => {
+            Ipv4Addr::from_bits((bits.to_bits() >> 80) as u32).into()
+        }
         _ => address.to_canonical(),
     }
 }

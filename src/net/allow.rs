@@ -21,8 +21,15 @@ impl AllowList {
     pub(super) fn permits(&self, address: SocketAddr) -> bool {
         let (ip, port) = (address.ip().to_canonical(), address.port());
         is_public(ip)
-            || self.lists(&Target { host: ip.into(), port })
-            || ip.is_loopback() && self.lists(&Target { host: Host::Name("localhost".to_owned()), port })
+            || self.lists(&Target {
+                host: ip.into(),
+                port,
+            })
+            || ip.is_loopback()
+                && self.lists(&Target {
+                    host: Host::Name("localhost".to_owned()),
+                    port,
+                })
     }
 
     /// Whether some port of the host's loopback is listed.
@@ -32,7 +39,9 @@ impl AllowList {
 }
 
 fn matches(pattern: &HostPattern, target: &Target) -> bool {
-    let port_matches = pattern.port.map_or(WEB_PORTS.contains(&target.port), |port| port == target.port);
+    let port_matches = pattern
+        .port
+        .map_or(WEB_PORTS.contains(&target.port), |port| port == target.port);
     let host_matches = match (&pattern.host, &target.host) {
         (Host::Name(domain), Host::Name(name)) if pattern.wildcard => is_below(name, domain),
         (listed, wanted) => listed == wanted,

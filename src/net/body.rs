@@ -25,7 +25,11 @@ impl Body {
 
     /// Takes the start of `input`, and gives what follows the part that it ends, if it ends one. The framing is
     /// written anew, without extensions and trailers, so that the next server cannot read it differently.
-    fn advance(&mut self, input: &mut &[u8], output: &mut Vec<u8>) -> Result<Option<Self>, Malformed> {
+    fn advance(
+        &mut self,
+        input: &mut &[u8],
+        output: &mut Vec<u8>,
+    ) -> Result<Option<Self>, Malformed> {
         Ok(match self {
             Self::Sized(left) => {
                 pass(left, input, output);
@@ -36,7 +40,9 @@ impl Body {
                 pass(left, input, output);
                 (*left == 0).then(|| Self::ChunkEnd(Vec::new()))
             }
-            Self::ChunkHead(line) => take_line(line, input)?.map(|line| start_chunk(line, output)).transpose()?,
+            Self::ChunkHead(line) => take_line(line, input)?
+                .map(|line| start_chunk(line, output))
+                .transpose()?,
             Self::ChunkEnd(line) => match take_line(line, input)? {
                 None => None,
                 Some(b"\r\n") => {
@@ -73,7 +79,10 @@ fn pass(left: &mut u64, input: &mut &[u8], output: &mut Vec<u8>) {
 
 /// Moves `input` to `line` up to a line break, and gives the line once it is whole.
 fn take_line<'a>(line: &'a mut Vec<u8>, input: &mut &[u8]) -> Result<Option<&'a [u8]>, Malformed> {
-    let length = input.iter().position(|&byte| byte == b'\n').map_or(input.len(), |end| end + 1);
+    let length = input
+        .iter()
+        .position(|&byte| byte == b'\n')
+        .map_or(input.len(), |end| end + 1);
     if line.len() + length > MAX_LINE {
         return Err(Malformed);
     }

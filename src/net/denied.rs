@@ -30,11 +30,19 @@ impl Denials {
     }
 
     pub(super) fn since(&self, count: usize) -> Vec<String> {
-        self.latest.iter().filter(|(_, number)| *number >= count).map(|(entry, _)| entry.clone()).collect()
+        self.latest
+            .iter()
+            .filter(|(_, number)| *number >= count)
+            .map(|(entry, _)| entry.clone())
+            .collect()
     }
 }
 
 /// The entry of `allow_hosts` that would list `target`.
 pub(super) fn entry_for(target: &Target) -> String {
-    if WEB_PORTS.contains(&target.port) { target.host.to_string() } else { target.to_string() }
+    if WEB_PORTS.contains(&target.port) {
+        target.host.to_string()
+    } else {
+        target.to_string()
+    }
 }

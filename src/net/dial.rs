@@ -10,7 +10,8 @@ use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 use nix::poll::PollFlags;
 use nix::sys::socket::{
-    AddressFamily, SockFlag, SockType, SockaddrStorage, UnixAddr, connect, getsockopt, socket, sockopt,
+    AddressFamily, SockFlag, SockType, SockaddrStorage, UnixAddr, connect, getsockopt, socket,
+    sockopt,
 };
 
 use super::host::{Host, Target};
@@ -28,11 +29,19 @@ const FULL_BACKLOG_PAUSE: Duration = Duration::from_millis(5);
 pub(super) type SocketSource = dyn Fn(AddressFamily) -> io::Result<OwnedFd> + Send + Sync;
 
 pub(super) fn host_socket(family: AddressFamily) -> io::Result<OwnedFd> {
-    Ok(socket(family, SockType::Stream, SockFlag::SOCK_CLOEXEC, None)?)
+    Ok(socket(
+        family,
+        SockType::Stream,
+        SockFlag::SOCK_CLOEXEC,
+        None,
+    )?)
 }
 
 pub(super) fn loopback(port: u16) -> Vec<SocketAddr> {
-    vec![(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()]
+    vec![
+        (Ipv4Addr::LOCALHOST, port).into(),
+        (Ipv6Addr::LOCALHOST, port).into(),
+    ]
 }
 
 /// The addresses of `target`, best first. This may block in the C library's resolver, which nothing interrupts.
@@ -62,9 +71,14 @@ pub(super) fn connect_tcp(
             }
         } else if let Some(address) = untried.next_if(|_| Instant::now() >= next_start) {
             next_start = Instant::now() + HEAD_START;
-            start_attempt(address, source).map(|attempt| attempts.push(attempt)).err()
+            start_attempt(address, source)
+                .map(|attempt| attempts.push(attempt))
+                .err()
         } else {
-            let fds = attempts.iter().map(|attempt| attempt.poll_for(PollFlags::POLLOUT)).collect();
+            let fds = attempts
+                .iter()
+                .map(|attempt| attempt.poll_for(PollFlags::POLLOUT))
+                .collect();
             deadline.wait(fds, Some(HEAD_START))?;
             None
         };
@@ -77,13 +91,22 @@ pub(super) fn connect_tcp(
 }
 
 fn alternate_families(addresses: &[SocketAddr]) -> Vec<SocketAddr> {
-    let (preferred, other): (Vec<SocketAddr>, _) =
-        addresses.iter().partition(|address| address.is_ipv4() == addresses[0].is_ipv4());
-    (0..ADDRESSES_PER_FAMILY).flat_map(|rank| [preferred.get(rank), other.get(rank)]).flatten().copied().collect()
+    let (preferred, other): (Vec<SocketAddr>, _) = addresses
+        .iter()
+        .partition(|address| address.is_ipv4() == addresses[0].is_ipv4());
+    (0..ADDRESSES_PER_FAMILY)
+        .flat_map(|rank| [preferred.get(rank), other.get(rank)])
+        .flatten()
+        .copied()
+        .collect()
 }
 
 fn start_attempt(address: SocketAddr, source: &SocketSource) -> io::Result<Socket> {
-    let attempt = Socket::new(source(if address.is_ipv4() { AddressFamily::Inet } else { AddressFamily::Inet6 })?)?;
+    let attempt = Socket::new(source(if address.is_ipv4() {
+        AddressFamily::Inet
+    } else {
+        AddressFamily::Inet6
+    })?)?;
     match connect(attempt.as_fd().as_raw_fd(), &SockaddrStorage::from(address)) {
         Ok(()) | Err(Errno::EINPROGRESS) => Ok(attempt),
         Err(errno) => Err(errno.into()),
@@ -101,7 +124,9 @@ fn finish_attempt(attempt: Socket) -> io::Result<Socket> {
 /// Connects to the socket at `real_path`, following no symlink: a sandbox that can write there could otherwise point
 /// the relay at any socket of the host. Going through the descriptor also lifts the limit of 108 bytes on the path.
 pub(super) fn connect_unix(real_path: &Path, deadline: Deadline<'_>) -> io::Result<Socket> {
-    let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+    let how = OpenHow::new()
+        .flags(OFlag::O_PATH | OFlag::O_CLOEXEC)
+        .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
     let file = openat2(AT_FDCWD, real_path, how)?;
     let address = UnixAddr::new(by_descriptor(&file).as_str())?;
     let attempt = Socket::new(host_socket(AddressFamily::Unix)?)?;

@@ -23,9 +23,20 @@ const PROXY_NAME_ENDINGS: &[&str] = &[
 ];
 
 /// Where Java's proxy properties are set.
-const JAVA_OPTIONS: &[&str] =
-    &["JAVA_TOOL_OPTIONS", "_JAVA_OPTIONS", "JDK_JAVA_OPTIONS", "JAVA_OPTS", "MAVEN_OPTS", "GRADLE_OPTS"];
-const JAVA_PROXY_PROPERTIES: &[&str] = &["-Dhttp.proxy", "-Dhttps.proxy", "-Dhttp.nonProxy", "-DsocksProxy"];
+const JAVA_OPTIONS: &[&str] = &[
+    "JAVA_TOOL_OPTIONS",
+    "_JAVA_OPTIONS",
+    "JDK_JAVA_OPTIONS",
+    "JAVA_OPTS",
+    "MAVEN_OPTS",
+    "GRADLE_OPTS",
+];
+const JAVA_PROXY_PROPERTIES: &[&str] = &[
+    "-Dhttp.proxy",
+    "-Dhttps.proxy",
+    "-Dhttp.nonProxy",
+    "-DsocksProxy",
+];
 
 /// ssh knows no proxy variables, and few systems have a netcat that speaks to a proxy, but nearly all have bash.
 /// The script stands in a variable of its own so that it passes git's shell and ssh's shell untouched.
@@ -40,12 +51,23 @@ const CONNECT_SCRIPT: &str = concat!(
 pub(super) fn remove_proxy_settings(environment: &mut Environment) {
     let is_proxy_name = |name: &OsStr| {
         let name = name.as_bytes().to_ascii_lowercase();
-        PROXY_NAME_ENDINGS.iter().any(|ending| name.ends_with(ending.as_bytes()))
+        PROXY_NAME_ENDINGS
+            .iter()
+            .any(|ending| name.ends_with(ending.as_bytes()))
     };
-    let logins: Vec<Vec<u8>> =
-        environment.iter().filter(|(name, _)| is_proxy_name(name)).filter_map(|(_, url)| login_in(url)).collect();
-    let repeats_a_login =
-        |value: &OsStr| logins.iter().any(|login| value.as_bytes().windows(login.len()).any(|part| part == login));
+    let logins: Vec<Vec<u8>> = environment
+        .iter()
+        .filter(|(name, _)| is_proxy_name(name))
+        .filter_map(|(_, url)| login_in(url))
+        .collect();
+    let repeats_a_login = |value: &OsStr| {
+        logins.iter().any(|login| {
+            value
+                .as_bytes()
+                .windows(login.len())
+                .any(|part| part == login)
+        })
+    };
     environment.retain(|name, value| !is_proxy_name(name) && !repeats_a_login(value));
 
     for name in JAVA_OPTIONS {
@@ -65,14 +87,25 @@ fn login_in(url: &OsStr) -> Option<Vec<u8>> {
 
 fn without_java_proxy(options: &OsStr) -> OsString {
     let words = options.as_bytes().split_inclusive(u8::is_ascii_whitespace);
-    let kept = words.filter(|word| !JAVA_PROXY_PROPERTIES.iter().any(|property| word.starts_with(property.as_bytes())));
+    let kept = words.filter(|word| {
+        !JAVA_PROXY_PROPERTIES
+            .iter()
+            .any(|property| word.starts_with(property.as_bytes()))
+    });
     OsString::from_vec(kept.flatten().copied().collect())
 }
 
 /// With `proxy_loopback`, requests for loopback go to the proxy too, since some of its ports mean the host's.
 pub(super) fn point_to_proxy(environment: &mut Environment, port: u16, proxy_loopback: bool) {
-    let (http, socks) = (format!("http://127.0.0.1:{port}"), format!("socks5h://127.0.0.1:{port}"));
-    let direct = if proxy_loopback { "" } else { "localhost,127.0.0.1,::1" };
+    let (http, socks) = (
+        format!("http://127.0.0.1:{port}"),
+        format!("socks5h://127.0.0.1:{port}"),
+    );
+    let direct = if proxy_loopback {
+        ""
+    } else {
+        "localhost,127.0.0.1,::1"
+    };
     let connect = format!("exec 3<>/dev/tcp/127.0.0.1/{port} || exit; {CONNECT_SCRIPT}");
     let variables = [
         ("http_proxy", http.as_str()),
@@ -99,7 +132,9 @@ pub(super) fn point_to_proxy(environment: &mut Environment, port: u16, proxy_loo
     }
     // GIT_SSH_COMMAND would override a program named in GIT_SSH, which need not take the options of ssh.
     if !environment.contains_key(OsStr::new("GIT_SSH")) {
-        environment.entry("GIT_SSH_COMMAND".into()).or_insert_with(|| "ssh".into());
+        environment
+            .entry("GIT_SSH_COMMAND".into())
+            .or_insert_with(|| "ssh".into());
         append(environment, "GIT_SSH_COMMAND", SSH_OPTION);
     }
 }

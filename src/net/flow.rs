@@ -52,7 +52,14 @@ pub(super) struct Flow<'a> {
 
 impl<'a> Flow<'a> {
     pub(super) fn new(from: &'a Socket, to: &'a Socket, filter: Option<Box<dyn Filter>>) -> Self {
-        let mut flow = Self { from, to, state: State::Open, filter, pending: Vec::new(), pipe: None };
+        let mut flow = Self {
+            from,
+            to,
+            state: State::Open,
+            filter,
+            pending: Vec::new(),
+            pipe: None,
+        };
         flow.take_in(&from.read_ahead);
         flow
     }
@@ -70,7 +77,9 @@ impl<'a> Flow<'a> {
                 self.to.finish_sending();
                 self.state = State::Done;
             }
-            State::Discarding if !matches!(self.from.receive(buffer), Ok(1..) | Err(Errno::EAGAIN)) => {
+            State::Discarding
+                if !matches!(self.from.receive(buffer), Ok(1..) | Err(Errno::EAGAIN)) =>
+            {
                 self.state = State::Done;
             }
             State::Flushing | State::Discarding | State::Done => return false,
@@ -131,7 +140,11 @@ impl<'a> Flow<'a> {
     }
 
     fn take_in(&mut self, bytes: &[u8]) {
-        match self.filter.as_mut().map(|filter| filter.feed(bytes, &mut self.pending)) {
+        match self
+            .filter
+            .as_mut()
+            .map(|filter| filter.feed(bytes, &mut self.pending))
+        {
             None => self.pending.extend_from_slice(bytes),
             Some(Next::Filtered) => {}
             Some(Next::Unchanged) => self.filter = None,
@@ -142,7 +155,10 @@ impl<'a> Flow<'a> {
     fn send(&mut self) -> bool {
         let sent = match &mut self.pipe {
             Some(pipe) if self.pending.is_empty() => pipe.drain(self.to),
-            _ => self.to.send(&self.pending).map(|length| drop(self.pending.drain(..length))),
+            _ => self
+                .to
+                .send(&self.pending)
+                .map(|length| drop(self.pending.drain(..length))),
         };
         match sent {
             Ok(()) => {}
@@ -162,24 +178,47 @@ struct Pipe {
 
 impl Pipe {
     fn new() -> Option<Self> {
-        PIPES.fetch_update(Relaxed, Relaxed, |count| (count < MAX_PIPES).then_some(count + 1)).ok()?;
+        PIPES
+            .fetch_update(Relaxed, Relaxed, |count| {
+                (count < MAX_PIPES).then_some(count + 1)
+            })
+            .ok()?;
         let Ok((reader, writer)) = pipe2(OFlag::O_CLOEXEC | OFlag::O_NONBLOCK) else {
             PIPES.fetch_sub(1, Relaxed);
             return None;
         };
         // A pipe of the usual size works too, with more calls.
         let _ = fcntl(&writer, FcntlArg::F_SETPIPE_SZ(PIPE_SIZE as libc::c_int));
-        Some(Self { reader, writer, held: 0 })
+        Some(Self {
+            reader,
+            writer,
+            held: 0,
+        })
     }
 
     fn fill(&mut self, from: &Socket) -> bool {
-        self.held = splice(from, None, &self.writer, None, PIPE_SIZE, SpliceFFlags::SPLICE_F_NONBLOCK).unwrap_or(0);
+        self.held = splice(
+            from,
+            None,
+            &self.writer,
+            None,
+            PIPE_SIZE,
+            SpliceFFlags::SPLICE_F_NONBLOCK,
+        )
+        .unwrap_or(0);
         self.held > 0
     }
 
     /// A peer that is gone raises SIGPIPE here. It is aimed at this thread, where it stays blocked for good.
     fn drain(&mut self, to: &Socket) -> nix::Result<()> {
-        self.held -= splice(&self.reader, None, to, None, self.held, SpliceFFlags::SPLICE_F_NONBLOCK)?;
+        self.held -= splice(
+            &self.reader,
+            None,
+            to,
+            None,
+            self.held,
+            SpliceFFlags::SPLICE_F_NONBLOCK,
+        )?;
         Ok(())
     }
 }

@@ -25,7 +25,10 @@ pub(crate) fn fuzz(data: &[u8]) {
     is_blind_to_splits(data, LastResponse::default);
 }
 
-fn survives_display<T: Debug + Display + PartialEq>(data: &[u8], parse: fn(&OsStr) -> Result<T, SpecError>) {
+fn survives_display<T: Debug + Display + PartialEq>(
+    data: &[u8],
+    parse: fn(&OsStr) -> Result<T, SpecError>,
+) {
     if let (Ok(value), Ok(_)) = (parse(OsStr::from_bytes(data)), str::from_utf8(data)) {
         assert_eq!(parse(value.to_string().as_ref()), Ok(value));
     }
@@ -33,12 +36,20 @@ fn survives_display<T: Debug + Display + PartialEq>(data: &[u8], parse: fn(&OsSt
 
 fn proxy_variables(data: &[u8]) {
     let mut lines = data.split(|&byte| byte == b'\n');
-    let variables = ["https_proxy", "no_proxy", "JAVA_OPTS"]
-        .map(|name| (name.into(), OsStr::from_bytes(lines.next().unwrap_or_default()).to_owned()));
+    let variables = ["https_proxy", "no_proxy", "JAVA_OPTS"].map(|name| {
+        (
+            name.into(),
+            OsStr::from_bytes(lines.next().unwrap_or_default()).to_owned(),
+        )
+    });
     if let Ok(upstreams) = Upstreams::from_environment(&variables) {
-        for host in ["example.com", "192.0.2.1", "::1"].into_iter().filter_map(Host::parse) {
-            let line =
-                upstreams.choose(&Target { host, port: 443 }, Traffic::Tunnel).map(|chosen| chosen.authorization());
+        for host in ["example.com", "192.0.2.1", "::1"]
+            .into_iter()
+            .filter_map(Host::parse)
+        {
+            let line = upstreams
+                .choose(&Target { host, port: 443 }, Traffic::Tunnel)
+                .map(|chosen| chosen.authorization());
             assert!(line.is_none_or(|line| line.lines().count() <= 1));
         }
     }
@@ -47,10 +58,14 @@ fn proxy_variables(data: &[u8]) {
 
 /// What an upstream proxy gets must be one request, for the host that was judged.
 fn http_request(data: &[u8]) {
-    let Ok(Some((Request::Plain(request), _))) = parse_request(data) else { return };
+    let Ok(Some((Request::Plain(request), _))) = parse_request(data) else {
+        return;
+    };
     let head = request.head_for_proxy("");
     match parse_request(&head) {
-        Ok(Some((Request::Plain(again), length))) => assert_eq!((again, length), (request, head.len())),
+        Ok(Some((Request::Plain(again), length))) => {
+            assert_eq!((again, length), (request, head.len()))
+        }
         Err(BadRequest::TooLarge) => {}
         other => panic!("{request:?} was rewritten to {other:?}"),
     }
@@ -60,9 +75,19 @@ fn socks_messages(data: &[u8]) {
     if let Ok(Some((_, length))) = socks::parse_greeting(data) {
         assert!(length <= data.len());
     }
-    if let Ok(Some((socks::Message { target: Some(target), .. }, _))) = socks::parse_message(data) {
+    if let Ok(Some((
+        socks::Message {
+            target: Some(target),
+            ..
+        },
+        _,
+    ))) = socks::parse_message(data)
+    {
         let again = socks::parse_message(&socks::connect_request(&target));
-        assert_eq!(again.ok().flatten().and_then(|(message, _)| message.target), Some(target));
+        assert_eq!(
+            again.ok().flatten().and_then(|(message, _)| message.target),
+            Some(target)
+        );
     }
 }
 

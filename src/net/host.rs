@@ -18,8 +18,14 @@ impl Host {
     /// Reads a name or an address in any spelling that the C library accepts. IPv6 may stand in brackets.
     pub(super) fn parse(text: &str) -> Option<Self> {
         if text.contains(':') {
-            let bare = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(text);
-            return bare.parse::<Ipv6Addr>().ok().map(|address| IpAddr::from(address).into());
+            let bare = text
+                .strip_prefix('[')
+                .and_then(|rest| rest.strip_suffix(']'))
+                .unwrap_or(text);
+            return bare
+                .parse::<Ipv6Addr>()
+                .ok()
+                .map(|address| IpAddr::from(address).into());
         }
         let name = text.strip_suffix('.').unwrap_or(text);
         if name.len() > MAX_NAME || !name.split('.').all(is_label) {
@@ -68,7 +74,10 @@ impl Target {
     /// Reads `HOST:PORT`, or a bare `HOST` if there is a default port.
     pub(super) fn parse(text: &str, default_port: Option<u16>) -> Option<Self> {
         let (host, port) = split_port(text);
-        Some(Self { host: Host::parse(host)?, port: port.map_or(default_port, parse_port)? })
+        Some(Self {
+            host: Host::parse(host)?,
+            port: port.map_or(default_port, parse_port)?,
+        })
     }
 }
 
@@ -87,12 +96,15 @@ pub(super) fn split_port(text: &str) -> (&str, Option<&str>) {
 }
 
 pub(super) fn parse_port(text: &str) -> Option<u16> {
-    text.parse().ok().filter(|&port| port != 0 && !text.starts_with('+'))
+    text.parse()
+        .ok()
+        .filter(|&port| port != 0 && !text.starts_with('+'))
 }
 
 /// Whether `name` is a subdomain of `domain`, at any depth.
 pub(super) fn is_below(name: &str, domain: &str) -> bool {
-    name.strip_suffix(domain).is_some_and(|front| front.ends_with('.'))
+    name.strip_suffix(domain)
+        .is_some_and(|front| front.ends_with('.'))
 }
 
 /// The user information, the host with its port, and the rest of a URL whose `scheme://` is already gone.
@@ -107,7 +119,9 @@ pub(super) fn split_authority(text: &str) -> (Option<&str>, &str, &str) {
 /// As in RFC 1123, with the underscores that container and service names have.
 fn is_label(label: &str) -> bool {
     (1..=MAX_LABEL).contains(&label.len())
-        && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_')
+        && label
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_')
         && !label.starts_with('-')
         && !label.ends_with('-')
 }
@@ -122,7 +136,9 @@ fn looks_numeric(label: &str) -> bool {
 /// The forms of `inet_aton`: one to four numbers in base 8, 10 or 16, of which the last fills the remaining bytes.
 fn parse_legacy_ipv4(text: &str) -> Option<Ipv4Addr> {
     let numbers: Vec<u32> = text.split('.').map(parse_c_number).collect::<Option<_>>()?;
-    let (last, leading) = numbers.split_last().filter(|(_, leading)| leading.len() < 4)?;
+    let (last, leading) = numbers
+        .split_last()
+        .filter(|(_, leading)| leading.len() < 4)?;
     let mut octets = last.to_be_bytes();
     for (octet, &number) in octets.iter_mut().zip(leading) {
         if *octet != 0 {

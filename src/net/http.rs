@@ -49,7 +49,9 @@ pub(super) enum BadRequest {
     TooLarge,
     #[error("the request is not HTTP/1: {0}")]
     Syntax(httparse::Error),
-    #[error("this is a proxy: ask for a whole http:// URL, or use CONNECT HOST:PORT for HTTPS and the rest")]
+    #[error(
+        "this is a proxy: ask for a whole http:// URL, or use CONNECT HOST:PORT for HTTPS and the rest"
+    )]
     Target,
     #[error("the length of the request's body is unclear")]
     Framing,
@@ -61,7 +63,9 @@ impl BadRequest {
     pub(super) fn status(&self) -> &'static str {
         match self {
             Self::TooLarge => "431 Request Header Fields Too Large",
-            Self::Incomplete(error) if error.kind() == io::ErrorKind::TimedOut => "408 Request Timeout",
+            Self::Incomplete(error) if error.kind() == io::ErrorKind::TimedOut => {
+                "408 Request Timeout"
+            }
             _ => "400 Bad Request",
         }
     }
@@ -73,39 +77,75 @@ pub(super) fn parse_request(bytes: &[u8]) -> Parsed<Request, BadRequest> {
     let length = match head.parse(&bytes[..bytes.len().min(MAX_HEAD)]) {
         Ok(Status::Complete(length)) => length,
         Ok(Status::Partial) if bytes.len() < MAX_HEAD => return Ok(None),
-        Ok(Status::Partial) | Err(httparse::Error::TooManyHeaders) => return Err(BadRequest::TooLarge),
+        Ok(Status::Partial) | Err(httparse::Error::TooManyHeaders) => {
+            return Err(BadRequest::TooLarge);
+        }
         Err(error) => return Err(BadRequest::Syntax(error)),
     };
-    let (method, url) = (head.method.unwrap_or_default(), head.path.unwrap_or_default());
+    let (method, url) = (
+        head.method.unwrap_or_default(),
+        head.path.unwrap_or_default(),
+    );
     let request = if method.eq_ignore_ascii_case("CONNECT") {
         Request::Connect(Target::parse(url, None).ok_or(BadRequest::Target)?)
     } else {
-        Request::Plain(PlainRequest::new(method, url, head.version.unwrap_or_default(), head.headers)?)
+        Request::Plain(PlainRequest::new(
+            method,
+            url,
+            head.version.unwrap_or_default(),
+            head.headers,
+        )?)
     };
     Ok(Some((request, length)))
 }
 
 impl PlainRequest {
-    fn new(method: &str, url: &str, minor_version: u8, received: &[Header<'_>]) -> Result<Self, BadRequest> {
+    fn new(
+        method: &str,
+        url: &str,
+        minor_version: u8,
+        received: &[Header<'_>],
+    ) -> Result<Self, BadRequest> {
         let (_, rest) = url
             .split_once("://")
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("http"))
             .ok_or(BadRequest::Target)?;
         let (_, authority, path) = split_authority(rest);
         let target = Target::parse(authority, Some(80)).ok_or(BadRequest::Target)?;
-        let path = if path.starts_with('/') { path.to_owned() } else { format!("/{path}") };
+        let path = if path.starts_with('/') {
+            path.to_owned()
+        } else {
+            format!("/{path}")
+        };
 
         let mut headers = Vec::new();
         write_header(&mut headers, "Host", authority_of(&target).as_bytes());
         copy_headers(received, &NOT_FORWARDED, &mut headers);
         let body = frame_body(received, minor_version, &mut headers)?;
         // Some clients offer h2c with every request, and do as well without it.
-        let upgrade = values(received, "upgrade").find(|protocol| !protocol.eq_ignore_ascii_case(b"h2c"));
+        let upgrade =
+            values(received, "upgrade").find(|protocol| !protocol.eq_ignore_ascii_case(b"h2c"));
         if let Some(protocol) = upgrade {
             write_header(&mut headers, "Upgrade", protocol);
         }
-        write_header(&mut headers, "Connection", if upgrade.is_some() { b"Upgrade" } else { b"close" });
-        Ok(Self { target, method: method.to_owned(), path, minor_version, headers, body, upgrades: upgrade.is_some() })
+        write_header(
+            &mut headers,
+            "Connection",
+            if upgrade.is_some() {
+                b"Upgrade"
+            } else {
+                b"close"
+            },
+        );
+        Ok(Self {
+            target,
+            method: method.to_owned(),
+            path,
+            minor_version,
+            headers,
+            body,
+            upgrades: upgrade.is_some(),
+        })
     }
 
     pub(super) fn head_for_server(&self) -> Vec<u8> {
@@ -114,27 +154,49 @@ impl PlainRequest {
 
     /// `authorization` is a whole header line, or empty.
     pub(super) fn head_for_proxy(&self, authorization: &str) -> Vec<u8> {
-        self.head(&format!("http://{}", authority_of(&self.target)), authorization)
+        self.head(
+            &format!("http://{}", authority_of(&self.target)),
+            authorization,
+        )
     }
 
     fn head(&self, origin: &str, extra_line: &str) -> Vec<u8> {
-        let line = format!("{} {origin}{} HTTP/1.{}\r\n", self.method, self.path, self.minor_version);
-        [line.as_bytes(), &self.headers, extra_line.as_bytes(), b"\r\n"].concat()
+        let line = format!(
+            "{} {origin}{} HTTP/1.{}\r\n",
+            self.method, self.path, self.minor_version
+        );
+        [
+            line.as_bytes(),
+            &self.headers,
+            extra_line.as_bytes(),
+            b"\r\n",
+        ]
+        .concat()
     }
 }
 
 fn authority_of(target: &Target) -> String {
-    if target.port == 80 { target.host.to_string() } else { target.to_string() }
+    if target.port == 80 {
+        target.host.to_string()
+    } else {
+        target.to_string()
+    }
 }
 
 /// Finds where the body ends, and writes the one header that says so.
-fn frame_body(received: &[Header<'_>], minor_version: u8, headers: &mut Vec<u8>) -> Result<Body, BadRequest> {
+fn frame_body(
+    received: &[Header<'_>],
+    minor_version: u8,
+    headers: &mut Vec<u8>,
+) -> Result<Body, BadRequest> {
     let lengths: Vec<_> = values(received, "content-length").collect();
     let encodings: Vec<_> = values(received, "transfer-encoding").collect();
     match (lengths.as_slice(), encodings.as_slice()) {
         ([], []) => Ok(Body::Sized(0)),
         ([digits], []) if digits.iter().all(u8::is_ascii_digit) => {
-            let length = String::from_utf8_lossy(digits).parse::<u64>().map_err(|_| BadRequest::Framing)?;
+            let length = String::from_utf8_lossy(digits)
+                .parse::<u64>()
+                .map_err(|_| BadRequest::Framing)?;
             write_header(headers, "Content-Length", length.to_string().as_bytes());
             Ok(Body::Sized(length))
         }
@@ -147,11 +209,18 @@ fn frame_body(received: &[Header<'_>], minor_version: u8, headers: &mut Vec<u8>)
 }
 
 fn values<'a>(headers: &'a [Header<'_>], name: &'a str) -> impl Iterator<Item = &'a [u8]> {
-    headers.iter().filter(move |header| header.name.eq_ignore_ascii_case(name)).map(|header| header.value)
+    headers
+        .iter()
+        .filter(move |header| header.name.eq_ignore_ascii_case(name))
+        .map(|header| header.value)
 }
 
 pub(super) fn copy_headers(headers: &[Header<'_>], except: &[&str], output: &mut Vec<u8>) {
-    for header in headers.iter().filter(|header| !except.iter().any(|name| header.name.eq_ignore_ascii_case(name))) {
+    for header in headers.iter().filter(|header| {
+        !except
+            .iter()
+            .any(|name| header.name.eq_ignore_ascii_case(name))
+    }) {
         write_header(output, header.name, header.value);
     }
 }

@@ -25,9 +25,13 @@ const MAX_PORTS: usize = 128;
 pub(crate) enum Error {
     #[error("`relays` has two targets for port {port}; give each a port of its own")]
     RelayedTwice { port: u16 },
-    #[error("`publish` uses the host's port {port} twice; give each a port of its own, as in HOSTPORT:PORT")]
+    #[error(
+        "`publish` uses the host's port {port} twice; give each a port of its own, as in HOSTPORT:PORT"
+    )]
     PublishedTwice { port: u16 },
-    #[error("the sandbox's port {port} is in both `relays` and `publish`; move the relay to another port")]
+    #[error(
+        "the sandbox's port {port} is in both `relays` and `publish`; move the relay to another port"
+    )]
     RelayedAndPublished { port: u16 },
     #[error("`{setting}` has more than {MAX_PORTS} entries; remove some")]
     TooMany { setting: &'static str },
@@ -35,7 +39,11 @@ pub(crate) enum Error {
         "cannot publish port {port} on 127.0.0.1:{host_port}: {cause}; \
          choose a free port above 1023 for the host, as in `--publish HOSTPORT:{port}`"
     )]
-    HostPort { host_port: u16, port: u16, cause: io::Error },
+    HostPort {
+        host_port: u16,
+        port: u16,
+        cause: io::Error,
+    },
     #[error("cannot relay to {path:?}: {cause}; name a Unix socket in `relays`, or HOST:PORT")]
     RelaySocket { path: PathBuf, cause: io::Error },
     #[error(
@@ -53,26 +61,48 @@ pub(crate) struct Prepared {
 }
 
 impl Prepared {
-    pub(crate) fn new(network: &Network, caller_env: &[(OsString, OsString)]) -> Result<Self, Error> {
+    pub(crate) fn new(
+        network: &Network,
+        caller_env: &[(OsString, OsString)],
+    ) -> Result<Self, Error> {
         let relays = distinct(&network.relays, "relays")?;
         let publish = distinct(&network.publish, "publish")?;
         check_ports(&relays, &publish)?;
         let is_free = |port: &u16| {
-            !relays.iter().any(|relay| relay.port == *port) && !publish.iter().any(|entry| entry.port == *port)
+            !relays.iter().any(|relay| relay.port == *port)
+                && !publish.iter().any(|entry| entry.port == *port)
         };
-        let proxy_port = (FIRST_PROXY_PORT..u16::MAX).find(is_free).unwrap_or(u16::MAX);
-        let proxy = network.allow_hosts.as_deref().map(|patterns| new_proxy(patterns, caller_env)).transpose()?;
+        let proxy_port = (FIRST_PROXY_PORT..u16::MAX)
+            .find(is_free)
+            .unwrap_or(u16::MAX);
+        let proxy = network
+            .allow_hosts
+            .as_deref()
+            .map(|patterns| new_proxy(patterns, caller_env))
+            .transpose()?;
         Ok(Self {
             proxy: proxy.map(|proxy| (proxy_port, proxy)),
-            relays: relays.into_iter().map(with_real_path).collect::<Result<_, _>>()?,
-            published: publish.into_iter().map(take_host_port).collect::<Result<_, _>>()?,
+            relays: relays
+                .into_iter()
+                .map(with_real_path)
+                .collect::<Result<_, _>>()?,
+            published: publish
+                .into_iter()
+                .map(take_host_port)
+                .collect::<Result<_, _>>()?,
         })
     }
 
     /// The TCP listeners that the launch must create inside the sandbox's network namespace.
     pub(crate) fn inside_addresses(&self) -> Vec<SocketAddr> {
-        let ports = self.proxy.iter().map(|(port, _)| *port).chain(self.relays.iter().map(|relay| relay.port));
-        ports.map(|port| (Ipv4Addr::LOCALHOST, port).into()).collect()
+        let ports = self
+            .proxy
+            .iter()
+            .map(|(port, _)| *port)
+            .chain(self.relays.iter().map(|relay| relay.port));
+        ports
+            .map(|port| (Ipv4Addr::LOCALHOST, port).into())
+            .collect()
     }
 
     /// Replaces the caller's proxy settings with the sandbox's. Does nothing if no network setting is in use.
@@ -87,27 +117,50 @@ impl Prepared {
 
     /// Starts serving. `listeners` are bound to `inside_addresses`, in that order. `inside_socket` gives a fresh TCP
     /// socket of the sandbox's namespace; published ports need it, and so does the proxy if loopback is listed.
-    pub(crate) fn serve(self, listeners: Vec<OwnedFd>, inside_socket: Box<SocketSource>) -> io::Result<Services> {
+    pub(crate) fn serve(
+        self,
+        listeners: Vec<OwnedFd>,
+        inside_socket: Box<SocketSource>,
+    ) -> io::Result<Services> {
         if listeners.len() != self.inside_addresses().len() {
-            return Err(io::Error::new(io::ErrorKind::InvalidInput, "the launch gave the wrong number of listeners"));
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidInput,
+                "the launch gave the wrong number of listeners",
+            ));
         }
-        let proxy = self.proxy.into_iter().map(|(_, proxy)| Service::Proxy(proxy));
-        let relays = self.relays.into_iter().map(|relay| Service::Relay(relay.target));
-        let inside = listeners.into_iter().map(TcpListener::from).zip(proxy.chain(relays));
-        let published =
-            self.published.into_iter().map(|(listener, inside_port)| (listener, Service::Publish { inside_port }));
+        let proxy = self
+            .proxy
+            .into_iter()
+            .map(|(_, proxy)| Service::Proxy(proxy));
+        let relays = self
+            .relays
+            .into_iter()
+            .map(|relay| Service::Relay(relay.target));
+        let inside = listeners
+            .into_iter()
+            .map(TcpListener::from)
+            .zip(proxy.chain(relays));
+        let published = self
+            .published
+            .into_iter()
+            .map(|(listener, inside_port)| (listener, Service::Publish { inside_port }));
         Services::start(inside.chain(published).collect(), inside_socket.into())
     }
 }
 
 impl fmt::Debug for Prepared {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Prepared").field("inside_addresses", &self.inside_addresses()).finish_non_exhaustive()
+        f.debug_struct("Prepared")
+            .field("inside_addresses", &self.inside_addresses())
+            .finish_non_exhaustive()
     }
 }
 
 /// A flag may repeat what the config file says.
-fn distinct<'a, T: PartialEq>(entries: &'a [T], setting: &'static str) -> Result<Vec<&'a T>, Error> {
+fn distinct<'a, T: PartialEq>(
+    entries: &'a [T],
+    setting: &'static str,
+) -> Result<Vec<&'a T>, Error> {
     if entries.len() > MAX_PORTS {
         return Err(Error::TooMany { setting });
     }
@@ -129,22 +182,41 @@ fn check_ports(relays: &[&Relay], publish: &[&Publish]) -> Result<(), Error> {
         }
     }
     for (index, entry) in publish.iter().enumerate() {
-        if publish[..index].iter().any(|earlier| earlier.host_port == entry.host_port) {
-            return Err(Error::PublishedTwice { port: entry.host_port });
+        if publish[..index]
+            .iter()
+            .any(|earlier| earlier.host_port == entry.host_port)
+        {
+            return Err(Error::PublishedTwice {
+                port: entry.host_port,
+            });
         }
     }
     Ok(())
 }
 
-fn new_proxy(patterns: &[HostPattern], caller_env: &[(OsString, OsString)]) -> Result<Box<Proxy>, Error> {
-    let upstreams = if patterns.is_empty() { Upstreams::default() } else { Upstreams::from_environment(caller_env)? };
-    Ok(Box::new(Proxy { allowed: AllowList(patterns.to_vec()), upstreams }))
+fn new_proxy(
+    patterns: &[HostPattern],
+    caller_env: &[(OsString, OsString)],
+) -> Result<Box<Proxy>, Error> {
+    let upstreams = if patterns.is_empty() {
+        Upstreams::default()
+    } else {
+        Upstreams::from_environment(caller_env)?
+    };
+    Ok(Box::new(Proxy {
+        allowed: AllowList(patterns.to_vec()),
+        upstreams,
+    }))
 }
 
 fn take_host_port(&Publish { host_port, port }: &Publish) -> Result<(TcpListener, u16), Error> {
     match TcpListener::bind((Ipv4Addr::LOCALHOST, host_port)) {
         Ok(listener) => Ok((listener, port)),
-        Err(cause) => Err(Error::HostPort { host_port, port, cause }),
+        Err(cause) => Err(Error::HostPort {
+            host_port,
+            port,
+            cause,
+        }),
     }
 }
 
@@ -152,7 +224,10 @@ fn take_host_port(&Publish { host_port, port }: &Publish) -> Result<(TcpListener
 fn with_real_path(relay: &Relay) -> Result<Relay, Error> {
     let mut relay = relay.clone();
     if let RelayTarget::Unix(path) = &mut relay.target {
-        *path = real_socket_path(path).map_err(|cause| Error::RelaySocket { path: path.clone(), cause })?;
+        *path = real_socket_path(path).map_err(|cause| Error::RelaySocket {
+            path: path.clone(),
+            cause,
+        })?;
     }
     Ok(relay)
 }

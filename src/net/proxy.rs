@@ -34,7 +34,9 @@ pub(super) struct Proxy {
 enum Failure {
     #[error("{target} is not in `allow_hosts`; to allow it, add {entry:?} (--allow-host)", entry = entry_for(.target))]
     NotListed { target: Target },
-    #[error("{target} has the non-public address {address}; to allow it, add that to `allow_hosts` too")]
+    #[error(
+        "{target} has the non-public address {address}; to allow it, add that to `allow_hosts` too"
+    )]
     NotPublic { target: Target, address: SocketAddr },
     #[error("cannot reach {target}: {cause}")]
     Unreachable { target: Target, cause: io::Error },
@@ -44,7 +46,14 @@ enum Failure {
 
 impl Failure {
     fn page(&self) -> Vec<u8> {
-        error_page(if self.socks_code() == socks::NOT_ALLOWED { FORBIDDEN } else { BAD_GATEWAY }, self)
+        error_page(
+            if self.socks_code() == socks::NOT_ALLOWED {
+                FORBIDDEN
+            } else {
+                BAD_GATEWAY
+            },
+            self,
+        )
     }
 
     fn socks_code(&self) -> u8 {
@@ -85,7 +94,10 @@ struct Exchange<'a> {
 
 impl<'a> Exchange<'a> {
     fn serve_socks(self, mut client: Socket, deadline: Deadline<'_>) -> io::Result<()> {
-        if !client.read_message(socks::parse_greeting, deadline)?.contains(&socks::NO_AUTHENTICATION) {
+        if !client
+            .read_message(socks::parse_greeting, deadline)?
+            .contains(&socks::NO_AUTHENTICATION)
+        {
             return self.turn_away(client, &[socks::VERSION, socks::NO_ACCEPTABLE_METHOD]);
         }
         client.write_all(&[socks::VERSION, socks::NO_AUTHENTICATION], deadline)?;
@@ -93,7 +105,9 @@ impl<'a> Exchange<'a> {
         let server = match request.target {
             _ if request.code != socks::CONNECT => Err(socks::COMMAND_NOT_SUPPORTED),
             None => Err(socks::ADDRESS_NOT_SUPPORTED),
-            Some(target) => self.open_tunnel(&target).map_err(|failure| failure.socks_code()),
+            Some(target) => self
+                .open_tunnel(&target)
+                .map_err(|failure| failure.socks_code()),
         };
         match server {
             Ok(server) => self.join(&client, &server, &socks::reply(socks::SUCCEEDED)),
@@ -127,7 +141,10 @@ impl<'a> Exchange<'a> {
             (server, Some(upstream)) if upstream.speaks_http && !needs_tunnel => {
                 (server, request.head_for_proxy(&upstream.authorization()))
             }
-            (server, upstream) => (self.tunnel(server, upstream, &request.target)?, request.head_for_server()),
+            (server, upstream) => (
+                self.tunnel(server, upstream, &request.target)?,
+                request.head_for_server(),
+            ),
         })
     }
 
@@ -136,51 +153,95 @@ impl<'a> Exchange<'a> {
         self.tunnel(server, upstream, target)
     }
 
-    fn tunnel(self, mut server: Socket, upstream: Option<&Upstream>, target: &Target) -> Result<Socket, Failure> {
+    fn tunnel(
+        self,
+        mut server: Socket,
+        upstream: Option<&Upstream>,
+        target: &Target,
+    ) -> Result<Socket, Failure> {
         match upstream.map(|upstream| upstream.open_tunnel(&mut server, target, self.deadline())) {
-            Some(Err(cause)) => Err(Failure::Upstream { target: target.clone(), cause }),
+            Some(Err(cause)) => Err(Failure::Upstream {
+                target: target.clone(),
+                cause,
+            }),
             Some(Ok(())) | None => Ok(server),
         }
     }
 
     /// The only way out. Connects to `target` if it is allowed, or to the upstream proxy that leads to it.
-    fn open(self, target: &Target, traffic: Traffic) -> Result<(Socket, Option<&'a Upstream>), Failure> {
+    fn open(
+        self,
+        target: &Target,
+        traffic: Traffic,
+    ) -> Result<(Socket, Option<&'a Upstream>), Failure> {
         if !self.proxy.allowed.lists(target) {
             return self.open_inside(target).map(|server| (server, None));
         }
         let Some(upstream) = self.proxy.upstreams.choose(target, traffic) else {
             let connected = self.connect(&self.permitted_addresses(target)?);
-            return Ok((connected.map_err(|cause| Failure::Unreachable { target: target.clone(), cause })?, None));
+            return Ok((
+                connected.map_err(|cause| Failure::Unreachable {
+                    target: target.clone(),
+                    cause,
+                })?,
+                None,
+            ));
         };
         // Other names are for the upstream proxy to resolve: behind one, the caller often cannot.
         if target.host.is_loopback() {
             self.permitted_addresses(target)?;
         }
-        let connected = self.resolve(&upstream.address).and_then(|addresses| self.connect(&addresses));
-        Ok((connected.map_err(|cause| Failure::Upstream { target: target.clone(), cause })?, Some(upstream)))
+        let connected = self
+            .resolve(&upstream.address)
+            .and_then(|addresses| self.connect(&addresses));
+        Ok((
+            connected.map_err(|cause| Failure::Upstream {
+                target: target.clone(),
+                cause,
+            })?,
+            Some(upstream),
+        ))
     }
 
     /// Once a port of the host's loopback is listed, clients send all of loopback to the proxy. The other ports then
     /// still mean the sandbox's own servers.
     fn open_inside(self, target: &Target) -> Result<Socket, Failure> {
         let means_inside = self.proxy.allowed.opens_loopback() && target.host.is_loopback();
-        if means_inside && let Ok(server) = dial::resolve(target).and_then(|found| self.slot.connect_inside(&found)) {
+        if means_inside
+            && let Ok(server) =
+                dial::resolve(target).and_then(|found| self.slot.connect_inside(&found))
+        {
             return Ok(server);
         }
         self.slot.record_denial(target);
-        Err(Failure::NotListed { target: target.clone() })
+        Err(Failure::NotListed {
+            target: target.clone(),
+        })
     }
 
     /// Resolves once. The connection goes to these very addresses, so a second answer cannot redirect it.
     fn permitted_addresses(self, target: &Target) -> Result<Vec<SocketAddr>, Failure> {
-        let found = self.resolve(target).map_err(|cause| Failure::Unreachable { target: target.clone(), cause })?;
-        let permitted: Vec<_> = found.iter().copied().filter(|&address| self.proxy.allowed.permits(address)).collect();
+        let found = self.resolve(target).map_err(|cause| Failure::Unreachable {
+            target: target.clone(),
+            cause,
+        })?;
+        let permitted: Vec<_> = found
+            .iter()
+            .copied()
+            .filter(|&address| self.proxy.allowed.permits(address))
+            .collect();
         match found.first() {
             Some(&address) if permitted.is_empty() => {
                 self.slot.record_denial(target);
                 // The name is listed already, so the report would otherwise not say what to add.
-                self.slot.record_denial(&Target { host: address.ip().into(), port: target.port });
-                Err(Failure::NotPublic { target: target.clone(), address })
+                self.slot.record_denial(&Target {
+                    host: address.ip().into(),
+                    port: target.port,
+                });
+                Err(Failure::NotPublic {
+                    target: target.clone(),
+                    address,
+                })
             }
             _ => Ok(permitted),
         }
@@ -198,7 +259,12 @@ impl<'a> Exchange<'a> {
 
     fn join(self, client: &Socket, server: &Socket, welcome: &[u8]) -> io::Result<()> {
         client.write_all(welcome, self.deadline())?;
-        pump(Flow::new(client, server, None), Flow::new(server, client, None), IDLE_LIMIT, self.slot.stop())
+        pump(
+            Flow::new(client, server, None),
+            Flow::new(server, client, None),
+            IDLE_LIMIT,
+            self.slot.stop(),
+        )
     }
 
     fn turn_away(self, client: Socket, message: &[u8]) -> io::Result<()> {

@@ -20,7 +20,12 @@ pub(super) const STALL_LIMIT: Duration = Duration::from_secs(2);
 const SILENCE_LIMIT: Duration = Duration::from_millis(100);
 
 /// `outward` comes from the sandbox, and `inward` goes to it.
-pub(super) fn pump(mut outward: Flow<'_>, mut inward: Flow<'_>, idle_limit: Duration, stop: &Stop) -> io::Result<()> {
+pub(super) fn pump(
+    mut outward: Flow<'_>,
+    mut inward: Flow<'_>,
+    idle_limit: Duration,
+    stop: &Stop,
+) -> io::Result<()> {
     let mut buffer = vec![0; BUFFER_SIZE];
     let mut last_moved = Instant::now();
     loop {
@@ -30,7 +35,9 @@ pub(super) fn pump(mut outward: Flow<'_>, mut inward: Flow<'_>, idle_limit: Dura
         }
         let moved = outward.step(&mut buffer) | inward.step(&mut buffer);
         let now = Instant::now();
-        if outward.is_over() && inward.is_over() || stopped.is_some_and(|stopped| now >= stopped + DELIVERY_LIMIT) {
+        if outward.is_over() && inward.is_over()
+            || stopped.is_some_and(|stopped| now >= stopped + DELIVERY_LIMIT)
+        {
             return Ok(());
         }
         if moved {
@@ -40,7 +47,9 @@ pub(super) fn pump(mut outward: Flow<'_>, mut inward: Flow<'_>, idle_limit: Dura
         let mut wake = match stopped {
             Some(stopped) if outward.is_delivering() => last_moved.max(stopped) + STALL_LIMIT,
             Some(stopped) => last_moved.max(stopped) + SILENCE_LIMIT,
-            None if outward.is_over() || inward.is_over() => last_moved + idle_limit.min(IDLE_LIMIT),
+            None if outward.is_over() || inward.is_over() => {
+                last_moved + idle_limit.min(IDLE_LIMIT)
+            }
             None => last_moved + idle_limit,
         };
         if now >= wake {
@@ -52,6 +61,14 @@ pub(super) fn pump(mut outward: Flow<'_>, mut inward: Flow<'_>, idle_limit: Dura
             outward.release_pipe();
             inward.release_pipe();
         }
-        stop.sleep(outward.awaits().into_iter().chain(inward.awaits()).collect(), wake, stopped)?;
+        stop.sleep(
+            outward
+                .awaits()
+                .into_iter()
+                .chain(inward.awaits())
+                .collect(),
+            wake,
+            stopped,
+        )?;
     }
 }

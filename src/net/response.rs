@@ -17,7 +17,10 @@ const PROXY_AUTHENTICATION_REQUIRED: u16 = 407;
 
 pub(super) fn error_page(status: &str, explanation: impl Display) -> Vec<u8> {
     let body = format!("bellglass: {explanation}\n");
-    let headers = format!("Content-Type: text/plain\r\nContent-Length: {}\r\nConnection: close\r\n", body.len());
+    let headers = format!(
+        "Content-Type: text/plain\r\nContent-Length: {}\r\nConnection: close\r\n",
+        body.len()
+    );
     format!("HTTP/1.1 {status}\r\n{headers}\r\n{body}").into_bytes()
 }
 
@@ -46,11 +49,24 @@ pub(super) fn parse_head(bytes: &[u8]) -> Parsed<Head, io::Error> {
     };
     let status = head.code.unwrap_or_default();
     if is_interim(status) {
-        return Ok(Some((Head { status, rewritten: bytes[..length].to_vec() }, length)));
+        return Ok(Some((
+            Head {
+                status,
+                rewritten: bytes[..length].to_vec(),
+            },
+            length,
+        )));
     }
-    let (minor_version, reason) = (head.version.unwrap_or_default(), head.reason.unwrap_or_default());
+    let (minor_version, reason) = (
+        head.version.unwrap_or_default(),
+        head.reason.unwrap_or_default(),
+    );
     let mut rewritten = format!("HTTP/1.{minor_version} {status:03} {reason}\r\n").into_bytes();
-    copy_headers(head.headers, &["connection", "keep-alive", "proxy-connection"], &mut rewritten);
+    copy_headers(
+        head.headers,
+        &["connection", "keep-alive", "proxy-connection"],
+        &mut rewritten,
+    );
     rewritten.extend_from_slice(b"Connection: close\r\n\r\n");
     Ok(Some((Head { status, rewritten }, length)))
 }
@@ -70,9 +86,10 @@ impl Filter for LastResponse {
             let failure = match parse_head(&self.0) {
                 Ok(None) => return Next::Filtered,
                 // Such a page may quote the request, and with it the caller's password.
-                Ok(Some((head, _))) if head.status == PROXY_AUTHENTICATION_REQUIRED => {
-                    error_page(BAD_GATEWAY, "the upstream proxy answered 407: check the password in http_proxy")
-                }
+                Ok(Some((head, _))) if head.status == PROXY_AUTHENTICATION_REQUIRED => error_page(
+                    BAD_GATEWAY,
+                    "the upstream proxy answered 407: check the password in http_proxy",
+                ),
                 Ok(Some((head, length))) => {
                     output.extend_from_slice(&head.rewritten);
                     self.0.drain(..length);

@@ -47,7 +47,10 @@ pub(crate) struct Services {
 }
 
 impl Services {
-    pub(super) fn start(listeners: Vec<(TcpListener, Service)>, inside_socket: Arc<SocketSource>) -> io::Result<Self> {
+    pub(super) fn start(
+        listeners: Vec<(TcpListener, Service)>,
+        inside_socket: Arc<SocketSource>,
+    ) -> io::Result<Self> {
         let shared = Arc::new(Shared {
             stop: Stop::new()?,
             load: Mutex::default(),
@@ -56,18 +59,35 @@ impl Services {
             inside_socket: Arc::downgrade(&inside_socket),
         });
         let acceptor = Acceptor::new(listeners, Arc::clone(&shared))?;
-        let acceptor = if acceptor.listeners.is_empty() { None } else { Some(spawn_thread(move || acceptor.run())?) };
-        Ok(Self { shared, acceptor, owner_pid: process::id(), _inside_socket: inside_socket })
+        let acceptor = if acceptor.listeners.is_empty() {
+            None
+        } else {
+            Some(spawn_thread(move || acceptor.run())?)
+        };
+        Ok(Self {
+            shared,
+            acceptor,
+            owner_pid: process::id(),
+            _inside_socket: inside_socket,
+        })
     }
 
     /// How many refusals the proxy has recorded so far.
     pub(crate) fn denied_count(&self) -> usize {
-        if self.is_forked_copy() { 0 } else { lock(&self.shared.denials).count() }
+        if self.is_forked_copy() {
+            0
+        } else {
+            lock(&self.shared.denials).count()
+        }
     }
 
     /// The hosts refused since `denied_count` gave `count`, each once and spelt as `allow_hosts` would list it.
     pub(crate) fn denied_since(&self, count: usize) -> Vec<String> {
-        if self.is_forked_copy() { Vec::new() } else { lock(&self.shared.denials).since(count) }
+        if self.is_forked_copy() {
+            Vec::new()
+        } else {
+            lock(&self.shared.denials).since(count)
+        }
     }
 
     /// A forked copy has none of the threads, may find a lock held for good, and shares the stop event with its parent.
@@ -84,7 +104,9 @@ impl fmt::Debug for Services {
 
 impl Drop for Services {
     fn drop(&mut self) {
-        let Some(acceptor) = self.acceptor.take() else { return };
+        let Some(acceptor) = self.acceptor.take() else {
+            return;
+        };
         if self.is_forked_copy() {
             return mem::forget(acceptor);
         }
@@ -92,7 +114,8 @@ impl Drop for Services {
         // Wakes an acceptor that is waiting for a free slot.
         self.shared.change_load(|_| {});
         let _ = acceptor.join();
-        self.shared.wait_while(DELIVERY_LIMIT, |load| load.connections > load.unawaited);
+        self.shared
+            .wait_while(DELIVERY_LIMIT, |load| load.connections > load.unawaited);
     }
 }
 
@@ -118,7 +141,10 @@ impl Shared {
     }
 
     fn wait_while(&self, limit: Duration, mut condition: impl FnMut(&Load) -> bool) {
-        drop(self.load_changed.wait_timeout_while(lock(&self.load), limit, |load| condition(load)));
+        drop(
+            self.load_changed
+                .wait_timeout_while(lock(&self.load), limit, |load| condition(load)),
+        );
     }
 }
 
@@ -140,8 +166,16 @@ impl Slot {
     }
 
     pub(super) fn connect_inside(&self, addresses: &[SocketAddr]) -> io::Result<Socket> {
-        let source = self.0.inside_socket.upgrade().ok_or(io::ErrorKind::NotConnected)?;
-        dial::connect_tcp(addresses, &*source, Deadline::new(self.stop(), CONNECT_TIMEOUT))
+        let source = self
+            .0
+            .inside_socket
+            .upgrade()
+            .ok_or(io::ErrorKind::NotConnected)?;
+        dial::connect_tcp(
+            addresses,
+            &*source,
+            Deadline::new(self.stop(), CONNECT_TIMEOUT),
+        )
     }
 
     /// Does work that cannot be interrupted, and that a stop should not wait for.
@@ -163,10 +197,17 @@ impl Service {
     fn serve(&self, client: Socket, slot: &Slot) -> io::Result<()> {
         let (inside, outside) = match self {
             Self::Proxy(proxy) => return proxy.serve(client, slot),
-            Self::Publish { inside_port } => (slot.connect_inside(&dial::loopback(*inside_port))?, client),
+            Self::Publish { inside_port } => {
+                (slot.connect_inside(&dial::loopback(*inside_port))?, client)
+            }
             Self::Relay(target) => (client, connect_relay(target, slot.stop())?),
         };
-        pump(Flow::new(&inside, &outside, None), Flow::new(&outside, &inside, None), RELAY_IDLE_LIMIT, slot.stop())
+        pump(
+            Flow::new(&inside, &outside, None),
+            Flow::new(&outside, &inside, None),
+            RELAY_IDLE_LIMIT,
+            slot.stop(),
+        )
     }
 }
 
@@ -174,7 +215,9 @@ impl Service {
 fn connect_relay(target: &RelayTarget, stop: &Stop) -> io::Result<Socket> {
     let deadline = Deadline::new(stop, CONNECT_TIMEOUT).with_grace(STALL_LIMIT);
     match target {
-        RelayTarget::Tcp(target) => dial::connect_tcp(&dial::resolve(target)?, &dial::host_socket, deadline),
+        RelayTarget::Tcp(target) => {
+            dial::connect_tcp(&dial::resolve(target)?, &dial::host_socket, deadline)
+        }
         RelayTarget::Unix(path) => dial::connect_unix(path, deadline),
     }
 }
@@ -192,22 +235,35 @@ impl Acceptor {
             listener.set_nonblocking(true)?;
             listen(listener, Backlog::MAXCONN)?;
         }
-        let listeners = listeners.into_iter().map(|(listener, service)| (listener, Arc::new(service))).collect();
+        let listeners = listeners
+            .into_iter()
+            .map(|(listener, service)| (listener, Arc::new(service)))
+            .collect();
         // A connection takes two descriptors, and half of all are left to the caller.
         let max_connections = (rlimit::Resource::NOFILE.get_soft()? / 4).clamp(1, MAX_CONNECTIONS);
-        Ok(Self { listeners, shared, workers: Workers::default(), max_connections })
+        Ok(Self {
+            listeners,
+            shared,
+            workers: Workers::default(),
+            max_connections,
+        })
     }
 
     fn run(self) {
         let stop = &self.shared.stop;
         while stop.requested_at().is_none() {
-            let fds = self.listeners.iter().map(|(listener, _)| PollFd::new(listener.as_fd(), PollFlags::POLLIN));
+            let fds = self
+                .listeners
+                .iter()
+                .map(|(listener, _)| PollFd::new(listener.as_fd(), PollFlags::POLLIN));
             let _ = stop.sleep(fds.collect(), Instant::now() + RELAY_IDLE_LIMIT, None);
             for (listener, service) in &self.listeners {
                 let must_wait = |load: &Load| self.is_full(load) && stop.requested_at().is_none();
                 self.shared.wait_while(Duration::MAX, must_wait);
                 if stop.requested_at().is_none()
-                    && self.accept(listener, service).is_err_and(|error| error.kind() != io::ErrorKind::WouldBlock)
+                    && self
+                        .accept(listener, service)
+                        .is_err_and(|error| error.kind() != io::ErrorKind::WouldBlock)
                 {
                     let _ = stop.sleep(Vec::new(), Instant::now() + SHORTAGE_PAUSE, None);
                 }
@@ -219,9 +275,16 @@ impl Acceptor {
     /// A relay's backlog may hold connections on which the sandbox has sent all that it had to say.
     fn accept_last_relayed(&self) {
         let end = Instant::now() + STALL_LIMIT;
-        for (listener, service) in self.listeners.iter().filter(|(_, service)| matches!(**service, Service::Relay(_))) {
+        for (listener, service) in self
+            .listeners
+            .iter()
+            .filter(|(_, service)| matches!(**service, Service::Relay(_)))
+        {
             loop {
-                self.shared.wait_while(end.saturating_duration_since(Instant::now()), |load| self.is_full(load));
+                self.shared
+                    .wait_while(end.saturating_duration_since(Instant::now()), |load| {
+                        self.is_full(load)
+                    });
                 if Instant::now() >= end || self.accept(listener, service).is_err() {
                     break;
                 }
@@ -237,7 +300,9 @@ impl Acceptor {
         let (client, _) = listener.accept()?;
         let (service, slot) = (Arc::clone(service), Slot::take(&self.shared));
         // A connection that fails is closed, which is how its client learns of it.
-        let serve = move || drop(Socket::new(client.into()).and_then(|client| service.serve(client, &slot)));
+        let serve = move || {
+            drop(Socket::new(client.into()).and_then(|client| service.serve(client, &slot)))
+        };
         self.workers.run(Box::new(serve))
     }
 }

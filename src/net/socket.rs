@@ -34,7 +34,10 @@ impl Socket {
         fcntl(&fd, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         // The sender has already chosen how to batch its writes. A Unix socket lacks the option and the delay.
         let _ = setsockopt(&fd, sockopt::TcpNoDelay, &true);
-        Ok(Self { fd, read_ahead: Vec::new() })
+        Ok(Self {
+            fd,
+            read_ahead: Vec::new(),
+        })
     }
 
     pub(super) fn receive(&self, buffer: &mut [u8]) -> nix::Result<usize> {
@@ -88,7 +91,9 @@ impl Socket {
                     self.read_ahead.extend_from_slice(&buffer[..length]);
                     return Ok(());
                 }
-                Err(Errno::EAGAIN) => deadline.wait(vec![self.poll_for(PollFlags::POLLIN)], None)?,
+                Err(Errno::EAGAIN) => {
+                    deadline.wait(vec![self.poll_for(PollFlags::POLLIN)], None)?
+                }
                 Err(errno) => return Err(errno.into()),
             }
         }
@@ -98,7 +103,9 @@ impl Socket {
         while !bytes.is_empty() {
             match self.send(bytes) {
                 Ok(length) => bytes = &bytes[length..],
-                Err(Errno::EAGAIN) => deadline.wait(vec![self.poll_for(PollFlags::POLLOUT)], None)?,
+                Err(Errno::EAGAIN) => {
+                    deadline.wait(vec![self.poll_for(PollFlags::POLLOUT)], None)?
+                }
                 Err(errno) => return Err(errno.into()),
             }
         }
@@ -110,7 +117,11 @@ impl Socket {
     pub(super) fn part_with(mut self, message: &[u8], deadline: Deadline<'_>) -> io::Result<()> {
         self.write_all(message, deadline)?;
         self.finish_sending();
-        while self.read_more(deadline).and_then(|()| deadline.check()).is_ok() {
+        while self
+            .read_more(deadline)
+            .and_then(|()| deadline.check())
+            .is_ok()
+        {
             self.read_ahead.clear();
         }
         Ok(())

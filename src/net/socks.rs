@@ -37,7 +37,9 @@ pub(super) struct Message {
 pub(super) fn parse_greeting(bytes: &[u8]) -> Parsed<Vec<u8>, io::Error> {
     match bytes {
         [] | [VERSION] => Ok(None),
-        [VERSION, count, rest @ ..] => Ok(rest.get(..usize::from(*count)).map(|all| (all.to_vec(), all.len() + 2))),
+        [VERSION, count, rest @ ..] => Ok(rest
+            .get(..usize::from(*count))
+            .map(|all| (all.to_vec(), all.len() + 2))),
         _ => Err(not_socks()),
     }
 }
@@ -48,21 +50,32 @@ pub(super) fn parse_choice(bytes: &[u8]) -> Parsed<u8, io::Error> {
 }
 
 pub(super) fn parse_message(bytes: &[u8]) -> Parsed<Message, io::Error> {
-    let Some(&[version, code, _, kind, name_length]) = bytes.first_chunk() else { return Ok(None) };
+    let Some(&[version, code, _, kind, name_length]) = bytes.first_chunk() else {
+        return Ok(None);
+    };
     let (start, end) = match (version, kind) {
         (VERSION, IPV4) => (4, 8),
         (VERSION, IPV6) => (4, 20),
         (VERSION, NAME) => (5, 5 + usize::from(name_length)),
         _ => return Err(not_socks()),
     };
-    let Some(&[high, low]) = bytes.get(end..end + 2) else { return Ok(None) };
+    let Some(&[high, low]) = bytes.get(end..end + 2) else {
+        return Ok(None);
+    };
     let address = &bytes[start..end];
     let host = match kind {
-        IPV4 => <[u8; 4]>::try_from(address).ok().map(|octets| IpAddr::from(octets).into()),
-        IPV6 => <[u8; 16]>::try_from(address).ok().map(|octets| IpAddr::from(octets).into()),
+        IPV4 => <[u8; 4]>::try_from(address)
+            .ok()
+            .map(|octets| IpAddr::from(octets).into()),
+        IPV6 => <[u8; 16]>::try_from(address)
+            .ok()
+            .map(|octets| IpAddr::from(octets).into()),
         _ => str::from_utf8(address).ok().and_then(Host::parse),
     };
-    let target = host.map(|host| Target { host, port: u16::from_be_bytes([high, low]) });
+    let target = host.map(|host| Target {
+        host,
+        port: u16::from_be_bytes([high, low]),
+    });
     Ok(Some((Message { code, target }, end + 2)))
 }
 
@@ -72,7 +85,12 @@ pub(super) fn connect_request(target: &Target) -> Vec<u8> {
         Host::Address(IpAddr::V6(address)) => [&[IPV6][..], &address.octets()].concat(),
         Host::Name(name) => [&[NAME, name.len() as u8], name.as_bytes()].concat(),
     };
-    [&[VERSION, CONNECT, 0][..], &address, &target.port.to_be_bytes()].concat()
+    [
+        &[VERSION, CONNECT, 0][..],
+        &address,
+        &target.port.to_be_bytes(),
+    ]
+    .concat()
 }
 
 /// The address in a reply would be the host's own, which is none of the sandbox's business.
@@ -82,7 +100,9 @@ pub(super) fn reply(code: u8) -> [u8; 10] {
 
 /// The request of RFC 1929.
 pub(super) fn password_request(user: &[u8], password: &[u8]) -> io::Result<Vec<u8>> {
-    let length = |text: &[u8]| u8::try_from(text.len()).map_err(|_| io::Error::other("its login is over 255 bytes"));
+    let length = |text: &[u8]| {
+        u8::try_from(text.len()).map_err(|_| io::Error::other("its login is over 255 bytes"))
+    };
     Ok([&[1, length(user)?], user, &[length(password)?], password].concat())
 }
 

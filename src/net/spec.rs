@@ -24,11 +24,17 @@ pub(crate) enum SpecError {
     Port { port: String, example: &'static str },
     #[error("a name must be ASCII; write its punycode form, as in \"xn--bcher-kva.example\"")]
     NotAscii,
-    #[error("write one HOST[:PORT], as in \"example.com\", \"*.example.com\", \"10.0.0.5:5432\" or \"[::1]:8080\"")]
+    #[error(
+        "write one HOST[:PORT], as in \"example.com\", \"*.example.com\", \"10.0.0.5:5432\" or \"[::1]:8080\""
+    )]
     Host,
-    #[error("write PORT=HOST:PORT or PORT=SOCKET_PATH, as in \"5432=localhost:5432\" or \"9119=./agent.sock\"")]
+    #[error(
+        "write PORT=HOST:PORT or PORT=SOCKET_PATH, as in \"5432=localhost:5432\" or \"9119=./agent.sock\""
+    )]
     Relay,
-    #[error("write PORT or HOSTPORT:PORT, as in \"8080:3000\"; the host's side is always 127.0.0.1")]
+    #[error(
+        "write PORT or HOSTPORT:PORT, as in \"8080:3000\"; the host's side is always 127.0.0.1"
+    )]
     Publish,
     #[error("it is longer than {MAX_LENGTH} bytes")]
     TooLong,
@@ -49,7 +55,9 @@ impl HostPattern {
         let text = str::from_utf8(trimmed(text)?).map_err(|_| SpecError::NotAscii)?;
         refuse_url(text)?;
         let (host, port) = split_port(text);
-        let (wildcard, host) = host.strip_prefix("*.").map_or((false, host), |domain| (true, domain));
+        let (wildcard, host) = host
+            .strip_prefix("*.")
+            .map_or((false, host), |domain| (true, domain));
         if host.contains('*') || host.starts_with('.') {
             return Err(wildcard_error(host));
         }
@@ -57,7 +65,13 @@ impl HostPattern {
         if wildcard && matches!(host, Host::Address(_)) {
             return Err(wildcard_error(""));
         }
-        Ok(Self { host, wildcard, port: port.map(|port| checked_port(port, "example.com:8443")).transpose()? })
+        Ok(Self {
+            host,
+            wildcard,
+            port: port
+                .map(|port| checked_port(port, "example.com:8443"))
+                .transpose()?,
+        })
     }
 }
 
@@ -84,9 +98,18 @@ pub(super) enum RelayTarget {
 impl Relay {
     pub(crate) fn parse(text: &OsStr) -> Result<Self, SpecError> {
         let text = trimmed(text)?;
-        let equals = text.iter().position(|&byte| byte == b'=').ok_or(SpecError::Relay)?;
-        let port = checked_port(String::from_utf8_lossy(&text[..equals]).trim_end(), RELAY_EXAMPLE)?;
-        Ok(Self { port, target: RelayTarget::parse(text[equals + 1..].trim_ascii_start(), port)? })
+        let equals = text
+            .iter()
+            .position(|&byte| byte == b'=')
+            .ok_or(SpecError::Relay)?;
+        let port = checked_port(
+            String::from_utf8_lossy(&text[..equals]).trim_end(),
+            RELAY_EXAMPLE,
+        )?;
+        Ok(Self {
+            port,
+            target: RelayTarget::parse(text[equals + 1..].trim_ascii_start(), port)?,
+        })
     }
 
     /// The path of the host's socket, if the target is one.
@@ -110,21 +133,40 @@ const RELAY_EXAMPLE: &str = "5432=localhost:5432";
 impl RelayTarget {
     fn parse(bytes: &[u8], inside_port: u16) -> Result<Self, SpecError> {
         let text = String::from_utf8_lossy(bytes);
-        let url = |target: &str| SpecError::Url { spelling: format!("{inside_port}={target}") };
-        if let Some(path) = text.strip_prefix("unix:").filter(|rest| parse_port(rest).is_none()) {
+        let url = |target: &str| SpecError::Url {
+            spelling: format!("{inside_port}={target}"),
+        };
+        if let Some(path) = text
+            .strip_prefix("unix:")
+            .filter(|rest| parse_port(rest).is_none())
+        {
             return Err(url(path.strip_prefix("//").unwrap_or(path)));
         }
         if let Some((scheme, rest)) = text.split_once("://") {
             let default_port = if scheme == "https" { 443 } else { 80 };
-            let target = Target::parse(split_authority(rest).1, Some(default_port)).ok_or(SpecError::Relay)?;
+            let target = Target::parse(split_authority(rest).1, Some(default_port))
+                .ok_or(SpecError::Relay)?;
             return Err(url(&target.to_string()));
         }
-        if (text.contains('/') || text.ends_with(".sock") || text.ends_with(".socket")) && !text.contains('\0') {
+        if (text.contains('/') || text.ends_with(".sock") || text.ends_with(".socket"))
+            && !text.contains('\0')
+        {
             return Ok(Self::Unix(OsStr::from_bytes(bytes).into()));
         }
-        let (host, Some(port)) = split_port(&text) else { return Err(SpecError::Relay) };
-        let host = plain_host(host).map_err(|error| if error == SpecError::Host { SpecError::Relay } else { error })?;
-        Ok(Self::Tcp(Target { host, port: checked_port(port, RELAY_EXAMPLE)? }))
+        let (host, Some(port)) = split_port(&text) else {
+            return Err(SpecError::Relay);
+        };
+        let host = plain_host(host).map_err(|error| {
+            if error == SpecError::Host {
+                SpecError::Relay
+            } else {
+                error
+            }
+        })?;
+        Ok(Self::Tcp(Target {
+            host,
+            port: checked_port(port, RELAY_EXAMPLE)?,
+        }))
     }
 }
 
@@ -151,7 +193,10 @@ impl Publish {
         if port.contains(':') || host_port.contains('.') {
             return Err(SpecError::Publish);
         }
-        Ok(Self { host_port: checked_port(host_port, "8080:3000")?, port: checked_port(port, "8080:3000")? })
+        Ok(Self {
+            host_port: checked_port(host_port, "8080:3000")?,
+            port: checked_port(port, "8080:3000")?,
+        })
     }
 }
 
@@ -162,11 +207,18 @@ impl fmt::Display for Publish {
 }
 
 fn trimmed(text: &OsStr) -> Result<&[u8], SpecError> {
-    if text.len() > MAX_LENGTH { Err(SpecError::TooLong) } else { Ok(text.as_bytes().trim_ascii()) }
+    if text.len() > MAX_LENGTH {
+        Err(SpecError::TooLong)
+    } else {
+        Ok(text.as_bytes().trim_ascii())
+    }
 }
 
 fn checked_port(text: &str, example: &'static str) -> Result<u16, SpecError> {
-    parse_port(text).ok_or_else(|| SpecError::Port { port: text.to_owned(), example })
+    parse_port(text).ok_or_else(|| SpecError::Port {
+        port: text.to_owned(),
+        example,
+    })
 }
 
 /// A host as people write it: `010.0.0.1` is 8.0.0.1 to the C library, and hardly ever to the one who typed it.
@@ -174,7 +226,9 @@ fn plain_host(text: &str) -> Result<Host, SpecError> {
     match Host::parse(text) {
         // Most likely a port without its host, for which the address that it spells would be the wrong advice.
         _ if parse_port(text).is_some() => Err(SpecError::Host),
-        Some(Host::Address(IpAddr::V4(spelling))) if !text.contains(':') && text != spelling.to_string() => {
+        Some(Host::Address(IpAddr::V4(spelling)))
+            if !text.contains(':') && text != spelling.to_string() =>
+        {
             Err(SpecError::Address { spelling })
         }
         Some(host) => Ok(host),

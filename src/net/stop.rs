@@ -16,7 +16,10 @@ pub(super) struct Stop {
 
 impl Stop {
     pub(super) fn new() -> io::Result<Self> {
-        Ok(Self { requested_at: OnceLock::new(), event: EventFd::from_flags(EfdFlags::EFD_CLOEXEC)? })
+        Ok(Self {
+            requested_at: OnceLock::new(),
+            event: EventFd::from_flags(EfdFlags::EFD_CLOEXEC)?,
+        })
     }
 
     pub(super) fn request(&self) {
@@ -40,8 +43,12 @@ impl Stop {
         if seen.is_none() {
             fds.push(PollFd::new(self.event.as_fd(), PollFlags::POLLIN));
         }
-        let rounded_up = until.saturating_duration_since(Instant::now()) + Duration::from_micros(999);
-        match poll(&mut fds, PollTimeout::try_from(rounded_up).unwrap_or(PollTimeout::MAX)) {
+        let rounded_up =
+            until.saturating_duration_since(Instant::now()) + Duration::from_micros(999);
+        match poll(
+            &mut fds,
+            PollTimeout::try_from(rounded_up).unwrap_or(PollTimeout::MAX),
+        ) {
             Ok(_) | Err(Errno::EINTR) => Ok(()),
             Err(errno) => Err(errno.into()),
         }
@@ -59,7 +66,11 @@ pub(super) struct Deadline<'a> {
 impl<'a> Deadline<'a> {
     /// Passes after `limit`, or as soon as a stop is requested.
     pub(super) fn new(stop: &'a Stop, limit: Duration) -> Self {
-        Self { stop, at: Instant::now() + limit, grace: Duration::ZERO }
+        Self {
+            stop,
+            at: Instant::now() + limit,
+            grace: Duration::ZERO,
+        }
     }
 
     /// Lets the step go on for `grace` after a stop.
@@ -75,11 +86,19 @@ impl<'a> Deadline<'a> {
     pub(super) fn wait(&self, fds: Vec<PollFd<'_>>, at_most: Option<Duration>) -> io::Result<()> {
         let seen = self.stop.requested_at();
         let end = self.end(seen)?;
-        self.stop.sleep(fds, at_most.map_or(end, |limit| end.min(Instant::now() + limit)), seen)
+        self.stop.sleep(
+            fds,
+            at_most.map_or(end, |limit| end.min(Instant::now() + limit)),
+            seen,
+        )
     }
 
     fn end(&self, stopped: Option<Instant>) -> io::Result<Instant> {
         let end = stopped.map_or(self.at, |stopped| self.at.min(stopped + self.grace));
-        if Instant::now() < end { Ok(end) } else { Err(io::ErrorKind::TimedOut.into()) }
+        if Instant::now() < end {
+            Ok(end)
+        } else {
+            Err(io::ErrorKind::TimedOut.into())
+        }
     }
 }

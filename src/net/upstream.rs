@@ -32,7 +32,9 @@ impl Upstreams {
     pub(super) fn from_environment(environment: &[(OsString, OsString)]) -> Result<Self, Error> {
         let first_set = |names: &[&'static str]| {
             names.iter().find_map(|&wanted| {
-                let (_, value) = environment.iter().find(|(name, value)| name == wanted && !value.is_empty())?;
+                let (_, value) = environment
+                    .iter()
+                    .find(|(name, value)| name == wanted && !value.is_empty())?;
                 Some((wanted, value.to_string_lossy()))
             })
         };
@@ -44,25 +46,41 @@ impl Upstreams {
         Ok(Self {
             plain_http: upstream(&FOR_PLAIN_HTTP)?,
             tunnels: upstream(&FOR_TUNNELS)?,
-            exceptions: first_set(&FOR_EXCEPTIONS).map(|(_, list)| list.into_owned()).unwrap_or_default(),
+            exceptions: first_set(&FOR_EXCEPTIONS)
+                .map(|(_, list)| list.into_owned())
+                .unwrap_or_default(),
         })
     }
 
     /// The proxy to go through, or `None` for a direct connection.
     pub(super) fn choose(&self, target: &Target, traffic: Traffic) -> Option<&Upstream> {
-        let upstream = if traffic == Traffic::PlainHttp { &self.plain_http } else { &self.tunnels };
-        upstream.as_ref().filter(|_| !self.exceptions.split([',', ' ']).any(|entry| exempts(entry, target)))
+        let upstream = if traffic == Traffic::PlainHttp {
+            &self.plain_http
+        } else {
+            &self.tunnels
+        };
+        upstream.as_ref().filter(|_| {
+            !self
+                .exceptions
+                .split([',', ' '])
+                .any(|entry| exempts(entry, target))
+        })
     }
 }
 
 /// One entry of `no_proxy`: `*`, a network, an address, or a name with its subdomains; the last two with any port.
 fn exempts(entry: &str, target: &Target) -> bool {
     if let (Some((first, prefix)), Host::Address(address)) = (entry.split_once('/'), &target.host) {
-        let (Ok(first), Ok(prefix)) = (first.parse(), prefix.parse()) else { return false };
+        let (Ok(first), Ok(prefix)) = (first.parse(), prefix.parse()) else {
+            return false;
+        };
         return Range(first, prefix).contains(*address);
     }
     let (host, port) = split_port(entry);
-    let host_matches = match (Host::parse(host.trim_start_matches(['*', '.'])), &target.host) {
+    let host_matches = match (
+        Host::parse(host.trim_start_matches(['*', '.'])),
+        &target.host,
+    ) {
         (Some(Host::Name(domain)), Host::Name(name)) => *name == domain || is_below(name, &domain),
         (Some(listed), wanted) => listed == *wanted,
         (None, _) => host == "*",
@@ -85,7 +103,9 @@ impl Upstream {
             "socks" | "socks5" | "socks5h" => (false, 1080),
             _ => return None,
         };
-        let (login, address) = rest.rsplit_once('@').map_or((None, rest), |(login, address)| (Some(login), address));
+        let (login, address) = rest
+            .rsplit_once('@')
+            .map_or((None, rest), |(login, address)| (Some(login), address));
         let login = login.map(|login| login.split_once(':').unwrap_or((login, "")));
         Some(Self {
             address: Target::parse(address.trim_end_matches('/'), Some(default_port))?,
@@ -96,14 +116,27 @@ impl Upstream {
 
     /// The header line that logs in, or nothing.
     pub(super) fn authorization(&self) -> String {
-        let Some((user, password)) = &self.login else { return String::new() };
-        format!("Proxy-Authorization: Basic {}\r\n", base64(&[user, &b":"[..], password].concat()))
+        let Some((user, password)) = &self.login else {
+            return String::new();
+        };
+        format!(
+            "Proxy-Authorization: Basic {}\r\n",
+            base64(&[user, &b":"[..], password].concat())
+        )
     }
 
     /// Has the proxy at the other end of `socket` join it to `target`. Nothing that the proxy says reaches the sandbox.
-    pub(super) fn open_tunnel(&self, socket: &mut Socket, target: &Target, deadline: Deadline<'_>) -> io::Result<()> {
+    pub(super) fn open_tunnel(
+        &self,
+        socket: &mut Socket,
+        target: &Target,
+        deadline: Deadline<'_>,
+    ) -> io::Result<()> {
         let (code, is_open) = if self.speaks_http {
-            let request = format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{}\r\n", self.authorization());
+            let request = format!(
+                "CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{}\r\n",
+                self.authorization()
+            );
             socket.write_all(request.as_bytes(), deadline)?;
             let status = socket.read_message(response::parse_head, deadline)?.status;
             (status, (200..300).contains(&status))
@@ -113,7 +146,11 @@ impl Upstream {
             let code = socket.read_message(socks::parse_message, deadline)?.code;
             (code.into(), code == socks::SUCCEEDED)
         };
-        if is_open { Ok(()) } else { Err(io::Error::other(format!("it answered {code}"))) }
+        if is_open {
+            Ok(())
+        } else {
+            Err(io::Error::other(format!("it answered {code}")))
+        }
     }
 
     fn greet_socks(&self, socket: &mut Socket, deadline: Deadline<'_>) -> io::Result<()> {
@@ -121,15 +158,25 @@ impl Upstream {
             Some(_) => &[socks::NO_AUTHENTICATION, socks::PASSWORD],
             None => &[socks::NO_AUTHENTICATION],
         };
-        socket.write_all(&[&[socks::VERSION, methods.len() as u8], methods].concat(), deadline)?;
-        let is_welcome = match (socket.read_message(socks::parse_choice, deadline)?, &self.login) {
+        socket.write_all(
+            &[&[socks::VERSION, methods.len() as u8], methods].concat(),
+            deadline,
+        )?;
+        let is_welcome = match (
+            socket.read_message(socks::parse_choice, deadline)?,
+            &self.login,
+        ) {
             (socks::PASSWORD, Some((user, password))) => {
                 socket.write_all(&socks::password_request(user, password)?, deadline)?;
                 socket.read_message(socks::parse_choice, deadline)? == socks::SUCCEEDED
             }
             (method, _) => method == socks::NO_AUTHENTICATION,
         };
-        if is_welcome { Ok(()) } else { Err(io::Error::other("it refused the login")) }
+        if is_welcome {
+            Ok(())
+        } else {
+            Err(io::Error::other("it refused the login"))
+        }
     }
 }
 
@@ -138,7 +185,9 @@ fn percent_decode(text: &str) -> Vec<u8> {
     let (mut rest, mut decoded) = (text.as_bytes(), Vec::new());
     while let [first, tail @ ..] = rest {
         let escaped = match rest {
-            [b'%', high, low, ..] => digit(high).zip(digit(low)).map(|(high, low)| (high << 4 | low) as u8),
+            [b'%', high, low, ..] => digit(high)
+                .zip(digit(low))
+                .map(|(high, low)| (high << 4 | low) as u8),
             _ => None,
         };
         decoded.push(escaped.unwrap_or(*first));
@@ -150,8 +199,17 @@ fn percent_decode(text: &str) -> Vec<u8> {
 fn base64(bytes: &[u8]) -> String {
     const DIGITS: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
     let encode_group = |group: &[u8]| {
-        let bits = group.iter().fold(0, |bits, &byte| bits << 8 | usize::from(byte)) << (8 * (3 - group.len()));
-        [0, 1, 2, 3].map(|place| if place > group.len() { '=' } else { DIGITS[bits >> (18 - 6 * place) & 63].into() })
+        let bits = group
+            .iter()
+            .fold(0, |bits, &byte| bits << 8 | usize::from(byte))
+            << (8 * (3 - group.len()));
+        [0, 1, 2, 3].map(|place| {
+            if place > group.len() {
+                '='
+            } else {
+                DIGITS[bits >> (18 - 6 * place) & 63].into()
+            }
+        })
     };
     bytes.chunks(3).flat_map(encode_group).collect()
 }

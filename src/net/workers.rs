@@ -65,8 +65,9 @@ impl Pool {
     fn next_job(&self) -> Option<Job> {
         let mut queue = lock(&self.queue);
         queue.idle += 1;
-        let waited =
-            self.changed.wait_timeout_while(queue, IDLE_LIMIT, |queue| queue.jobs.is_empty() && !queue.is_closed);
+        let waited = self.changed.wait_timeout_while(queue, IDLE_LIMIT, |queue| {
+            queue.jobs.is_empty() && !queue.is_closed
+        });
         let (mut queue, _) = waited.unwrap_or_else(PoisonError::into_inner);
         queue.idle -= 1;
         queue.jobs.pop_front()
@@ -74,5 +75,10 @@ impl Pool {
 }
 
 pub(super) fn spawn_thread(work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
-    spawn_quietly(thread::Builder::new().name("bellglass-net".to_owned()).stack_size(STACK_SIZE), work)
+    spawn_quietly(
+        thread::Builder::new()
+            .name("bellglass-net".to_owned())
+            .stack_size(STACK_SIZE),
+        work,
+    )
 }

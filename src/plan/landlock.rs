@@ -2,7 +2,9 @@
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use landlock::{AccessFs, BitFlags, CompatLevel, Compatible, RulesetAttr, RulesetError, Scope, make_bitflags};
+use landlock::{
+    AccessFs, BitFlags, CompatLevel, Compatible, RulesetAttr, RulesetError, Scope, make_bitflags,
+};
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl, open};
 use nix::sys::stat::Mode;
@@ -23,7 +25,9 @@ pub(super) const REARRANGE: BitFlags<AccessFs> = make_bitflags!(AccessFs::{
 pub(super) const CONNECT: BitFlags<AccessFs> = make_bitflags!(AccessFs::{ResolveUnix});
 
 #[derive(Debug, thiserror::Error)]
-#[error("cannot create the Landlock ruleset: {0}; check the limit on open files, or set `landlock` to \"off\"")]
+#[error(
+    "cannot create the Landlock ruleset: {0}; check the limit on open files, or set `landlock` to \"off\""
+)]
 struct NoRuleset(RulesetError);
 
 pub(crate) struct Ruleset {
@@ -41,12 +45,22 @@ impl Ruleset {
         } else if !protection.scopes {
             return Ok(None);
         }
-        Self::create(handled, protection.scopes.then_some(Scope::AbstractUnixSocket | Scope::Signal)).map(Some)
+        Self::create(
+            handled,
+            protection
+                .scopes
+                .then_some(Scope::AbstractUnixSocket | Scope::Signal),
+        )
+        .map(Some)
     }
 
-    pub(super) fn create(handled: BitFlags<AccessFs>, scopes: Option<BitFlags<Scope>>) -> Result<Self> {
+    pub(super) fn create(
+        handled: BitFlags<AccessFs>,
+        scopes: Option<BitFlags<Scope>>,
+    ) -> Result<Self> {
         let create = || {
-            let mut ruleset = landlock::Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+            let mut ruleset =
+                landlock::Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
             if !handled.is_empty() {
                 ruleset = ruleset.handle_access(handled)?;
             }
@@ -55,12 +69,22 @@ impl Ruleset {
             }
             ruleset.create()
         };
-        let fd = Option::from(create().map_err(|cause| Error::new(ErrorKind::Setup, NoRuleset(cause)))?);
-        Ok(Self { fd: fd.ok_or(Errno::ENOSYS).map_err(Error::during("create the Landlock ruleset"))?, handled })
+        let fd =
+            Option::from(create().map_err(|cause| Error::new(ErrorKind::Setup, NoRuleset(cause)))?);
+        Ok(Self {
+            fd: fd
+                .ok_or(Errno::ENOSYS)
+                .map_err(Error::during("create the Landlock ruleset"))?,
+            handled,
+        })
     }
 
     /// Grants those of `rights` that this ruleset restricts.
-    pub(super) fn grant(&self, place: BorrowedFd<'_>, rights: BitFlags<AccessFs>) -> nix::Result<()> {
+    pub(super) fn grant(
+        &self,
+        place: BorrowedFd<'_>,
+        rights: BitFlags<AccessFs>,
+    ) -> nix::Result<()> {
         landlock_grant(self.as_fd(), place, (self.handled & rights).bits())
     }
 
@@ -80,7 +104,11 @@ impl Ruleset {
     /// Lets a command open again, as `/dev/stdout`, a file that it is given to write to.
     pub(crate) fn allow_reopening(&self, output: BorrowedFd<'_>) -> nix::Result<()> {
         let is_read_only = fcntl(output, FcntlArg::F_GETFL)? & libc::O_ACCMODE == libc::O_RDONLY;
-        if is_read_only { Ok(()) } else { self.allow_writing(output) }
+        if is_read_only {
+            Ok(())
+        } else {
+            self.allow_writing(output)
+        }
     }
 
     /// The same for the terminals that commands not yet known may be given. No path inside leads to them.

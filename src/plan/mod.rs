@@ -51,7 +51,11 @@ impl Outline {
             | CloneFlags::CLONE_NEWUTS
             | CloneFlags::CLONE_NEWCGROUP;
         namespaces.set(CloneFlags::CLONE_NEWNET, own_network);
-        Self { namespaces, uid_map: format!("{0} {0} 1", caller.uid), gid_map: format!("{0} {0} 1", caller.gid) }
+        Self {
+            namespaces,
+            uid_map: format!("{0} {0} 1", caller.uid),
+            gid_map: format!("{0} {0} 1", caller.gid),
+        }
     }
 
     /// With no namespaces there is a warden in their place.
@@ -90,22 +94,35 @@ impl Plan {
     pub(crate) fn new(policy: &Policy, caller: &Caller, needs: &Needs) -> Result<Self> {
         let protection = &policy.protection;
         let landlock = landlock::Ruleset::new(protection)?;
-        let (mounts, exports) = mounts::of(policy, needs, landlock.as_ref().map_or(0, landlock::Ruleset::handled))?;
+        let (mounts, exports) = mounts::of(
+            policy,
+            needs,
+            landlock.as_ref().map_or(0, landlock::Ruleset::handled),
+        )?;
         Ok(Self {
             mounts,
             exports,
             listeners: needs.listeners.clone(),
             landlock,
-            seccomp: protection.seccomp.then(|| compiled_filter(protection).into()),
+            seccomp: protection
+                .seccomp
+                .then(|| compiled_filter(protection).into()),
             ..Self::empty(Outline::new(caller, protection.own_network))
         })
     }
 
     /// The least that shows whether this host lets a sandbox have its namespaces: an empty root.
     pub(crate) fn trial(caller: &Caller, own_network: bool) -> Self {
-        let root = Action::Fresh { kind: c"tmpfs", options: Vec::new(), flags: 0 };
+        let root = Action::Fresh {
+            kind: c"tmpfs",
+            options: Vec::new(),
+            flags: 0,
+        };
         let mounts = vec![Mount::new(Dest::existing("/".as_ref()), root)];
-        Self { mounts, ..Self::empty(Outline::new(caller, own_network)) }
+        Self {
+            mounts,
+            ..Self::empty(Outline::new(caller, own_network))
+        }
     }
 
     fn empty(outline: Outline) -> Self {
@@ -121,12 +138,21 @@ impl Plan {
     }
 }
 
-fn compiled_filter(&Protection { nested_userns, nested_mounts, .. }: &Protection) -> &'static [libc::sock_filter] {
+fn compiled_filter(
+    &Protection {
+        nested_userns,
+        nested_mounts,
+        ..
+    }: &Protection,
+) -> &'static [libc::sock_filter] {
     static FILTERS: [OnceLock<Vec<libc::sock_filter>>; 3] = [const { OnceLock::new() }; 3];
     let slot = &FILTERS[usize::from(nested_userns) + usize::from(nested_userns && nested_mounts)];
     if slot.get().is_none() {
         // Compiled outside the lock, so that a `fork` in another thread cannot copy it held.
-        let _ = slot.set(seccomp::filter(seccomp::Options { nested_userns, nested_mounts }));
+        let _ = slot.set(seccomp::filter(seccomp::Options {
+            nested_userns,
+            nested_mounts,
+        }));
     }
     slot.wait()
 }

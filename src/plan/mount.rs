@@ -1,6 +1,9 @@
 //! The operations that build a sandbox's file tree, as data that the launch child can use without allocating.
 
-#![cfg_attr(not(feature = "cli"), allow(dead_code, reason = "some of it serves only the `bwrap` command line"))]
+#![cfg_attr(
+    not(feature = "cli"),
+    allow(dead_code, reason = "some of it serves only the `bwrap` command line")
+)]
 
 use std::ffi::{CStr, CString, OsStr};
 use std::os::unix::ffi::OsStrExt;
@@ -26,7 +29,13 @@ pub(crate) struct Mount {
 
 impl Mount {
     pub(crate) fn new(dest: Dest, action: Action) -> Self {
-        Self { dest, action, optional: false, rights: 0, export: false }
+        Self {
+            dest,
+            action,
+            optional: false,
+            rights: 0,
+            export: false,
+        }
     }
 }
 
@@ -42,21 +51,40 @@ pub(crate) struct Dest {
 
 impl Dest {
     pub(crate) fn existing(path: &Path) -> Self {
-        Self { path: c_path(path), create: None, parent_mode: 0 }
+        Self {
+            path: c_path(path),
+            create: None,
+            parent_mode: 0,
+        }
     }
 
     pub(crate) fn created(path: &Path) -> Self {
-        let create = path.parent().zip(path.file_name()).map(|(dir, name)| (c_path(dir), c_path(name.as_ref())));
-        Self { path: c_path(path), create, parent_mode: 0 }
+        let create = path
+            .parent()
+            .zip(path.file_name())
+            .map(|(dir, name)| (c_path(dir), c_path(name.as_ref())));
+        Self {
+            path: c_path(path),
+            create,
+            parent_mode: 0,
+        }
     }
 
     /// A path as the caller of the `bwrap` command line spelt it. One that ends in no name is its own directory.
     pub(crate) fn anywhere(path: &OsStr, parent_mode: u32) -> Self {
-        let mut names: Vec<_> = path.as_bytes().split(|byte| *byte == b'/').filter(|name| !name.is_empty()).collect();
+        let mut names: Vec<_> = path
+            .as_bytes()
+            .split(|byte| *byte == b'/')
+            .filter(|name| !name.is_empty())
+            .collect();
         let name = names.pop_if(|name| *name != b"..").unwrap_or(b".");
         let dir = [b"/", &*names.join(&b'/')].concat();
         let [dir, name] = [&dir, name].map(|bytes| c_path(OsStr::from_bytes(bytes).as_ref()));
-        Self { path: c_path(path.as_ref()), create: Some((dir, name)), parent_mode }
+        Self {
+            path: c_path(path.as_ref()),
+            create: Some((dir, name)),
+            parent_mode,
+        }
     }
 }
 

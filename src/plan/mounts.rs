@@ -7,7 +7,9 @@ use std::path::Path;
 use landlock::BitFlags;
 
 use super::landlock::{CONNECT, REARRANGE, WRITE};
-use super::mount::{Action, Dest, Expect, Mount, NO_DEVICES, NO_EXEC, NO_SUID, READ_ONLY, Source, c_path};
+use super::mount::{
+    Action, Dest, Expect, Mount, NO_DEVICES, NO_EXEC, NO_SUID, READ_ONLY, Source, c_path,
+};
 use super::{Export, Needs, Proc};
 use crate::error::{Error, Result};
 use crate::host::{FileKind, Meta, ancestors, kernel, parent};
@@ -31,7 +33,11 @@ struct Steps<'a> {
     empty_in_pool: Vec<CString>,
 }
 
-pub(super) fn of(policy: &Policy, needs: &Needs, handled: u64) -> Result<(Vec<Mount>, Vec<Export>)> {
+pub(super) fn of(
+    policy: &Policy,
+    needs: &Needs,
+    handled: u64,
+) -> Result<(Vec<Mount>, Vec<Export>)> {
     let mut steps = Steps {
         policy,
         needs,
@@ -44,11 +50,20 @@ pub(super) fn of(policy: &Policy, needs: &Needs, handled: u64) -> Result<(Vec<Mo
     for (path, node) in policy.view.nodes.iter() {
         steps.add(path, node);
         if node.kind == Kind::Proc && needs.proc == Proc::Whole {
-            steps.cover_machine_controls(path).map_err(Error::during("list /proc"))?;
+            steps
+                .cover_machine_controls(path)
+                .map_err(Error::during("list /proc"))?;
         }
     }
-    for (path, _) in policy.view.nodes.iter().filter(|(_, node)| node.kind == Kind::Private { writable: false }) {
-        steps.mounts.push(Mount::new(Dest::existing(path), Action::Seal));
+    for (path, _) in policy
+        .view
+        .nodes
+        .iter()
+        .filter(|(_, node)| node.kind == Kind::Private { writable: false })
+    {
+        steps
+            .mounts
+            .push(Mount::new(Dest::existing(path), Action::Seal));
     }
     if let Some(pool) = &policy.stock.pool {
         steps.mounts.insert(0, pool_step(pool, steps.empty_in_pool));
@@ -57,8 +72,15 @@ pub(super) fn of(policy: &Policy, needs: &Needs, handled: u64) -> Result<(Vec<Mo
 }
 
 fn fresh(kind: &'static CStr, options: &[(&'static CStr, &str)], flags: u64) -> Action {
-    let options = options.iter().map(|(key, value)| (*key, CString::new(*value).ok())).collect();
-    Action::Fresh { kind, options, flags }
+    let options = options
+        .iter()
+        .map(|(key, value)| (*key, CString::new(*value).ok()))
+        .collect();
+    Action::Fresh {
+        kind,
+        options,
+        flags,
+    }
 }
 
 /// A tmpfs that only holds mount points, and is sealed afterwards.
@@ -68,23 +90,49 @@ fn skeleton() -> Action {
 
 fn scratch(megabytes: u64, is_personal: bool) -> Action {
     let mode = if is_personal { "700" } else { "1777" };
-    fresh(c"tmpfs", &[(c"mode", mode), (c"size", &format!("{megabytes}m"))], ALWAYS)
+    fresh(
+        c"tmpfs",
+        &[(c"mode", mode), (c"size", &format!("{megabytes}m"))],
+        ALWAYS,
+    )
 }
 
 fn terminals() -> Action {
-    fresh(c"devpts", &[(c"mode", "620"), (c"ptmxmode", "666")], NO_SUID | NO_EXEC)
+    fresh(
+        c"devpts",
+        &[(c"mode", "620"), (c"ptmxmode", "666")],
+        NO_SUID | NO_EXEC,
+    )
 }
 
 /// What nearly every plan makes, for `/dev`, `/run/user` and HOME, `/tmp` and `/dev/shm`, the runtime directory and
 /// `/dev/pts`. A wrong guess costs only time.
 pub(crate) fn usual_file_systems(tmp_mb: u64) -> Vec<Action> {
     let shared = || scratch(tmp_mb, false);
-    vec![skeleton(), skeleton(), skeleton(), shared(), shared(), scratch(tmp_mb, true), terminals()]
+    vec![
+        skeleton(),
+        skeleton(),
+        skeleton(),
+        shared(),
+        shared(),
+        scratch(tmp_mb, true),
+        terminals(),
+    ]
 }
 
 fn source(path: &Path, meta: &Meta) -> Source {
-    let by_inode = Expect::Inode { device: meta.device, inode: meta.inode };
-    Source { path: c_path(path), expect: if meta.kind == FileKind::Regular { Expect::RegularFile } else { by_inode } }
+    let by_inode = Expect::Inode {
+        device: meta.device,
+        inode: meta.inode,
+    };
+    Source {
+        path: c_path(path),
+        expect: if meta.kind == FileKind::Regular {
+            Expect::RegularFile
+        } else {
+            by_inode
+        },
+    }
 }
 
 fn found((path, meta): &Found) -> Source {
@@ -94,19 +142,48 @@ fn found((path, meta): &Found) -> Source {
 fn from_store(node: &Node, stocked: &Stocked) -> Action {
     match (stocked, &node.kind) {
         (Stocked::Pooled(path), _) => Action::Pooled { path: c_path(path) },
-        (Stocked::Overlay(Writes { upper, work }), Kind::Host { source: lower, meta, .. }) => {
-            Action::Cache { lower: source(lower, meta), upper: found(upper), work: found(work), flags: ALWAYS }
-        }
-        (Stocked::Plain(shown), Kind::Mask { .. }) => Action::Bind { source: found(shown), flags: ALWAYS | READ_ONLY },
+        (
+            Stocked::Overlay(Writes { upper, work }),
+            Kind::Host {
+                source: lower,
+                meta,
+                ..
+            },
+        ) => Action::Cache {
+            lower: source(lower, meta),
+            upper: found(upper),
+            work: found(work),
+            flags: ALWAYS,
+        },
+        (Stocked::Plain(shown), Kind::Mask { .. }) => Action::Bind {
+            source: found(shown),
+            flags: ALWAYS | READ_ONLY,
+        },
         (Stocked::Plain(shown) | Stocked::Overlay(Writes { upper: shown, .. }), _) => {
-            Action::Bind { source: found(shown), flags: ALWAYS }
+            Action::Bind {
+                source: found(shown),
+                flags: ALWAYS,
+            }
         }
     }
 }
 
 fn pool_step(Pool { home, writes }: &Pool, empty: Vec<CString>) -> Mount {
-    let (home, upper, work) = (home.as_ref().map(found), found(&writes.upper), found(&writes.work));
-    Mount::new(Dest::existing("/".as_ref()), Action::Pool { home, empty, upper, work, flags: ALWAYS })
+    let (home, upper, work) = (
+        home.as_ref().map(found),
+        found(&writes.upper),
+        found(&writes.work),
+    );
+    Mount::new(
+        Dest::existing("/".as_ref()),
+        Action::Pool {
+            home,
+            empty,
+            upper,
+            work,
+            flags: ALWAYS,
+        },
+    )
 }
 
 fn read_only_flag() -> u64 {
@@ -120,7 +197,8 @@ fn read_only_flag() -> u64 {
 impl<'a> Steps<'a> {
     fn add(&mut self, path: &'a Path, node: &'a Node) {
         let above = self.policy.view.above(path);
-        self.empty_in_pool.extend(self.empty_pooled(path).map(c_path));
+        self.empty_in_pool
+            .extend(self.empty_pooled(path).map(c_path));
         // Made beforehand, since making it through the overlay would write to the disk.
         let pooled_point = above.and_then(|(dir, _)| self.point_in_pool(dir, path, node));
         let dest = match above {
@@ -149,47 +227,83 @@ impl<'a> Steps<'a> {
             (Kind::Mask { .. }, _) => !above.is_some_and(|(_, above)| above.changes_host()),
             _ => false,
         };
-        let action = self.policy.stock.get(path).map_or_else(|| self.action(node), |stocked| from_store(node, stocked));
+        let action = self
+            .policy
+            .stock
+            .get(path)
+            .map_or_else(|| self.action(node), |stocked| from_store(node, stocked));
         let rights = self.rights(path, node);
-        self.mounts.push(Mount { optional, rights, export: export.is_some(), ..Mount::new(dest, action) });
+        self.mounts.push(Mount {
+            optional,
+            rights,
+            export: export.is_some(),
+            ..Mount::new(dest, action)
+        });
     }
 
     /// Where the empty cache at `place` is in the pool.
     fn empty_pooled(&self, place: &Path) -> Option<&'a Path> {
-        let Stocked::Pooled(pooled) = self.policy.stock.get(place)? else { return None };
-        self.policy.view.nodes.get(place)?.is_made_directory().then_some(pooled)
+        let Stocked::Pooled(pooled) = self.policy.stock.get(place)? else {
+            return None;
+        };
+        self.policy
+            .view
+            .nodes
+            .get(place)?
+            .is_made_directory()
+            .then_some(pooled)
     }
 
     fn point_in_pool(&self, cache: &Path, path: &Path, node: &Node) -> Option<CString> {
         let is_dir = matches!(node.kind, Kind::Host { meta, .. } if meta.is_dir());
-        let name = path.file_name().filter(|_| is_dir && parent(path) == Some(cache))?;
+        let name = path
+            .file_name()
+            .filter(|_| is_dir && parent(path) == Some(cache))?;
         Some(c_path(&self.empty_pooled(cache)?.join(name)))
     }
 
     /// Makes the directories between the tmpfs at `base` and `path`.
     fn make_directories(&mut self, base: &Path, path: &'a Path) {
-        let between = ancestors(path).skip(1).take_while(|dir| dir.as_os_str().len() > base.as_os_str().len());
-        let missing: Vec<_> = between.take_while(|dir| self.made_dirs.insert(dir)).collect();
-        self.mounts
-            .extend(missing.into_iter().rev().map(|dir| Mount::new(Dest::created(dir), Action::Dir { mode: 0o755 })));
+        let between = ancestors(path)
+            .skip(1)
+            .take_while(|dir| dir.as_os_str().len() > base.as_os_str().len());
+        let missing: Vec<_> = between
+            .take_while(|dir| self.made_dirs.insert(dir))
+            .collect();
+        self.mounts.extend(
+            missing
+                .into_iter()
+                .rev()
+                .map(|dir| Mount::new(Dest::created(dir), Action::Dir { mode: 0o755 })),
+        );
     }
 
     fn action(&self, node: &Node) -> Action {
         match &node.kind {
-            Kind::Host { source: path, meta, mode } => {
+            Kind::Host {
+                source: path,
+                meta,
+                mode,
+            } => {
                 let flags = match mode {
                     Mode::Writable => ALWAYS,
                     Mode::ReadOnly | Mode::Cache => ALWAYS | read_only_flag(),
                     // A device is written through a read-only mount as well, but its owner cannot chmod it.
-                    Mode::Device if meta.owner == nix::unistd::geteuid().as_raw() => NO_SUID | READ_ONLY,
+                    Mode::Device if meta.owner == nix::unistd::geteuid().as_raw() => {
+                        NO_SUID | READ_ONLY
+                    }
                     Mode::Device => NO_SUID,
                 };
-                Action::Bind { source: source(path, meta), flags }
+                Action::Bind {
+                    source: source(path, meta),
+                    flags,
+                }
             }
             Kind::Private { writable: false } => skeleton(),
-            Kind::Private { writable: true } => {
-                scratch(self.needs.tmp_mb, node.rule == Rule::Home || node.rule == Rule::RuntimeDir)
-            }
+            Kind::Private { writable: true } => scratch(
+                self.needs.tmp_mb,
+                node.rule == Rule::Home || node.rule == Rule::RuntimeDir,
+            ),
             Kind::Proc => match self.needs.proc {
                 Proc::Whole => fresh(c"proc", &[], self.proc_flags()),
                 Proc::ProcessesOnly => fresh(c"proc", &[(c"subset", "pid")], self.proc_flags()),
@@ -198,24 +312,48 @@ impl<'a> Steps<'a> {
             Kind::Terminals => terminals(),
             Kind::Mask { is_dir } => Action::Mask { is_dir: *is_dir },
             Kind::Dir => Action::Dir { mode: 0o755 },
-            Kind::File { content } => Action::File { mode: 0o644, content: content.clone() },
-            Kind::Link { target } => Action::Symlink { target: c_path(target) },
+            Kind::File { content } => Action::File {
+                mode: 0o644,
+                content: content.clone(),
+            },
+            Kind::Link { target } => Action::Symlink {
+                target: c_path(target),
+            },
         }
     }
 
     /// Root owns the machine's files in `/proc`, some of which show below each process, and could chmod them for everyone.
     fn proc_flags(&self) -> u64 {
-        ALWAYS | NO_EXEC | if self.policy.protection.is_machine_root { READ_ONLY } else { 0 }
+        ALWAYS
+            | NO_EXEC
+            | if self.policy.protection.is_machine_root {
+                READ_ONLY
+            } else {
+                0
+            }
     }
 
     fn rights(&self, path: &Path, node: &Node) -> u64 {
         let rights = match &node.kind {
-            Kind::Host { mode: Mode::Writable, meta, .. } if meta.is_dir() => WRITE | REARRANGE | CONNECT,
-            Kind::Host { mode: Mode::Writable, .. } => WRITE | CONNECT,
-            Kind::Host { mode: Mode::Device, .. } | Kind::Terminals => WRITE,
+            Kind::Host {
+                mode: Mode::Writable,
+                meta,
+                ..
+            } if meta.is_dir() => WRITE | REARRANGE | CONNECT,
+            Kind::Host {
+                mode: Mode::Writable,
+                ..
+            } => WRITE | CONNECT,
+            Kind::Host {
+                mode: Mode::Device, ..
+            }
+            | Kind::Terminals => WRITE,
             Kind::Proc if self.needs.proc != Proc::Empty => WRITE,
             Kind::Host { .. } if node.rule.opens_sockets() && parent(path).is_some() => CONNECT,
-            Kind::Private { writable: true } | Kind::Host { mode: Mode::Cache, .. } => WRITE | REARRANGE,
+            Kind::Private { writable: true }
+            | Kind::Host {
+                mode: Mode::Cache, ..
+            } => WRITE | REARRANGE,
             _ => BitFlags::EMPTY,
         };
         rights.bits() & self.handled
@@ -224,16 +362,29 @@ impl<'a> Steps<'a> {
     fn cover_machine_controls(&mut self, proc: &Path) -> std::io::Result<()> {
         let protection = &self.policy.protection;
         let mut cover = |name: &Path, action| {
-            self.mounts.push(Mount { optional: true, ..Mount::new(Dest::existing(&proc.join(name)), action) });
+            self.mounts.push(Mount {
+                optional: true,
+                ..Mount::new(Dest::existing(&proc.join(name)), action)
+            });
         };
         if protection.is_machine_root {
             // Root could read the private ones as their owner.
-            for (name, kind, _) in kernel::machine_wide_proc_entries()?.iter().filter(|(_, _, is_public)| !is_public) {
-                cover(name.as_ref(), Action::Mask { is_dir: kind.is_dir() });
+            for (name, kind, _) in kernel::machine_wide_proc_entries()?
+                .iter()
+                .filter(|(_, _, is_public)| !is_public)
+            {
+                cover(
+                    name.as_ref(),
+                    Action::Mask {
+                        is_dir: kind.is_dir(),
+                    },
+                );
             }
         } else if !protection.nested_userns {
             // A sandbox inside gets a /proc only while no part of this one is covered.
-            MACHINE_CONTROLS.iter().for_each(|name| cover(name.as_ref(), Action::Rebind { flags: READ_ONLY }));
+            MACHINE_CONTROLS
+                .iter()
+                .for_each(|name| cover(name.as_ref(), Action::Rebind { flags: READ_ONLY }));
         }
         Ok(())
     }

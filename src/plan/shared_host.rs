@@ -30,34 +30,55 @@ pub(crate) struct Own<'a> {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("cannot make a Landlock rule for {path:?}: {cause}; check that the caller can reach it, and try again")]
+#[error(
+    "cannot make a Landlock rule for {path:?}: {cause}; check that the caller can reach it, and try again"
+)]
 struct Ungrantable {
     path: PathBuf,
     cause: Errno,
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("`isolation` \"landlock\" needs the system call openat2, which an outer sandbox refuses; run outside it")]
+#[error(
+    "`isolation` \"landlock\" needs the system call openat2, which an outer sandbox refuses; run outside it"
+)]
 struct NoOpenat2;
 
 impl Plan {
     /// Leaves in `protection` the grants as they were really made, for a session to compare with the host later.
-    pub(crate) fn on_shared_host(protection: &mut Protection, caller: &Caller, own: &Own<'_>) -> Result<Self> {
+    pub(crate) fn on_shared_host(
+        protection: &mut Protection,
+        caller: &Caller,
+        own: &Own<'_>,
+    ) -> Result<Self> {
         let walls = walls(protection, own)?;
         let host = SharedHost {
             is_offline: protection.own_network,
             has_socket_rules: protection.socket_rules,
             has_scopes: protection.scopes,
         };
-        let is_root = |(_, grant): &(&Path, &Grant)| grant.reach == Reach::Write && grant.meta.kind != FileKind::Device;
-        let roots = protection.grants.iter().flat_map(|grants| grants.iter()).filter(is_root).map(|(path, _)| path);
-        let orders = orders(&seccomp::referrals_on(host), roots.chain(own.directories.iter().map(PathBuf::as_path)))
-            .map_err(Error::during("make a memfd"))?;
+        let is_root = |(_, grant): &(&Path, &Grant)| {
+            grant.reach == Reach::Write && grant.meta.kind != FileKind::Device
+        };
+        let roots = protection
+            .grants
+            .iter()
+            .flat_map(|grants| grants.iter())
+            .filter(is_root)
+            .map(|(path, _)| path);
+        let orders = orders(
+            &seccomp::referrals_on(host),
+            roots.chain(own.directories.iter().map(PathBuf::as_path)),
+        )
+        .map_err(Error::during("make a memfd"))?;
         Ok(Self {
             landlock: Some(walls),
             seccomp: Some(seccomp::filter_on(host).into()),
             warden: Some([nesting(protection)?.into(), orders]),
-            ..Self::empty(Outline { namespaces: CloneFlags::empty(), ..Outline::new(caller, false) })
+            ..Self::empty(Outline {
+                namespaces: CloneFlags::empty(),
+                ..Outline::new(caller, false)
+            })
         })
     }
 }
@@ -65,14 +86,23 @@ impl Plan {
 fn walls(protection: &mut Protection, own: &Own<'_>) -> Result<Ruleset> {
     let mut handled = READ | WRITE | REARRANGE;
     handled.set(AccessFs::ResolveUnix, protection.socket_rules);
-    let ruleset = Ruleset::create(handled, protection.scopes.then_some(Scope::AbstractUnixSocket | Scope::Signal))?;
+    let ruleset = Ruleset::create(
+        handled,
+        protection
+            .scopes
+            .then_some(Scope::AbstractUnixSocket | Scope::Signal),
+    )?;
     if let Some(grants) = &mut protection.grants {
         make_rules(&ruleset, grants)?;
     }
     own.directories
         .iter()
         .try_for_each(|dir| ruleset.grant(open_exactly(dir)?.as_fd(), READ | WRITE | REARRANGE))
-        .and_then(|()| own.terminals.iter().try_for_each(|slave| ruleset.grant(*slave, WRITE | AccessFs::ReadFile)))
+        .and_then(|()| {
+            own.terminals
+                .iter()
+                .try_for_each(|slave| ruleset.grant(*slave, WRITE | AccessFs::ReadFile))
+        })
         .map_err(Error::during("make a Landlock rule"))?;
     Ok(ruleset)
 }
@@ -87,8 +117,17 @@ fn make_rules(ruleset: &Ruleset, grants: &mut Grants) -> Result<()> {
             Ok(found) => made.insert(path, found),
             Err(Errno::ENOSYS) => return Err(Error::new(ErrorKind::Unavailable, NoOpenat2)),
             // It has changed since the scan, or is of a kind that takes no rule. Either way it stays closed.
-            Err(Errno::ENOENT | Errno::ESTALE | Errno::ELOOP | Errno::EACCES | Errno::EBADFD) if !grant.is_named => {}
-            Err(cause) => return Err(Error::new(ErrorKind::Setup, Ungrantable { path: path.into(), cause })),
+            Err(Errno::ENOENT | Errno::ESTALE | Errno::ELOOP | Errno::EACCES | Errno::EBADFD)
+                if !grant.is_named => {}
+            Err(cause) => {
+                return Err(Error::new(
+                    ErrorKind::Setup,
+                    Ungrantable {
+                        path: path.into(),
+                        cause,
+                    },
+                ));
+            }
         }
     }
     *grants = made;
@@ -104,11 +143,17 @@ fn rights(grant: &Grant) -> BitFlags<AccessFs> {
     if !grant.meta.is_dir() {
         rights &= WRITE | AccessFs::ReadFile;
     }
-    if grant.opens_sockets { rights | CONNECT } else { rights }
+    if grant.opens_sockets {
+        rights | CONNECT
+    } else {
+        rights
+    }
 }
 
 fn open_exactly(path: &Path) -> nix::Result<OwnedFd> {
-    let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+    let how = OpenHow::new()
+        .flags(OFlag::O_PATH | OFlag::O_CLOEXEC)
+        .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
     openat2(AT_FDCWD, path, how)
 }
 
@@ -121,7 +166,11 @@ fn open_judged(path: &Path, grant: &Grant) -> nix::Result<(OwnedFd, Grant)> {
         || (grant.meta.kind == FileKind::Regular && status.st_mode & libc::S_IFMT == libc::S_IFREG);
     let mut found = *grant;
     (found.meta.device, found.meta.inode) = (status.st_dev, status.st_ino);
-    if is_same { Ok((place, found)) } else { Err(Errno::ESTALE) }
+    if is_same {
+        Ok((place, found))
+    } else {
+        Err(Errno::ESTALE)
+    }
 }
 
 /// A ruleset that takes no file away. Whoever enforces it can no longer trace, or with scopes signal, those who have not.
@@ -136,10 +185,18 @@ fn nesting(protection: &Protection) -> Result<Ruleset> {
 }
 
 /// The file from which the warden learns its filter, and where a command may change a file's metadata.
-fn orders<'a>(filter: &[libc::sock_filter], roots: impl Iterator<Item = &'a Path>) -> std::io::Result<OwnedFd> {
+fn orders<'a>(
+    filter: &[libc::sock_filter],
+    roots: impl Iterator<Item = &'a Path>,
+) -> std::io::Result<OwnedFd> {
     let mut bytes = size_of_val(filter).to_ne_bytes().to_vec();
     for &libc::sock_filter { code, jt, jf, k } in filter {
-        bytes.extend(code.to_ne_bytes().into_iter().chain([jt, jf]).chain(k.to_ne_bytes()));
+        bytes.extend(
+            code.to_ne_bytes()
+                .into_iter()
+                .chain([jt, jf])
+                .chain(k.to_ne_bytes()),
+        );
     }
     bytes.extend(roots.flat_map(|root| root.as_os_str().as_bytes().iter().chain(&[0])));
     let mut file = File::from(memfd_create(c"bellglass-orders", MFdFlags::MFD_CLOEXEC)?);
@@ -164,13 +221,23 @@ mod tests {
             created => created.unwrap(),
         };
         let dir = tempfile::tempdir().unwrap();
-        let [kept, removed, replaced, draft] =
-            ["kept", "removed", "replaced", "draft"].map(|name| dir.path().canonicalize().unwrap().join(name));
+        let [kept, removed, replaced, draft] = ["kept", "removed", "replaced", "draft"]
+            .map(|name| dir.path().canonicalize().unwrap().join(name));
         let mut grants = Grants::default();
         for path in [&kept, &removed, &replaced] {
             fs::write(path, "").unwrap();
-            let Entry::Present(meta) = Snapshot::default().entry(path) else { panic!("no {path:?}") };
-            grants.insert(path, Grant { meta, reach: Reach::Read, opens_sockets: false, is_named: false });
+            let Entry::Present(meta) = Snapshot::default().entry(path) else {
+                panic!("no {path:?}")
+            };
+            grants.insert(
+                path,
+                Grant {
+                    meta,
+                    reach: Reach::Read,
+                    opens_sockets: false,
+                    is_named: false,
+                },
+            );
         }
         fs::write(&draft, "")
             .and_then(|()| fs::rename(&draft, &replaced))
@@ -178,7 +245,13 @@ mod tests {
             .unwrap();
 
         make_rules(&ruleset, &mut grants).unwrap();
-        let inodes: Vec<_> = grants.iter().map(|(path, grant)| (path, grant.meta.inode)).collect();
-        assert_eq!(inodes, [&kept, &replaced].map(|path| (path.as_path(), path.metadata().unwrap().ino())));
+        let inodes: Vec<_> = grants
+            .iter()
+            .map(|(path, grant)| (path, grant.meta.inode))
+            .collect();
+        assert_eq!(
+            inodes,
+            [&kept, &replaced].map(|path| (path.as_path(), path.metadata().unwrap().ino()))
+        );
     }
 }

@@ -28,14 +28,20 @@ impl Draft<'_> {
         self.provide("/tmp".as_ref(), Kind::Private { writable: true })?;
         self.provide("/run/user".as_ref(), Kind::Private { writable: false })?;
         let runtime_dir = self.make_place("root", &self.runtime_dir())?;
-        self.policy.view.insert(runtime_dir, Node::new(Kind::Private { writable: true }, Rule::RuntimeDir));
+        self.policy.view.insert(
+            runtime_dir,
+            Node::new(Kind::Private { writable: true }, Rule::RuntimeDir),
+        );
         if self.has_host_root() {
             self.lay_out_homes_in(root, Mode::ReadOnly);
             self.keep_ways_to_homes();
             self.copy_ssh_drop_ins();
         } else {
             let home = self.make_place("root", &self.private_home())?;
-            self.policy.view.cover(&home, Node::new(Kind::Private { writable: true }, Rule::Home));
+            self.policy.view.cover(
+                &home,
+                Node::new(Kind::Private { writable: true }, Rule::Home),
+            );
             self.keep_ways_to_homes();
             self.lend_name_servers()?;
         }
@@ -56,7 +62,13 @@ impl Draft<'_> {
 
     pub(super) fn private_home(&self) -> PathBuf {
         let usable = |home: &&PathBuf| self.policy.homes.laid_out.contains(home);
-        self.policy.homes.all.iter().find(usable).cloned().unwrap_or(STAND_IN_HOME.into())
+        self.policy
+            .homes
+            .all
+            .iter()
+            .find(usable)
+            .cloned()
+            .unwrap_or(STAND_IN_HOME.into())
     }
 
     /// Mounts something of the sandbox's own at `path`, whether or not the root has such a directory.
@@ -68,24 +80,48 @@ impl Draft<'_> {
 
     fn show_as_root(&mut self, dir: &Path) -> Result<()> {
         let trace = self.trace_named("the `root`", dir);
-        let meta = directory_at(&trace).map_err(|cause| Refusal::NoRoot { path: dir.into(), cause })?;
+        let meta = directory_at(&trace).map_err(|cause| Refusal::NoRoot {
+            path: dir.into(),
+            cause,
+        })?;
         if trace.path != Path::new("/") {
             if let Some((hidden, found)) = self.policy.hidden.files.nearest(&trace.path) {
                 return Err(found.refusal(hidden, "root", dir));
             } else if self.holds_home(&trace.path) {
-                return Err(Refusal::HoldsHome { key: "root", path: dir.into() }.into());
+                return Err(Refusal::HoldsHome {
+                    key: "root",
+                    path: dir.into(),
+                }
+                .into());
             }
             self.sources.insert(trace.path.clone(), ());
         }
-        self.policy.view.cover("/".as_ref(), Node::host(trace.path, meta, Mode::ReadOnly, Rule::Root));
+        self.policy.view.cover(
+            "/".as_ref(),
+            Node::host(trace.path, meta, Mode::ReadOnly, Rule::Root),
+        );
         Ok(())
     }
 
     fn show_minimal_root(&mut self) {
-        self.policy.view.insert("/", Node::new(Kind::Private { writable: false }, Rule::Root));
-        MINIMAL_ROOT.iter().for_each(|path| self.show_system_path(path.as_ref()));
-        for (name, _) in self.host.files.list("/etc".as_ref()).as_deref().unwrap_or_default() {
-            if MINIMAL_ETC_PREFIXES.iter().any(|prefix| name.as_bytes().starts_with(prefix.as_bytes())) {
+        self.policy.view.insert(
+            "/",
+            Node::new(Kind::Private { writable: false }, Rule::Root),
+        );
+        MINIMAL_ROOT
+            .iter()
+            .for_each(|path| self.show_system_path(path.as_ref()));
+        for (name, _) in self
+            .host
+            .files
+            .list("/etc".as_ref())
+            .as_deref()
+            .unwrap_or_default()
+        {
+            if MINIMAL_ETC_PREFIXES
+                .iter()
+                .any(|prefix| name.as_bytes().starts_with(prefix.as_bytes()))
+            {
                 self.show_system_path(&Path::new("/etc").join(name));
             }
         }
@@ -96,13 +132,22 @@ impl Draft<'_> {
         let trace = self.trace_named("the system path", path);
         let view = &mut self.policy.view;
         let is_free = view.lies_in_made_directory(path) && view.nodes.get(path).is_none();
-        let Some(meta) = trace.meta().filter(|_| is_free && !self.policy.hidden.hides(&trace.path)) else {
+        let Some(meta) = trace
+            .meta()
+            .filter(|_| is_free && !self.policy.hidden.hides(&trace.path))
+        else {
             return;
         };
         if trace.path != path && view.origin(&trace.path).is_some() {
-            view.insert(path, Node::new(Kind::Link { target: trace.path }, Rule::Root));
+            view.insert(
+                path,
+                Node::new(Kind::Link { target: trace.path }, Rule::Root),
+            );
         } else {
-            view.cover(path, Node::host(trace.path, meta, Mode::ReadOnly, Rule::Root));
+            view.cover(
+                path,
+                Node::host(trace.path, meta, Mode::ReadOnly, Rule::Root),
+            );
         }
     }
 
@@ -114,10 +159,16 @@ impl Draft<'_> {
         for path in ["/etc/resolv.conf", "/etc/hosts"].map(Path::new) {
             let trace = self.host.files.trace(path);
             let is_hidden = self.policy.hidden.hides(&trace.path);
-            if let Some(meta) = trace.meta().filter(|meta| meta.kind == FileKind::Regular && !is_hidden) {
+            if let Some(meta) = trace
+                .meta()
+                .filter(|meta| meta.kind == FileKind::Regular && !is_hidden)
+            {
                 let dest = self.make_place("root", path)?;
                 if rest_below(&dest, "/proc".as_ref()).is_none() {
-                    self.policy.view.cover(&dest, Node::host(trace.path, meta, Mode::ReadOnly, Rule::Root));
+                    self.policy.view.cover(
+                        &dest,
+                        Node::host(trace.path, meta, Mode::ReadOnly, Rule::Root),
+                    );
                 }
             }
         }
@@ -127,23 +178,45 @@ impl Draft<'_> {
     /// ssh refuses included files that belong to neither root nor the user, and inside root's seem to be nobody's.
     fn copy_ssh_drop_ins(&mut self) {
         let files = &self.host.files;
-        let is_offline = self.policy.protection.own_network && self.settings.network == Default::default();
+        let is_offline =
+            self.policy.protection.own_network && self.settings.network == Default::default();
         if self.host.caller.uid == 0 || is_offline || self.policy.protection.grants.is_some() {
             return;
         }
         let dir = files.trace(SSH_DROP_INS.as_ref());
         let hidden = &self.policy.hidden;
-        let listing = files.list(&dir.path).filter(|names| !names.is_empty() && !hidden.hides(&dir.path));
-        let Some(names) = listing.filter(|_| self.policy.view.entry(files, &dir.path) != Entry::Missing) else {
+        let listing = files
+            .list(&dir.path)
+            .filter(|names| !names.is_empty() && !hidden.hides(&dir.path));
+        let Some(names) =
+            listing.filter(|_| self.policy.view.entry(files, &dir.path) != Entry::Missing)
+        else {
             return;
         };
         let copy = |name: &Path| {
             let file = files.trace_from(&dir.path, name);
-            file.meta().filter(|meta| meta.kind == FileKind::Regular && !hidden.hides(&file.path))?;
-            Some((dir.path.join(name), Node::new(Kind::File { content: std::fs::read(&file.path).ok()? }, Rule::Root)))
+            file.meta()
+                .filter(|meta| meta.kind == FileKind::Regular && !hidden.hides(&file.path))?;
+            Some((
+                dir.path.join(name),
+                Node::new(
+                    Kind::File {
+                        content: std::fs::read(&file.path).ok()?,
+                    },
+                    Rule::Root,
+                ),
+            ))
         };
-        let copies: Vec<_> = names.iter().filter_map(|(name, _)| copy(name.as_ref())).collect();
-        self.policy.view.insert(dir.path, Node::new(Kind::Private { writable: false }, Rule::Root));
-        copies.into_iter().for_each(|(path, node)| self.policy.view.insert(path, node));
+        let copies: Vec<_> = names
+            .iter()
+            .filter_map(|(name, _)| copy(name.as_ref()))
+            .collect();
+        self.policy.view.insert(
+            dir.path,
+            Node::new(Kind::Private { writable: false }, Rule::Root),
+        );
+        copies
+            .into_iter()
+            .for_each(|(path, node)| self.policy.view.insert(path, node));
     }
 }

@@ -19,12 +19,22 @@ pub(super) struct Way {
 impl Draft<'_> {
     pub(super) fn note_way(&mut self, what: &'static str, path: &Path, steps: Vec<PathBuf>) {
         if !steps.is_empty() {
-            self.ways.push(Way { what, path: path.into(), steps });
+            self.ways.push(Way {
+                what,
+                path: path.into(),
+                steps,
+            });
         }
     }
 
     pub(super) fn check_that_nothing_can_be_planted(&self) -> Result<()> {
-        if !self.policy.view.nodes.iter().any(|(_, node)| node.changes_host()) {
+        if !self
+            .policy
+            .view
+            .nodes
+            .iter()
+            .any(|(_, node)| node.changes_host())
+        {
             return Ok(());
         }
         self.check_ways()?;
@@ -35,7 +45,12 @@ impl Draft<'_> {
     fn check_ways(&self) -> Result<()> {
         for Way { what, path, steps } in &self.ways {
             if let Some(step) = steps.iter().find(|step| self.policy.view.can_replace(step)) {
-                return Err(Refusal::ChangeableStep { what, path: path.clone(), step: step.clone() }.into());
+                return Err(Refusal::ChangeableStep {
+                    what,
+                    path: path.clone(),
+                    step: step.clone(),
+                }
+                .into());
             }
         }
         Ok(())
@@ -44,18 +59,30 @@ impl Draft<'_> {
     fn check_symlinked_units(&self) -> Result<()> {
         let view = &self.policy.view;
         // Whoever makes such a link's own directory writable has chosen to let the command change it.
-        for link in self.symlinked_units().into_iter().filter(|link| !view.can_replace(link)) {
+        for link in self
+            .symlinked_units()
+            .into_iter()
+            .filter(|link| !view.can_replace(link))
+        {
             let trace = self.host.files.trace(&link);
             let end = match &trace.end {
-                End::Present(_) => {
-                    Some(&trace.path).filter(|target| view.can_write(target) || self.has_writable_entries(target))
-                }
+                End::Present(_) => Some(&trace.path)
+                    .filter(|target| view.can_write(target) || self.has_writable_entries(target)),
                 End::Missing { first } | End::Blocked { first, .. } => {
                     Some(first).filter(|first| view.can_replace(first))
                 }
             };
-            if let Some(step) = trace.steps.iter().find(|step| view.can_replace(step)).or(end) {
-                return Err(Refusal::ChangeableDotfile { link, step: step.clone() }.into());
+            if let Some(step) = trace
+                .steps
+                .iter()
+                .find(|step| view.can_replace(step))
+                .or(end)
+            {
+                return Err(Refusal::ChangeableDotfile {
+                    link,
+                    step: step.clone(),
+                }
+                .into());
             }
         }
         Ok(())
@@ -63,7 +90,11 @@ impl Draft<'_> {
 
     /// Whether `dir` is a home whose layout shows entries writable.
     fn has_writable_entries(&self, dir: &Path) -> bool {
-        self.policy.view.nodes.below(dir).any(|(_, node)| node.rule == Rule::Home && node.changes_host())
+        self.policy
+            .view
+            .nodes
+            .below(dir)
+            .any(|(_, node)| node.rule == Rule::Home && node.changes_host())
     }
 
     fn check_absent_hidden_paths(&self) -> Result<()> {
@@ -79,12 +110,23 @@ impl Draft<'_> {
                     } else if !dir.is_some_and(|dir| view.can_write(dir.as_ref())) {
                         last_read_only = dir;
                     } else if view.can_replace(first) {
-                        return Err(Refusal::CreatableStore { path: path.into(), holds: hidden.holds }.into());
+                        return Err(Refusal::CreatableStore {
+                            path: path.into(),
+                            holds: hidden.holds,
+                        }
+                        .into());
                     }
                 }
                 // A command could have closed that directory to blind this run, and could open it again.
-                Some(End::Blocked { first, cause }) if parent(first).is_some_and(|dir| view.can_write(dir)) => {
-                    return Err(Refusal::Unjudgeable { path: path.into(), first: first.clone(), cause: *cause }.into());
+                Some(End::Blocked { first, cause })
+                    if parent(first).is_some_and(|dir| view.can_write(dir)) =>
+                {
+                    return Err(Refusal::Unjudgeable {
+                        path: path.into(),
+                        first: first.clone(),
+                        cause: *cause,
+                    }
+                    .into());
                 }
                 _ => {}
             }

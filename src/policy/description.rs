@@ -44,17 +44,32 @@ pub(crate) struct Limits {
 
 impl Policy {
     pub(crate) fn describe(&self, settings: &Settings, host: &Host) -> Description {
-        let is_worth_a_row = |node: &Node| node.is_mount() && !matches!(node.rule, Rule::Rebuilt | Rule::Pin(_));
-        let mounts = self.view.nodes.iter().filter(|(path, node)| is_worth_a_row(node) || *path == Path::new("/"));
-        let present = self.hidden.iter().filter(|(_, hidden)| matches!(hidden.end, Some(End::Present(_)) | None));
-        let mut paths: Vec<&Path> = mounts.map(|(path, _)| path).chain(present.map(|(path, _)| path)).collect();
+        let is_worth_a_row =
+            |node: &Node| node.is_mount() && !matches!(node.rule, Rule::Rebuilt | Rule::Pin(_));
+        let mounts = self
+            .view
+            .nodes
+            .iter()
+            .filter(|(path, node)| is_worth_a_row(node) || *path == Path::new("/"));
+        let present = self
+            .hidden
+            .iter()
+            .filter(|(_, hidden)| matches!(hidden.end, Some(End::Present(_)) | None));
+        let mut paths: Vec<&Path> = mounts
+            .map(|(path, _)| path)
+            .chain(present.map(|(path, _)| path))
+            .collect();
         let read_only = Host::read_only_mounts();
         let submounts = self.read_only_submounts(&read_only);
         paths.extend(submounts.iter().map(PathBuf::as_path));
         paths.sort();
         paths.dedup();
         let limits = settings.command_limits();
-        let removed = host.caller.env.keys().filter(|name| !self.environment.contains_key(*name));
+        let removed = host
+            .caller
+            .env
+            .keys()
+            .filter(|name| !self.environment.contains_key(*name));
         Description {
             profile: settings.profile.to_string(),
             workdir: self.workdir.clone(),
@@ -68,8 +83,13 @@ impl Policy {
                 tmp_mb: settings.tmpfs_mb(),
                 timeout: limits.timeout.as_secs_f64(),
             },
-            paths: paths.into_iter().map(|path| self.explain_among(&read_only, &host.files, path)).collect(),
-            env_removed: removed.map(|name| name.to_string_lossy().into_owned()).collect(),
+            paths: paths
+                .into_iter()
+                .map(|path| self.explain_among(&read_only, &host.files, path))
+                .collect(),
+            env_removed: removed
+                .map(|name| name.to_string_lossy().into_owned())
+                .collect(),
             not_enforced: self.protection.not_enforced.clone(),
             warnings: self.warnings.clone(),
         }
@@ -79,7 +99,10 @@ impl Policy {
     fn read_only_submounts(&self, read_only: &PathMap<bool>) -> Vec<PathBuf> {
         let mounts = read_only.iter().filter(|(_, is_read_only)| **is_read_only);
         let places = mounts.flat_map(|(mount, _)| self.view.places(mount));
-        places.filter(|(_, node)| node.changes_host()).map(|(place, _)| place).collect()
+        places
+            .filter(|(_, node)| node.changes_host())
+            .map(|(place, _)| place)
+            .collect()
     }
 }
 
@@ -88,12 +111,24 @@ fn describe_network(settings: &Settings) -> String {
     let mut parts = vec![match &network.allow_hosts {
         None if settings.shares_host_network() => "the host's".to_owned(),
         Some(hosts) if !hosts.is_empty() => {
-            format!("only {}", hosts.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "))
+            format!(
+                "only {}",
+                hosts
+                    .iter()
+                    .map(ToString::to_string)
+                    .collect::<Vec<_>>()
+                    .join(", ")
+            )
         }
         _ if settings.isolation == Isolation::Landlock => "none".to_owned(),
         _ => "loopback only".to_owned(),
     }];
     parts.extend(network.relays.iter().map(|relay| format!("relay {relay}")));
-    parts.extend(network.publish.iter().map(|ports| format!("publish {ports}")));
+    parts.extend(
+        network
+            .publish
+            .iter()
+            .map(|ports| format!("publish {ports}")),
+    );
     parts.join("; ")
 }

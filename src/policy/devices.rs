@@ -18,9 +18,20 @@ impl Draft<'_> {
         self.provide(dev, Kind::Private { writable: false })?;
         let view = &mut self.policy.view;
         view.insert("/dev/pts", Node::new(Kind::Terminals, Rule::Base));
-        view.insert("/dev/shm", Node::new(Kind::Private { writable: true }, Rule::Base));
+        view.insert(
+            "/dev/shm",
+            Node::new(Kind::Private { writable: true }, Rule::Base),
+        );
         for (name, target) in DEVICE_LINKS {
-            view.insert(dev.join(name), Node::new(Kind::Link { target: target.into() }, Rule::Base));
+            view.insert(
+                dev.join(name),
+                Node::new(
+                    Kind::Link {
+                        target: target.into(),
+                    },
+                    Rule::Base,
+                ),
+            );
         }
         for path in BASIC_DEVICES.iter().map(|name| dev.join(name)) {
             let trace = self.host.files.trace(&path);
@@ -41,7 +52,14 @@ impl Draft<'_> {
 
     /// CUDA names its threads by writing to `/proc/self/task/*/comm`, and gives up if it cannot.
     fn warn_of_cuda(&mut self) {
-        if self.settings.devices.is_empty() || self.policy.view.nodes.get("/dev/nvidiactl".as_ref()).is_none() {
+        if self.settings.devices.is_empty()
+            || self
+                .policy
+                .view
+                .nodes
+                .get("/dev/nvidiactl".as_ref())
+                .is_none()
+        {
             return;
         }
         if self.policy.protection.grants.is_some() {
@@ -49,13 +67,19 @@ impl Draft<'_> {
                 "without namespaces; use `isolation = \"namespaces\"` and an ordinary user",
             ));
         } else if self.policy.protection.is_machine_root {
-            self.warn(Warning::CudaNeedsProc("for root; run bellglass as an ordinary user"));
+            self.warn(Warning::CudaNeedsProc(
+                "for root; run bellglass as an ordinary user",
+            ));
         }
     }
 
     fn show_named_device(&mut self, path: &Path) -> Result<()> {
         let trace = self.trace_named("the device", path);
-        let nodes = if trace.is_dir() { self.devices_in(&trace.path, b"") } else { vec![path.into()] };
+        let nodes = if trace.is_dir() {
+            self.devices_in(&trace.path, b"")
+        } else {
+            vec![path.into()]
+        };
         if nodes.is_empty() {
             return Err(Refusal::NotADevice { path: path.into() }.into());
         }
@@ -63,9 +87,17 @@ impl Draft<'_> {
     }
 
     fn show_gpus(&mut self) -> Result<()> {
-        let families: [(&str, &[u8]); 5] =
-            [("/dev/dri", b""), ("/dev/nvidia-caps", b""), (DEV, b"nvidia"), (DEV, b"kfd"), (DEV, b"dxg")];
-        let nodes: Vec<_> = families.iter().flat_map(|(dir, prefix)| self.devices_in(dir.as_ref(), prefix)).collect();
+        let families: [(&str, &[u8]); 5] = [
+            ("/dev/dri", b""),
+            ("/dev/nvidia-caps", b""),
+            (DEV, b"nvidia"),
+            (DEV, b"kfd"),
+            (DEV, b"dxg"),
+        ];
+        let nodes: Vec<_> = families
+            .iter()
+            .flat_map(|(dir, prefix)| self.devices_in(dir.as_ref(), prefix))
+            .collect();
         if nodes.is_empty() {
             self.warn(Warning::NoGpu);
         }
@@ -73,31 +105,47 @@ impl Draft<'_> {
         let sys = self.host.files.trace("/sys".as_ref());
         if let Some(meta) = sys.meta().filter(|_| !self.has_host_root()) {
             let dest = self.make_place("devices", &sys.path)?;
-            self.policy.view.cover(&dest, Node::host(sys.path, meta, Mode::ReadOnly, Rule::Root));
+            self.policy.view.cover(
+                &dest,
+                Node::host(sys.path, meta, Mode::ReadOnly, Rule::Root),
+            );
         }
         nodes.iter().try_for_each(|node| self.show_device(node))
     }
 
     fn devices_in(&self, dir: &Path, prefix: &[u8]) -> Vec<PathBuf> {
         let listing = self.host.files.list(dir);
-        let named =
-            listing.as_deref().unwrap_or_default().iter().filter(|(name, _)| name.as_bytes().starts_with(prefix));
-        named.map(|(name, _)| dir.join(name)).filter(|path| is_device(&self.host.files.trace(path))).collect()
+        let named = listing
+            .as_deref()
+            .unwrap_or_default()
+            .iter()
+            .filter(|(name, _)| name.as_bytes().starts_with(prefix));
+        named
+            .map(|(name, _)| dir.join(name))
+            .filter(|path| is_device(&self.host.files.trace(path)))
+            .collect()
     }
 
     fn show_device(&mut self, path: &Path) -> Result<()> {
         let trace = self.host.files.trace(path);
-        let meta =
-            trace.meta().filter(|_| is_device(&trace)).ok_or_else(|| Refusal::NotADevice { path: path.into() })?;
+        let meta = trace
+            .meta()
+            .filter(|_| is_device(&trace))
+            .ok_or_else(|| Refusal::NotADevice { path: path.into() })?;
         if let Some((hidden, found)) = self.policy.hidden.files.nearest(&trace.path) {
             return Err(found.refusal(hidden, "devices", path));
         }
         let dest = self.make_place("devices", path)?;
-        self.policy.view.cover(&dest, Node::host(trace.path, meta, Mode::Device, Rule::Base));
+        self.policy.view.cover(
+            &dest,
+            Node::host(trace.path, meta, Mode::Device, Rule::Base),
+        );
         Ok(())
     }
 }
 
 fn is_device(trace: &Trace) -> bool {
-    trace.meta().is_some_and(|meta| meta.kind == FileKind::Device)
+    trace
+        .meta()
+        .is_some_and(|meta| meta.kind == FileKind::Device)
 }

@@ -53,8 +53,16 @@ pub(super) fn lossy<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, 
 impl Explanation {
     fn at_end_of(trace: &Trace, path: &Path, access: Access, rule: String) -> Self {
         let is_direct = trace.steps.is_empty() || trace.path == path;
-        let rule = if is_direct { rule } else { format!("{rule} (it leads to {:?})", trace.path) };
-        Self { path: path.into(), access, rule }
+        let rule = if is_direct {
+            rule
+        } else {
+            format!("{rule} (it leads to {:?})", trace.path)
+        };
+        Self {
+            path: path.into(),
+            access,
+            rule,
+        }
     }
 }
 
@@ -72,7 +80,10 @@ fn verdict_of(node: &Node) -> (Access, String) {
         key => format!("named by `{key}`"),
     };
     let access = match node.kind {
-        Kind::Host { mode: Mode::Writable | Mode::Device | Mode::Cache, .. }
+        Kind::Host {
+            mode: Mode::Writable | Mode::Device | Mode::Cache,
+            ..
+        }
         | Kind::Private { writable: true }
         | Kind::Terminals => Access::Writable,
         _ if matches!(node.rule, Rule::Hidden(_)) => Access::Hidden,
@@ -80,14 +91,31 @@ fn verdict_of(node: &Node) -> (Access, String) {
     };
     let rule = match (&node.kind, node.rule) {
         (_, Rule::Hidden(holds)) => holds.into(),
-        (Kind::Private { writable: true }, _) => "private and empty; gone when the sandbox ends".into(),
-        (_, Rule::Cache) => "a private cache: the host's files show, and writes never reach them".into(),
-        (Kind::Host { mode: Mode::Device, .. }, _) => "a device".into(),
+        (Kind::Private { writable: true }, _) => {
+            "private and empty; gone when the sandbox ends".into()
+        }
+        (_, Rule::Cache) => {
+            "a private cache: the host's files show, and writes never reach them".into()
+        }
+        (
+            Kind::Host {
+                mode: Mode::Device, ..
+            },
+            _,
+        ) => "a device".into(),
         (Kind::Proc, _) => "shows only the sandbox's processes".into(),
         (_, Rule::Base | Rule::RuntimeDir) => "the sandbox's own".into(),
         (_, Rule::Root | Rule::Rebuilt) => "the root file system is read-only".into(),
-        (Kind::Host { mode: Mode::Writable, .. }, Rule::Home) => "HOME lies in a writable root".into(),
-        (Kind::Private { .. } | Kind::Dir, Rule::Home) => "shows only the entries that are allowed".into(),
+        (
+            Kind::Host {
+                mode: Mode::Writable,
+                ..
+            },
+            Rule::Home,
+        ) => "HOME lies in a writable root".into(),
+        (Kind::Private { .. } | Kind::Dir, Rule::Home) => {
+            "shows only the entries that are allowed".into()
+        }
         (_, Rule::Home) => "shown from HOME".into(),
         (_, Rule::Named(key)) => named(key),
         (_, Rule::Pin(key)) => format!("{}; cannot be renamed", named(key)),
@@ -98,7 +126,10 @@ fn verdict_of(node: &Node) -> (Access, String) {
 
 /// For a path in `/proc/self/fd`, which is where `/dev/stdout` and its like lead.
 fn verdict_on_descriptor(path: &Path) -> Option<(Access, &'static str)> {
-    let number: u32 = rest_below(path, "/proc/self/fd".as_ref())?.to_str()?.parse().ok()?;
+    let number: u32 = rest_below(path, "/proc/self/fd".as_ref())?
+        .to_str()?
+        .parse()
+        .ok()?;
     Some(match number {
         0 => (Access::ReadOnly, "the command's standard input"),
         1 => (Access::Writable, "the command's standard output"),
@@ -114,17 +145,27 @@ impl Policy {
     }
 
     /// Also weighs what the policy has no say in: a command's descriptors, and the host's read-only mounts.
-    pub(super) fn explain_among(&self, read_only: &PathMap<bool>, files: &Snapshot, path: &Path) -> Explanation {
+    pub(super) fn explain_among(
+        &self,
+        read_only: &PathMap<bool>,
+        files: &Snapshot,
+        path: &Path,
+    ) -> Explanation {
         let trace = self.view.trace(files, path);
         if let Some((access, rule)) = verdict_on_descriptor(&trace.path) {
             return Explanation::at_end_of(&trace, path, access, rule.into());
         }
         let verdict = self.explain_by_policy(files, path);
         // A read-only mount does not stop a write to a pipe, a socket or a device.
-        let is_stored = trace.meta().is_none_or(|meta| matches!(meta.kind, FileKind::Directory | FileKind::Regular));
+        let is_stored = trace
+            .meta()
+            .is_none_or(|meta| matches!(meta.kind, FileKind::Directory | FileKind::Regular));
         if verdict.access == Access::Writable
             && is_stored
-            && let Some((origin, _)) = self.view.origin(&trace.path).filter(|(_, node)| node.changes_host())
+            && let Some((origin, _)) = self
+                .view
+                .origin(&trace.path)
+                .filter(|(_, node)| node.changes_host())
             && let Some((mount, true)) = read_only.nearest(&origin)
         {
             let rule = format!("the host has mounted {mount:?} read-only");
@@ -155,24 +196,34 @@ impl Policy {
     /// `path` does not exist inside, and `node` is the nearest above it.
     fn verdict_on_absent(&self, files: &Snapshot, path: &Path, node: &Node) -> (Access, String) {
         let is_opened = |hidden: &Path| match &node.kind {
-            Kind::Host { source, mode, .. } => *mode == Mode::Writable || rest_below(source, hidden).is_some(),
+            Kind::Host { source, mode, .. } => {
+                *mode == Mode::Writable || rest_below(source, hidden).is_some()
+            }
             _ => false,
         };
         let on_host = files.trace(path).meta().is_some();
         let is_private = node.kind == Kind::Private { writable: true };
         let origin = self.view.host_path(path);
-        if let Some((_, hidden)) =
-            self.hidden.covering(&origin).find(|(hidden, _)| !is_opened(hidden) && (on_host || !is_private))
+        if let Some((_, hidden)) = self
+            .hidden
+            .covering(&origin)
+            .find(|(hidden, _)| !is_opened(hidden) && (on_host || !is_private))
         {
             return (Access::Hidden, hidden.holds.into());
         }
         let is_layout = node.rule == Rule::Home && node.is_made_directory() && !is_private;
         if is_layout && let Some(unit) = self.homes.denied_unit(path) {
-            return (Access::Hidden, format!("not an allowed entry of HOME; `home_allow` {unit:?} would show it"));
+            return (
+                Access::Hidden,
+                format!("not an allowed entry of HOME; `home_allow` {unit:?} would show it"),
+            );
         }
         match node.kind {
             Kind::Host { .. } | Kind::Proc => verdict_of(node),
-            _ if on_host && is_private => (Access::Hidden, "the sandbox has a private, empty directory there".into()),
+            _ if on_host && is_private => (
+                Access::Hidden,
+                "the sandbox has a private, empty directory there".into(),
+            ),
             _ if on_host && !matches!(node.rule, Rule::Hidden(_)) => {
                 (Access::Hidden, "the sandbox does not show it".into())
             }
@@ -186,20 +237,31 @@ impl Policy {
         let with_mounts = self.explain_by_view(files, real);
         let node = self.view.nodes.nearest(real).map(|(_, node)| node);
         let is_stand_in = node.is_some_and(|node| {
-            matches!(node.rule, Rule::Base | Rule::RuntimeDir) && !matches!(node.kind, Kind::Host { .. })
+            matches!(node.rule, Rule::Base | Rule::RuntimeDir)
+                && !matches!(node.kind, Kind::Host { .. })
         });
         let (access, rule) = match (grants.reach(real), with_mounts.access) {
             (Some(Reach::Write), _) => (Access::Writable, with_mounts.rule),
-            (Some(Reach::Read), _) if is_stand_in => (Access::ReadOnly, "the host's own, with its processes".into()),
+            (Some(Reach::Read), _) if is_stand_in => (
+                Access::ReadOnly,
+                "the host's own, with its processes".into(),
+            ),
             (Some(Reach::Read), _) => (Access::ReadOnly, with_mounts.rule),
-            _ if is_stand_in => (Access::Hidden, "the host's own; TMPDIR names a private directory".into()),
+            _ if is_stand_in => (
+                Access::Hidden,
+                "the host's own; TMPDIR names a private directory".into(),
+            ),
             (_, Access::Hidden) => (Access::Hidden, with_mounts.rule),
             (Some(Reach::List), _) if trace.is_dir() => (Access::ReadOnly, with_mounts.rule),
-            _ if trace.is_dir() && grants.has_any_below(real) => {
-                (Access::ReadOnly, "its entries are judged one by one, and it cannot be listed".into())
-            }
+            _ if trace.is_dir() && grants.has_any_below(real) => (
+                Access::ReadOnly,
+                "its entries are judged one by one, and it cannot be listed".into(),
+            ),
             _ if trace.meta().is_none() => (Access::ReadOnly, with_mounts.rule),
-            _ => (Access::Hidden, "no Landlock rule can open it without opening a hidden path".into()),
+            _ => (
+                Access::Hidden,
+                "no Landlock rule can open it without opening a hidden path".into(),
+            ),
         };
         Explanation::at_end_of(&trace, path, access, rule)
     }

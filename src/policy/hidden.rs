@@ -42,7 +42,13 @@ pub(super) struct HiddenPaths {
 impl Hidden {
     /// For the setting `key`, whose `path` lies in this hidden path at `place`.
     pub(super) fn refusal(&self, place: &Path, key: &'static str, path: &Path) -> Error {
-        Refusal::InHidden { key, path: path.into(), hidden: place.into(), holds: self.holds }.into()
+        Refusal::InHidden {
+            key,
+            path: path.into(),
+            hidden: place.into(),
+            holds: self.holds,
+        }
+        .into()
     }
 }
 
@@ -68,8 +74,13 @@ impl HiddenPaths {
 
     /// Fails if the real `path`, to which `spelled` leads, lies in something that `reveal` may not open.
     pub(super) fn refuse_unrevealable(&self, path: &Path, spelled: &Path) -> Result<()> {
-        let closed = self.files.covering(path).find(|(_, found)| found.class != Class::Revealable);
-        closed.map_or(Ok(()), |(place, found)| Err(found.refusal(place, "reveal", spelled)))
+        let closed = self
+            .files
+            .covering(path)
+            .find(|(_, found)| found.class != Class::Revealable);
+        closed.map_or(Ok(()), |(place, found)| {
+            Err(found.refusal(place, "reveal", spelled))
+        })
     }
 }
 
@@ -80,7 +91,12 @@ const HERMES: &str = "the Hermes agent's keys and history";
 
 /// Whether `path` is one of the sandbox's own file systems, or belongs to a process that does not exist inside.
 fn is_provided(path: &Path) -> bool {
-    let is_of_process = |rest: &Path| rest.as_os_str().as_bytes().first().is_none_or(u8::is_ascii_digit);
+    let is_of_process = |rest: &Path| {
+        rest.as_os_str()
+            .as_bytes()
+            .first()
+            .is_none_or(u8::is_ascii_digit)
+    };
     path == Path::new("/dev")
         || path.starts_with("/dev/pts")
         || rest_below(path, "/proc".as_ref()).is_some_and(is_of_process)
@@ -93,16 +109,29 @@ impl Draft<'_> {
         let homes = self.policy.homes.all.clone();
         for home in &homes {
             self.hide_groups(home, lists::CREDENTIAL_STORES, Class::Guarded);
-            self.hide(home, own_files::CONFIG_IN_HOME.as_ref(), Class::Guarded, OWN_CONFIG);
+            self.hide(
+                home,
+                own_files::CONFIG_IN_HOME.as_ref(),
+                Class::Guarded,
+                OWN_CONFIG,
+            );
         }
         if let Some(dir) = own_files::config_dir(caller) {
             self.hide(root, &dir, Class::Guarded, OWN_CONFIG);
-            self.hide(root, &dir.join(own_files::CONFIG_NAME), Class::Guarded, OWN_CONFIG);
+            self.hide(
+                root,
+                &dir.join(own_files::CONFIG_NAME),
+                Class::Guarded,
+                OWN_CONFIG,
+            );
         }
         for file in &self.settings.config_files {
             self.hide(root, file, Class::Guarded, OWN_CONFIG);
         }
-        for dir in own_files::state_dirs(caller).into_iter().chain(own_files::runtime_dirs(caller)) {
+        for dir in own_files::state_dirs(caller)
+            .into_iter()
+            .chain(own_files::runtime_dirs(caller))
+        {
             self.hide_own_state(&dir);
         }
         for home in &homes {
@@ -128,67 +157,123 @@ impl Draft<'_> {
                     [aliases.of(files, path), aliases.of_parts(files, path)].concat()
                 }
                 // Its owner can open it again: by chmod in a writable root, or anywhere from a nested namespace.
-                Some(End::Blocked { first, cause: Errno::EACCES }) => {
-                    let is_own =
-                        |dir: &&Path| files.trace(dir).meta().is_some_and(|meta| meta.owner == self.host.caller.uid);
-                    first.parent().filter(is_own).map(Path::to_owned).into_iter().collect()
+                Some(End::Blocked {
+                    first,
+                    cause: Errno::EACCES,
+                }) => {
+                    let is_own = |dir: &&Path| {
+                        files
+                            .trace(dir)
+                            .meta()
+                            .is_some_and(|meta| meta.owner == self.host.caller.uid)
+                    };
+                    first
+                        .parent()
+                        .filter(is_own)
+                        .map(Path::to_owned)
+                        .into_iter()
+                        .collect()
                 }
                 _ => continue,
             };
             let others = others.into_iter().filter(|other| !self.holds_home(other));
             more.extend(others.map(|other| (other, hidden.class, hidden.holds)));
         }
-        more.into_iter().for_each(|(path, class, holds)| self.hide(ROOT.as_ref(), &path, class, holds));
+        more.into_iter()
+            .for_each(|(path, class, holds)| self.hide(ROOT.as_ref(), &path, class, holds));
     }
 
     /// bellglass uses such a place only if it is the caller's own directory. Following a link that somebody planted
     /// there would let them hide `/usr`.
     fn hide_own_state(&mut self, dir: &Path) {
-        let Some(place) = self.real_place_of_name(ROOT.as_ref(), dir) else { return };
+        let Some(place) = self.real_place_of_name(ROOT.as_ref(), dir) else {
+            return;
+        };
         match self.host.files.entry(&place) {
             Entry::Link(_) => {}
-            Entry::Present(meta) if meta.owner != self.host.caller.uid && own_files::is_in_shared_directory(dir) => {}
+            Entry::Present(meta)
+                if meta.owner != self.host.caller.uid && own_files::is_in_shared_directory(dir) => {
+            }
             _ => self.hide(ROOT.as_ref(), dir, Class::Sealed, OWN_STATE),
         }
     }
 
     fn hide_groups(&mut self, dir: &Path, groups: &[Group], class: Class) {
         for group in groups {
-            group.paths.iter().for_each(|path| self.hide(dir, path.as_ref(), class, group.holds));
+            group
+                .paths
+                .iter()
+                .for_each(|path| self.hide(dir, path.as_ref(), class, group.holds));
         }
     }
 
     /// Hides `path`, followed from the real directory `dir`.
     pub(super) fn hide(&mut self, dir: &Path, path: &Path, class: Class, holds: &'static str) {
-        let Trace { path: real, end, steps } = self.host.files.trace_from(dir, path);
+        let Trace {
+            path: real,
+            end,
+            steps,
+        } = self.host.files.trace_from(dir, path);
         let is_socket = matches!(class, Class::ControlSocket | Class::Socket);
         let mut target_is_spared = false;
         if !steps.is_empty() {
             // People point a dotfile at /dev/null to silence it, and that must not take the device away.
             let is_device = matches!(end, End::Present(meta) if meta.kind == FileKind::Device);
-            let spelled = self.real_place_of_name(dir, path).filter(|spelled| *spelled != real);
+            let spelled = self
+                .real_place_of_name(dir, path)
+                .filter(|spelled| *spelled != real);
             target_is_spared = spelled.is_some() && (is_device || self.holds_home(&real));
             if !is_socket {
                 self.note_way("the hidden path", &dir.join(path), steps);
                 if let Some(link) = spelled {
-                    self.policy.hidden.files.get_or_insert(link, Hidden { class, holds, end: None });
+                    self.policy.hidden.files.get_or_insert(
+                        link,
+                        Hidden {
+                            class,
+                            holds,
+                            end: None,
+                        },
+                    );
                 }
             }
         }
         if !target_is_spared {
             let hidden = &mut self.policy.hidden;
-            let paths = if is_socket { &mut hidden.sockets } else { &mut hidden.files };
-            paths.get_or_insert(real, Hidden { class, holds, end: Some(end) });
+            let paths = if is_socket {
+                &mut hidden.sockets
+            } else {
+                &mut hidden.files
+            };
+            paths.get_or_insert(
+                real,
+                Hidden {
+                    class,
+                    holds,
+                    end: Some(end),
+                },
+            );
         }
     }
 
     /// Where the last name of `path` is, without following it.
     fn real_place_of_name(&self, dir: &Path, path: &Path) -> Option<PathBuf> {
-        Some(self.host.files.trace_from(dir, path.parent()?).path.join(path.file_name()?))
+        Some(
+            self.host
+                .files
+                .trace_from(dir, path.parent()?)
+                .path
+                .join(path.file_name()?),
+        )
     }
 
     pub(super) fn holds_home(&self, path: &Path) -> bool {
-        path == Path::new(ROOT) || self.policy.homes.all.iter().any(|home| rest_below(home, path).is_some())
+        path == Path::new(ROOT)
+            || self
+                .policy
+                .homes
+                .all
+                .iter()
+                .any(|home| rest_below(home, path).is_some())
     }
 
     fn hide_root_secrets(&mut self) {
@@ -214,16 +299,38 @@ impl Draft<'_> {
         if !is_wsl {
             return;
         }
-        self.hide(ROOT.as_ref(), "/mnt/wslg/distro".as_ref(), Class::Sealed, "a second view of the whole distribution");
+        self.hide(
+            ROOT.as_ref(),
+            "/mnt/wslg/distro".as_ref(),
+            Class::Sealed,
+            "a second view of the whole distribution",
+        );
         self.hide_groups(ROOT.as_ref(), lists::WSL_SOCKETS, Class::ControlSocket);
-        let mut profiles: Vec<_> = self.host.caller.path_var("USERPROFILE").map(Path::to_owned).into_iter().collect();
+        let mut profiles: Vec<_> = self
+            .host
+            .caller
+            .path_var("USERPROFILE")
+            .map(Path::to_owned)
+            .into_iter()
+            .collect();
         for users in ["/mnt/c/Users", "/c/Users"].map(|users| files.trace(users.as_ref()).path) {
             let names = files.list(&users);
-            profiles.extend(names.as_deref().unwrap_or_default().iter().map(|(name, _)| users.join(name)));
+            profiles.extend(
+                names
+                    .as_deref()
+                    .unwrap_or_default()
+                    .iter()
+                    .map(|(name, _)| users.join(name)),
+            );
         }
         let profiles = profiles.iter().map(|profile| files.trace(profile).path);
         for profile in profiles.filter(|profile| files.list(profile).is_some()) {
-            self.hide(&profile, "AppData".as_ref(), Class::Sealed, "the data of Windows programs");
+            self.hide(
+                &profile,
+                "AppData".as_ref(),
+                Class::Sealed,
+                "the data of Windows programs",
+            );
             self.hide_groups(&profile, lists::CREDENTIAL_STORES, Class::Sealed);
             self.hide_groups(&profile, lists::FURTHER_STORES, Class::Sealed);
             self.hide(&profile, ".hermes".as_ref(), Class::Revealable, HERMES);
@@ -231,9 +338,13 @@ impl Draft<'_> {
     }
 
     fn hide_agent_homes(&mut self, homes: &[PathBuf]) {
-        homes.iter().for_each(|home| self.hide(home, ".hermes".as_ref(), Class::Revealable, HERMES));
+        homes
+            .iter()
+            .for_each(|home| self.hide(home, ".hermes".as_ref(), Class::Revealable, HERMES));
         let named = self.host.caller.var("HERMES_HOME").map(Path::new);
-        if let Some(dir) = named.and_then(|dir| crate::settings::from_current_directory("HERMES_HOME", dir).ok()) {
+        if let Some(dir) =
+            named.and_then(|dir| crate::settings::from_current_directory("HERMES_HOME", dir).ok())
+        {
             self.hide(ROOT.as_ref(), &dir, Class::Revealable, HERMES);
         }
     }
@@ -242,11 +353,16 @@ impl Draft<'_> {
         for path in &self.settings.hide {
             let trace = self.trace_named("the `hide` path", path);
             match trace.end {
-                _ if self.holds_home(&trace.path) => self.warn(Warning::HideHoldsHome(path.clone())),
+                _ if self.holds_home(&trace.path) => {
+                    self.warn(Warning::HideHoldsHome(path.clone()))
+                }
                 _ if is_provided(&trace.path) => {
                     return Err(Refusal::HideProvided(path.clone()).into());
                 }
-                End::Missing { .. } => self.warn(Warning::HideMissing { path: path.clone(), cause: Errno::ENOENT }),
+                End::Missing { .. } => self.warn(Warning::HideMissing {
+                    path: path.clone(),
+                    cause: Errno::ENOENT,
+                }),
                 End::Present(_) | End::Blocked { .. } => {
                     self.hide(ROOT.as_ref(), path, Class::Revealable, "named by `hide`")
                 }
@@ -257,17 +373,33 @@ impl Draft<'_> {
 
     fn hide_sockets(&mut self) -> Result<()> {
         let root = Path::new(ROOT);
-        let mut run_dirs = ["/run", "/var/run"].map(|dir| self.host.files.trace(dir.as_ref()).path).to_vec();
+        let mut run_dirs = ["/run", "/var/run"]
+            .map(|dir| self.host.files.trace(dir.as_ref()).path)
+            .to_vec();
         run_dirs.dedup();
-        run_dirs.iter().for_each(|dir| self.hide_groups(dir, lists::RUN_CONTROL_SOCKETS, Class::ControlSocket));
+        run_dirs.iter().for_each(|dir| {
+            self.hide_groups(dir, lists::RUN_CONTROL_SOCKETS, Class::ControlSocket)
+        });
         self.hide_groups(root, lists::OTHER_CONTROL_SOCKETS, Class::ControlSocket);
         let files = &self.host.files;
-        if let Some(agent) = self.host.caller.path_var("SSH_AUTH_SOCK").filter(|agent| !files.trace(agent).is_dir()) {
+        if let Some(agent) = self
+            .host
+            .caller
+            .path_var("SSH_AUTH_SOCK")
+            .filter(|agent| !files.trace(agent).is_dir())
+        {
             self.hide(root, agent, Class::ControlSocket, "the SSH agent's socket");
         }
         if self.policy.protection.masks_sockets() {
-            for path in files.bound_sockets().map_err(Error::during("list the host's sockets in /proc/net/unix"))? {
-                if files.trace(&path).meta().is_some_and(|meta| meta.kind == FileKind::Socket) {
+            for path in files
+                .bound_sockets()
+                .map_err(Error::during("list the host's sockets in /proc/net/unix"))?
+            {
+                if files
+                    .trace(&path)
+                    .meta()
+                    .is_some_and(|meta| meta.kind == FileKind::Socket)
+                {
                     self.hide(root, &path, Class::Socket, "a host socket");
                 }
             }

@@ -31,14 +31,20 @@ fn is_dot_entry(relative: &Path) -> bool {
 }
 
 fn is_split_directory(relative: &Path) -> bool {
-    SPLIT_DIRECTORIES.iter().any(|dir| relative.as_os_str() == *dir)
+    SPLIT_DIRECTORIES
+        .iter()
+        .any(|dir| relative.as_os_str() == *dir)
 }
 
 /// Lists `home` and its split directories, and gives the real path of each.
 fn list_unit_directories(files: &Snapshot, home: &Path) -> Vec<PathBuf> {
     files.list(home);
     let mut listed = vec![home.into()];
-    for dir in SPLIT_DIRECTORIES.iter().map(|dir| files.trace_from(home, dir.as_ref())).filter(|dir| dir.is_dir()) {
+    for dir in SPLIT_DIRECTORIES
+        .iter()
+        .map(|dir| files.trace_from(home, dir.as_ref()))
+        .filter(|dir| dir.is_dir())
+    {
         files.list(&dir.path);
         listed.push(dir.path);
     }
@@ -50,7 +56,9 @@ impl Homes {
     fn unit_holding(&self, relative: &Path) -> Option<PathBuf> {
         let mut unit = PathBuf::new();
         for component in relative.components() {
-            let Component::Normal(name) = component else { return None };
+            let Component::Normal(name) = component else {
+                return None;
+            };
             unit.push(name);
             if !is_split_directory(&unit) {
                 return (is_dot_entry(&unit) || self.deny == HomeDeny::All).then_some(unit);
@@ -65,30 +73,52 @@ impl Homes {
         self.deny == HomeDeny::Off
             || (self.deny == HomeDeny::Dot && !is_dot_entry(relative))
             || ALLOWED_UNITS.iter().map(Path::new).any(is_it)
-            || self.allowed.iter().filter_map(|unit| rest_below(unit, home)).any(is_it)
+            || self
+                .allowed
+                .iter()
+                .filter_map(|unit| rest_below(unit, home))
+                .any(is_it)
     }
 
     /// The entry that `home_allow` would have to name for the real `path` to show.
     pub(super) fn denied_unit(&self, path: &Path) -> Option<PathBuf> {
-        let (home, rest) = self.laid_out.iter().rev().find_map(|home| Some((home, rest_below(path, home)?)))?;
-        self.unit_holding(rest).filter(|unit| !self.allows(home, unit))
+        let (home, rest) = self
+            .laid_out
+            .iter()
+            .rev()
+            .find_map(|home| Some((home, rest_below(path, home)?)))?;
+        self.unit_holding(rest)
+            .filter(|unit| !self.allows(home, unit))
     }
 
     /// For each home that `path` is spelled below: that home, and the rest of the path.
     fn holding<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = (&'a Path, &'a Path)> {
-        self.spellings
-            .iter()
-            .filter_map(move |(spelled, real)| Some((real.as_path(), path.strip_prefix(spelled).ok()?)))
+        self.spellings.iter().filter_map(move |(spelled, real)| {
+            Some((real.as_path(), path.strip_prefix(spelled).ok()?))
+        })
     }
 }
 
 impl Draft<'_> {
     pub(super) fn find_homes(&mut self) {
-        let Host { caller, files, aliases } = self.host;
+        let Host {
+            caller,
+            files,
+            aliases,
+        } = self.host;
         self.policy.homes.deny = self.settings.home_default_deny;
-        let from_env = caller.var("HOME").and_then(|home| std::path::absolute(home).ok());
-        let is_owned = |home: &PathBuf| files.trace(home).meta().is_some_and(|meta| meta.owner == caller.uid);
-        let from_passwd = caller.passwd_home().filter(|home| home.is_absolute() && is_owned(home));
+        let from_env = caller
+            .var("HOME")
+            .and_then(|home| std::path::absolute(home).ok());
+        let is_owned = |home: &PathBuf| {
+            files
+                .trace(home)
+                .meta()
+                .is_some_and(|meta| meta.owner == caller.uid)
+        };
+        let from_passwd = caller
+            .passwd_home()
+            .filter(|home| home.is_absolute() && is_owned(home));
 
         if let Some(home) = &from_env
             && !self.add_home(home)
@@ -96,8 +126,13 @@ impl Draft<'_> {
             self.warn(Warning::NoLayout(home.clone()));
         }
         // A second mount of a home is that home once more. That of a whole root is not.
-        let named = from_env.iter().chain(&from_passwd).map(|home| files.trace(home).path);
-        let second_mounts = named.filter(|home| home != Path::new("/")).flat_map(|home| aliases.of(files, &home));
+        let named = from_env
+            .iter()
+            .chain(&from_passwd)
+            .map(|home| files.trace(home).path);
+        let second_mounts = named
+            .filter(|home| home != Path::new("/"))
+            .flat_map(|home| aliases.of(files, &home));
         for home in from_passwd.iter().cloned().chain(second_mounts) {
             self.add_home(&home);
         }
@@ -112,12 +147,17 @@ impl Draft<'_> {
         let homes = &mut self.policy.homes;
         if !homes.all.contains(&trace.path) {
             homes.all.push(trace.path.clone());
-            homes.laid_out.extend(has_layout.then(|| trace.path.clone()));
+            homes
+                .laid_out
+                .extend(has_layout.then(|| trace.path.clone()));
         }
         if has_layout {
             // Listed now, so that looking for the many absent credential stores costs no system call.
             list_unit_directories(&self.host.files, &trace.path);
-            homes.spellings.extend([(spelled.into(), trace.path.clone()), (trace.path.clone(), trace.path)]);
+            homes.spellings.extend([
+                (spelled.into(), trace.path.clone()),
+                (trace.path.clone(), trace.path),
+            ]);
             homes.links.extend(trace.steps);
         }
         has_layout
@@ -128,24 +168,40 @@ impl Draft<'_> {
         let path_entries = std::env::split_paths(self.host.caller.var("PATH").unwrap_or_default());
         let mut allowed = Vec::new();
         for entry in path_entries {
-            allowed.extend(homes.holding(&entry).filter_map(|(home, rest)| Some(home.join(homes.unit_holding(rest)?))));
+            allowed.extend(
+                homes
+                    .holding(&entry)
+                    .filter_map(|(home, rest)| Some(home.join(homes.unit_holding(rest)?))),
+            );
         }
         let mut warnings = Vec::new();
         for entry in &self.settings.home_allow {
             let named: Vec<_> = if entry.is_absolute() {
                 homes.holding(entry).collect()
             } else {
-                let rest = entry.strip_prefix("~").or(entry.strip_prefix(".")).unwrap_or(entry);
-                homes.laid_out.iter().map(|home| (home.as_path(), rest)).collect()
+                let rest = entry
+                    .strip_prefix("~")
+                    .or(entry.strip_prefix("."))
+                    .unwrap_or(entry);
+                homes
+                    .laid_out
+                    .iter()
+                    .map(|home| (home.as_path(), rest))
+                    .collect()
             };
-            let unit_of =
-                |(home, rest): (&Path, &Path)| Some(home.join(homes.unit_holding(rest).filter(|unit| unit == rest)?));
+            let unit_of = |(home, rest): (&Path, &Path)| {
+                Some(home.join(homes.unit_holding(rest).filter(|unit| unit == rest)?))
+            };
             let units: Vec<_> = named.into_iter().filter_map(unit_of).collect();
-            match units.first().map(|unit| self.policy.hidden.files.nearest(unit)) {
+            match units
+                .first()
+                .map(|unit| self.policy.hidden.files.nearest(unit))
+            {
                 None => warnings.push(Warning::NotAUnit(entry.clone())),
-                Some(Some((_, hidden))) => {
-                    warnings.push(Warning::AllowHidden { path: entry.clone(), holds: hidden.holds })
-                }
+                Some(Some((_, hidden))) => warnings.push(Warning::AllowHidden {
+                    path: entry.clone(),
+                    holds: hidden.holds,
+                }),
                 Some(None) => allowed.extend(units),
             }
         }
@@ -155,19 +211,40 @@ impl Draft<'_> {
 
     /// Lays out each home at or below `dir`, which has just been shown at its own path. True if there was one.
     pub(super) fn lay_out_homes_in(&mut self, dir: &Path, mode: Mode) -> bool {
-        let homes = self.policy.homes.laid_out.iter().filter(|home| rest_below(home, dir).is_some());
+        let homes = self
+            .policy
+            .homes
+            .laid_out
+            .iter()
+            .filter(|home| rest_below(home, dir).is_some());
         // A home in a hidden path stays hidden, unless `dir` was itself revealed there.
-        let is_revealed = |hidden: &Path| rest_below(dir, hidden).is_some() && dir != Path::new("/");
-        let is_shown =
-            |home: &&PathBuf| self.policy.hidden.files.nearest(home).is_none_or(|(hidden, _)| is_revealed(hidden));
+        let is_revealed =
+            |hidden: &Path| rest_below(dir, hidden).is_some() && dir != Path::new("/");
+        let is_shown = |home: &&PathBuf| {
+            self.policy
+                .hidden
+                .files
+                .nearest(home)
+                .is_none_or(|(hidden, _)| is_revealed(hidden))
+        };
         // HOME=/tmp is common in containers, and there the private directory already hides everything.
         let is_private = |home: &Path| {
-            self.policy.view.nodes.get(home).is_some_and(|node| matches!(node.rule, Rule::Base | Rule::RuntimeDir))
+            self.policy
+                .view
+                .nodes
+                .get(home)
+                .is_some_and(|node| matches!(node.rule, Rule::Base | Rule::RuntimeDir))
         };
-        let homes: Vec<_> = homes.filter(|home| !is_private(home)).filter(is_shown).cloned().collect();
+        let homes: Vec<_> = homes
+            .filter(|home| !is_private(home))
+            .filter(is_shown)
+            .cloned()
+            .collect();
         for home in &homes {
             let layout = Node::new(Kind::Private { writable: false }, Rule::Home);
-            self.policy.view.cover_except(home, layout, |_, node| node.rule == Rule::Base);
+            self.policy
+                .view
+                .cover_except(home, layout, |_, node| node.rule == Rule::Base);
             self.show_entries(home, Path::new(""), mode);
         }
         !homes.is_empty()
@@ -187,15 +264,26 @@ impl Draft<'_> {
             }
             match self.host.files.entry(&path) {
                 Entry::Present(meta) if is_split && meta.is_dir() => {
-                    self.policy.view.insert(path, Node::new(Kind::Dir, Rule::Home));
+                    self.policy
+                        .view
+                        .insert(path, Node::new(Kind::Dir, Rule::Home));
                     self.show_entries(home, &relative, mode);
                 }
                 _ if is_split => {}
                 Entry::Present(meta) => {
-                    let mode = if is_dot_entry(&relative) { Mode::ReadOnly } else { mode };
-                    self.policy.view.insert(path.clone(), Node::host(path, meta, mode, Rule::Home));
+                    let mode = if is_dot_entry(&relative) {
+                        Mode::ReadOnly
+                    } else {
+                        mode
+                    };
+                    self.policy
+                        .view
+                        .insert(path.clone(), Node::host(path, meta, mode, Rule::Home));
                 }
-                Entry::Link(target) => self.policy.view.insert(path, Node::new(Kind::Link { target }, Rule::Home)),
+                Entry::Link(target) => self
+                    .policy
+                    .view
+                    .insert(path, Node::new(Kind::Link { target }, Rule::Home)),
                 Entry::Missing | Entry::Blocked(_) => {}
             }
         }
@@ -205,7 +293,8 @@ impl Draft<'_> {
     pub(super) fn keep_ways_to_homes(&mut self) {
         for link in &self.policy.homes.links {
             let view = &mut self.policy.view;
-            let is_left_out = view.entry(&self.host.files, link) == Entry::Missing && view.lies_in_made_directory(link);
+            let is_left_out = view.entry(&self.host.files, link) == Entry::Missing
+                && view.lies_in_made_directory(link);
             if is_left_out && let Entry::Link(target) = self.host.files.entry(link) {
                 view.insert(link, Node::new(Kind::Link { target }, Rule::Home));
             }
@@ -218,11 +307,16 @@ impl Draft<'_> {
         for home in &self.policy.homes.laid_out {
             for dir in list_unit_directories(&self.host.files, home) {
                 let is_unit = |name: &OsStr| {
-                    dir != *home || self.policy.homes.deny == HomeDeny::All || is_dot_entry(name.as_ref())
+                    dir != *home
+                        || self.policy.homes.deny == HomeDeny::All
+                        || is_dot_entry(name.as_ref())
                 };
                 let listing = self.host.files.list(&dir);
-                let found =
-                    listing.as_deref().unwrap_or_default().iter().filter(|(name, is_link)| *is_link && is_unit(name));
+                let found = listing
+                    .as_deref()
+                    .unwrap_or_default()
+                    .iter()
+                    .filter(|(name, is_link)| *is_link && is_unit(name));
                 links.extend(found.map(|(name, _)| dir.join(name)));
             }
         }

@@ -48,24 +48,36 @@ enum Lacking {
 }
 
 fn describe(abi: u32) -> String {
-    if abi == 0 { "no Landlock".into() } else { format!("Landlock ABI {abi}") }
+    if abi == 0 {
+        "no Landlock".into()
+    } else {
+        format!("Landlock ABI {abi}")
+    }
 }
 
 impl Protection {
     pub(super) fn choose(settings: &Settings, host: &Host) -> Result<Self> {
         let release = kernel::release();
         if !kernel::is_supported(&release) {
-            return Err(Error::new(ErrorKind::Unavailable, Lacking::OldKernel(release)));
+            return Err(Error::new(
+                ErrorKind::Unavailable,
+                Lacking::OldKernel(release),
+            ));
         }
         if settings.isolation == Isolation::Landlock {
             return Self::on_shared_host(settings, host);
         }
         let own_network = !settings.shares_host_network();
-        let forwards_ports = !settings.network.relays.is_empty() || !settings.network.publish.is_empty();
+        let forwards_ports =
+            !settings.network.relays.is_empty() || !settings.network.publish.is_empty();
         if forwards_ports && !own_network {
             return Err(Refusal::RelayOnHostNetwork.into());
         }
-        let abi = if settings.landlock == Landlock::Off { 0 } else { kernel::landlock_abi() };
+        let abi = if settings.landlock == Landlock::Off {
+            0
+        } else {
+            kernel::landlock_abi()
+        };
         if settings.landlock == Landlock::Required {
             if settings.nested_userns {
                 return Err(Refusal::LandlockWithNesting.into());
@@ -100,21 +112,29 @@ impl Protection {
     fn list_gaps(&mut self, settings: &Settings, abi: u32) {
         let why = |needed: u32| match settings.landlock {
             Landlock::Off => "`landlock` is off".into(),
-            _ if abi < needed => format!("this needs Landlock ABI {needed}, and the kernel has {}", describe(abi)),
+            _ if abi < needed => format!(
+                "this needs Landlock ABI {needed}, and the kernel has {}",
+                describe(abi)
+            ),
             _ => "Landlock's file rules would forbid what `nested_userns` allows".to_owned(),
         };
         if !self.seccomp {
             self.not_enforced.push("seccomp: `seccomp` is off".into());
         }
         if !self.file_rules {
-            self.not_enforced.push(format!("landlock file rules: {}", why(FILE_RULES_ABI)));
+            self.not_enforced
+                .push(format!("landlock file rules: {}", why(FILE_RULES_ABI)));
         }
         if !self.own_network && !self.scopes {
-            self.not_enforced.push(format!("abstract sockets: the host's stay reachable; {}", why(SCOPES_ABI)));
+            self.not_enforced.push(format!(
+                "abstract sockets: the host's stay reachable; {}",
+                why(SCOPES_ABI)
+            ));
         }
         if self.masks_sockets() {
             let gap = "host sockets: only those bound to an absolute path at launch are masked";
-            self.not_enforced.push(format!("{gap}; {}", why(SOCKET_RULES_ABI)));
+            self.not_enforced
+                .push(format!("{gap}; {}", why(SOCKET_RULES_ABI)));
         }
     }
 }

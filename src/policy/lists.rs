@@ -79,7 +79,10 @@ pub(super) const FURTHER_STORES: &[Group] = &[
 
 /// In `/etc`. Root reads these as their owner, with no capability. SSH host keys are found by name besides.
 pub(super) const ROOT_SECRETS: &[Group] = &[
-    group("password hashes", &["shadow", "shadow-", "gshadow", "gshadow-"]),
+    group(
+        "password hashes",
+        &["shadow", "shadow-", "gshadow", "gshadow-"],
+    ),
     group("sudo's rules", &["sudoers", "sudoers.d"]),
 ];
 
@@ -94,7 +97,11 @@ pub(super) const RUN_CONTROL_SOCKETS: &[Group] = &[
 
 pub(super) const OTHER_CONTROL_SOCKETS: &[Group] = &[group(
     "a container engine's control socket",
-    &["/var/lib/lxd/unix.socket", "/var/snap/lxd/common/lxd/unix.socket", "/var/lib/incus/unix.socket"],
+    &[
+        "/var/lib/lxd/unix.socket",
+        "/var/snap/lxd/common/lxd/unix.socket",
+        "/var/lib/incus/unix.socket",
+    ],
 )];
 
 /// What WSL2 shares between its distributions.

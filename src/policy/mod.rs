@@ -76,7 +76,10 @@ struct Draft<'a> {
 impl Policy {
     /// Judges anchored settings against the host.
     pub(crate) fn resolve(settings: &Settings, host: &Host) -> Result<Self> {
-        let asked = settings.binds.len() + settings.reveal.len() + settings.hide.len() + settings.protect.len();
+        let asked = settings.binds.len()
+            + settings.reveal.len()
+            + settings.hide.len()
+            + settings.protect.len();
         within_mount_limit(asked)?;
         let policy = Self {
             view: View::default(),
@@ -92,7 +95,14 @@ impl Policy {
             hidden: HiddenPaths::default(),
             protected: PathMap::default(),
         };
-        let mut draft = Draft { settings, host, policy, ways: Vec::new(), sources: PathMap::default(), scratch: None };
+        let mut draft = Draft {
+            settings,
+            host,
+            policy,
+            ways: Vec::new(),
+            sources: PathMap::default(),
+            scratch: None,
+        };
 
         draft.find_homes();
         draft.find_hidden_paths()?;
@@ -118,7 +128,15 @@ impl Policy {
         draft.keep_protected_paths()?;
         draft.pin_directories();
 
-        within_mount_limit(draft.policy.view.nodes.iter().filter(|(_, node)| node.is_mount()).count())?;
+        within_mount_limit(
+            draft
+                .policy
+                .view
+                .nodes
+                .iter()
+                .filter(|(_, node)| node.is_mount())
+                .count(),
+        )?;
         draft.check_that_nothing_can_be_planted()?;
         draft.limit_nesting()?;
         draft.compose_environment();
@@ -130,12 +148,22 @@ impl Policy {
 }
 
 fn within_mount_limit(count: usize) -> Result<()> {
-    if count > MAX_MOUNTS { Err(Refusal::TooManyMounts { count }.into()) } else { Ok(()) }
+    if count > MAX_MOUNTS {
+        Err(Refusal::TooManyMounts { count }.into())
+    } else {
+        Ok(())
+    }
 }
 
 /// The directory at the end of `trace`, or the error that entering it would give.
 fn directory_at(trace: &Trace) -> std::result::Result<Meta, Errno> {
-    trace.found().and_then(|meta| if meta.is_dir() { Ok(meta) } else { Err(Errno::ENOTDIR) })
+    trace.found().and_then(|meta| {
+        if meta.is_dir() {
+            Ok(meta)
+        } else {
+            Err(Errno::ENOTDIR)
+        }
+    })
 }
 
 impl Draft<'_> {

@@ -18,11 +18,20 @@ const UNSEARCHED: &str = "a directory that cannot be searched for `hide_patterns
 
 #[derive(Debug, thiserror::Error)]
 enum Unsearchable {
-    #[error("`hide_patterns` cannot use {pattern:?}: {cause}; write it as a line of a .gitignore file")]
-    Pattern { pattern: String, cause: ignore::Error },
-    #[error("`hide_patterns` entry {0:?} is blank, a comment or more than one line; write a leading `#` as `\\#`")]
+    #[error(
+        "`hide_patterns` cannot use {pattern:?}: {cause}; write it as a line of a .gitignore file"
+    )]
+    Pattern {
+        pattern: String,
+        cause: ignore::Error,
+    },
+    #[error(
+        "`hide_patterns` entry {0:?} is blank, a comment or more than one line; write a leading `#` as `\\#`"
+    )]
     NoPattern(String),
-    #[error("cannot search {path:?} for `hide_patterns`: {cause}; remove it, or add a pattern that matches it")]
+    #[error(
+        "cannot search {path:?} for `hide_patterns`: {cause}; remove it, or add a pattern that matches it"
+    )]
     Directory { path: PathBuf, cause: io::Error },
 }
 
@@ -47,19 +56,30 @@ fn compile(patterns: &[String]) -> Result<Gitignore> {
         if pattern.trim().is_empty() || pattern.starts_with('#') || pattern.contains('\n') {
             return Err(Unsearchable::NoPattern(pattern.clone()).into());
         }
-        builder.add_line(None, as_git_reads(pattern).as_str()).map_err(unusable(pattern))?;
+        builder
+            .add_line(None, as_git_reads(pattern).as_str())
+            .map_err(unusable(pattern))?;
     }
     builder.build().map_err(unusable(&patterns.join(" ")))
 }
 
 fn unusable(pattern: &str) -> impl Fn(ignore::Error) -> Error {
-    move |cause| Unsearchable::Pattern { pattern: pattern.into(), cause }.into()
+    move |cause| {
+        Unsearchable::Pattern {
+            pattern: pattern.into(),
+            cause,
+        }
+        .into()
+    }
 }
 
 /// People write `./x` for git's `/x`, which git would take for a pattern that matches nothing.
 pub(super) fn as_git_reads(pattern: &str) -> String {
-    let (negation, rest) = pattern.strip_prefix('!').map_or(("", pattern), |rest| ("!", rest));
-    rest.strip_prefix("./").map_or(pattern.into(), |rest| format!("{negation}/{rest}"))
+    let (negation, rest) = pattern
+        .strip_prefix('!')
+        .map_or(("", pattern), |rest| ("!", rest));
+    rest.strip_prefix("./")
+        .map_or(pattern.into(), |rest| format!("{negation}/{rest}"))
 }
 
 impl Draft<'_> {
@@ -68,7 +88,9 @@ impl Draft<'_> {
             return Ok(());
         }
         let patterns = compile(&self.settings.hide_patterns)?;
-        let Some(root) = self.real_workdir() else { return Ok(()) };
+        let Some(root) = self.real_workdir() else {
+            return Ok(());
+        };
         let mut links = Vec::new();
         for (path, holds) in self.search(&root, &patterns)? {
             match self.host.files.entry(&path) {
@@ -77,7 +99,9 @@ impl Draft<'_> {
                 _ => self.hide(&root, &path, Class::Revealable, holds),
             }
         }
-        links.into_iter().for_each(|link| self.hide_target(&root, link));
+        links
+            .into_iter()
+            .for_each(|link| self.hide_target(&root, link));
         Ok(())
     }
 
@@ -89,7 +113,10 @@ impl Draft<'_> {
             let mut relative = dir.clone();
             let mut judge = |entry: io::Result<fs::DirEntry>| {
                 let entry = entry?;
-                let (name, is_dir) = (entry.file_name(), entry.file_type().is_ok_and(|kind| kind.is_dir()));
+                let (name, is_dir) = (
+                    entry.file_name(),
+                    entry.file_type().is_ok_and(|kind| kind.is_dir()),
+                );
                 relative.clone_from(&dir);
                 relative.push(&name);
                 if name == ".git" {
@@ -105,7 +132,12 @@ impl Draft<'_> {
                 Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied && path != root => {
                     found.extend(self.could_be_entered(&path).then_some((path, UNSEARCHED)));
                 }
-                Err(cause) if !matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+                Err(cause)
+                    if !matches!(
+                        cause.kind(),
+                        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+                    ) =>
+                {
                     return Err(Unsearchable::Directory { path, cause }.into());
                 }
                 _ => {}
@@ -128,13 +160,20 @@ impl Draft<'_> {
         let trace = self.host.files.trace(&link);
         let Some(meta) = trace.meta() else { return };
         let is_in_project = trace.path != root && rest_below(&trace.path, root).is_some();
-        let is_hideable =
-            meta.kind == FileKind::Regular || (meta.is_dir() && is_in_project && !self.holds_home(&trace.path));
+        let is_hideable = meta.kind == FileKind::Regular
+            || (meta.is_dir() && is_in_project && !self.holds_home(&trace.path));
         if is_hideable && !self.policy.hidden.hides(&trace.path) {
-            let hidden = Hidden { class: Class::Revealable, holds: MATCHED, end: Some(End::Present(meta)) };
+            let hidden = Hidden {
+                class: Class::Revealable,
+                holds: MATCHED,
+                end: Some(End::Present(meta)),
+            };
             self.policy.hidden.files.insert(trace.path.clone(), hidden);
             if self.settings.profile != Profile::Restricted {
-                self.warn(RemovableLink { link, target: trace.path });
+                self.warn(RemovableLink {
+                    link,
+                    target: trace.path,
+                });
             }
         }
     }

@@ -15,28 +15,56 @@ impl Draft<'_> {
     pub(super) fn make_place(&mut self, key: &'static str, spelled: &Path) -> Result<PathBuf> {
         let view = &self.policy.view;
         let trace = view.trace(&self.host.files, spelled);
-        let host_steps = trace.steps.iter().filter_map(|step| Some(view.origin(step)?.0)).collect();
+        let host_steps = trace
+            .steps
+            .iter()
+            .filter_map(|step| Some(view.origin(step)?.0))
+            .collect();
         self.note_way("the destination", spelled, host_steps);
 
-        let unmakeable = |cause| Refusal::DestUnmakeable { key, dest: spelled.into(), cause };
+        let unmakeable = |cause| Refusal::DestUnmakeable {
+            key,
+            dest: spelled.into(),
+            cause,
+        };
         let first = match trace.end {
             End::Present(_) => return Ok(trace.path),
             End::Blocked { cause, .. } => return Err(unmakeable(cause).into()),
             End::Missing { first } => first,
         };
         let view = &mut self.policy.view;
-        if view.entry(&self.host.files, &first) != Entry::Missing || rest_below(&trace.path, &first).is_none() {
+        if view.entry(&self.host.files, &first) != Entry::Missing
+            || rest_below(&trace.path, &first).is_none()
+        {
             return Err(unmakeable(Errno::ENOTDIR).into());
         }
         let dir = parent(&first).unwrap_or(&first);
-        match view.nodes.nearest(dir).map(|(dest, node)| (dest.to_owned(), node.clone())) {
+        match view
+            .nodes
+            .nearest(dir)
+            .map(|(dest, node)| (dest.to_owned(), node.clone()))
+        {
             Some((_, node)) if node.changes_host() => {
-                return Err(Refusal::DestInWritableRoot { key, dest: trace.path }.into());
+                return Err(Refusal::DestInWritableRoot {
+                    key,
+                    dest: trace.path,
+                }
+                .into());
             }
-            Some((_, Node { kind: Kind::Host { .. }, .. })) => self.rebuild(dir).map_err(unmakeable)?,
-            Some((mask, Node { kind: Kind::Mask { .. }, rule })) => {
-                view.insert(mask, Node::new(Kind::Private { writable: false }, rule))
-            }
+            Some((
+                _,
+                Node {
+                    kind: Kind::Host { .. },
+                    ..
+                },
+            )) => self.rebuild(dir).map_err(unmakeable)?,
+            Some((
+                mask,
+                Node {
+                    kind: Kind::Mask { .. },
+                    rule,
+                },
+            )) => view.insert(mask, Node::new(Kind::Private { writable: false }, rule)),
             _ => {}
         }
         Ok(trace.path)
@@ -45,21 +73,50 @@ impl Draft<'_> {
     /// Replaces the read-only host directory at `dir` with a tmpfs that shows the same entries, and can take more.
     fn rebuild(&mut self, dir: &Path) -> std::result::Result<(), Errno> {
         let (view, files) = (&mut self.policy.view, &self.host.files);
-        let Some((origin, Node { kind: Kind::Host { source, .. }, rule })) = view.origin(dir) else { return Ok(()) };
+        let Some((
+            origin,
+            Node {
+                kind: Kind::Host { source, .. },
+                rule,
+            },
+        )) = view.origin(dir)
+        else {
+            return Ok(());
+        };
         // A named directory keeps its rule, and with it the sockets that it opens.
-        let rule = if matches!(rule, Rule::Named(_)) { *rule } else { Rule::Rebuilt };
-        let mut hidden_on_the_way = self.policy.hidden.covering(&origin).map(|(hidden, _)| hidden);
-        let is_to_be_masked = hidden_on_the_way.any(|hidden| hidden != source && rest_below(hidden, source).is_some());
-        let names = if is_to_be_masked { [].into() } else { files.list(&origin).ok_or(Errno::EACCES)? };
-        view.insert(dir, Node::new(Kind::Private { writable: false }, Rule::Rebuilt));
+        let rule = if matches!(rule, Rule::Named(_)) {
+            *rule
+        } else {
+            Rule::Rebuilt
+        };
+        let mut hidden_on_the_way = self
+            .policy
+            .hidden
+            .covering(&origin)
+            .map(|(hidden, _)| hidden);
+        let is_to_be_masked = hidden_on_the_way
+            .any(|hidden| hidden != source && rest_below(hidden, source).is_some());
+        let names = if is_to_be_masked {
+            [].into()
+        } else {
+            files.list(&origin).ok_or(Errno::EACCES)?
+        };
+        view.insert(
+            dir,
+            Node::new(Kind::Private { writable: false }, Rule::Rebuilt),
+        );
         for (name, _) in names.iter() {
             let (dest, source) = (dir.join(name), origin.join(name));
             if view.nodes.get(&dest).is_some() || self.policy.hidden.contains(&source) {
                 continue;
             }
             match files.entry(&source) {
-                Entry::Present(meta) => view.insert(dest, Node::host(source, meta, Mode::ReadOnly, rule)),
-                Entry::Link(target) => view.insert(dest, Node::new(Kind::Link { target }, Rule::Rebuilt)),
+                Entry::Present(meta) => {
+                    view.insert(dest, Node::host(source, meta, Mode::ReadOnly, rule))
+                }
+                Entry::Link(target) => {
+                    view.insert(dest, Node::new(Kind::Link { target }, Rule::Rebuilt))
+                }
                 Entry::Missing | Entry::Blocked(_) => {}
             }
         }

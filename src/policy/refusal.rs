@@ -11,13 +11,24 @@ pub(super) const MAX_MOUNTS: usize = 10_000;
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Refusal {
     #[error("cannot use {path:?} for `{key}`: {cause}; create it, or change `{key}`")]
-    Unusable { key: &'static str, path: PathBuf, cause: Errno },
+    Unusable {
+        key: &'static str,
+        path: PathBuf,
+        cause: Errno,
+    },
     #[error(
         "`{key}` may not make {path:?} writable, which would open the whole machine; name the directory that the command needs"
     )]
     WholeMachine { key: &'static str, path: PathBuf },
-    #[error("`{key}` {path:?} lies in the hidden path {hidden:?} ({holds}); choose a directory outside it")]
-    InHidden { key: &'static str, path: PathBuf, hidden: PathBuf, holds: &'static str },
+    #[error(
+        "`{key}` {path:?} lies in the hidden path {hidden:?} ({holds}); choose a directory outside it"
+    )]
+    InHidden {
+        key: &'static str,
+        path: PathBuf,
+        hidden: PathBuf,
+        holds: &'static str,
+    },
     #[error(
         "`{key}` cannot put anything at {dest:?}, which the sandbox provides itself; choose another path, or use `root`"
     )]
@@ -27,11 +38,19 @@ pub(super) enum Refusal {
     )]
     DestInWritableRoot { key: &'static str, dest: PathBuf },
     #[error("`{key}` destination {dest:?} cannot be made: {cause}; choose another destination")]
-    DestUnmakeable { key: &'static str, dest: PathBuf, cause: Errno },
+    DestUnmakeable {
+        key: &'static str,
+        dest: PathBuf,
+        cause: Errno,
+    },
     #[error(
         "`{key}` cannot show {src:?} at {dest:?}, since only one of them is a directory; choose another destination"
     )]
-    KindMismatch { key: &'static str, src: PathBuf, dest: PathBuf },
+    KindMismatch {
+        key: &'static str,
+        src: PathBuf,
+        dest: PathBuf,
+    },
     #[error(
         "`{key}` path {path:?} holds a home directory, whose private files would show at another path; name a directory beside or below it"
     )]
@@ -39,7 +58,11 @@ pub(super) enum Refusal {
     #[error(
         "{what} {path:?} is reached through {step:?}, a symlink or directory in a writable root, which a command could repoint for the next run; use the real path, or make that place read-only"
     )]
-    ChangeableStep { what: &'static str, path: PathBuf, step: PathBuf },
+    ChangeableStep {
+        what: &'static str,
+        path: PathBuf,
+        step: PathBuf,
+    },
     #[error(
         "{link:?} is a symlink, and a command could change {step:?}, where it leads, so the next login would use what it wrote; add that path to `protect`, or work in another directory"
     )]
@@ -51,14 +74,22 @@ pub(super) enum Refusal {
     #[error(
         "cannot tell whether the hidden path {path:?} exists: {cause} at {first:?}, in a writable root; restore that directory's permissions"
     )]
-    Unjudgeable { path: PathBuf, first: PathBuf, cause: Errno },
-    #[error("`devices` entry {path:?} is not a device node; name one such as \"/dev/kvm\", or \"gpu\"")]
+    Unjudgeable {
+        path: PathBuf,
+        first: PathBuf,
+        cause: Errno,
+    },
+    #[error(
+        "`devices` entry {path:?} is not a device node; name one such as \"/dev/kvm\", or \"gpu\""
+    )]
     NotADevice { path: PathBuf },
     #[error(
         "`root` {path:?} is not a directory ({cause}); write \"host\", \"minimal\", or the path of an unpacked image"
     )]
     NoRoot { path: PathBuf, cause: Errno },
-    #[error("these settings need {count} mounts, and the limit is 10,000; bind or hide whole directories instead")]
+    #[error(
+        "these settings need {count} mounts, and the limit is 10,000; bind or hide whole directories instead"
+    )]
     TooManyMounts { count: usize },
     #[error(
         "`relays` and `publish` need a sandbox without the host network; set `profile` to \"workspace\" or \"restricted\", or set `allow_hosts`"
@@ -94,23 +125,33 @@ pub(super) enum Warning {
         "{root:?} is writable and holds HOME, so a command can change everything there but the dot entries; prefer a directory below HOME"
     )]
     HomeWritable { root: PathBuf },
-    #[error("ignoring `home_allow` {0:?}: name one dot entry of HOME, or one child of .config, .local or .local/share")]
+    #[error(
+        "ignoring `home_allow` {0:?}: name one dot entry of HOME, or one child of .config, .local or .local/share"
+    )]
     NotAUnit(PathBuf),
     #[error("ignoring `home_allow` {path:?}: it is hidden ({holds})")]
     AllowHidden { path: PathBuf, holds: &'static str },
     #[error("skipping the bind of {path:?}: it lies in the hidden path {hidden:?} ({holds})")]
-    BindInHidden { path: PathBuf, hidden: PathBuf, holds: &'static str },
+    BindInHidden {
+        path: PathBuf,
+        hidden: PathBuf,
+        holds: &'static str,
+    },
     #[error(
         "skipping the bind of {path:?} at another path: it holds the hidden path {hidden:?}; bind it at its own path, or bind less"
     )]
     BindAboveHidden { path: PathBuf, hidden: PathBuf },
     #[error("skipping the read-write bind of {path:?}: {cause}")]
     BindMissing { path: PathBuf, cause: Errno },
-    #[error("{0:?} is a device node, which a bind shows but does not make usable; name it in `devices`")]
+    #[error(
+        "{0:?} is a device node, which a bind shows but does not make usable; name it in `devices`"
+    )]
     BindOfDevice(PathBuf),
     #[error("ignoring `hide` {path:?}: {cause}")]
     HideMissing { path: PathBuf, cause: Errno },
-    #[error("ignoring `hide` {0:?}: it is HOME or above it; to empty HOME, set `home_default_deny` to \"all\"")]
+    #[error(
+        "ignoring `hide` {0:?}: it is HOME or above it; to empty HOME, set `home_default_deny` to \"all\""
+    )]
     HideHoldsHome(PathBuf),
     #[error("`devices` asks for \"gpu\", but this host has no DRI, NVIDIA, KFD or DXG node")]
     NoGpu,

@@ -24,9 +24,10 @@ impl Draft<'_> {
         let workdir_mode = Mode::writable_if(settings.profile != Profile::Restricted);
         // These have to wait for `reveal`, which may open them.
         let mut in_hidden = Vec::new();
-        for (key, path, mode) in
-            [("workdir", &settings.workdir, workdir_mode), ("scratch", &settings.scratch, Mode::Writable)]
-        {
+        for (key, path, mode) in [
+            ("workdir", &settings.workdir, workdir_mode),
+            ("scratch", &settings.scratch, Mode::Writable),
+        ] {
             let Some(path) = path else { continue };
             let dir = self.judge_directory(key, path, mode)?;
             if self.policy.hidden.hides(&dir.source) {
@@ -35,39 +36,79 @@ impl Draft<'_> {
                 self.show_directory(dir)?;
             }
         }
-        settings.binds.iter().try_for_each(|bind| self.show_bind(bind))?;
+        settings
+            .binds
+            .iter()
+            .try_for_each(|bind| self.show_bind(bind))?;
 
         if !settings.reveal.is_empty() {
             // A destination in a hidden directory is then made on its mask, whatever the host has there.
             self.mask_hidden_paths();
         }
-        let revealed = settings.reveal.iter().map(|bind| self.show_revealed(bind)).collect::<Result<Vec<_>>>()?;
-        in_hidden.into_iter().try_for_each(|dir| self.show_directory_if_revealed(dir, revealed.iter().flatten()))?;
+        let revealed = settings
+            .reveal
+            .iter()
+            .map(|bind| self.show_revealed(bind))
+            .collect::<Result<Vec<_>>>()?;
+        in_hidden
+            .into_iter()
+            .try_for_each(|dir| self.show_directory_if_revealed(dir, revealed.iter().flatten()))?;
 
-        for socket in settings.network.relays.iter().filter_map(|relay| relay.socket_path()) {
+        for socket in settings
+            .network
+            .relays
+            .iter()
+            .filter_map(|relay| relay.socket_path())
+        {
             self.trace_named("the `relays` socket", socket);
         }
         Ok(())
     }
 
     fn judge_directory(&mut self, key: &'static str, path: &Path, mode: Mode) -> Result<Shown> {
-        let trace =
-            self.trace_named(if key == "workdir" { "the working directory" } else { "the `scratch` directory" }, path);
-        let meta = directory_at(&trace).map_err(|cause| Refusal::Unusable { key, path: path.into(), cause })?;
+        let trace = self.trace_named(
+            if key == "workdir" {
+                "the working directory"
+            } else {
+                "the `scratch` directory"
+            },
+            path,
+        );
+        let meta = directory_at(&trace).map_err(|cause| Refusal::Unusable {
+            key,
+            path: path.into(),
+            cause,
+        })?;
         if parent(&trace.path).is_none() {
-            return Err(Refusal::WholeMachine { key, path: trace.path }.into());
+            return Err(Refusal::WholeMachine {
+                key,
+                path: trace.path,
+            }
+            .into());
         }
         if key == "workdir" && meta.owner != self.host.caller.uid {
-            self.warn(Warning::ForeignWorkdir { path: trace.path.clone(), owner: meta.owner });
+            self.warn(Warning::ForeignWorkdir {
+                path: trace.path.clone(),
+                owner: meta.owner,
+            });
         }
-        Ok(Shown { key, source: trace.path, meta, mode })
+        Ok(Shown {
+            key,
+            source: trace.path,
+            meta,
+            mode,
+        })
     }
 
     fn show_directory(&mut self, dir: Shown) -> Result<()> {
         let (key, dest) = (dir.key, self.make_place(dir.key, &dir.source)?);
         // A link in an image can lead a directory to another path, where a home in it would get no layout.
         if dest != dir.source && self.holds_home(&dir.source) {
-            return Err(Refusal::HoldsHome { key, path: dir.source }.into());
+            return Err(Refusal::HoldsHome {
+                key,
+                path: dir.source,
+            }
+            .into());
         }
         self.show(dir, &dest)?;
         if key == "workdir" {
@@ -84,7 +125,11 @@ impl Draft<'_> {
         mut revealed: impl Iterator<Item = &'a PathBuf>,
     ) -> Result<()> {
         if let Some((hidden, found)) = self.policy.hidden.files.nearest(&dir.source)
-            && !revealed.any(|source| rest_below(source, hidden).and(rest_below(&dir.source, source)).is_some())
+            && !revealed.any(|source| {
+                rest_below(source, hidden)
+                    .and(rest_below(&dir.source, source))
+                    .is_some()
+            })
         {
             return Err(found.refusal(hidden, dir.key, &dir.source));
         }
@@ -102,36 +147,67 @@ impl Draft<'_> {
         if key == "reveal" {
             hidden.refuse_unrevealable(&trace.path, &bind.src)?;
         } else if let Some((hidden, found)) = hidden.files.nearest(&trace.path) {
-            self.warn(Warning::BindInHidden { path: bind.src.clone(), hidden: hidden.into(), holds: found.holds });
+            self.warn(Warning::BindInHidden {
+                path: bind.src.clone(),
+                hidden: hidden.into(),
+                holds: found.holds,
+            });
             return Ok(None);
         }
         match trace.found() {
-            Ok(_) if bind.writable && parent(&trace.path).is_none() => {
-                Err(Refusal::WholeMachine { key, path: trace.path }.into())
+            Ok(_) if bind.writable && parent(&trace.path).is_none() => Err(Refusal::WholeMachine {
+                key,
+                path: trace.path,
             }
-            Ok(meta) => Ok(Some(Shown { key, source: trace.path, meta, mode: Mode::writable_if(bind.writable) })),
+            .into()),
+            Ok(meta) => Ok(Some(Shown {
+                key,
+                source: trace.path,
+                meta,
+                mode: Mode::writable_if(bind.writable),
+            })),
             Err(cause) if bind.writable => {
-                self.warn(Warning::BindMissing { path: bind.src.clone(), cause });
+                self.warn(Warning::BindMissing {
+                    path: bind.src.clone(),
+                    cause,
+                });
                 Ok(None)
             }
-            Err(cause) => Err(Refusal::Unusable { key, path: bind.src.clone(), cause }.into()),
+            Err(cause) => Err(Refusal::Unusable {
+                key,
+                path: bind.src.clone(),
+                cause,
+            }
+            .into()),
         }
     }
 
     fn show_bind(&mut self, bind: &Bind) -> Result<()> {
-        let Some(shown) = self.judge_source("binds", bind)? else { return Ok(()) };
+        let Some(shown) = self.judge_source("binds", bind)? else {
+            return Ok(());
+        };
         let spelled = bind.dest.as_ref().unwrap_or(&bind.src);
         let dest = self.policy.view.trace(&self.host.files, spelled).path;
         let hidden = &self.policy.hidden.files;
         // bellglass's own state is masked at the other path too, and must not make `/tmp` unbindable.
-        let hidden_below =
-            hidden.below(&shown.source).find(|(_, found)| found.holds != OWN_STATE && dest != shown.source);
+        let hidden_below = hidden
+            .below(&shown.source)
+            .find(|(_, found)| found.holds != OWN_STATE && dest != shown.source);
         if let Some((path, found)) = hidden.nearest(&dest) {
-            self.warn(Warning::BindInHidden { path: spelled.clone(), hidden: path.into(), holds: found.holds });
+            self.warn(Warning::BindInHidden {
+                path: spelled.clone(),
+                hidden: path.into(),
+                holds: found.holds,
+            });
         } else if let Some((path, _)) = hidden_below {
-            self.warn(Warning::BindAboveHidden { path: bind.src.clone(), hidden: path.into() });
+            self.warn(Warning::BindAboveHidden {
+                path: bind.src.clone(),
+                hidden: path.into(),
+            });
         } else {
-            if shown.meta.kind == FileKind::Device && !(dest == shown.source && self.is_usable_device(&dest)) {
+            if shown.meta.kind == FileKind::Device
+                && !(dest == shown.source && self.is_usable_device(&dest))
+            {
                 self.warn(Warning::BindOfDevice(bind.src.clone()));
             }
             let dest = self.make_place("binds", spelled)?;
@@ -141,17 +217,32 @@ impl Draft<'_> {
     }
 
     fn is_usable_device(&self, path: &Path) -> bool {
-        matches!(self.policy.view.nodes.get(path), Some(Node { kind: Kind::Host { mode: Mode::Device, .. }, .. }))
+        matches!(
+            self.policy.view.nodes.get(path),
+            Some(Node {
+                kind: Kind::Host {
+                    mode: Mode::Device,
+                    ..
+                },
+                ..
+            })
+        )
     }
 
     /// Returns the real source, unless it was skipped.
     fn show_revealed(&mut self, bind: &Bind) -> Result<Option<PathBuf>> {
-        let Some(shown) = self.judge_source("reveal", bind)? else { return Ok(None) };
+        let Some(shown) = self.judge_source("reveal", bind)? else {
+            return Ok(None);
+        };
         let spelled = bind.dest.as_ref().unwrap_or(&bind.src);
         let dest = self.make_place("reveal", spelled)?;
         self.policy.hidden.refuse_unrevealable(&dest, spelled)?;
         if dest != shown.source && self.holds_home(&shown.source) {
-            return Err(Refusal::HoldsHome { key: "reveal", path: bind.src.clone() }.into());
+            return Err(Refusal::HoldsHome {
+                key: "reveal",
+                path: bind.src.clone(),
+            }
+            .into());
         }
         let source = shown.source.clone();
         self.show(shown, &dest).map(|()| Some(source))
@@ -159,24 +250,47 @@ impl Draft<'_> {
 
     /// Mounts `shown` at `dest`, which `make_place` gave.
     pub(super) fn show(&mut self, shown: Shown, dest: &Path) -> Result<()> {
-        let Shown { key, source, meta, mode } = shown;
+        let Shown {
+            key,
+            source,
+            meta,
+            mode,
+        } = shown;
         let (view, files) = (&self.policy.view, &self.host.files);
         let in_place = source == dest;
-        let is_provided =
-            view.nodes.nearest(dest).is_some_and(|(_, node)| matches!(node.kind, Kind::Proc | Kind::Terminals));
+        let is_provided = view
+            .nodes
+            .nearest(dest)
+            .is_some_and(|(_, node)| matches!(node.kind, Kind::Proc | Kind::Terminals));
         if is_provided || dest == Path::new("/dev") || (!in_place && parent(dest).is_none()) {
-            return Err(Refusal::ReservedDest { key, dest: dest.into() }.into());
+            return Err(Refusal::ReservedDest {
+                key,
+                dest: dest.into(),
+            }
+            .into());
         }
         let is_made = view.lies_in_made_directory(dest);
-        if !is_made && matches!(view.entry(files, dest), Entry::Present(there) if there.is_dir() != meta.is_dir()) {
-            return Err(Refusal::KindMismatch { key, src: source, dest: dest.into() }.into());
+        if !is_made
+            && matches!(view.entry(files, dest), Entry::Present(there) if there.is_dir() != meta.is_dir())
+        {
+            return Err(Refusal::KindMismatch {
+                key,
+                src: source,
+                dest: dest.into(),
+            }
+            .into());
         } else if in_place && self.is_usable_device(dest) {
             return Ok(());
         }
         self.sources.insert(source.clone(), ());
-        let stays =
-            |path: &Path, node: &Node| in_place && node.rule == Rule::Base && files.entry(path) != Entry::Missing;
-        self.policy.view.cover_except(dest, Node::host(source, meta, mode, Rule::Named(key)), stays);
+        let stays = |path: &Path, node: &Node| {
+            in_place && node.rule == Rule::Base && files.entry(path) != Entry::Missing
+        };
+        self.policy.view.cover_except(
+            dest,
+            Node::host(source, meta, mode, Rule::Named(key)),
+            stays,
+        );
         if in_place && self.lay_out_homes_in(dest, mode) && mode == Mode::Writable {
             self.warn(Warning::HomeWritable { root: dest.into() });
         }

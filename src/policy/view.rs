@@ -50,7 +50,11 @@ pub(crate) enum Mode {
 
 impl Mode {
     pub(super) fn writable_if(writable: bool) -> Self {
-        if writable { Self::Writable } else { Self::ReadOnly }
+        if writable {
+            Self::Writable
+        } else {
+            Self::ReadOnly
+        }
     }
 }
 
@@ -90,12 +94,21 @@ impl Node {
     }
 
     pub(super) fn host(source: PathBuf, meta: Meta, mode: Mode, rule: Rule) -> Self {
-        Self { kind: Kind::Host { source, meta, mode }, rule }
+        Self {
+            kind: Kind::Host { source, meta, mode },
+            rule,
+        }
     }
 
     /// Whether a write here reaches the host.
     pub(crate) fn changes_host(&self) -> bool {
-        matches!(self.kind, Kind::Host { mode: Mode::Writable, .. })
+        matches!(
+            self.kind,
+            Kind::Host {
+                mode: Mode::Writable,
+                ..
+            }
+        )
     }
 
     /// Whether entries directly below are made, and not found.
@@ -127,7 +140,12 @@ impl View {
     }
 
     /// Like `cover`, but the nodes that `stays` picks remain, with those below them.
-    pub(super) fn cover_except(&mut self, dest: &Path, node: Node, stays: impl Fn(&Path, &Node) -> bool) {
+    pub(super) fn cover_except(
+        &mut self,
+        dest: &Path,
+        node: Node,
+        stays: impl Fn(&Path, &Node) -> bool,
+    ) {
         let mut kept = PathMap::default();
         let mut covered = Vec::new();
         for (path, node) in self.nodes.below(dest) {
@@ -141,7 +159,9 @@ impl View {
         if let Kind::Host { source, .. } = &node.kind
             && source != dest
         {
-            self.elsewhere.get_or_insert(source.clone(), Vec::new()).push(dest.into());
+            self.elsewhere
+                .get_or_insert(source.clone(), Vec::new())
+                .push(dest.into());
         }
         self.insert(dest, node);
     }
@@ -153,63 +173,85 @@ impl View {
 
     /// Whether the entry `path` is in a host directory that a command can change.
     pub(super) fn lies_in_writable_root(&self, path: &Path) -> bool {
-        self.above(path).is_some_and(|(_, above)| above.changes_host())
+        self.above(path)
+            .is_some_and(|(_, above)| above.changes_host())
     }
 
     /// Whether the entry `path` is on a tmpfs of the sandbox's own.
     pub(super) fn lies_in_made_directory(&self, path: &Path) -> bool {
-        self.above(path).is_some_and(|(_, above)| above.is_made_directory())
+        self.above(path)
+            .is_some_and(|(_, above)| above.is_made_directory())
     }
 
     /// The host path that shows at `path`, and the node that shows it.
     pub(crate) fn origin(&self, path: &Path) -> Option<(PathBuf, &Node)> {
         let (dest, node) = self.nodes.nearest(path)?;
-        let Kind::Host { source, .. } = &node.kind else { return None };
+        let Kind::Host { source, .. } = &node.kind else {
+            return None;
+        };
         Some((joined(source, rest_below(path, dest)?), node))
     }
 
     /// The host path that shows at `path`, or else the one that is left out there.
     pub(super) fn host_path(&self, path: &Path) -> PathBuf {
-        self.origin(path).map_or_else(|| path.into(), |(origin, _)| origin)
+        self.origin(path)
+            .map_or_else(|| path.into(), |(origin, _)| origin)
     }
 
     /// Every path inside at which the real host path `origin` shows, each with the node that shows it.
     pub(super) fn places(&self, origin: &Path) -> Vec<(PathBuf, &Node)> {
         let moved = self.elsewhere.covering(origin).flat_map(|(source, dests)| {
-            dests.iter().filter_map(move |dest| Some(joined(dest, rest_below(origin, source)?)))
+            dests
+                .iter()
+                .filter_map(move |dest| Some(joined(dest, rest_below(origin, source)?)))
         });
         let shown_at = |place: PathBuf| {
             let (found, node) = self.origin(&place)?;
             (found.as_os_str() == origin.as_os_str()).then_some((place, node))
         };
-        std::iter::once(origin.to_owned()).chain(moved).filter_map(shown_at).collect()
+        std::iter::once(origin.to_owned())
+            .chain(moved)
+            .filter_map(shown_at)
+            .collect()
     }
 
     /// Whether a command can write the host file, or add to the host directory, `origin`.
     pub(super) fn can_write(&self, origin: &Path) -> bool {
-        self.places(origin).iter().any(|(_, node)| node.changes_host())
+        self.places(origin)
+            .iter()
+            .any(|(_, node)| node.changes_host())
     }
 
     /// Whether a command can create, rename or remove the host's directory entry `origin`.
     pub(super) fn can_replace(&self, origin: &Path) -> bool {
-        let Some((dir, name)) = parent(origin).zip(origin.file_name()) else { return false };
+        let Some((dir, name)) = parent(origin).zip(origin.file_name()) else {
+            return false;
+        };
         let places = self.places(dir);
         // The kernel keeps an entry in place if it is a mount point under any of its paths.
         places.iter().any(|(_, node)| node.changes_host())
-            && places.iter().all(|(place, _)| self.nodes.get(&place.join(name)).is_none())
+            && places
+                .iter()
+                .all(|(place, _)| self.nodes.get(&place.join(name)).is_none())
     }
 
     /// What a command finds at `path`, with no symlink followed.
     pub(super) fn entry(&self, files: &Snapshot, path: &Path) -> Entry {
-        let Some((dest, node)) = self.nodes.nearest(path) else { return Entry::Missing };
+        let Some((dest, node)) = self.nodes.nearest(path) else {
+            return Entry::Missing;
+        };
         let rest = rest_below(path, dest).filter(|rest| !rest.as_os_str().is_empty());
         match (&node.kind, rest) {
             (Kind::Host { meta, .. }, None) => Entry::Present(*meta),
             (Kind::Host { source, .. }, Some(rest)) => files.entry(&source.join(rest)),
             (Kind::Link { target }, None) => Entry::Link(target.clone()),
-            (Kind::File { .. } | Kind::Mask { is_dir: false }, None) => Entry::Present(Meta::MADE_FILE),
+            (Kind::File { .. } | Kind::Mask { is_dir: false }, None) => {
+                Entry::Present(Meta::MADE_FILE)
+            }
             (_, None) => Entry::Present(Meta::MADE_DIRECTORY),
-            (_, Some(_)) if self.nodes.below(path).next().is_some() => Entry::Present(Meta::MADE_DIRECTORY),
+            (_, Some(_)) if self.nodes.below(path).next().is_some() => {
+                Entry::Present(Meta::MADE_DIRECTORY)
+            }
             (_, Some(_)) => Entry::Missing,
         }
     }

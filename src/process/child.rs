@@ -60,13 +60,28 @@ struct NoSuchSignal(i32);
 
 impl Child {
     pub(crate) fn start(lease: Lease, request: Request, mut streams: Streams) -> Result<Self> {
-        let Lease { instance, line, own_tasks, release } = lease;
+        let Lease {
+            instance,
+            line,
+            own_tasks,
+            release,
+        } = lease;
         let shielded = streams.shield(instance.policy.protection.file_rules)?;
         let transcript = streams.interpose(request.reads_errors, instance.rules_are_fixed)?;
         let open_pty = |setup| Pty::set_up(instance.new_terminal()?, setup);
-        let pty = request.terminal.as_ref().map(open_pty).transpose().map_err(Error::during("open a terminal"))?;
+        let pty = request
+            .terminal
+            .as_ref()
+            .map(open_pty)
+            .transpose()
+            .map_err(Error::during("open a terminal"))?;
         let (flags, fds) = streams.carried(pty.as_ref().map(|pty| pty.slave.as_fd()));
-        let flags = flags | if matches!(release, Release::Keep(_)) { 0 } else { protocol::LAST };
+        let flags = flags
+            | if matches!(release, Release::Keep(_)) {
+                0
+            } else {
+                protocol::LAST
+            };
         let (header, body) = request.encode(&instance, flags, own_tasks);
 
         let (baseline, started) = (instance.baseline(&header), Instant::now());
@@ -75,7 +90,11 @@ impl Child {
             Ok(()) | Err(Errno::EPIPE | Errno::ECONNRESET) => {}
             Err(cause) => return Err(Error::during("pass the command to the sandbox")(cause)),
         }
-        let Streams { stdin, readers: [stdout, stderr], .. } = streams;
+        let Streams {
+            stdin,
+            readers: [stdout, stderr],
+            ..
+        } = streams;
         let run = Run::new(instance, line);
         let mut child = Self {
             stdin,
@@ -95,14 +114,18 @@ impl Child {
             is_drained: false,
         };
         // Only now, so that making the threads overlaps the command's own start.
-        child.start_threads().map_err(Error::during("start a thread"))?;
+        child
+            .start_threads()
+            .map_err(Error::during("start a thread"))?;
         Ok(child)
     }
 
     fn start_threads(&mut self) -> io::Result<()> {
         let (run, timeout) = (Arc::clone(&self.run), self.request.limits.timeout);
         if !timeout.is_zero() {
-            self.timer = Some(quiet_thread("bellglass-timer", move || run.enforce(timeout))?);
+            self.timer = Some(quiet_thread("bellglass-timer", move || {
+                run.enforce(timeout)
+            })?);
         }
         self.transcript.start()
     }
@@ -113,7 +136,11 @@ impl Child {
     }
 
     fn check_owner(&self) -> Result<()> {
-        if self.run.instance.init.is_ours() { Ok(()) } else { Err(Gone::Forked.into()) }
+        if self.run.instance.init.is_ours() {
+            Ok(())
+        } else {
+            Err(Gone::Forked.into())
+        }
     }
 
     /// Closes the command's input, and waits for it to end. Outside a session, nothing that it started is left.
@@ -137,7 +164,11 @@ impl Child {
     }
 
     /// Waits until `deadline` for the end, and then for `drain_time` while a reader is slow to take the output.
-    pub(crate) fn wait_until(&mut self, deadline: Option<Instant>, drain_time: Duration) -> Result<Option<Outcome>> {
+    pub(crate) fn wait_until(
+        &mut self,
+        deadline: Option<Instant>,
+        drain_time: Duration,
+    ) -> Result<Option<Outcome>> {
         self.check_owner()?;
         while self.end.is_none() && self.run.line.wait(self.run.instance.init.as_fd(), deadline) {
             match self.run.take() {
@@ -147,7 +178,8 @@ impl Child {
         }
         self.drain(drain_time);
         let told = self.end.as_ref().filter(|_| self.is_drained);
-        told.map(|(_, outcome)| outcome.clone().ok_or_else(|| Gone::Session.into())).transpose()
+        told.map(|(_, outcome)| outcome.clone().ok_or_else(|| Gone::Session.into()))
+            .transpose()
     }
 
     pub(crate) fn has_ended(&self) -> bool {
@@ -170,22 +202,44 @@ impl Child {
         self.timer.take().map(JoinHandle::join);
         self.shielded.drain(..).for_each(Shielded::hand_back);
 
-        let case = Case { instance, request: &self.request };
+        let case = Case {
+            instance,
+            request: &self.request,
+        };
         let mut outcome = case.judge(message, state, breach, wall, denied_hosts);
-        outcome.warnings.extend(instance.lookout.look(&instance.policy.git, self.started.elapsed()));
+        outcome.warnings.extend(
+            instance
+                .lookout
+                .look(&instance.policy.git, self.started.elapsed()),
+        );
         (!session_is_lost).then_some(outcome)
     }
 
     /// Passes on the output of a command that has ended, and takes a hint from the end of its errors.
     fn drain(&mut self, patience: Duration) {
-        let Some((_, outcome)) = self.end.as_mut().filter(|_| !self.is_drained) else { return };
+        let Some((_, outcome)) = self.end.as_mut().filter(|_| !self.is_drained) else {
+            return;
+        };
         let state = self.run.conclude();
         let reason = outcome.as_ref().map(|outcome| outcome.reason);
-        let was_cut_short = matches!(reason, Some(Reason::Timeout | Reason::MemoryLimit | Reason::ProcessLimit));
+        let was_cut_short = matches!(
+            reason,
+            Some(Reason::Timeout | Reason::MemoryLimit | Reason::ProcessLimit)
+        );
         let is_hurried = was_cut_short || state.was_killed || state.was_signaled;
-        self.is_drained = self.transcript.flush(if is_hurried { LAST_PATIENCE } else { patience }) || is_hurried;
-        if let Some(outcome) = outcome.as_mut().filter(|_| self.is_drained && !state.was_killed) {
-            Case { instance: &self.run.instance, request: &self.request }.add_hint(outcome, &self.transcript.errors());
+        self.is_drained = self
+            .transcript
+            .flush(if is_hurried { LAST_PATIENCE } else { patience })
+            || is_hurried;
+        if let Some(outcome) = outcome
+            .as_mut()
+            .filter(|_| self.is_drained && !state.was_killed)
+        {
+            Case {
+                instance: &self.run.instance,
+                request: &self.request,
+            }
+            .add_hint(outcome, &self.transcript.errors());
         }
     }
 
@@ -213,13 +267,23 @@ impl Child {
 
     pub(crate) fn outcome_given(&self, output: &[u8]) -> Option<Outcome> {
         let mut outcome = self.end.as_ref()?.1.clone()?;
-        Case { instance: &self.run.instance, request: &self.request }.add_hint(&mut outcome, output);
+        Case {
+            instance: &self.run.instance,
+            request: &self.request,
+        }
+        .add_hint(&mut outcome, output);
         Some(outcome)
     }
 }
 
 fn left_nothing(message: Message) -> bool {
-    matches!(message, Message::Exited { left_processes: false, .. })
+    matches!(
+        message,
+        Message::Exited {
+            left_processes: false,
+            ..
+        }
+    )
 }
 
 impl AsFd for Child {
@@ -230,7 +294,10 @@ impl AsFd for Child {
 
 impl std::fmt::Debug for Child {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_struct("Child").field("command", &self.request.words).finish_non_exhaustive()
+        formatter
+            .debug_struct("Child")
+            .field("command", &self.request.words)
+            .finish_non_exhaustive()
     }
 }
 
@@ -246,7 +313,12 @@ impl Drop for Child {
         }
         if let Release::Keep(loan) = &self.release {
             // A keeper that has had a terminal stays tied to it, and after a failed start has one more reply.
-            if self.end.as_ref().is_some_and(|(last, _)| left_nothing(*last)) && self.request.terminal.is_none() {
+            if self
+                .end
+                .as_ref()
+                .is_some_and(|(last, _)| left_nothing(*last))
+                && self.request.terminal.is_none()
+            {
                 loan.give_back(&self.run.line);
             } else {
                 self.run.line.hang_up();

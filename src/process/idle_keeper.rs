@@ -34,7 +34,13 @@ impl IdleKeeper {
     /// The line to the keeper that idles, or else to a new one.
     pub(crate) fn lend(&self, instance: &Instance) -> Result<(Arc<Line>, Loan)> {
         let mut state = lock(&self.0);
-        let (idle, loan) = (state.line.take(), Loan { state: Arc::clone(&self.0), ended_before: state.commands_ended });
+        let (idle, loan) = (
+            state.line.take(),
+            Loan {
+                state: Arc::clone(&self.0),
+                ended_before: state.commands_ended,
+            },
+        );
         drop(state);
         match idle.filter(|line| is_quiet(line, instance)) {
             Some(line) => Ok((line, loan)),
@@ -45,7 +51,8 @@ impl IdleKeeper {
 
 /// An idle keeper says nothing, so news means that it or init has been killed.
 fn is_quiet(keeper: &Line, instance: &Instance) -> bool {
-    let mut news = [keeper.as_fd(), instance.line.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+    let mut news =
+        [keeper.as_fd(), instance.line.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
     poll_until(&mut news, Some(Instant::now())) == Ok(false)
 }
 

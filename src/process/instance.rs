@@ -42,8 +42,16 @@ impl<'a> Purpose<'a> {
         may_need_terminal: bool,
         limits: &CommandLimits,
     ) -> Self {
-        let max_tasks = if limits.max_procs == 0 { 0 } else { limits.max_procs.saturating_add(2) };
-        Self { outputs, may_need_terminal, max_tasks }
+        let max_tasks = if limits.max_procs == 0 {
+            0
+        } else {
+            limits.max_procs.saturating_add(2)
+        };
+        Self {
+            outputs,
+            may_need_terminal,
+            max_tasks,
+        }
     }
 }
 
@@ -83,9 +91,13 @@ pub(super) struct Baseline {
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Gone {
-    #[error("the session has ended: it was closed, went over a limit or was killed; start a new one")]
+    #[error(
+        "the session has ended: it was closed, went over a limit or was killed; start a new one"
+    )]
     Session,
-    #[error("this handle belongs to the process that made it, and is void after `fork`; make a new sandbox here")]
+    #[error(
+        "this handle belongs to the process that made it, and is void after `fork`; make a new sandbox here"
+    )]
     Forked,
 }
 
@@ -101,18 +113,36 @@ impl Instance {
         match settings.isolation {
             Isolation::Namespaces => Self::launch_in_namespaces(settings, purpose),
             Isolation::Landlock => Self::launch_on_shared_host(settings, purpose, None),
-            Isolation::Auto => {
-                Self::launch_in_namespaces(settings, purpose).or_else(|error| Self::fall_back(settings, purpose, error))
-            }
+            Isolation::Auto => Self::launch_in_namespaces(settings, purpose)
+                .or_else(|error| Self::fall_back(settings, purpose, error)),
         }
     }
 
-    fn assemble(settings: &Settings, purpose: &Purpose<'_>, launched: Launched, parts: Parts<'_>) -> Result<Arc<Self>> {
-        let Launched { init, socket, side_socket, mut handed_out } = launched;
-        let Parts { mut policy, tree_limits, network, exports } = parts;
+    fn assemble(
+        settings: &Settings,
+        purpose: &Purpose<'_>,
+        launched: Launched,
+        parts: Parts<'_>,
+    ) -> Result<Arc<Self>> {
+        let Launched {
+            init,
+            socket,
+            side_socket,
+            mut handed_out,
+        } = launched;
+        let Parts {
+            mut policy,
+            tree_limits,
+            network,
+            exports,
+        } = parts;
         let listeners = handed_out.split_off(exports.len());
-        let mut tree =
-            Tree { init_pid: init.pid, proc_dir: None, tmpfs_dirs: Vec::new(), kill: Box::new(init.killer()) };
+        let mut tree = Tree {
+            init_pid: init.pid,
+            proc_dir: None,
+            tmpfs_dirs: Vec::new(),
+            kill: Box::new(init.killer()),
+        };
         let mut terminals = None;
         for (export, fd) in exports.iter().zip(handed_out) {
             match export {
@@ -121,16 +151,28 @@ impl Instance {
                 Export::Terminals => terminals = Some(Arc::new(fd)),
             }
         }
-        let guard = Guard::start(&tree_limits, tree).map_err(|cause| Error::new(ErrorKind::Unavailable, cause))?;
+        let guard = Guard::start(&tree_limits, tree)
+            .map_err(|cause| Error::new(ErrorKind::Unavailable, cause))?;
 
         let mut environment = std::mem::take(&mut policy.environment);
-        network.iter().for_each(|network| network.adjust_environment(&mut environment));
+        network
+            .iter()
+            .for_each(|network| network.adjust_environment(&mut environment));
         environment.extend(settings.env.iter().cloned());
-        let side_line = Arc::new(SideLine { line: Mutex::new(side_socket.into()), init: init.pidfd() });
+        let side_line = Arc::new(SideLine {
+            line: Mutex::new(side_socket.into()),
+            init: init.pidfd(),
+        });
         let dialer = Arc::clone(&side_line);
-        let services =
-            network.map(|network| network.serve(listeners, Box::new(move |family| Ok(dialer.socket_inside(family)?))));
-        let services = services.transpose().map_err(Error::during("serve the sandbox's network"))?;
+        let services = network.map(|network| {
+            network.serve(
+                listeners,
+                Box::new(move |family| Ok(dialer.socket_inside(family)?)),
+            )
+        });
+        let services = services
+            .transpose()
+            .map_err(Error::during("serve the sandbox's network"))?;
         Ok(Arc::new(Self {
             init,
             line: Arc::new(socket.into()),
@@ -144,7 +186,12 @@ impl Instance {
             tree_limits,
             lookout: Lookout::new(),
             was_ended: AtomicBool::new(false),
-            attendants: Mutex::new(Attendants { services, guard, terminals, ..Attendants::default() }),
+            attendants: Mutex::new(Attendants {
+                services,
+                guard,
+                terminals,
+                ..Attendants::default()
+            }),
         }))
     }
 
@@ -167,14 +214,19 @@ impl Instance {
         let (ours, theirs) = UnixStream::pair().map_err(Error::during("make a socket"))?;
         match self.line.ask(protocol::KEEPER, 0, &[theirs.as_fd()]) {
             Err(Errno::EPIPE | Errno::ECONNRESET) => Err(Gone::Session.into()),
-            asked => asked.map(|()| ours.into()).map_err(Error::during("reach the session's init")),
+            asked => asked
+                .map(|()| ours.into())
+                .map_err(Error::during("reach the session's init")),
         }
     }
 
     /// A terminal's master and slave.
     pub(super) fn new_terminal(&self) -> nix::Result<(OwnedFd, OwnedFd)> {
         match &mut *lock(&self.attendants) {
-            Attendants { stand_ins: Some(stand_ins), .. } => stand_ins.new_terminal(),
+            Attendants {
+                stand_ins: Some(stand_ins),
+                ..
+            } => stand_ins.new_terminal(),
             Attendants { terminals, .. } => {
                 crate::sys::terminal::open_pty(terminals.as_ref().ok_or(Errno::ENODEV)?.as_fd())
             }
@@ -183,19 +235,32 @@ impl Instance {
 
     /// For the command that `request` is about to start.
     pub(super) fn baseline(&self, request: &protocol::Request) -> Baseline {
-        let is_lowered = request.limits.iter().zip(self.hard_limits).any(|(limit, hard)| (1..hard).contains(limit));
+        let is_lowered = request
+            .limits
+            .iter()
+            .zip(self.hard_limits)
+            .any(|(limit, hard)| (1..hard).contains(limit));
         let attendants = lock(&self.attendants);
         Baseline {
             mark: attendants.guard.command_started(is_lowered),
-            denied: attendants.services.as_ref().map_or(0, Services::denied_count),
+            denied: attendants
+                .services
+                .as_ref()
+                .map_or(0, Services::denied_count),
         }
     }
 
     /// The limit that the tree has run into, and the hosts that were refused.
     pub(super) fn events_since(&self, baseline: &Baseline) -> (Option<Breach>, Vec<String>) {
         let attendants = lock(&self.attendants);
-        let denied = attendants.services.as_ref().map(|services| services.denied_since(baseline.denied));
-        (attendants.guard.breach_since(&baseline.mark), denied.unwrap_or_default())
+        let denied = attendants
+            .services
+            .as_ref()
+            .map(|services| services.denied_since(baseline.denied));
+        (
+            attendants.guard.breach_since(&baseline.mark),
+            denied.unwrap_or_default(),
+        )
     }
 
     /// Returns when every process and mount of the sandbox is gone.
@@ -229,16 +294,28 @@ struct Parts<'a> {
 }
 
 fn allow_outputs(plan: &Plan, purpose: &Purpose<'_>) -> nix::Result<()> {
-    let Some(ruleset) = plan.landlock.as_ref().filter(|ruleset| ruleset.has_file_rules()) else { return Ok(()) };
+    let Some(ruleset) = plan
+        .landlock
+        .as_ref()
+        .filter(|ruleset| ruleset.has_file_rules())
+    else {
+        return Ok(());
+    };
     match purpose.outputs {
-        Some(outputs) => outputs.iter().try_for_each(|output| ruleset.allow_reopening(*output)),
+        Some(outputs) => outputs
+            .iter()
+            .try_for_each(|output| ruleset.allow_reopening(*output)),
         None => ruleset.allow_host_terminals(),
     }
 }
 
 fn layers(policy: &Policy, guard: &Guard) -> Layers {
     Layers {
-        isolation: if policy.protection.grants.is_some() { Isolation::Landlock } else { Isolation::Namespaces },
+        isolation: if policy.protection.grants.is_some() {
+            Isolation::Landlock
+        } else {
+            Isolation::Namespaces
+        },
         seccomp: policy.protection.seccomp,
         landlock_abi: policy.protection.landlock_abi,
         tree_limits: match guard.mechanism() {

@@ -28,11 +28,21 @@ pub(crate) enum Release {
 impl Lease {
     /// Of a sandbox whose init runs the command itself.
     pub(crate) fn whole(instance: Arc<Instance>, release: Release) -> Self {
-        Self { line: Arc::clone(&instance.line), instance, own_tasks: 1, release }
+        Self {
+            line: Arc::clone(&instance.line),
+            instance,
+            own_tasks: 1,
+            release,
+        }
     }
 
     /// Of a session, in which the keeper on `line` runs the command.
     pub(crate) fn in_session(instance: Arc<Instance>, line: Arc<Line>, loan: Loan) -> Self {
-        Self { instance, line, own_tasks: 2, release: Release::Keep(loan) }
+        Self {
+            instance,
+            line,
+            own_tasks: 2,
+            release: Release::Keep(loan),
+        }
     }
 }

@@ -47,10 +47,20 @@ pub(crate) enum Message {
 
 impl Message {
     pub(crate) fn decode(bytes: &[u8]) -> Self {
-        let (&[kind, value, cpu_micros, max_rss_kb], []) = bytes.as_chunks() else { return Self::Lost };
-        let [kind, value, cpu_micros, max_rss_kb] = [kind, value, cpu_micros, max_rss_kb].map(u64::from_ne_bytes);
-        let reply = protocol::Reply { kind, value, cpu_micros, max_rss_kb };
-        let Ok(value) = u16::try_from(reply.value) else { return Self::Lost };
+        let (&[kind, value, cpu_micros, max_rss_kb], []) = bytes.as_chunks() else {
+            return Self::Lost;
+        };
+        let [kind, value, cpu_micros, max_rss_kb] =
+            [kind, value, cpu_micros, max_rss_kb].map(u64::from_ne_bytes);
+        let reply = protocol::Reply {
+            kind,
+            value,
+            cpu_micros,
+            max_rss_kb,
+        };
+        let Ok(value) = u16::try_from(reply.value) else {
+            return Self::Lost;
+        };
         let errno = Errno::from_raw(value.into());
         match reply.kind {
             protocol::EXITED | protocol::EXITED_LEAVING_PROCESSES => {
@@ -59,8 +69,15 @@ impl Message {
                     signal @ 1..=64 => Status::Signal(signal),
                     _ => return Self::Lost,
                 };
-                let usage = Usage { cpu: Duration::from_micros(reply.cpu_micros), max_rss_kb: reply.max_rss_kb };
-                Self::Exited { status, usage, left_processes: reply.kind != protocol::EXITED }
+                let usage = Usage {
+                    cpu: Duration::from_micros(reply.cpu_micros),
+                    max_rss_kb: reply.max_rss_kb,
+                };
+                Self::Exited {
+                    status,
+                    usage,
+                    left_processes: reply.kind != protocol::EXITED,
+                }
             }
             protocol::STOPPED => Self::Stopped,
             protocol::NO_DIRECTORY => Self::NoDirectory(errno),
@@ -88,22 +105,55 @@ impl AsFd for Line {
 }
 
 impl Line {
-    pub(super) fn send(&self, request: protocol::Request, body: &[u8], fds: &[BorrowedFd<'_>]) -> nix::Result<()> {
-        let protocol::Request { kind, argument, body_bytes, path_count, argument_count, variable_count, limits } =
-            request;
-        let words = [kind, argument, body_bytes, path_count, argument_count, variable_count].into_iter().chain(limits);
+    pub(super) fn send(
+        &self,
+        request: protocol::Request,
+        body: &[u8],
+        fds: &[BorrowedFd<'_>],
+    ) -> nix::Result<()> {
+        let protocol::Request {
+            kind,
+            argument,
+            body_bytes,
+            path_count,
+            argument_count,
+            variable_count,
+            limits,
+        } = request;
+        let words = [
+            kind,
+            argument,
+            body_bytes,
+            path_count,
+            argument_count,
+            variable_count,
+        ]
+        .into_iter()
+        .chain(limits);
         let mut bytes: Vec<u8> = words.flat_map(u64::to_ne_bytes).collect();
         bytes.extend_from_slice(body);
         send_all(self.as_fd(), &bytes, fds)
     }
 
     pub(super) fn ask(&self, kind: u64, argument: u64, fds: &[BorrowedFd<'_>]) -> nix::Result<()> {
-        self.send(protocol::Request { kind, argument, ..Default::default() }, &[], fds)
+        self.send(
+            protocol::Request {
+                kind,
+                argument,
+                ..Default::default()
+            },
+            &[],
+            fds,
+        )
     }
 
     /// Waits for a message, or for `init` to end, which a forked caller that holds the socket open cannot hide.
     pub(super) fn wait(&self, init: BorrowedFd<'_>, deadline: Option<Instant>) -> bool {
-        poll_until(&mut [self.as_fd(), init].map(|fd| PollFd::new(fd, PollFlags::POLLIN)), deadline).unwrap_or(true)
+        poll_until(
+            &mut [self.as_fd(), init].map(|fd| PollFd::new(fd, PollFlags::POLLIN)),
+            deadline,
+        )
+        .unwrap_or(true)
     }
 
     /// The message that `wait` announced.
@@ -129,7 +179,11 @@ impl Line {
 }
 
 /// `fds` travel with the first byte.
-pub(crate) fn send_all(socket: BorrowedFd<'_>, mut bytes: &[u8], mut fds: &[BorrowedFd<'_>]) -> nix::Result<()> {
+pub(crate) fn send_all(
+    socket: BorrowedFd<'_>,
+    mut bytes: &[u8],
+    mut fds: &[BorrowedFd<'_>],
+) -> nix::Result<()> {
     while !bytes.is_empty() {
         match send_with_fds(socket, bytes, fds) {
             Err(Errno::EINTR) => {}
@@ -168,10 +222,19 @@ mod tests {
 
     #[test]
     fn nonsense_is_never_an_exit() {
-        assert!(matches!(decode([protocol::EXITED, 3 << 8, 0, 0]), Message::Exited { status: Status::Code(3), .. }));
+        assert!(matches!(
+            decode([protocol::EXITED, 3 << 8, 0, 0]),
+            Message::Exited {
+                status: Status::Code(3),
+                ..
+            }
+        ));
         assert_eq!(decode([protocol::EXITED, 1 << 32, 0, 0]), Message::Lost);
         assert_eq!(decode([protocol::EXITED, 0x137f, 0, 0]), Message::Lost);
         assert_eq!(decode([0; 4]), Message::Lost);
-        assert_eq!(Message::decode(&protocol::EXITED.to_ne_bytes()), Message::Lost);
+        assert_eq!(
+            Message::decode(&protocol::EXITED.to_ne_bytes()),
+            Message::Lost
+        );
     }
 }

@@ -40,13 +40,17 @@ pub(crate) struct TerminalSetup {
 
 #[derive(Debug, thiserror::Error)]
 enum Unpassable {
-    #[error("the argument {0:?} holds a NUL byte, which no program can be given; pass such data on standard input")]
+    #[error(
+        "the argument {0:?} holds a NUL byte, which no program can be given; pass such data on standard input"
+    )]
     Argument(OsString),
     #[error(
         "cannot set the variable {0:?}: a name is not empty and has no `=`, and neither name nor value has a NUL byte"
     )]
     Variable(OsString),
-    #[error("the arguments and environment are over 16 MiB, which no program can be given; pass the data in a file")]
+    #[error(
+        "the arguments and environment are over 16 MiB, which no program can be given; pass the data in a file"
+    )]
     TooLong,
 }
 
@@ -71,7 +75,9 @@ impl Request {
     }
 
     pub(crate) fn start_directory<'a>(&'a self, instance: &'a Instance) -> &'a Path {
-        self.directory.as_deref().unwrap_or(&instance.policy.workdir)
+        self.directory
+            .as_deref()
+            .unwrap_or(&instance.policy.workdir)
     }
 
     /// The paths inside at which the program is looked for, in order.
@@ -81,17 +87,33 @@ impl Request {
             return vec![program.into()];
         }
         let name = OsStr::new("PATH");
-        let search = self.variables.get(name).map_or(instance.environment.get(name), Option::as_ref);
+        let search = self
+            .variables
+            .get(name)
+            .map_or(instance.environment.get(name), Option::as_ref);
         let dirs = std::env::split_paths(search.map_or(DEFAULT_PATH.as_ref(), OsString::as_os_str));
-        dirs.map(|dir| if dir.as_os_str().is_empty() { Path::new(".").join(program) } else { dir.join(program) })
-            .collect()
+        dirs.map(|dir| {
+            if dir.as_os_str().is_empty() {
+                Path::new(".").join(program)
+            } else {
+                dir.join(program)
+            }
+        })
+        .collect()
     }
 
     /// `other_tasks` is how many processes of bellglass's own count against the command's process limit.
-    pub(super) fn encode(&self, instance: &Instance, flags: u64, other_tasks: u64) -> (protocol::Request, Vec<u8>) {
+    pub(super) fn encode(
+        &self,
+        instance: &Instance,
+        flags: u64,
+        other_tasks: u64,
+    ) -> (protocol::Request, Vec<u8>) {
         let mut body = Vec::with_capacity(4096);
         let mut push = |parts: &[&OsStr]| {
-            parts.iter().for_each(|part| body.extend_from_slice(part.as_bytes()));
+            parts
+                .iter()
+                .for_each(|part| body.extend_from_slice(part.as_bytes()));
             body.push(0);
         };
         let (directory, paths) = (self.start_directory(instance), self.program_paths(instance));
@@ -99,14 +121,40 @@ impl Request {
         paths.iter().for_each(|path| push(&[path.as_ref()]));
         self.words.iter().for_each(|word| push(&[word]));
 
-        let inherited = instance.environment.iter().filter(|(name, _)| !self.variables.contains_key(*name));
-        let inherited =
-            inherited.map(|(name, value)| (name, if name == "PWD" { directory.as_os_str() } else { value }));
-        let given = self.variables.iter().filter_map(|(name, value)| Some((name, value.as_deref()?)));
-        let variable_count = inherited.chain(given).map(|(name, value)| push(&[name, "=".as_ref(), value])).count();
+        let inherited = instance
+            .environment
+            .iter()
+            .filter(|(name, _)| !self.variables.contains_key(*name));
+        let inherited = inherited.map(|(name, value)| {
+            (
+                name,
+                if name == "PWD" {
+                    directory.as_os_str()
+                } else {
+                    value
+                },
+            )
+        });
+        let given = self
+            .variables
+            .iter()
+            .filter_map(|(name, value)| Some((name, value.as_deref()?)));
+        let variable_count = inherited
+            .chain(given)
+            .map(|(name, value)| push(&[name, "=".as_ref(), value]))
+            .count();
 
-        let CommandLimits { memory_mb, cpu_seconds, max_procs, .. } = self.limits;
-        let tasks = if max_procs == 0 { 0 } else { instance.task_rlimit(max_procs.saturating_add(1 + other_tasks)) };
+        let CommandLimits {
+            memory_mb,
+            cpu_seconds,
+            max_procs,
+            ..
+        } = self.limits;
+        let tasks = if max_procs == 0 {
+            0
+        } else {
+            instance.task_rlimit(max_procs.saturating_add(1 + other_tasks))
+        };
         let wanted = [memory_mb.saturating_mul(1 << 20), cpu_seconds, tasks];
         let request = protocol::Request {
             kind: protocol::SPAWN,

@@ -31,13 +31,21 @@ pub(super) struct State {
 
 impl Run {
     pub(super) fn new(instance: Arc<Instance>, line: Arc<Line>) -> Arc<Self> {
-        Arc::new(Self { instance, line, state: Mutex::default(), changed: Condvar::new() })
+        Arc::new(Self {
+            instance,
+            line,
+            state: Mutex::default(),
+            changed: Condvar::new(),
+        })
     }
 
     /// A command that has gone needs no signal, so a closed line is no failure.
     pub(super) fn signal(&self, signal: u64) {
         let mut state = lock(&self.state);
-        state.was_signaled |= !matches!(signal as i32, libc::SIGCONT | libc::SIGSTOP | libc::SIGTSTP | libc::SIGWINCH);
+        state.was_signaled |= !matches!(
+            signal as i32,
+            libc::SIGCONT | libc::SIGSTOP | libc::SIGTSTP | libc::SIGWINCH
+        );
         let _ = self.line.ask(protocol::SIGNAL, signal, &[]);
     }
 
@@ -48,7 +56,10 @@ impl Run {
         let _ = self.line.ask(protocol::KILL, 0, &[]);
         if !state.is_over {
             drop(state);
-            if !self.line.wait(self.instance.init.as_fd(), Some(Instant::now() + LAST_RESORT)) {
+            if !self.line.wait(
+                self.instance.init.as_fd(),
+                Some(Instant::now() + LAST_RESORT),
+            ) {
                 self.instance.init.killer()();
             }
         }
@@ -64,9 +75,14 @@ impl Run {
 
     /// The timer's thread. It sends only while it holds the state, so never on a line that has passed to the next command.
     pub(super) fn enforce(&self, timeout: Duration) {
-        for (wait, order) in [(timeout, Some(protocol::TERMINATE)), (GRACE, Some(protocol::KILL)), (LAST_RESORT, None)]
-        {
-            let waited = self.changed.wait_timeout_while(lock(&self.state), wait, |state| !state.is_over);
+        for (wait, order) in [
+            (timeout, Some(protocol::TERMINATE)),
+            (GRACE, Some(protocol::KILL)),
+            (LAST_RESORT, None),
+        ] {
+            let waited = self
+                .changed
+                .wait_timeout_while(lock(&self.state), wait, |state| !state.is_over);
             let (mut state, _) = waited.unwrap_or_else(PoisonError::into_inner);
             if state.is_over || self.has_ended_unread() {
                 return;
@@ -80,7 +96,9 @@ impl Run {
     }
 
     fn has_ended_unread(&self) -> bool {
-        self.line.wait(self.instance.init.as_fd(), Some(Instant::now())) && self.line.peek() != Message::Stopped
+        self.line
+            .wait(self.instance.init.as_fd(), Some(Instant::now()))
+            && self.line.peek() != Message::Stopped
     }
 
     /// Takes the next message. Its being the last is noted in the same step, so the timer cannot miss both.

@@ -15,7 +15,8 @@ pub(super) fn is_exposed(file: &OwnedFd, status: &FileStat) -> bool {
     status.st_mode & libc::S_IFMT == libc::S_IFREG
         && status.st_nlink > 0
         && (status.st_uid == geteuid().as_raw() || status.st_mode & 0o022 != 0)
-        && fcntl(file, FcntlArg::F_GETFL).is_ok_and(|flags| flags & libc::O_ACCMODE == libc::O_RDONLY)
+        && fcntl(file, FcntlArg::F_GETFL)
+            .is_ok_and(|flags| flags & libc::O_ACCMODE == libc::O_RDONLY)
         && !fstatvfs(file).is_ok_and(|mount| mount.flags().contains(FsFlags::ST_RDONLY))
 }
 
@@ -29,8 +30,14 @@ pub(super) struct Shielded {
 impl Shielded {
     pub(super) fn new(original: Arc<OwnedFd>) -> Option<Self> {
         let given = Arc::new(reopen::read_only(original.as_fd())?);
-        let start = position(&original).and_then(|start| lseek(&given, start, Whence::SeekSet)).ok()?;
-        Some(Self { original, given, start })
+        let start = position(&original)
+            .and_then(|start| lseek(&given, start, Whence::SeekSet))
+            .ok()?;
+        Some(Self {
+            original,
+            given,
+            start,
+        })
     }
 
     /// Leaves the caller's descriptor where the command stopped reading, as sharing it would have.

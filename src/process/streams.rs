@@ -134,16 +134,24 @@ fn inherited(stream: usize) -> Result<Inner> {
     };
     match copy {
         Err(error) if error.raw_os_error() == Some(libc::EBADF) => Ok(Inner::Null),
-        copy => given(Arc::new(copy.map_err(Error::during("copy a standard stream"))?), NAMES[stream]),
+        copy => given(
+            Arc::new(copy.map_err(Error::during("copy a standard stream"))?),
+            NAMES[stream],
+        ),
     }
 }
 
 impl Streams {
     pub(crate) fn open(routes: [&Route; 3]) -> Result<Self> {
-        let mut streams = Self { inner: [Inner::Null, Inner::Null, Inner::Null], stdin: None, readers: [None, None] };
+        let mut streams = Self {
+            inner: [Inner::Null, Inner::Null, Inner::Null],
+            stdin: None,
+            readers: [None, None],
+        };
         // Before any pipe is made, which could otherwise take the number of a stream that the caller has closed.
-        let is_closed = [0, 1, 2]
-            .map(|stream| matches!(routes[stream], Route::Inherit) && !crate::sys::process::is_open(stream as i32));
+        let is_closed = [0, 1, 2].map(|stream| {
+            matches!(routes[stream], Route::Inherit) && !crate::sys::process::is_open(stream as i32)
+        });
         for (stream, route) in routes.into_iter().enumerate() {
             streams.inner[stream] = match route {
                 Route::Null => Inner::Null,
@@ -152,7 +160,12 @@ impl Streams {
                 Route::Terminal => Inner::Terminal,
                 Route::Fd(fd) => given(Arc::clone(fd), NAMES[stream])?,
                 Route::Stdout if stream == 2 => streams.inner[1].clone(),
-                Route::Stdout => return Err(Error::new(ErrorKind::Settings, BadStream::NotStderr(NAMES[stream]))),
+                Route::Stdout => {
+                    return Err(Error::new(
+                        ErrorKind::Settings,
+                        BadStream::NotStderr(NAMES[stream]),
+                    ));
+                }
                 Route::Piped => {
                     let (reader, writer) = io::pipe().map_err(Error::during("make a pipe"))?;
                     Inner::Own(Arc::new(if stream == 0 {
@@ -173,7 +186,9 @@ impl Streams {
     pub(super) fn shield(&mut self, has_file_rules: bool) -> Result<Vec<Shielded>> {
         let mut shielded = Vec::new();
         for (inner, name) in self.inner.iter_mut().zip(NAMES) {
-            let Inner::Given(fd, status) = inner else { continue };
+            let Inner::Given(fd, status) = inner else {
+                continue;
+            };
             if !is_exposed(fd, status) {
                 continue;
             }
@@ -191,31 +206,50 @@ impl Streams {
 
     /// The caller's files that the command will write to.
     pub(crate) fn given_outputs(&self) -> Vec<BorrowedFd<'_>> {
-        let given = self.inner[1..]
-            .iter()
-            .filter_map(|inner| if let Inner::Given(fd, _) = inner { Some(fd.as_fd()) } else { None });
+        let given = self.inner[1..].iter().filter_map(|inner| {
+            if let Inner::Given(fd, _) = inner {
+                Some(fd.as_fd())
+            } else {
+                None
+            }
+        });
         given.collect()
     }
 
     /// Puts a pipe before each output that hints should see, or that Landlock would not let the command open again as
     /// `/dev/stdout` because its rules were fixed before the file was known.
-    pub(super) fn interpose(&mut self, reads_errors: bool, rules_are_fixed: bool) -> Result<Transcript> {
+    pub(super) fn interpose(
+        &mut self,
+        reads_errors: bool,
+        rules_are_fixed: bool,
+    ) -> Result<Transcript> {
         let mut transcript = Transcript::default();
         let identity = |inner: &Inner| {
-            if let Inner::Given(_, status) = inner { Some((status.st_dev, status.st_ino)) } else { None }
+            if let Inner::Given(_, status) = inner {
+                Some((status.st_dev, status.st_ino))
+            } else {
+                None
+            }
         };
-        let is_shared = identity(&self.inner[1]).is_some() && identity(&self.inner[1]) == identity(&self.inner[2]);
+        let is_shared = identity(&self.inner[1]).is_some()
+            && identity(&self.inner[1]) == identity(&self.inner[2]);
         for stream in [1, 2] {
-            let Inner::Given(fd, status) = self.inner[stream].clone() else { continue };
+            let Inner::Given(fd, status) = self.inner[stream].clone() else {
+                continue;
+            };
             let carries_errors = stream == 2 || is_shared;
             let is_tapped = match kind(&status) {
                 libc::S_IFREG => rules_are_fixed,
-                libc::S_IFIFO => (reads_errors && carries_errors) || (rules_are_fixed && is_named_pipe(fd.as_fd())),
+                libc::S_IFIFO => {
+                    (reads_errors && carries_errors)
+                        || (rules_are_fixed && is_named_pipe(fd.as_fd()))
+                }
                 _ => false,
             };
             if is_tapped {
                 let (tap, writer) = Tap::new(fd).map_err(Error::during("make a pipe"))?;
-                self.inner[stream..=if is_shared { 2 } else { stream }].fill(Inner::Own(Arc::new(writer.into())));
+                self.inner[stream..=if is_shared { 2 } else { stream }]
+                    .fill(Inner::Own(Arc::new(writer.into())));
                 transcript.taps.push(tap);
                 transcript.taps_errors = carries_errors;
             } else if carries_errors && kind(&status) == libc::S_IFREG {
@@ -226,7 +260,10 @@ impl Streams {
     }
 
     /// The flags and descriptors of the request to init.
-    pub(super) fn carried<'a>(&'a self, terminal: Option<BorrowedFd<'a>>) -> (u64, Vec<BorrowedFd<'a>>) {
+    pub(super) fn carried<'a>(
+        &'a self,
+        terminal: Option<BorrowedFd<'a>>,
+    ) -> (u64, Vec<BorrowedFd<'a>>) {
         let (mut flags, mut fds) = (0, Vec::new());
         for (stream, inner) in self.inner.iter().enumerate() {
             match (inner, terminal) {
@@ -236,7 +273,15 @@ impl Streams {
             }
         }
         fds.extend(terminal);
-        (flags | if terminal.is_some() { protocol::TERMINAL } else { 0 }, fds)
+        (
+            flags
+                | if terminal.is_some() {
+                    protocol::TERMINAL
+                } else {
+                    0
+                },
+            fds,
+        )
     }
 }
 
@@ -252,7 +297,12 @@ impl Transcript {
 
     /// False if a reader has not taken all within `patience`. Each gets that long, whatever the others do.
     pub(super) fn flush(&mut self, patience: Duration) -> bool {
-        self.taps.iter_mut().map(|tap| tap.flush(patience)).filter(|is_flushed| !is_flushed).count() == 0
+        self.taps
+            .iter_mut()
+            .map(|tap| tap.flush(patience))
+            .filter(|is_flushed| !is_flushed)
+            .count()
+            == 0
     }
 
     /// The end of what the command wrote to stderr, as far as that can be known.
@@ -266,9 +316,15 @@ impl Transcript {
 }
 
 fn tail_of_file(fd: &OwnedFd, start: u64) -> io::Result<Vec<u8>> {
-    let file = File::open(format!("/proc/thread-self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(fd)))?;
+    let file = File::open(format!(
+        "/proc/thread-self/fd/{}",
+        std::os::fd::AsRawFd::as_raw_fd(fd)
+    ))?;
     let mut tail = vec![0; TAIL_BYTES];
-    let count = file.read_at(&mut tail, start.max(file.metadata()?.len().saturating_sub(TAIL_BYTES as u64)))?;
+    let count = file.read_at(
+        &mut tail,
+        start.max(file.metadata()?.len().saturating_sub(TAIL_BYTES as u64)),
+    )?;
     tail.truncate(count);
     Ok(tail)
 }
@@ -282,7 +338,10 @@ pub(crate) struct Pty {
 }
 
 impl Pty {
-    pub(super) fn set_up((master, slave): (OwnedFd, OwnedFd), setup: &TerminalSetup) -> nix::Result<Self> {
+    pub(super) fn set_up(
+        (master, slave): (OwnedFd, OwnedFd),
+        setup: &TerminalSetup,
+    ) -> nix::Result<Self> {
         tcsetattr(&slave, SetArg::TCSANOW, &setup.modes.into())?;
         set_window_size(master.as_fd(), &setup.size)?;
         Ok(Self { master, slave })

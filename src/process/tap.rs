@@ -45,8 +45,16 @@ impl Tap {
     pub(super) fn new(dest: Arc<OwnedFd>) -> io::Result<(Self, PipeWriter)> {
         let (reader, writer) = io::pipe()?;
         fcntl(&reader, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-        let state = State { ends: Some((Arc::new(reader), dest)), read: 0, written: 0, tail: Vec::new() };
-        let shared = Arc::new(Shared { state: Mutex::new(state), progressed: Condvar::new() });
+        let state = State {
+            ends: Some((Arc::new(reader), dest)),
+            read: 0,
+            written: 0,
+            tail: Vec::new(),
+        };
+        let shared = Arc::new(Shared {
+            state: Mutex::new(state),
+            progressed: Condvar::new(),
+        });
         Ok((Self { shared, owed: None }, writer))
     }
 
@@ -65,10 +73,17 @@ impl Tap {
     /// Waits until all that was written before the first call is passed on. False if `patience` runs out.
     pub(super) fn flush(&mut self, patience: Duration) -> bool {
         let state = lock(&self.shared.state);
-        let Some((reader, _)) = &state.ends else { return true };
-        let owed = *self.owed.get_or_insert_with(|| state.read + unread_bytes(reader.as_fd()).unwrap_or(0));
+        let Some((reader, _)) = &state.ends else {
+            return true;
+        };
+        let owed = *self
+            .owed
+            .get_or_insert_with(|| state.read + unread_bytes(reader.as_fd()).unwrap_or(0));
         let is_behind = |state: &mut State| state.ends.is_some() && state.written < owed;
-        let waited = self.shared.progressed.wait_timeout_while(state, patience, is_behind);
+        let waited = self
+            .shared
+            .progressed
+            .wait_timeout_while(state, patience, is_behind);
         !waited.unwrap_or_else(PoisonError::into_inner).1.timed_out()
     }
 
@@ -79,7 +94,9 @@ impl Tap {
 
 impl Shared {
     fn copy(&self) -> nix::Result<()> {
-        let Some((reader, dest)) = lock(&self.state).ends.clone() else { return Ok(()) };
+        let Some((reader, dest)) = lock(&self.state).ends.clone() else {
+            return Ok(());
+        };
         let mut buffer = vec![0; 64 << 10];
         loop {
             let mut state = lock(&self.state);
@@ -105,7 +122,10 @@ impl Shared {
 fn write_all(dest: BorrowedFd<'_>, mut bytes: &[u8]) -> nix::Result<()> {
     while !bytes.is_empty() {
         match write(dest, bytes) {
-            Err(Errno::EAGAIN | Errno::EINTR) => drop(poll_until(&mut [PollFd::new(dest, PollFlags::POLLOUT)], None)?),
+            Err(Errno::EAGAIN | Errno::EINTR) => drop(poll_until(
+                &mut [PollFd::new(dest, PollFlags::POLLOUT)],
+                None,
+            )?),
             count => bytes = &bytes[count?..],
         }
     }

@@ -36,7 +36,11 @@ impl Session {
     /// A command that will run in this session. A program without a slash is looked for in the PATH inside.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let (standing, limits) = (Arc::clone(&self.0), self.0.settings.command_limits());
-        Command::new(Box::new(move |_, _| standing.lease()), limits, program.as_ref())
+        Command::new(
+            Box::new(move |_, _| standing.lease()),
+            limits,
+            program.as_ref(),
+        )
     }
 
     /// False once it has been closed, has gone over a whole-tree limit, or was killed from outside.
@@ -59,6 +63,9 @@ impl Drop for Session {
 
 impl std::fmt::Debug for Session {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_struct("Session").field("workdir", &self.0.instance.policy.workdir).finish_non_exhaustive()
+        formatter
+            .debug_struct("Session")
+            .field("workdir", &self.0.instance.policy.workdir)
+            .finish_non_exhaustive()
     }
 }

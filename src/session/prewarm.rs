@@ -54,7 +54,11 @@ impl Spare {
         let mut watch = Watch::from(host.files);
         // The first look is the thorough one, so it is taken here and not by the command.
         watch.is_current();
-        Ok(Self { instance, caller: host.caller, watch })
+        Ok(Self {
+            instance,
+            caller: host.caller,
+            watch,
+        })
     }
 
     fn is_fresh(&mut self, settings: &Settings, caller: &Caller) -> bool {
@@ -73,10 +77,19 @@ impl Spare {
 
 impl Pool {
     pub(crate) fn start(settings: Arc<Settings>) -> Result<Self> {
-        let shared = Arc::new(Shared { settings, state: Mutex::default(), changed: Condvar::new() });
+        let shared = Arc::new(Shared {
+            settings,
+            state: Mutex::default(),
+            changed: Condvar::new(),
+        });
         let worker = Arc::clone(&shared);
-        let thread = quiet_thread("bellglass-warm", move || worker.tend()).map_err(Error::during("start a thread"))?;
-        Ok(Self { shared, thread: Some(thread), owner: Pid::this() })
+        let thread = quiet_thread("bellglass-warm", move || worker.tend())
+            .map_err(Error::during("start a thread"))?;
+        Ok(Self {
+            shared,
+            thread: Some(thread),
+            owner: Pid::this(),
+        })
     }
 
     /// A spare that is what a launch would give now, if there is one.
@@ -121,8 +134,11 @@ impl Shared {
     fn tend(&self) {
         loop {
             let mut state = self.wait_for_work();
-            let (retired, wants_spare, is_closed) =
-                (std::mem::take(&mut state.retired), self.wants_spare(&state), state.is_closed);
+            let (retired, wants_spare, is_closed) = (
+                std::mem::take(&mut state.retired),
+                self.wants_spare(&state),
+                state.is_closed,
+            );
             drop(state);
             if wants_spare {
                 let spare = Spare::launch(&self.settings);

@@ -38,11 +38,27 @@ impl Standing {
     pub(super) fn start(settings: Arc<Settings>) -> Result<Arc<Self>> {
         let max_procs = settings.command_limits().max_procs;
         // Init, the command and its keeper, one keeper that idles and one that is on its way out.
-        let max_tasks = if max_procs == 0 { 0 } else { max_procs.saturating_add(5) };
-        let (instance, host) =
-            Instance::launch(&settings, &Purpose { outputs: None, may_need_terminal: true, max_tasks })?;
+        let max_tasks = if max_procs == 0 {
+            0
+        } else {
+            max_procs.saturating_add(5)
+        };
+        let (instance, host) = Instance::launch(
+            &settings,
+            &Purpose {
+                outputs: None,
+                may_need_terminal: true,
+                max_tasks,
+            },
+        )?;
         let watch = Mutex::new(host.files.into());
-        Ok(Arc::new(Self { settings, instance, caller: host.caller, watch, idle_keeper: IdleKeeper::default() }))
+        Ok(Arc::new(Self {
+            settings,
+            instance,
+            caller: host.caller,
+            watch,
+            idle_keeper: IdleKeeper::default(),
+        }))
     }
 
     pub(super) fn lease(&self) -> Result<Lease> {
@@ -73,9 +89,15 @@ impl Standing {
     fn restore_guards(&self) -> Result<Watch> {
         let host = Host::as_seen_by(self.caller.clone());
         if self.instance.layers.isolation == Isolation::Landlock {
-            return self.instance.check_grants(&self.settings, &host).map(|()| host.files.into());
+            return self
+                .instance
+                .check_grants(&self.settings, &host)
+                .map(|()| host.files.into());
         }
-        let (standing, wanted) = (&self.instance.policy, Policy::resolve(&self.settings, &host)?);
+        let (standing, wanted) = (
+            &self.instance.policy,
+            Policy::resolve(&self.settings, &host)?,
+        );
         if let Some(dir) = wanted.replaced_since(standing) {
             return Err(Error::new(ErrorKind::Ended, Outgrown::Replaced(dir.into())));
         } else if standing.protection.nested_mounts && !wanted.protection.nested_mounts {
@@ -88,7 +110,12 @@ impl Standing {
         };
         let guards: Vec<_> = wanted.guards_for(standing).iter().map(needed).collect();
         restore(&self.instance.init, &guards).map_err(|failure| {
-            LaunchError::in_restoring(failure, guards.get(failure.index).map(|needed| needed.path.as_c_str()))
+            LaunchError::in_restoring(
+                failure,
+                guards
+                    .get(failure.index)
+                    .map(|needed| needed.path.as_c_str()),
+            )
         })?;
         Ok(host.files.into())
     }

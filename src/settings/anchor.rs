@@ -14,11 +14,15 @@ enum Unusable {
         "cannot use the current directory {path:?}: {cause}; change to one that exists, or give absolute paths and `workdir`"
     )]
     CurrentDirectory { path: PathBuf, cause: io::Error },
-    #[error("`{key}` path {path:?} starts at HOME, which is not set; set HOME or give an absolute path")]
+    #[error(
+        "`{key}` path {path:?} starts at HOME, which is not set; set HOME or give an absolute path"
+    )]
     NoHome { key: &'static str, path: PathBuf },
     #[error("`{key}` path {path:?} is empty or holds a NUL byte; give a real path")]
     Path { key: &'static str, path: PathBuf },
-    #[error("`env` cannot set {name:?}: a name is not empty and has no `=`, and neither name nor value has a NUL byte")]
+    #[error(
+        "`env` cannot set {name:?}: a name is not empty and has no `=`, and neither name nor value has a NUL byte"
+    )]
     Variable { name: std::ffi::OsString },
     #[error("`cpus` is {0}; give a positive number, or 0 for no limit")]
     Cpus(f64),
@@ -32,7 +36,10 @@ impl From<Unusable> for Error {
 
 fn current_directory() -> Result<PathBuf> {
     env::current_dir().map_err(|cause| {
-        let path = fs::read_link("/proc/self/cwd").ok().or(env::var_os("PWD").map(PathBuf::from)).unwrap_or_default();
+        let path = fs::read_link("/proc/self/cwd")
+            .ok()
+            .or(env::var_os("PWD").map(PathBuf::from))
+            .unwrap_or_default();
         Unusable::CurrentDirectory { path, cause }.into()
     })
 }
@@ -41,10 +48,19 @@ fn current_directory() -> Result<PathBuf> {
 pub(crate) fn from_current_directory(key: &'static str, path: &Path) -> Result<PathBuf> {
     let bytes = path.as_os_str().as_bytes();
     if bytes.is_empty() || bytes.contains(&0) {
-        return Err(Unusable::Path { key, path: path.into() }.into());
+        return Err(Unusable::Path {
+            key,
+            path: path.into(),
+        }
+        .into());
     }
     match path.strip_prefix("~") {
-        Ok(rest) => Ok(home().ok_or_else(|| Unusable::NoHome { key, path: path.into() })?.join(rest)),
+        Ok(rest) => Ok(home()
+            .ok_or_else(|| Unusable::NoHome {
+                key,
+                path: path.into(),
+            })?
+            .join(rest)),
         Err(_) if path.is_absolute() => Ok(path.into()),
         Err(_) => Ok(joined_upward(current_directory()?, path)),
     }
@@ -56,7 +72,11 @@ fn joined_upward(mut real: PathBuf, mut path: &Path) -> PathBuf {
         real.pop();
         path = rest;
     }
-    if path.as_os_str().is_empty() { real } else { real.join(path) }
+    if path.as_os_str().is_empty() {
+        real
+    } else {
+        real.join(path)
+    }
 }
 
 fn home() -> Option<PathBuf> {
@@ -65,7 +85,9 @@ fn home() -> Option<PathBuf> {
 
 /// `a:b` is one name if that exists, and else `a` at the relative destination `b` if `a` does.
 fn settle_colon(key: &'static str, bind: &mut Bind) {
-    let exists = |path: &Path| from_current_directory(key, path).is_ok_and(|path| path.symlink_metadata().is_ok());
+    let exists = |path: &Path| {
+        from_current_directory(key, path).is_ok_and(|path| path.symlink_metadata().is_ok())
+    };
     if let Some((src, dest)) = bind.split_at_colon()
         && !exists(&bind.src)
         && exists(src)
@@ -77,7 +99,9 @@ fn settle_colon(key: &'static str, bind: &mut Bind) {
 impl Settings {
     /// These settings with absolute paths and a working directory, or the first value that cannot be used.
     pub(crate) fn anchored(mut self) -> Result<Self> {
-        let anchor = |key, path: &mut PathBuf| from_current_directory(key, path).map(|absolute| *path = absolute);
+        let anchor = |key, path: &mut PathBuf| {
+            from_current_directory(key, path).map(|absolute| *path = absolute)
+        };
         match &mut self.workdir {
             Some(workdir) => anchor("workdir", workdir)?,
             None => self.workdir = Some(current_directory()?),
@@ -86,7 +110,9 @@ impl Settings {
             for bind in binds {
                 settle_colon(key, bind);
                 anchor(key, &mut bind.src)?;
-                bind.dest.iter_mut().try_for_each(|dest| anchor(key, dest))?;
+                bind.dest
+                    .iter_mut()
+                    .try_for_each(|dest| anchor(key, dest))?;
             }
         }
         for path in &mut self.hide {
@@ -95,15 +121,25 @@ impl Settings {
             }
             anchor("hide", path)?;
         }
-        self.protect.iter_mut().try_for_each(|path| anchor("protect", path))?;
-        self.scratch.iter_mut().try_for_each(|path| anchor("scratch", path))?;
-        let mut sockets = self.network.relays.iter_mut().filter_map(|relay| relay.socket_path_mut());
+        self.protect
+            .iter_mut()
+            .try_for_each(|path| anchor("protect", path))?;
+        self.scratch
+            .iter_mut()
+            .try_for_each(|path| anchor("scratch", path))?;
+        let mut sockets = self
+            .network
+            .relays
+            .iter_mut()
+            .filter_map(|relay| relay.socket_path_mut());
         sockets.try_for_each(|path| anchor("relays", path))?;
         if let Root::Directory(path) = &mut self.root {
             anchor("root", path)?;
         }
-        if let Some((name, _)) =
-            self.env.iter().find(|(name, value)| !is_variable_name(name) || value.as_bytes().contains(&0))
+        if let Some((name, _)) = self
+            .env
+            .iter()
+            .find(|(name, value)| !is_variable_name(name) || value.as_bytes().contains(&0))
         {
             return Err(Unusable::Variable { name: name.clone() }.into());
         }

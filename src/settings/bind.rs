@@ -23,18 +23,29 @@ pub struct Bind {
 impl Bind {
     /// Shows `src` at its own path, read-only.
     pub fn read_only(src: impl Into<PathBuf>) -> Self {
-        Self { src: src.into(), dest: None, writable: false, may_hold_dest: false }
+        Self {
+            src: src.into(),
+            dest: None,
+            writable: false,
+            may_hold_dest: false,
+        }
     }
 
     /// Shows `src` at its own path, and lets a command change it.
     pub fn writable(src: impl Into<PathBuf>) -> Self {
-        Self { writable: true, ..Self::read_only(src) }
+        Self {
+            writable: true,
+            ..Self::read_only(src)
+        }
     }
 
     /// Shows it at `dest` instead.
     #[must_use]
     pub fn at(self, dest: impl Into<PathBuf>) -> Self {
-        Self { dest: Some(dest.into()), ..self }
+        Self {
+            dest: Some(dest.into()),
+            ..self
+        }
     }
 
     pub(super) fn read(value: &Value) -> Reading<Self> {
@@ -47,14 +58,25 @@ impl Bind {
                         (b"dest", _) => bind.dest = Some(field.path()?),
                         (b"readonly", Value::Bool(read_only)) => bind.writable = !read_only,
                         (b"readonly", _) => {
-                            return Err(field.not("a boolean; write `readonly` as true or false, unquoted"));
+                            return Err(
+                                field.not("a boolean; write `readonly` as true or false, unquoted")
+                            );
                         }
-                        _ => return Err(BadValue::NoSuchField { given: name.clone() }),
+                        _ => {
+                            return Err(BadValue::NoSuchField {
+                                given: name.clone(),
+                            });
+                        }
                     }
                 }
-                if bind.src.as_os_str().is_empty() { Err(value.not("a bind, since it has no `src`")) } else { Ok(bind) }
+                if bind.src.as_os_str().is_empty() {
+                    Err(value.not("a bind, since it has no `src`"))
+                } else {
+                    Ok(bind)
+                }
             }
-            _ => Self::parse(value.path()?.as_os_str().as_bytes()).ok_or_else(|| value.not("SRC[:DEST][:ro|:rw]")),
+            _ => Self::parse(value.path()?.as_os_str().as_bytes())
+                .ok_or_else(|| value.not("SRC[:DEST][:ro|:rw]")),
         }
     }
 
@@ -65,13 +87,21 @@ impl Bind {
             (paths, mode) if mode.eq_ignore_ascii_case(b":ro") => (paths, false),
             _ => (text, false),
         };
-        let starts_dest =
-            |at: &usize| [&b":/"[..], b":~", b":./", b":../"].iter().any(|start| paths[*at..].starts_with(start));
+        let starts_dest = |at: &usize| {
+            [&b":/"[..], b":~", b":./", b":../"]
+                .iter()
+                .any(|start| paths[*at..].starts_with(start))
+        };
         let bind = match (0..paths.len()).find(starts_dest) {
             // `:rx` or `:z` is a mistaken mode, not the end of a name. Such a name needs `:ro` or `:rw` after it.
-            Some(at) if paths.len() == text.len() && ends_like_a_mode(&paths[at + 1..]) => return None,
+            Some(at) if paths.len() == text.len() && ends_like_a_mode(&paths[at + 1..]) => {
+                return None;
+            }
             Some(at) => Self::read_only(path(&paths[..at])).at(path(&paths[at + 1..])),
-            None => Self { may_hold_dest: paths.contains(&b':'), ..Self::read_only(path(paths)) },
+            None => Self {
+                may_hold_dest: paths.contains(&b':'),
+                ..Self::read_only(path(paths))
+            },
         };
         (!bind.src.as_os_str().is_empty()).then_some(Self { writable, ..bind })
     }
@@ -88,7 +118,10 @@ impl Bind {
 }
 
 fn ends_like_a_mode(dest: &[u8]) -> bool {
-    dest.iter().rev().find(|byte| !byte.is_ascii_alphabetic() && **byte != b',') == Some(&b':')
+    dest.iter()
+        .rev()
+        .find(|byte| !byte.is_ascii_alphabetic() && **byte != b',')
+        == Some(&b':')
 }
 
 fn path(bytes: &[u8]) -> &Path {
@@ -105,7 +138,10 @@ mod tests {
         assert_eq!(parse("/a"), Some(Bind::read_only("/a")));
         assert_eq!(parse("/a:RW"), Some(Bind::writable("/a")));
         assert_eq!(parse("a:/b:ro"), Some(Bind::read_only("a").at("/b")));
-        assert_eq!(parse("/12:30:~/b:c:rw"), Some(Bind::writable("/12:30").at("~/b:c")));
+        assert_eq!(
+            parse("/12:30:~/b:c:rw"),
+            Some(Bind::writable("/12:30").at("~/b:c"))
+        );
         assert_eq!(parse("/12:30").map(|bind| bind.src), Some("/12:30".into()));
         assert_eq!(parse(":/b"), None);
         assert_eq!(parse(":rw"), None);

@@ -100,8 +100,20 @@ impl Settings {
         self.with_texts("publish", [ports])
     }
 
-    fn with_texts(mut self, key: &str, texts: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<Self> {
-        self.set(key, Value::List(texts.into_iter().map(|text| Value::Text(text.as_ref().into())).collect()))?;
+    fn with_texts(
+        mut self,
+        key: &str,
+        texts: impl IntoIterator<Item = impl AsRef<OsStr>>,
+    ) -> Result<Self> {
+        self.set(
+            key,
+            Value::List(
+                texts
+                    .into_iter()
+                    .map(|text| Value::Text(text.as_ref().into()))
+                    .collect(),
+            ),
+        )?;
         Ok(self)
     }
 }

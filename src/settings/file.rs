@@ -23,19 +23,27 @@ struct BadFile {
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Problem {
-    #[error(" cannot be read: {0}; check its path and permissions, or do without it (`--no-config`)")]
+    #[error(
+        " cannot be read: {0}; check its path and permissions, or do without it (`--no-config`)"
+    )]
     Unreadable(io::Error),
     #[error(" is over the limit of 1 MiB; check that it is the right file, and shorten it")]
     TooLarge,
     #[error(", line {line}: the text is not UTF-8; save the file as UTF-8")]
     Encoding { line: usize },
     #[error(", line {line}: {message} in {text:?}; {}", syntax_remedy(text))]
-    Syntax { line: usize, text: String, message: String },
+    Syntax {
+        line: usize,
+        text: String,
+        message: String,
+    },
     #[error(", line {line}: {cause}")]
     Setting { line: usize, cause: BadSetting },
     #[error(", line {line}: `{key}` is for the library only; remove it")]
     LibraryOnly { line: usize, key: &'static str },
-    #[error(", line {line}: `{key}` comes after `[env]`, so it would set a variable; move it above that table")]
+    #[error(
+        ", line {line}: `{key}` comes after `[env]`, so it would set a variable; move it above that table"
+    )]
     UnderEnv { line: usize, key: &'static str },
 }
 
@@ -58,9 +66,16 @@ impl Settings {
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
         let path = from_current_directory("config", path.as_ref())?;
         let mut bytes = Vec::new();
-        let read = File::open(&path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
-        match read.map_err(Problem::Unreadable).and_then(|_| parse(&bytes)) {
-            Ok(settings) => Ok(Self { config_files: vec![path], ..settings }),
+        let read =
+            File::open(&path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+        match read
+            .map_err(Problem::Unreadable)
+            .and_then(|_| parse(&bytes))
+        {
+            Ok(settings) => Ok(Self {
+                config_files: vec![path],
+                ..settings
+            }),
             Err(problem) => Err(Error::new(ErrorKind::Settings, BadFile { path, problem })),
         }
     }
@@ -75,36 +90,69 @@ pub(crate) fn parse(bytes: &[u8]) -> std::result::Result<Settings, Problem> {
     let line_of = |offset: usize| line_number(&text.as_bytes()[..offset.min(text.len())]);
     let syntax = |error: toml::de::Error, fallback: usize| {
         let line = line_of(error.span().map_or(fallback, |span| span.start));
-        let text = text.lines().nth(line - 1).unwrap_or_default().chars().take(120).collect();
-        Problem::Syntax { line, text, message: error.message().escape_debug().to_string().replace("\\\"", "\"") }
+        let text = text
+            .lines()
+            .nth(line - 1)
+            .unwrap_or_default()
+            .chars()
+            .take(120)
+            .collect();
+        Problem::Syntax {
+            line,
+            text,
+            message: error
+                .message()
+                .escape_debug()
+                .to_string()
+                .replace("\\\"", "\""),
+        }
     };
 
-    let mut entries: Vec<_> =
-        DeTable::parse(text).map_err(|error| syntax(error, 0))?.into_inner().into_iter().collect();
+    let mut entries: Vec<_> = DeTable::parse(text)
+        .map_err(|error| syntax(error, 0))?
+        .into_inner()
+        .into_iter()
+        .collect();
     entries.sort_by_key(|(name, _)| name.span().start);
     let mut settings = Settings::default();
     for (name, mut value) in entries {
         let start = name.span().start;
-        let key = Key::named(name.get_ref()).map_err(|cause| Problem::Setting { line: line_of(start), cause })?;
+        let key = Key::named(name.get_ref()).map_err(|cause| Problem::Setting {
+            line: line_of(start),
+            cause,
+        })?;
         if matches!(key.flag, Flag::LibraryOnly) {
-            return Err(Problem::LibraryOnly { line: line_of(start), key: key.name });
+            return Err(Problem::LibraryOnly {
+                line: line_of(start),
+                key: key.name,
+            });
         }
         if let ("env", DeValue::Table(variables)) = (key.name, value.get_mut()) {
             let has_header = text[..start].trim_end().ends_with('[');
             if has_header && let Some((offset, key)) = setting_among(variables) {
-                return Err(Problem::UnderEnv { line: line_of(offset), key });
+                return Err(Problem::UnderEnv {
+                    line: line_of(offset),
+                    key,
+                });
             }
             keep_spellings(variables, text);
         }
-        let value = Value::deserialize(value.into_deserializer()).map_err(|error| syntax(error, start))?;
-        key.set(&mut settings, value).map_err(|cause| Problem::Setting { line: line_of(start), cause })?;
+        let value =
+            Value::deserialize(value.into_deserializer()).map_err(|error| syntax(error, start))?;
+        key.set(&mut settings, value)
+            .map_err(|cause| Problem::Setting {
+                line: line_of(start),
+                cause,
+            })?;
     }
     Ok(settings)
 }
 
 /// The offset and key of a setting that slipped under `[env]`. It would be lost without a word, protection and all.
 fn setting_among(variables: &DeTable<'_>) -> Option<(usize, &'static str)> {
-    variables.keys().find_map(|name| Some((name.span().start, Key::named(name.get_ref()).ok()?.name)))
+    variables
+        .keys()
+        .find_map(|name| Some((name.span().start, Key::named(name.get_ref()).ok()?.name)))
 }
 
 /// A variable is text, so `3.10` must not become `3.1`, and a date needs no quotes.
@@ -127,10 +175,16 @@ fn decode(bytes: &[u8]) -> std::result::Result<String, Problem> {
         [0xfe, 0xff, ..] => u16::from_be_bytes,
         _ => {
             let valid = str::from_utf8(bytes).map_err(|error| error.valid_up_to());
-            let without_nul = valid.and_then(|text| text.find('\0').map_or(Ok(text.to_owned()), Err));
-            return without_nul.map_err(|offset| Problem::Encoding { line: line_number(&bytes[..offset]) });
+            let without_nul =
+                valid.and_then(|text| text.find('\0').map_or(Ok(text.to_owned()), Err));
+            return without_nul.map_err(|offset| Problem::Encoding {
+                line: line_number(&bytes[..offset]),
+            });
         }
     };
-    let units: Vec<u16> = bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]])).collect();
+    let units: Vec<u16> = bytes
+        .chunks_exact(2)
+        .map(|pair| unit([pair[0], pair[1]]))
+        .collect();
     String::from_utf16(&units).map_err(|_| Problem::Encoding { line: 1 })
 }

@@ -144,16 +144,29 @@ pub(crate) const KEYS: &[Key] = keys! { |settings, value|
 };
 
 fn choice_or_switch<T: Choice>(value: &Value, on: T, off: T) -> Reading<T> {
-    value.choice().or_else(|error| value.boolean().map(|is_on| if is_on { on } else { off }).map_err(|_| error))
+    value.choice().or_else(|error| {
+        value
+            .boolean()
+            .map(|is_on| if is_on { on } else { off })
+            .map_err(|_| error)
+    })
 }
 
 /// YAML reads a bare `off` as false. True could mean either of the other two, so it is refused.
 fn landlock(value: &Value) -> Reading<Landlock> {
-    if *value == Value::Bool(false) { Ok(Landlock::Off) } else { value.choice() }
+    if *value == Value::Bool(false) {
+        Ok(Landlock::Off)
+    } else {
+        value.choice()
+    }
 }
 
 fn pattern(value: &Value) -> Reading<String> {
-    value.path()?.into_os_string().into_string().map_err(|_| value.not("a pattern in UTF-8"))
+    value
+        .path()?
+        .into_os_string()
+        .into_string()
+        .map_err(|_| value.not("a pattern in UTF-8"))
 }
 
 fn root(value: &Value) -> Reading<Root> {
@@ -164,7 +177,10 @@ fn root(value: &Value) -> Reading<Root> {
     })
 }
 
-fn specs<T>(value: Value, parse: fn(&OsStr) -> std::result::Result<T, SpecError>) -> Reading<Vec<T>> {
+fn specs<T>(
+    value: Value,
+    parse: fn(&OsStr) -> std::result::Result<T, SpecError>,
+) -> Reading<Vec<T>> {
     value.each(|item| Ok(parse(&item.text()?)?))
 }
 
@@ -179,11 +195,20 @@ pub(crate) enum BadSetting {
 
 impl Key {
     pub(crate) fn named(name: &str) -> std::result::Result<&'static Self, BadSetting> {
-        KEYS.iter().find(|key| key.name == name).ok_or_else(|| BadSetting::Unknown(name.chars().take(200).collect()))
+        KEYS.iter()
+            .find(|key| key.name == name)
+            .ok_or_else(|| BadSetting::Unknown(name.chars().take(200).collect()))
     }
 
-    pub(crate) fn set(&self, settings: &mut Settings, value: Value) -> std::result::Result<(), BadSetting> {
-        (self.apply)(settings, value).map_err(|cause| BadSetting::Value { key: self.name, cause })
+    pub(crate) fn set(
+        &self,
+        settings: &mut Settings,
+        value: Value,
+    ) -> std::result::Result<(), BadSetting> {
+        (self.apply)(settings, value).map_err(|cause| BadSetting::Value {
+            key: self.name,
+            cause,
+        })
     }
 }
 
@@ -200,7 +225,9 @@ impl Settings {
     /// # Ok::<(), bellglass::Error>(())
     /// ```
     pub fn set(&mut self, key: &str, value: Value) -> Result<()> {
-        Key::named(key).and_then(|key| key.set(self, value)).map_err(|cause| Error::new(ErrorKind::Settings, cause))
+        Key::named(key)
+            .and_then(|key| key.set(self, value))
+            .map_err(|cause| Error::new(ErrorKind::Settings, cause))
     }
 }
 
@@ -212,7 +239,9 @@ impl<'de> Deserialize<'de> for Settings {
         };
         let mut settings = Self::default();
         for (key, value) in entries {
-            settings.set(&key.to_string_lossy(), value).map_err(D::Error::custom)?;
+            settings
+                .set(&key.to_string_lossy(), value)
+                .map_err(D::Error::custom)?;
         }
         Ok(settings)
     }

@@ -34,7 +34,10 @@ pub(crate) enum BadValue {
     #[error("{given} is not {wanted}")]
     Not { given: Value, wanted: &'static str },
     #[error("{given} is not one of {}; {}", words.join(", "), suggestion(&given.to_string(), words))]
-    NoSuchWord { given: Value, words: &'static [&'static str] },
+    NoSuchWord {
+        given: Value,
+        words: &'static [&'static str],
+    },
     #[error("{given} is negative; use 0 to turn a limit off")]
     Negative { given: Value },
     #[error("{given} is over the maximum of {maximum}; use 0 to turn a limit off")]
@@ -55,17 +58,27 @@ fn likeness(given: &str, word: &str) -> f64 {
 
 /// The valid spelling that is most like `given`.
 pub(super) fn nearest<'a>(given: &str, valid: impl IntoIterator<Item = &'a str>) -> &'a str {
-    valid.into_iter().max_by(|left, right| likeness(given, left).total_cmp(&likeness(given, right))).unwrap_or_default()
+    valid
+        .into_iter()
+        .max_by(|left, right| likeness(given, left).total_cmp(&likeness(given, right)))
+        .unwrap_or_default()
 }
 
 /// A guess from nothing could steer the user to the most open choice.
 fn suggestion(given: &str, words: &[&str]) -> String {
     let word = nearest(given, words.iter().copied());
-    if likeness(given, word) > 0.0 { format!("did you mean `{word}`?") } else { "write one of those".into() }
+    if likeness(given, word) > 0.0 {
+        format!("did you mean `{word}`?")
+    } else {
+        "write one of those".into()
+    }
 }
 
-const SIZE_UNITS: &[(&[&str], f64)] =
-    &[(&["", "m", "mb", "mib"], 1.0), (&["g", "gb", "gib"], 1024.0), (&["t", "tb", "tib"], 1024.0 * 1024.0)];
+const SIZE_UNITS: &[(&[&str], f64)] = &[
+    (&["", "m", "mb", "mib"], 1.0),
+    (&["g", "gb", "gib"], 1024.0),
+    (&["t", "tb", "tib"], 1024.0 * 1024.0),
+];
 const TIME_UNITS: &[(&[&str], f64)] = &[
     (&["ms"], 0.001),
     (&["", "s", "sec", "secs", "second", "seconds"], 1.0),
@@ -76,7 +89,10 @@ const NO_UNITS: &[(&[&str], f64)] = &[(&[""], 1.0)];
 
 impl Value {
     pub(super) fn not(&self, wanted: &'static str) -> BadValue {
-        BadValue::Not { given: self.clone(), wanted }
+        BadValue::Not {
+            given: self.clone(),
+            wanted,
+        }
     }
 
     fn word(&self) -> Option<String> {
@@ -98,21 +114,41 @@ impl Value {
     pub(super) fn choice<T: Choice>(&self) -> Reading<T> {
         let word = self.word().unwrap_or_default().replace('_', "-");
         let index = T::WORDS.iter().position(|known| *known == word);
-        index.map(|index| T::VALUES[index]).ok_or_else(|| BadValue::NoSuchWord { given: self.clone(), words: T::WORDS })
+        index
+            .map(|index| T::VALUES[index])
+            .ok_or_else(|| BadValue::NoSuchWord {
+                given: self.clone(),
+                words: T::WORDS,
+            })
     }
 
     /// A number from 0 to `maximum`, which may be text that ends in one of `units`.
-    fn quantity(&self, units: &[(&[&str], f64)], maximum: f64, wanted: &'static str) -> Reading<f64> {
+    fn quantity(
+        &self,
+        units: &[(&[&str], f64)],
+        maximum: f64,
+        wanted: &'static str,
+    ) -> Reading<f64> {
         let from_text = || {
             let word = self.word()?.replace('_', "");
-            let (digits, unit) = word.split_at(word.find(char::is_alphabetic).unwrap_or(word.len()));
+            let (digits, unit) =
+                word.split_at(word.find(char::is_alphabetic).unwrap_or(word.len()));
             let (_, scale) = units.iter().find(|(names, _)| names.contains(&unit))?;
             Some(digits.trim().parse::<f64>().ok()? * scale)
         };
-        let number = if let Self::Number(number) = self { Some(*number) } else { from_text() };
+        let number = if let Self::Number(number) = self {
+            Some(*number)
+        } else {
+            from_text()
+        };
         match number {
-            Some(number) if number < 0.0 => Err(BadValue::Negative { given: self.clone() }),
-            Some(number) if number > maximum => Err(BadValue::TooLarge { given: self.clone(), maximum }),
+            Some(number) if number < 0.0 => Err(BadValue::Negative {
+                given: self.clone(),
+            }),
+            Some(number) if number > maximum => Err(BadValue::TooLarge {
+                given: self.clone(),
+                maximum,
+            }),
             Some(number) if number.is_finite() => Ok(number),
             _ => Err(self.not(wanted)),
         }
@@ -121,12 +157,22 @@ impl Value {
     fn whole(&self, units: &[(&[&str], f64)], maximum: f64, wanted: &'static str) -> Reading<u64> {
         let number = self.quantity(units, maximum, wanted)?;
         // `0.3G` may be rounded. A bare `1.024` may be a thousand and twenty-four, so it may not.
-        let has_unit = self.word().is_some_and(|word| word.ends_with(char::is_alphabetic));
-        if number.fract() == 0.0 || has_unit { Ok(number.ceil() as u64) } else { Err(self.not(wanted)) }
+        let has_unit = self
+            .word()
+            .is_some_and(|word| word.ends_with(char::is_alphabetic));
+        if number.fract() == 0.0 || has_unit {
+            Ok(number.ceil() as u64)
+        } else {
+            Err(self.not(wanted))
+        }
     }
 
     pub(super) fn megabytes(&self) -> Reading<u64> {
-        self.whole(SIZE_UNITS, 1e12, "a size; write whole megabytes, such as 512, or \"512M\" or \"2G\"")
+        self.whole(
+            SIZE_UNITS,
+            1e12,
+            "a size; write whole megabytes, such as 512, or \"512M\" or \"2G\"",
+        )
     }
 
     pub(super) fn count(&self, maximum: u32) -> Reading<u64> {
@@ -138,8 +184,12 @@ impl Value {
     }
 
     pub(super) fn duration(&self) -> Reading<Duration> {
-        self.quantity(TIME_UNITS, 1e9, "a duration; write seconds, such as 90, or \"90s\" or \"5m\"")
-            .map(Duration::from_secs_f64)
+        self.quantity(
+            TIME_UNITS,
+            1e9,
+            "a duration; write seconds, such as 90, or \"90s\" or \"5m\"",
+        )
+        .map(Duration::from_secs_f64)
     }
 
     /// Text that can be passed to the kernel. A number stands for its digits.
@@ -154,21 +204,29 @@ impl Value {
 
     pub(super) fn path(&self) -> Reading<PathBuf> {
         match self {
-            Self::Text(text) if !text.is_empty() && !text.as_bytes().contains(&0) => Ok(text.into()),
+            Self::Text(text) if !text.is_empty() && !text.as_bytes().contains(&0) => {
+                Ok(text.into())
+            }
             _ => Err(self.not("a path; write one as a string, such as \"/srv/data\"")),
         }
     }
 
     /// The list or table that this text spells in JSON, which is how some hosts pass one on.
     fn decoded(self) -> Reading<Self> {
-        let Self::Text(text) = &self else { return Ok(self) };
+        let Self::Text(text) = &self else {
+            return Ok(self);
+        };
         let bytes = text.as_bytes().trim_ascii_start();
-        let starts_json_list = bytes
-            .strip_prefix(b"[")
-            .is_some_and(|rest| rest.trim_ascii_start().first().is_none_or(|first| b"\"'{]".contains(first)));
+        let starts_json_list = bytes.strip_prefix(b"[").is_some_and(|rest| {
+            rest.trim_ascii_start()
+                .first()
+                .is_none_or(|first| b"\"'{]".contains(first))
+        });
         match serde_json::from_slice(bytes) {
             Ok(decoded @ (Self::List(_) | Self::Table(_))) => Ok(decoded),
-            _ if starts_json_list || bytes.starts_with(b"{") => Err(self.not("valid JSON, although it starts like it")),
+            _ if starts_json_list || bytes.starts_with(b"{") => {
+                Err(self.not("valid JSON, although it starts like it"))
+            }
             _ => Ok(self),
         }
     }
@@ -184,8 +242,9 @@ impl Value {
     /// The same where several items in one string, taken for a name that nothing has, would leave them all in sight.
     pub(super) fn each_apart<T>(self, read: impl Fn(&Self) -> Reading<T>) -> Reading<Vec<T>> {
         match self.decoded()? {
-            Self::Text(text) if text.as_bytes().contains(&b',') => Err(Self::Text(text)
-                .not("a list; write [\"one\", \"another\"], or a list of one if the comma is in a name")),
+            Self::Text(text) if text.as_bytes().contains(&b',') => Err(Self::Text(text).not(
+                "a list; write [\"one\", \"another\"], or a list of one if the comma is in a name",
+            )),
             value => value.each(read),
         }
     }
@@ -199,13 +258,25 @@ impl Value {
 
     /// A table of variables, or `NAME=VALUE`.
     pub(super) fn variables(&self) -> Reading<Vec<(OsString, OsString)>> {
-        let pair = |name: &OsStr, value: &Self| Ok((Self::Text(name.into()).variable_name()?, value.text()?));
+        let pair = |name: &OsStr, value: &Self| {
+            Ok((Self::Text(name.into()).variable_name()?, value.text()?))
+        };
         match self {
-            Self::Table(table) => table.iter().map(|(name, value)| pair(name, value)).collect(),
+            Self::Table(table) => table
+                .iter()
+                .map(|(name, value)| pair(name, value))
+                .collect(),
             Self::Text(text) => {
-                let at = text.as_bytes().iter().position(|&byte| byte == b'=').ok_or_else(|| self.not("NAME=VALUE"))?;
+                let at = text
+                    .as_bytes()
+                    .iter()
+                    .position(|&byte| byte == b'=')
+                    .ok_or_else(|| self.not("NAME=VALUE"))?;
                 let (name, value) = (&text.as_bytes()[..at], &text.as_bytes()[at + 1..]);
-                Ok(vec![pair(OsStr::from_bytes(name), &Self::Text(OsStr::from_bytes(value).into()))?])
+                Ok(vec![pair(
+                    OsStr::from_bytes(name),
+                    &Self::Text(OsStr::from_bytes(value).into()),
+                )?])
             }
             _ => Err(self.not("a table of variables, or NAME=VALUE")),
         }
@@ -223,7 +294,11 @@ impl fmt::Display for Value {
             Self::Bool(value) => value.fmt(formatter),
             Self::Number(value) => value.fmt(formatter),
             Self::Text(text) if text.len() > LONGEST_SHOWN => {
-                write!(formatter, "{:?}...", OsStr::from_bytes(&text.as_bytes()[..LONGEST_SHOWN]))
+                write!(
+                    formatter,
+                    "{:?}...",
+                    OsStr::from_bytes(&text.as_bytes()[..LONGEST_SHOWN])
+                )
             }
             Self::Text(text) => write!(formatter, "{text:?}"),
             Self::List(_) => formatter.write_str("a list"),
@@ -261,7 +336,10 @@ impl<'de> Visitor<'de> for AnyValue {
     }
 
     fn visit_u64<E: serde::de::Error>(self, value: u64) -> Result<Value, E> {
-        value.try_into().map_or_else(|_| self.visit_str(&value.to_string()), |value| AnyValue.visit_i64(value))
+        value.try_into().map_or_else(
+            |_| self.visit_str(&value.to_string()),
+            |value| AnyValue.visit_i64(value),
+        )
     }
 
     fn visit_f64<E>(self, value: f64) -> Result<Value, E> {
@@ -273,11 +351,16 @@ impl<'de> Visitor<'de> for AnyValue {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
-        std::iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(Value::List)
+        std::iter::from_fn(|| items.next_element().transpose())
+            .collect::<Result<_, _>>()
+            .map(Value::List)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
         let entries = std::iter::from_fn(|| entries.next_entry::<String, Value>().transpose());
-        entries.map(|entry| entry.map(|(name, value)| (name.into(), value))).collect::<Result<_, _>>().map(Value::Table)
+        entries
+            .map(|entry| entry.map(|(name, value)| (name.into(), value)))
+            .collect::<Result<_, _>>()
+            .map(Value::Table)
     }
 }

@@ -23,7 +23,11 @@ impl Inherited {
     pub(crate) fn claim(number: RawFd) -> Self {
         // SAFETY: F_GETFD only reads a flag, and any number is allowed.
         let is_open = unsafe { libc::fcntl(number, libc::F_GETFD) } != -1;
-        if is_open { Self(Rc::new(Cell::new(number))) } else { Self::closed() }
+        if is_open {
+            Self(Rc::new(Cell::new(number)))
+        } else {
+            Self::closed()
+        }
     }
 
     pub(crate) fn closed() -> Self {
@@ -83,7 +87,9 @@ pub(crate) unsafe fn close_all_but<const N: usize>(kept: [Option<BorrowedFd<'_>>
 pub(crate) unsafe fn fork_into(flags: CloneFlags) -> nix::Result<Option<Pid>> {
     let flags = (flags.bits() | libc::SIGCHLD) as c_uint as c_ulong;
     // SAFETY: without a stack the child goes on in a copy of this one, and no other thread can hold a lock.
-    let pid = Errno::result(unsafe { libc::syscall(libc::SYS_clone, flags, 0usize, 0usize, 0usize, 0usize) })?;
+    let pid = Errno::result(unsafe {
+        libc::syscall(libc::SYS_clone, flags, 0usize, 0usize, 0usize, 0usize)
+    })?;
     Ok((pid != 0).then(|| Pid::from_raw(pid as libc::pid_t)))
 }
 
@@ -96,8 +102,11 @@ pub(crate) fn wait_for(pid: Pid) -> nix::Result<(Pid, u8)> {
         match Errno::result(unsafe { libc::waitpid(pid.as_raw(), &raw mut status, 0) }) {
             Err(Errno::EINTR) => {}
             result => {
-                let code =
-                    if libc::WIFEXITED(status) { libc::WEXITSTATUS(status) } else { 128 + libc::WTERMSIG(status) };
+                let code = if libc::WIFEXITED(status) {
+                    libc::WEXITSTATUS(status)
+                } else {
+                    128 + libc::WTERMSIG(status)
+                };
                 return result.map(|ended| (Pid::from_raw(ended), code as u8));
             }
         }
@@ -119,21 +128,35 @@ impl Capabilities {
         let mut header = [CAPABILITY_VERSION_3, 0];
         let mut words = [0u32; 6];
         // SAFETY: version 3 takes a header of two ints and fills two triples of masks.
-        Errno::result(unsafe { libc::syscall(libc::SYS_capget, header.as_mut_ptr(), words.as_mut_ptr()) })?;
+        Errno::result(unsafe {
+            libc::syscall(libc::SYS_capget, header.as_mut_ptr(), words.as_mut_ptr())
+        })?;
         let set = |index: usize| u64::from(words[index]) | u64::from(words[index + 3]) << 32;
-        Ok(Self { effective: set(0), permitted: set(1), inheritable: set(2) })
+        Ok(Self {
+            effective: set(0),
+            permitted: set(1),
+            inheritable: set(2),
+        })
     }
 
     pub(crate) fn exactly(set: u64) -> Self {
-        Self { effective: set, permitted: set, inheritable: set }
+        Self {
+            effective: set,
+            permitted: set,
+            inheritable: set,
+        }
     }
 
     pub(crate) fn apply(self) -> nix::Result<()> {
         let mut header = [CAPABILITY_VERSION_3, 0];
-        let words =
-            [0, 32].map(|shift| [self.effective, self.permitted, self.inheritable].map(|set| (set >> shift) as u32));
+        let words = [0, 32].map(|shift| {
+            [self.effective, self.permitted, self.inheritable].map(|set| (set >> shift) as u32)
+        });
         // SAFETY: version 3 takes a header of two ints and reads two triples of masks.
-        Errno::result(unsafe { libc::syscall(libc::SYS_capset, header.as_mut_ptr(), words.as_ptr()) }).map(drop)
+        Errno::result(unsafe {
+            libc::syscall(libc::SYS_capset, header.as_mut_ptr(), words.as_ptr())
+        })
+        .map(drop)
     }
 }
 
@@ -142,22 +165,38 @@ pub(crate) fn drop_from_bounding_set(capability: u8) -> nix::Result<()> {
 }
 
 pub(crate) fn raise_ambient(capability: u8) -> nix::Result<()> {
-    prctl(libc::PR_CAP_AMBIENT, libc::PR_CAP_AMBIENT_RAISE as c_ulong, capability.into())
+    prctl(
+        libc::PR_CAP_AMBIENT,
+        libc::PR_CAP_AMBIENT_RAISE as c_ulong,
+        capability.into(),
+    )
 }
 
 fn prctl(option: c_int, first: c_ulong, second: c_ulong) -> nix::Result<()> {
     // SAFETY: both callers' options take only integers.
-    Errno::result(unsafe { libc::prctl(option, first, second, 0 as c_ulong, 0 as c_ulong) }).map(drop)
+    Errno::result(unsafe { libc::prctl(option, first, second, 0 as c_ulong, 0 as c_ulong) })
+        .map(drop)
 }
 
 /// Loads a compiled filter with `prctl`, which is the call that callers' earlier filters are told to allow.
 pub(crate) fn load_filter(filter: &[[u8; 8]]) -> nix::Result<()> {
     let len = filter.len().try_into().map_err(|_| Errno::EINVAL)?;
-    let program = libc::sock_fprog { len, filter: filter.as_ptr().cast_mut().cast() };
+    let program = libc::sock_fprog {
+        len,
+        filter: filter.as_ptr().cast_mut().cast(),
+    };
     let mode = c_ulong::from(libc::SECCOMP_MODE_FILTER);
     // SAFETY: an instruction is eight bytes, and the kernel copies `len` of them whatever their alignment.
-    Errno::result(unsafe { libc::prctl(libc::PR_SET_SECCOMP, mode, &raw const program, 0 as c_ulong, 0 as c_ulong) })
-        .map(drop)
+    Errno::result(unsafe {
+        libc::prctl(
+            libc::PR_SET_SECCOMP,
+            mode,
+            &raw const program,
+            0 as c_ulong,
+            0 as c_ulong,
+        )
+    })
+    .map(drop)
 }
 
 /// A list of strings in the form that `execve` takes.
@@ -165,12 +204,23 @@ pub(crate) struct StringList<'text>(Vec<*const c_char>, std::marker::PhantomData
 
 impl<'text> FromIterator<&'text CStr> for StringList<'text> {
     fn from_iter<I: IntoIterator<Item = &'text CStr>>(strings: I) -> Self {
-        Self(strings.into_iter().map(CStr::as_ptr).chain([ptr::null()]).collect(), std::marker::PhantomData)
+        Self(
+            strings
+                .into_iter()
+                .map(CStr::as_ptr)
+                .chain([ptr::null()])
+                .collect(),
+            std::marker::PhantomData,
+        )
     }
 }
 
 /// Unlike nix's, this makes no other system call on the way, which a caller's filter might forbid.
-pub(crate) fn execve(path: &CStr, arguments: &StringList<'_>, environment: &StringList<'_>) -> Errno {
+pub(crate) fn execve(
+    path: &CStr,
+    arguments: &StringList<'_>,
+    environment: &StringList<'_>,
+) -> Errno {
     // SAFETY: both lists end in null and borrow strings that end in NUL.
     unsafe { libc::execve(path.as_ptr(), arguments.0.as_ptr(), environment.0.as_ptr()) };
     Errno::last()

@@ -14,9 +14,15 @@ use super::new_fd;
 use super::process::{duplicate_from, exit_at_once};
 
 pub(crate) fn window_size(terminal: BorrowedFd<'_>) -> nix::Result<Winsize> {
-    let mut size = Winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
+    let mut size = Winsize {
+        ws_row: 0,
+        ws_col: 0,
+        ws_xpixel: 0,
+        ws_ypixel: 0,
+    };
     // SAFETY: TIOCGWINSZ writes one `winsize`.
-    Errno::result(unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCGWINSZ, &raw mut size) }).map(|_| size)
+    Errno::result(unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCGWINSZ, &raw mut size) })
+        .map(|_| size)
 }
 
 pub(crate) fn blank_modes() -> libc::termios {
@@ -41,13 +47,17 @@ pub(crate) fn signal_foreground(master: BorrowedFd<'_>, signal: c_int) -> nix::R
 pub(crate) fn signal_on_removal(dir: BorrowedFd<'_>) -> nix::Result<()> {
     const DN_DELETE_MULTISHOT: c_uint = 0x8 | 0x8000_0000;
     // SAFETY: F_NOTIFY takes flags, not a pointer.
-    Errno::result(unsafe { libc::fcntl(dir.as_raw_fd(), libc::F_NOTIFY, DN_DELETE_MULTISHOT) }).map(drop)
+    Errno::result(unsafe { libc::fcntl(dir.as_raw_fd(), libc::F_NOTIFY, DN_DELETE_MULTISHOT) })
+        .map(drop)
 }
 
 /// A request for a write lock on all of a file.
 pub(crate) fn whole_file_lock() -> libc::flock {
     // SAFETY: `flock` is a C struct of integers, in which zero means from the start to the end.
-    libc::flock { l_type: libc::F_WRLCK as _, ..unsafe { std::mem::zeroed() } }
+    libc::flock {
+        l_type: libc::F_WRLCK as _,
+        ..unsafe { std::mem::zeroed() }
+    }
 }
 
 /// Runs `work` in a copy of this process that is nobody's job: it has no terminal, null standard streams, and no
@@ -71,10 +81,14 @@ fn keep_only(original: OwnedFd) -> nix::Result<OwnedFd> {
     let kept = duplicate_from(original.as_fd(), 3)?;
     drop(original);
     let null = duplicate_from(open(c"/dev/null", OFlag::O_RDWR, Mode::empty())?.as_fd(), 3)?;
-    dup2_stdin(&null).and(dup2_stdout(&null)).and(dup2_stderr(&null))?;
+    dup2_stdin(&null)
+        .and(dup2_stdout(&null))
+        .and(dup2_stderr(&null))?;
     drop(null);
     let number = kept.as_raw_fd() as c_uint;
-    for (first, last) in [(3, number - 1), (number + 1, c_uint::MAX)].into_iter().filter(|(first, last)| first <= last)
+    for (first, last) in [(3, number - 1), (number + 1, c_uint::MAX)]
+        .into_iter()
+        .filter(|(first, last)| first <= last)
     {
         // SAFETY: their owners are frames above `detach`, to which this process never returns.
         Errno::result(unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) })?;

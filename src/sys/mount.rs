@@ -15,10 +15,20 @@ pub(crate) fn clone_tree(place: BorrowedFd<'_>) -> nix::Result<OwnedFd> {
 
 /// The same for the entry `name` of `dir`. A symlink there is not followed.
 pub(crate) fn clone_entry(dir: BorrowedFd<'_>, name: &CStr) -> nix::Result<OwnedFd> {
-    let lookup = libc::AT_RECURSIVE | libc::AT_EMPTY_PATH | libc::AT_SYMLINK_NOFOLLOW | libc::AT_NO_AUTOMOUNT;
+    let lookup = libc::AT_RECURSIVE
+        | libc::AT_EMPTY_PATH
+        | libc::AT_SYMLINK_NOFOLLOW
+        | libc::AT_NO_AUTOMOUNT;
     let flags = libc::OPEN_TREE_CLONE | libc::OPEN_TREE_CLOEXEC | lookup as c_uint;
     // SAFETY: the only pointer is `name`, which ends in NUL and is only read, and the result is a new descriptor.
-    unsafe { new_fd(libc::syscall(libc::SYS_open_tree, dir.as_raw_fd(), name.as_ptr(), flags)) }
+    unsafe {
+        new_fd(libc::syscall(
+            libc::SYS_open_tree,
+            dir.as_raw_fd(),
+            name.as_ptr(),
+            flags,
+        ))
+    }
 }
 
 /// Mounts `tree` on the entry `name` of `dir`, or on `dir` itself if `name` is empty. No symlink is followed.
@@ -51,16 +61,32 @@ pub(crate) fn add_flags(mount: BorrowedFd<'_>, flags: u64, depth: Depth) -> nix:
 }
 
 /// Sets the propagation type, such as `MS_PRIVATE`.
-pub(crate) fn set_propagation(mount: BorrowedFd<'_>, propagation: u64, depth: Depth) -> nix::Result<()> {
+pub(crate) fn set_propagation(
+    mount: BorrowedFd<'_>,
+    propagation: u64,
+    depth: Depth,
+) -> nix::Result<()> {
     set_attributes(mount, [0, 0, propagation, 0], depth)
 }
 
 fn set_attributes(mount: BorrowedFd<'_>, attributes: [u64; 4], depth: Depth) -> nix::Result<()> {
-    let flags = libc::AT_EMPTY_PATH | if depth == Depth::Recursive { libc::AT_RECURSIVE } else { 0 };
+    let flags = libc::AT_EMPTY_PATH
+        | if depth == Depth::Recursive {
+            libc::AT_RECURSIVE
+        } else {
+            0
+        };
     let size = size_of_val(&attributes);
     // SAFETY: four words are a `mount_attr`, which the kernel only reads, as it does the empty path.
     let result = unsafe {
-        libc::syscall(libc::SYS_mount_setattr, mount.as_raw_fd(), c"".as_ptr(), flags, attributes.as_ptr(), size)
+        libc::syscall(
+            libc::SYS_mount_setattr,
+            mount.as_raw_fd(),
+            c"".as_ptr(),
+            flags,
+            attributes.as_ptr(),
+            size,
+        )
     };
     Errno::result(result).map(drop)
 }
@@ -72,7 +98,13 @@ impl FileSystem {
     pub(crate) fn open(kind: &CStr) -> nix::Result<Self> {
         const FSOPEN_CLOEXEC: c_uint = 1;
         // SAFETY: `kind` ends in NUL and is only read, and the result is a new descriptor.
-        let file_system = Self(unsafe { new_fd(libc::syscall(libc::SYS_fsopen, kind.as_ptr(), FSOPEN_CLOEXEC)) }?);
+        let file_system = Self(unsafe {
+            new_fd(libc::syscall(
+                libc::SYS_fsopen,
+                kind.as_ptr(),
+                FSOPEN_CLOEXEC,
+            ))
+        }?);
         // `df` and `mount` print the source.
         file_system.set(c"source", Some(kind))?;
         Ok(file_system)
@@ -82,7 +114,15 @@ impl FileSystem {
     pub(crate) fn set(&self, key: &CStr, value: Option<&CStr>) -> nix::Result<()> {
         const SET_FLAG: c_uint = 0;
         const SET_STRING: c_uint = 1;
-        self.configure(if value.is_some() { SET_STRING } else { SET_FLAG }, Some(key), value)
+        self.configure(
+            if value.is_some() {
+                SET_STRING
+            } else {
+                SET_FLAG
+            },
+            Some(key),
+            value,
+        )
     }
 
     /// Creates it as a detached mount with these `MOUNT_ATTR_*` flags.
@@ -92,14 +132,29 @@ impl FileSystem {
 
     pub(crate) fn create(self) -> nix::Result<Unmounted> {
         const CREATE: c_uint = 6;
-        self.configure(CREATE, None, None).map(|()| Unmounted(self.0))
+        self.configure(CREATE, None, None)
+            .map(|()| Unmounted(self.0))
     }
 
-    fn configure(&self, command: c_uint, key: Option<&CStr>, value: Option<&CStr>) -> nix::Result<()> {
+    fn configure(
+        &self,
+        command: c_uint,
+        key: Option<&CStr>,
+        value: Option<&CStr>,
+    ) -> nix::Result<()> {
         let [key, value] = [key, value].map(|text| text.map_or(ptr::null(), CStr::as_ptr));
         // SAFETY: each pointer is null or a string that ends in NUL, outlives the call and is only read.
-        Errno::result(unsafe { libc::syscall(libc::SYS_fsconfig, self.0.as_raw_fd(), command, key, value, 0) })
-            .map(drop)
+        Errno::result(unsafe {
+            libc::syscall(
+                libc::SYS_fsconfig,
+                self.0.as_raw_fd(),
+                command,
+                key,
+                value,
+                0,
+            )
+        })
+        .map(drop)
     }
 }
 
@@ -110,6 +165,13 @@ impl Unmounted {
     pub(crate) fn mount(self, flags: u64) -> nix::Result<OwnedFd> {
         const FSMOUNT_CLOEXEC: c_uint = 1;
         // SAFETY: no argument is a pointer, and the result is a new descriptor.
-        unsafe { new_fd(libc::syscall(libc::SYS_fsmount, self.0.as_raw_fd(), FSMOUNT_CLOEXEC, flags as c_uint)) }
+        unsafe {
+            new_fd(libc::syscall(
+                libc::SYS_fsmount,
+                self.0.as_raw_fd(),
+                FSMOUNT_CLOEXEC,
+                flags as c_uint,
+            ))
+        }
     }
 }

@@ -16,15 +16,30 @@ pub(crate) fn pidfd_open(pid: Pid) -> nix::Result<OwnedFd> {
 
 pub(crate) fn pidfd_signal(pidfd: BorrowedFd<'_>, signal: c_int) -> nix::Result<()> {
     // SAFETY: a null siginfo is allowed, and asks for what `kill` would send.
-    let result = unsafe { libc::syscall(libc::SYS_pidfd_send_signal, pidfd.as_raw_fd(), signal, ptr::null::<u8>(), 0) };
+    let result = unsafe {
+        libc::syscall(
+            libc::SYS_pidfd_send_signal,
+            pidfd.as_raw_fd(),
+            signal,
+            ptr::null::<u8>(),
+            0,
+        )
+    };
     Errno::result(result).map(drop)
 }
 
 /// Marks every descriptor from `first` up to be closed by the next exec.
 pub(crate) fn close_on_exec_from(first: c_uint) -> nix::Result<()> {
     // SAFETY: only a flag is set, so no descriptor that something owns is closed.
-    Errno::result(unsafe { libc::syscall(libc::SYS_close_range, first, c_uint::MAX, libc::CLOSE_RANGE_CLOEXEC) })
-        .map(drop)
+    Errno::result(unsafe {
+        libc::syscall(
+            libc::SYS_close_range,
+            first,
+            c_uint::MAX,
+            libc::CLOSE_RANGE_CLOEXEC,
+        )
+    })
+    .map(drop)
 }
 
 /// Copies `fd` to the lowest free number from `lowest` up.
@@ -63,9 +78,16 @@ pub(crate) fn use_builtin_name_services() {
     #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
     {
         unsafe extern "C" {
-            fn __nss_configure_lookup(database: *const std::ffi::c_char, services: *const std::ffi::c_char) -> c_int;
+            fn __nss_configure_lookup(
+                database: *const std::ffi::c_char,
+                services: *const std::ffi::c_char,
+            ) -> c_int;
         }
-        for (database, services) in [(c"passwd", c"files"), (c"group", c"files"), (c"hosts", c"files dns")] {
+        for (database, services) in [
+            (c"passwd", c"files"),
+            (c"group", c"files"),
+            (c"hosts", c"files dns"),
+        ] {
             // SAFETY: both strings are static and end in NUL, and the command line calls this before any thread.
             unsafe { __nss_configure_lookup(database.as_ptr(), services.as_ptr()) };
         }
@@ -88,7 +110,8 @@ pub(crate) fn is_ignored(signal: nix::sys::signal::Signal) -> bool {
     // SAFETY: `sigaction` is a C struct for which zero is valid, and with no new action the call only fills it in.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(signal as c_int, ptr::null(), &raw mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
+        libc::sigaction(signal as c_int, ptr::null(), &raw mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
     }
 }
 
@@ -104,7 +127,9 @@ pub(crate) fn prefault_heap() {
     const MADV_POPULATE_WRITE: c_int = 23;
     const PAGE: usize = 4096;
     let mut block = Vec::<u8>::with_capacity(BYTES);
-    let start = block.as_mut_ptr().map_addr(|address| address.next_multiple_of(PAGE));
+    let start = block
+        .as_mut_ptr()
+        .map_addr(|address| address.next_multiple_of(PAGE));
     // SAFETY: the range lies within `block`, and populating it changes none of its content. A failure costs nothing.
     unsafe { libc::madvise(start.cast(), BYTES - 2 * PAGE, MADV_POPULATE_WRITE) };
 }

@@ -9,7 +9,8 @@ use nix::errno::Errno;
 
 fn prctl(option: c_int, value: c_ulong) -> nix::Result<()> {
     // SAFETY: the options used in this file take only integers.
-    Errno::result(unsafe { libc::prctl(option, value, 0 as c_ulong, 0 as c_ulong, 0 as c_ulong) }).map(drop)
+    Errno::result(unsafe { libc::prctl(option, value, 0 as c_ulong, 0 as c_ulong, 0 as c_ulong) })
+        .map(drop)
 }
 
 /// Empties the bounding set, so that not even uid 0 regains a capability by executing a program. Needs CAP_SETPCAP.
@@ -29,7 +30,8 @@ pub(crate) fn clear_capabilities() -> nix::Result<()> {
     let mut header = [VERSION_3, 0];
     let sets = [0u32; 6];
     // SAFETY: version 3 takes a header of two ints and two triples of masks.
-    Errno::result(unsafe { libc::syscall(libc::SYS_capset, header.as_mut_ptr(), sets.as_ptr()) }).map(drop)
+    Errno::result(unsafe { libc::syscall(libc::SYS_capset, header.as_mut_ptr(), sets.as_ptr()) })
+        .map(drop)
 }
 
 pub(crate) fn install_seccomp(filter: &[libc::sock_filter]) -> nix::Result<()> {
@@ -45,32 +47,63 @@ pub(crate) fn install_seccomp_before_listener(filter: &[libc::sock_filter]) -> n
 
 fn set_filter(filter: &[libc::sock_filter], flags: c_ulong) -> nix::Result<libc::c_long> {
     let len = filter.len().try_into().map_err(|_| Errno::E2BIG)?;
-    let program = libc::sock_fprog { len, filter: filter.as_ptr().cast_mut() };
+    let program = libc::sock_fprog {
+        len,
+        filter: filter.as_ptr().cast_mut(),
+    };
     // SAFETY: `program` describes `filter`, and the kernel only copies both.
-    Errno::result(unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const program) })
+    Errno::result(unsafe {
+        libc::syscall(
+            libc::SYS_seccomp,
+            libc::SECCOMP_SET_MODE_FILTER,
+            flags,
+            &raw const program,
+        )
+    })
 }
 
 /// The kernel's Landlock ABI, or 0 if it has none.
 pub(crate) fn landlock_abi() -> u32 {
     const ASK_VERSION: u32 = 1;
     // SAFETY: with this flag the kernel wants a null pointer and makes no descriptor.
-    let version = unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, ptr::null::<u8>(), 0usize, ASK_VERSION) };
+    let version = unsafe {
+        libc::syscall(
+            libc::SYS_landlock_create_ruleset,
+            ptr::null::<u8>(),
+            0usize,
+            ASK_VERSION,
+        )
+    };
     version.try_into().unwrap_or(0)
 }
 
 /// Grants `rights` on the file or beneath the directory `place`.
-pub(crate) fn landlock_grant(ruleset: BorrowedFd<'_>, place: BorrowedFd<'_>, rights: u64) -> nix::Result<()> {
+pub(crate) fn landlock_grant(
+    ruleset: BorrowedFd<'_>,
+    place: BorrowedFd<'_>,
+    rights: u64,
+) -> nix::Result<()> {
     const PATH_BENEATH: u32 = 1;
     #[repr(C, packed)]
     struct Rule(u64, i32);
     let rule = Rule(rights, place.as_raw_fd());
     // SAFETY: `Rule` is laid out as `landlock_path_beneath_attr`, which the kernel only reads.
-    let result =
-        unsafe { libc::syscall(libc::SYS_landlock_add_rule, ruleset.as_raw_fd(), PATH_BENEATH, &raw const rule, 0) };
+    let result = unsafe {
+        libc::syscall(
+            libc::SYS_landlock_add_rule,
+            ruleset.as_raw_fd(),
+            PATH_BENEATH,
+            &raw const rule,
+            0,
+        )
+    };
     Errno::result(result).map(drop)
 }
 
 pub(crate) fn landlock_enforce(ruleset: BorrowedFd<'_>) -> nix::Result<()> {
     // SAFETY: no argument is a pointer.
-    Errno::result(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) }).map(drop)
+    Errno::result(unsafe {
+        libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0)
+    })
+    .map(drop)
 }

@@ -49,11 +49,22 @@ impl Timestamp {
 impl Status {
     /// Of `path` below `dir`, or of `dir` itself if `path` is empty. A final symlink is not followed.
     pub(crate) fn cached(dir: BorrowedFd<'_>, path: &CStr) -> nix::Result<Self> {
-        let flags = libc::AT_EMPTY_PATH | libc::AT_SYMLINK_NOFOLLOW | libc::AT_NO_AUTOMOUNT | AT_STATX_DONT_SYNC;
+        let flags = libc::AT_EMPTY_PATH
+            | libc::AT_SYMLINK_NOFOLLOW
+            | libc::AT_NO_AUTOMOUNT
+            | AT_STATX_DONT_SYNC;
         let (mut status, wanted) = (Self::default(), STATX_BASIC_STATS | STATX_BTIME);
         // SAFETY: `path` ends in NUL and is only read; `status` has the 256 bytes that the kernel writes.
-        let result =
-            unsafe { libc::syscall(libc::SYS_statx, dir.as_raw_fd(), path.as_ptr(), flags, wanted, &raw mut status) };
+        let result = unsafe {
+            libc::syscall(
+                libc::SYS_statx,
+                dir.as_raw_fd(),
+                path.as_ptr(),
+                flags,
+                wanted,
+                &raw mut status,
+            )
+        };
         Errno::result(result).map(|_| status)
     }
 
@@ -88,12 +99,23 @@ mod tests {
     #[test]
     fn fields_lie_where_the_kernel_puts_them() {
         let file = tempfile::tempfile().unwrap();
-        let (ours, std) = (super::Status::cached(file.as_fd(), c"").unwrap(), file.metadata().unwrap());
+        let (ours, std) = (
+            super::Status::cached(file.as_fd(), c"").unwrap(),
+            file.metadata().unwrap(),
+        );
         assert_eq!(
             (ours.kind(), ours.device(), ours.inode, ours.owner),
             (libc::S_IFREG, std.dev(), std.ino(), std.uid())
         );
-        assert_eq!((ours.born(), ours.changed.nanoseconds.into()), (std.created().ok(), std.ctime_nsec()));
-        assert!(!ours.is_mount_root() && super::Status::cached(file.as_fd(), c"/proc").unwrap().is_mount_root());
+        assert_eq!(
+            (ours.born(), ours.changed.nanoseconds.into()),
+            (std.created().ok(), std.ctime_nsec())
+        );
+        assert!(
+            !ours.is_mount_root()
+                && super::Status::cached(file.as_fd(), c"/proc")
+                    .unwrap()
+                    .is_mount_root()
+        );
     }
 }

@@ -9,7 +9,11 @@ fn host_files_are_readable_and_not_writable() {
     for home in Home::each() {
         home.write("../elsewhere/file", "data");
         assert_eq!(home.inside("cat ../elsewhere/file").quiet(), "data");
-        for change in ["touch ../new", "echo more >> ../elsewhere/file", "rm ../elsewhere/file"] {
+        for change in [
+            "touch ../new",
+            "echo more >> ../elsewhere/file",
+            "rm ../elsewhere/file",
+        ] {
             home.assert_denied(&[], change, READ_ONLY);
         }
     }
@@ -24,9 +28,15 @@ fn submounts_are_shown_read_only_nosuid_and_nodev() {
         assert_eq!(host.inside_with(&[], "cat ../disk/file").quiet(), "data\n");
         host.inside_with(&[], "touch ../disk/new").failed(READ_ONLY);
         for place in ["/".to_owned(), home.abs("../disk")] {
-            let script =
-                format!("awk '$5 == \"{place}\" {{ options = $6 }} END {{ print options }}' /proc/self/mountinfo");
-            assert!(host.inside_with(&[], &script).quiet().starts_with("ro,nosuid,nodev"), "{place}");
+            let script = format!(
+                "awk '$5 == \"{place}\" {{ options = $6 }} END {{ print options }}' /proc/self/mountinfo"
+            );
+            assert!(
+                host.inside_with(&[], &script)
+                    .quiet()
+                    .starts_with("ro,nosuid,nodev"),
+                "{place}"
+            );
         }
     }
 }
@@ -36,7 +46,9 @@ fn submount_of_the_working_directory_is_writable_too() {
     let home = Home::new();
     let volume = home.mkdir("../volume");
     home.mkdir("data");
-    home.imitate("mount --bind ../volume data").inside_with(&[], "touch data/made").quiet();
+    home.imitate("mount --bind ../volume data")
+        .inside_with(&[], "touch data/made")
+        .quiet();
     assert!(volume.join("made").exists());
 }
 
@@ -47,9 +59,11 @@ fn dev_holds_only_the_harmless_nodes_and_they_work() {
         assert_eq!(home.inside("echo $(ls -A /dev)").quiet(), expected);
         let script = "echo gone > /dev/null; for d in zero random urandom; do head -c 4 /dev/$d; done | wc -c";
         assert_eq!(home.inside(script).quiet(), "12\n");
-        home.inside("/bin/echo x > /dev/full").failed("No space left");
+        home.inside("/bin/echo x > /dev/full")
+            .failed("No space left");
         assert_eq!(
-            home.inside("echo $(ls /dev/pts); echo shared > /dev/shm/f; cat /dev/shm/f").quiet(),
+            home.inside("echo $(ls /dev/pts); echo shared > /dev/shm/f; cat /dev/shm/f")
+                .quiet(),
             "ptmx\nshared\n"
         );
     }
@@ -71,8 +85,16 @@ fn host_processes_cannot_be_seen_or_signalled() {
     for home in Home::each() {
         let word = unique_word();
         let sleeper = home.command("sleep").arg(&word).start();
-        home.assert_denied(&[], &format!("grep -a {word} /proc/{}/cmdline", sleeper.pid()), ABSENT);
-        home.assert_denied(&[], &format!("kill -0 {}", sleeper.pid()), "No such process");
+        home.assert_denied(
+            &[],
+            &format!("grep -a {word} /proc/{}/cmdline", sleeper.pid()),
+            ABSENT,
+        );
+        home.assert_denied(
+            &[],
+            &format!("kill -0 {}", sleeper.pid()),
+            "No such process",
+        );
         let pids = home.inside("cd /proc; echo [0-9]*");
         assert!(pids.quiet().split(' ').count() <= 3, "{pids:?}");
     }
@@ -108,7 +130,10 @@ fn temporary_directories_are_private_empty_and_writable() {
             assert_eq!(home.inside(&script).quiet(), "");
         }
         assert!(host_file.path().exists());
-        home.outside(&format!("for d in {directories}; do test ! -e $d/{word} || exit; done")).ok();
+        home.outside(&format!(
+            "for d in {directories}; do test ! -e $d/{word} || exit; done"
+        ))
+        .ok();
     }
 }
 
@@ -119,19 +144,29 @@ fn run_user_shows_nothing_of_the_host() {
         home.write(format!("../run/user/{uid}/keyring"), CANARY);
         home.write("../run/user/4242/keyring", CANARY);
         let host = home.imitate("mount --bind ../run /run");
-        assert_eq!(host.outside("cat /run/user/*/keyring").ok(), CANARY.repeat(2));
-        assert_eq!(host.inside_with(&[], "find /run/user -mindepth 1").quiet(), format!("/run/user/{uid}\n"));
+        assert_eq!(
+            host.outside("cat /run/user/*/keyring").ok(),
+            CANARY.repeat(2)
+        );
+        assert_eq!(
+            host.inside_with(&[], "find /run/user -mindepth 1").quiet(),
+            format!("/run/user/{uid}\n")
+        );
     }
 }
 
 #[test]
 fn host_without_run_user_gets_one_and_keeps_the_rest_of_run() {
     let home = Home::new();
-    home.write("../run/systemd/resolve/stub-resolv.conf", "nameserver 127.0.0.53\n");
+    home.write(
+        "../run/systemd/resolve/stub-resolv.conf",
+        "nameserver 127.0.0.53\n",
+    );
     home.symlink("../run/current-system", "/usr");
-    let script =
-        "touch /run/user/$(id -u)/made; cat /run/systemd/resolve/stub-resolv.conf; /run/current-system/bin/env echo ok";
-    let ran = home.imitate("mount --bind ../run /run").inside_with(&[], script);
+    let script = "touch /run/user/$(id -u)/made; cat /run/systemd/resolve/stub-resolv.conf; /run/current-system/bin/env echo ok";
+    let ran = home
+        .imitate("mount --bind ../run /run")
+        .inside_with(&[], script);
     assert_eq!(ran.quiet(), "nameserver 127.0.0.53\nok\n");
     assert!(!home.exists("../run/user"));
 }
@@ -146,8 +181,7 @@ fn listen(home: &Home, path: &str) -> UnixListener {
 
 /// A script that prints those of `paths` that accept a connection.
 fn reachable(paths: &[&str]) -> String {
-    let probe =
-        "import socket, sys; print(*(p for p in sys.argv[1:] if not socket.socket(socket.AF_UNIX).connect_ex(p)))";
+    let probe = "import socket, sys; print(*(p for p in sys.argv[1:] if not socket.socket(socket.AF_UNIX).connect_ex(p)))";
     format!("python3 -c '{probe}' {}", paths.join(" "))
 }
 
@@ -176,13 +210,24 @@ fn control_sockets_are_masked_unless_a_bind_names_them() {
         let _ordinary = listen(&home, "../run/database.sock");
         let host = home.imitate("mount --bind ../run /run; mount --bind ../var/lib /var/lib");
         let all = [&sockets[..], &["/run/database.sock"]].concat();
-        assert_eq!(host.outside(&reachable(&all)).ok().trim_end(), all.join(" "));
-        assert_eq!(host.inside_with(&[], &reachable(&all)).quiet(), "/run/database.sock\n");
         assert_eq!(
-            host.inside_with(&["--bind", "/run/docker.sock"], &reachable(&sockets)).quiet(),
+            host.outside(&reachable(&all)).ok().trim_end(),
+            all.join(" ")
+        );
+        assert_eq!(
+            host.inside_with(&[], &reachable(&all)).quiet(),
+            "/run/database.sock\n"
+        );
+        assert_eq!(
+            host.inside_with(&["--bind", "/run/docker.sock"], &reachable(&sockets))
+                .quiet(),
             "/run/docker.sock\n"
         );
-        assert_eq!(host.inside_with(&["--bind", "/run"], &reachable(&sockets)).ok(), "\n");
+        assert_eq!(
+            host.inside_with(&["--bind", "/run"], &reachable(&sockets))
+                .ok(),
+            "\n"
+        );
     }
 }
 
@@ -204,7 +249,9 @@ fn ssh_agent_socket_is_masked_wherever_it_lies() {
 fn inherited_descriptors_are_closed() {
     for home in Home::each() {
         let with_key_open = |launcher: &str| {
-            home.outside(&format!("exec 7< ~/.ssh/id_ed25519; {launcher} sh -c 'ls /proc/$$/fd; cat <&7'"))
+            home.outside(&format!(
+                "exec 7< ~/.ssh/id_ed25519; {launcher} sh -c 'ls /proc/$$/fd; cat <&7'"
+            ))
         };
         assert!(with_key_open("").ok().ends_with(CANARY));
         let inside = with_key_open(&format!("{} run --", text(binary())));
@@ -217,8 +264,14 @@ fn inherited_descriptors_are_closed() {
 fn no_capability_is_kept_and_none_can_be_gained() {
     for home in Home::each() {
         for pid in ["self", "1"] {
-            let status = home.inside(&format!("grep -E '^(Cap|NoNewPrivs)' /proc/{pid}/status | cut -f2"));
-            assert_eq!(status.quiet(), format!("{}1\n", "0000000000000000\n".repeat(5)), "{pid}");
+            let status = home.inside(&format!(
+                "grep -E '^(Cap|NoNewPrivs)' /proc/{pid}/status | cut -f2"
+            ));
+            assert_eq!(
+                status.quiet(),
+                format!("{}1\n", "0000000000000000\n".repeat(5)),
+                "{pid}"
+            );
         }
     }
 }
@@ -231,7 +284,10 @@ fn kernel_controls_in_proc_are_read_only_for_root() {
     // Only asks whether they could be written.
     let script = "find /proc/sys /proc/sysrq-trigger /proc/irq /proc/bus -type f -writable 2> /dev/null | wc -l";
     let home = Home::of(User::Root);
-    if have(home.outside(script).ok() != "0\n", "a /proc/sys that root can write") {
+    if have(
+        home.outside(script).ok() != "0\n",
+        "a /proc/sys that root can write",
+    ) {
         assert_eq!(home.inside(script).quiet(), "0\n");
     }
 }
@@ -242,7 +298,8 @@ fn root_can_unpack_an_archive_of_another_owner_or_is_told_how() {
         return;
     }
     let home = Home::of(User::Root);
-    home.outside("echo data > file; tar cf archive.tar --owner=4242 --group=4242 file; rm file").ok();
+    home.outside("echo data > file; tar cf archive.tar --owner=4242 --group=4242 file; rm file")
+        .ok();
     let unpacked = home.inside("tar xf archive.tar");
     if unpacked.code != 0 {
         unpacked.said(&["--no-same-owner"]);
@@ -258,9 +315,19 @@ fn ssh_accepts_the_systems_included_configuration() {
     // Root owns these files and has no id inside, which is what ssh objects to. So no user namespace stands between.
     let (root, home) = (Home::of(User::Root), Home::new());
     let (uid, gid) = (home.user().uid(), home.user().gid());
-    let ssh = root.write("../ssh/ssh_config", "Include /etc/ssh/ssh_config.d/*.conf\n").parent().unwrap().to_owned();
+    let ssh = root
+        .write(
+            "../ssh/ssh_config",
+            "Include /etc/ssh/ssh_config.d/*.conf\n",
+        )
+        .parent()
+        .unwrap()
+        .to_owned();
     root.write("../ssh/ssh_config.d/site.conf", "Port 2222\n");
-    let passwd = root.write("../passwd", format!("someone:x:{uid}:{gid}::{}:/bin/sh\n", home.abs("~")));
+    let passwd = root.write(
+        "../passwd",
+        format!("someone:x:{uid}:{gid}::{}:/bin/sh\n", home.abs("~")),
+    );
     let script = format!(
         "mount -n --bind {} /etc/ssh && mount -n --bind {} /etc/passwd && \
          exec setpriv --reuid {uid} --regid {gid} --clear-groups {} run -- ssh -T -G example.test",
@@ -269,13 +336,20 @@ fn ssh_accepts_the_systems_included_configuration() {
         text(binary())
     );
     let mut command = root.command("unshare");
-    let ran = command.args(["--mount", "sh", "-c", &script]).env("HOME", home.path("~")).current_dir(home.work()).run();
+    let ran = command
+        .args(["--mount", "sh", "-c", &script])
+        .env("HOME", home.path("~"))
+        .current_dir(home.work())
+        .run();
     assert!(ran.quiet().contains("port 2222\n"), "{ran:?}");
 }
 
 #[test]
 fn mount_that_never_answers_does_not_stall_the_launch() {
-    let fuse = std::fs::File::options().read(true).write(true).open("/dev/fuse");
+    let fuse = std::fs::File::options()
+        .read(true)
+        .write(true)
+        .open("/dev/fuse");
     if !have_root() || !have(fuse.is_ok(), "/dev/fuse") {
         return;
     }
@@ -285,10 +359,16 @@ fn mount_that_never_answers_does_not_stall_the_launch() {
         home.mkdir(place);
         // Nobody serves the descriptor, so every request to this file system waits for good.
         let options = "fd=9,rootmode=40000,user_id=0,group_id=0";
-        let host = home.imitate(&format!("exec 9<> /dev/fuse; mount -i -t fuse -o {options} dead {place}"));
+        let host = home.imitate(&format!(
+            "exec 9<> /dev/fuse; mount -i -t fuse -o {options} dead {place}"
+        ));
         assert_eq!(host.outside(&format!("timeout 0.1 ls {place}")).code, 124);
         assert_eq!(
-            host.outside(&format!("timeout -s KILL 60 {} run echo started", text(binary()))).quiet(),
+            host.outside(&format!(
+                "timeout -s KILL 60 {} run echo started",
+                text(binary())
+            ))
+            .quiet(),
             "started\n"
         );
     }
@@ -299,11 +379,24 @@ fn control_sockets_under_var_are_masked_where_var_run_is_no_link() {
     if !have_tools(&["python3"]) {
         return;
     }
-    let sockets = ["/var/run/docker.sock", "/var/snap/lxd/common/lxd/unix.socket"];
+    let sockets = [
+        "/var/run/docker.sock",
+        "/var/snap/lxd/common/lxd/unix.socket",
+    ];
     // Everything lies under `/tmp`, since a directory with this test's own listeners stands in for `/var`.
     let home = Home::under("/tmp".as_ref(), User::Ordinary);
     let _listeners = sockets.map(|path| listen(&home, &format!("..{path}")));
-    let host = home.imitate(&format!("cp {} ../bellglass; mount --bind ../var /var", text(binary())));
-    assert_eq!(host.outside(&reachable(&sockets)).ok().trim_end(), sockets.join(" "));
-    assert_eq!(host.outside(&format!("../bellglass run -- {}", reachable(&sockets))).quiet(), "\n");
+    let host = home.imitate(&format!(
+        "cp {} ../bellglass; mount --bind ../var /var",
+        text(binary())
+    ));
+    assert_eq!(
+        host.outside(&reachable(&sockets)).ok().trim_end(),
+        sockets.join(" ")
+    );
+    assert_eq!(
+        host.outside(&format!("../bellglass run -- {}", reachable(&sockets)))
+            .quiet(),
+        "\n"
+    );
 }

@@ -30,13 +30,16 @@ impl Home {
                       [protocol \"file\"]\nallow = always\n";
         self.write("~/.gitconfig", config);
         self.write("sub/file", "one\n");
-        self.outside("git init -q && git add -A && git commit -qm first").ok();
+        self.outside("git init -q && git add -A && git commit -qm first")
+            .ok();
         self.with_state()
     }
 
     /// Like `inside_with`, from another working directory.
     #[track_caller]
     fn inside_at(&self, dir: &str, flags: &[&str], script: &str) -> Ran {
-        self.sandboxed(flags, script).current_dir(self.path(dir)).run()
+        self.sandboxed(flags, script)
+            .current_dir(self.path(dir))
+            .run()
     }
 }

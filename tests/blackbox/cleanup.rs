@@ -13,13 +13,19 @@ fn processes_in(home: &Home) -> Vec<String> {
     let entries = std::fs::read_dir("/proc").unwrap().flatten();
     let work = home.abs("");
     let inside = |entry: &std::fs::DirEntry| {
-        std::fs::read_to_string(entry.path().join("mountinfo")).is_ok_and(|mounts| mounts.contains(&work))
+        std::fs::read_to_string(entry.path().join("mountinfo"))
+            .is_ok_and(|mounts| mounts.contains(&work))
     };
-    entries.filter(inside).map(|entry| entry.file_name().to_string_lossy().into_owned()).collect()
+    entries
+        .filter(inside)
+        .map(|entry| entry.file_name().to_string_lossy().into_owned())
+        .collect()
 }
 
 fn wait_until_all_gone(home: &Home, word: &str) {
-    wait_until("no process is left", || processes_with(word).is_empty() && processes_in(home).is_empty());
+    wait_until("no process is left", || {
+        processes_with(word).is_empty() && processes_in(home).is_empty()
+    });
 }
 
 #[test]
@@ -29,7 +35,10 @@ fn killing_the_caller_ends_the_whole_tree() {
         let script = format!("trap '' TERM HUP; (setsid sleep {word} &); echo ready; sleep {word}");
         let running = home.sandboxed(&[], &script).start();
         running.wait_for("ready");
-        assert!(processes_in(&home).len() >= 3, "init, the shell and its orphan must be visible from here");
+        assert!(
+            processes_in(&home).len() >= 3,
+            "init, the shell and its orphan must be visible from here"
+        );
         running.signal(Signal::SIGKILL);
         assert_eq!(running.finish().code, -libc::SIGKILL);
         wait_until_all_gone(&home, &word);
@@ -64,14 +73,20 @@ fn mounts_never_reach_a_host_that_shares_them() {
         cat started; during=$(cat /proc/self/mountinfo); echo > go; wait $! && test \"$before\" = \"$during\"",
         text(binary())
     );
-    home.imitate("mount --make-rshared /").outside(&script).quiet();
+    home.imitate("mount --make-rshared /")
+        .outside(&script)
+        .quiet();
 }
 
 #[test]
 fn killing_a_library_caller_ends_the_tree_although_its_forked_copy_lives() {
     if Home::inherited().is_none() {
         let (home, word) = (Home::new(), unique_word());
-        let mut running = home.rerun().env("WORD", &word).stdin(std::process::Stdio::piped()).start();
+        let mut running = home
+            .rerun()
+            .env("WORD", &word)
+            .stdin(std::process::Stdio::piped())
+            .start();
         running.wait_for("forked");
         assert_eq!(processes_with(&word).len(), 1);
         running.signal(Signal::SIGKILL);
@@ -83,9 +98,21 @@ fn killing_a_library_caller_ends_the_tree_although_its_forked_copy_lives() {
     }
     let sandbox = Sandbox::new(Settings::default()).unwrap();
     let script = "echo ready; exec sleep $WORD";
-    let mut child = sandbox.command("sh").args(["-c", script]).stdout(Stdio::piped()).spawn().unwrap();
-    child.stdout.take().unwrap().read_exact(&mut [0; 6]).unwrap();
-    wait_until("the command runs", || processes_with(&std::env::var("WORD").unwrap()).len() == 1);
+    let mut child = sandbox
+        .command("sh")
+        .args(["-c", script])
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    child
+        .stdout
+        .take()
+        .unwrap()
+        .read_exact(&mut [0; 6])
+        .unwrap();
+    wait_until("the command runs", || {
+        processes_with(&std::env::var("WORD").unwrap()).len() == 1
+    });
     // SAFETY: the copy only reads into its own stack and exits, both of which are async-signal-safe.
     unsafe {
         if libc::fork() == 0 {
@@ -101,10 +128,18 @@ fn killing_a_library_caller_ends_the_tree_although_its_forked_copy_lives() {
 fn dropping_a_child_ends_its_tree_and_reaps_it() {
     as_caller(|home| {
         let (sandbox, word) = (Sandbox::new(Settings::default()).unwrap(), unique_word());
-        let child = sandbox.command("sh").args(["-c", "setsid sleep $W & sleep $W"]).env("W", &word).spawn().unwrap();
+        let child = sandbox
+            .command("sh")
+            .args(["-c", "setsid sleep $W & sleep $W"])
+            .env("W", &word)
+            .spawn()
+            .unwrap();
         wait_until("both sleep", || processes_with(&word).len() == 2);
         drop(child);
-        assert_eq!((processes_with(&word), processes_in(home)), (vec![], vec![]));
+        assert_eq!(
+            (processes_with(&word), processes_in(home)),
+            (vec![], vec![])
+        );
         assert_eq!(crate::guest::children(), "");
     });
 }
@@ -114,7 +149,11 @@ fn lost_init_is_never_success() {
     let home = Home::new();
     let running = home.sandboxed(&[], "echo ready; exec sleep 600").start();
     running.wait_for("ready");
-    let init = home.outside(&format!("cat /proc/{}/task/*/children", running.pid())).ok().trim().to_owned();
+    let init = home
+        .outside(&format!("cat /proc/{}/task/*/children", running.pid()))
+        .ok()
+        .trim()
+        .to_owned();
     home.outside(&format!("kill -KILL {init}")).ok();
     assert_ne!(running.finish().code, 0);
 }

@@ -19,13 +19,33 @@ fn later_source_wins() {
     assert_eq!(home.inside(PROBE).quiet(), "262144 30 rw\n");
     home.write(DEFAULT, "memory_mb = 512\nprofile = 'restricted'");
     assert_eq!(home.inside(PROBE).quiet(), "524288 30 ro\n");
-    assert_eq!(home.inside_with(&["--profile", "workspace"], PROBE).quiet(), "524288 30 rw\n");
-    assert_eq!(home.inside_with(&["--preset", "build"], PROBE).quiet(), "524288 unlimited ro\n");
-    assert_eq!(home.inside_with(&["--cpu-seconds", "9", "--preset", "build"], PROBE).quiet(), "524288 9 ro\n");
-    assert_eq!(home.inside_with(&["--cpu-seconds", "9", "--cpu-seconds=8"], PROBE).quiet(), "524288 8 ro\n");
-    assert_eq!(home.inside_with(&["--no-config"], PROBE).quiet(), "262144 30 rw\n");
+    assert_eq!(
+        home.inside_with(&["--profile", "workspace"], PROBE).quiet(),
+        "524288 30 rw\n"
+    );
+    assert_eq!(
+        home.inside_with(&["--preset", "build"], PROBE).quiet(),
+        "524288 unlimited ro\n"
+    );
+    assert_eq!(
+        home.inside_with(&["--cpu-seconds", "9", "--preset", "build"], PROBE)
+            .quiet(),
+        "524288 9 ro\n"
+    );
+    assert_eq!(
+        home.inside_with(&["--cpu-seconds", "9", "--cpu-seconds=8"], PROBE)
+            .quiet(),
+        "524288 8 ro\n"
+    );
+    assert_eq!(
+        home.inside_with(&["--no-config"], PROBE).quiet(),
+        "262144 30 rw\n"
+    );
     home.write("../my.toml", "cpu_seconds = 7");
-    assert_eq!(home.inside_with(&["--config", "../my.toml"], PROBE).quiet(), "262144 7 rw\n");
+    assert_eq!(
+        home.inside_with(&["--config", "../my.toml"], PROBE).quiet(),
+        "262144 7 rw\n"
+    );
 }
 
 #[test]
@@ -33,12 +53,24 @@ fn xdg_config_home_moves_the_default_file_unless_it_is_relative() {
     let home = Home::new();
     home.write("../xdg/bellglass/config.toml", "cpu_seconds = 7");
     home.write(DEFAULT, "cpu_seconds = 8");
-    for file in ["bellglass/config.toml", "config.toml", "bellglass.toml", ".config/bellglass/config.toml"] {
+    for file in [
+        "bellglass/config.toml",
+        "config.toml",
+        "bellglass.toml",
+        ".config/bellglass/config.toml",
+    ] {
         home.write(file, "cpu_seconds = 9");
     }
-    for (value, expected) in [(home.abs("../xdg"), "7\n"), (String::new(), "8\n"), (".".to_owned(), "8\n")] {
+    for (value, expected) in [
+        (home.abs("../xdg"), "7\n"),
+        (String::new(), "8\n"),
+        (".".to_owned(), "8\n"),
+    ] {
         assert_eq!(
-            home.sandboxed(&[], "ulimit -t").env("XDG_CONFIG_HOME", &value).run().quiet(),
+            home.sandboxed(&[], "ulimit -t")
+                .env("XDG_CONFIG_HOME", &value)
+                .run()
+                .quiet(),
             expected,
             "{value:?}"
         );
@@ -50,8 +82,14 @@ fn lists_and_variables_from_flags_add_to_the_files() {
     let home = Home::new();
     home.write("~/.one", "1");
     home.write("~/.two", "2");
-    home.write(DEFAULT, "home_allow = ['.one']\n[env]\nA = 'file'\nB = 'file'");
-    let ran = home.inside_with(&["--home-allow", ".two", "--env", "B=flag"], "cat ~/.one ~/.two; echo $A $B");
+    home.write(
+        DEFAULT,
+        "home_allow = ['.one']\n[env]\nA = 'file'\nB = 'file'",
+    );
+    let ran = home.inside_with(
+        &["--home-allow", ".two", "--env", "B=flag"],
+        "cat ~/.one ~/.two; echo $A $B",
+    );
     assert_eq!(ran.quiet(), "12file flag\n");
 }
 
@@ -67,7 +105,11 @@ fn usual_spellings_mean_the_same() {
         "memory_mb = 2_048\ncpu_seconds = ' 120 '\nprofile = 'restricted'",
     ];
     for content in spellings {
-        assert_eq!(with_config(content, PROBE).quiet(), "2097152 120 ro\n", "{content:?}");
+        assert_eq!(
+            with_config(content, PROBE).quiet(),
+            "2097152 120 ro\n",
+            "{content:?}"
+        );
     }
     assert_eq!(with_config("", PROBE).quiet(), "262144 30 rw\n");
 }
@@ -75,7 +117,10 @@ fn usual_spellings_mean_the_same() {
 #[test]
 fn variable_keeps_the_spelling_of_a_version_or_a_date() {
     let content = "[env]\nPYTHON = 3.10\nAPI = 2.0\nDAY = 2024-02-01\nJOBS = 4\nCI = true";
-    assert_eq!(with_config(content, "echo $PYTHON $API $DAY $JOBS $CI").quiet(), "3.10 2.0 2024-02-01 4 true\n");
+    assert_eq!(
+        with_config(content, "echo $PYTHON $API $DAY $JOBS $CI").quiet(),
+        "3.10 2.0 2024-02-01 4 true\n"
+    );
 }
 
 #[test]
@@ -84,9 +129,18 @@ fn binds_are_strings_or_tables() {
     for (content, expected) in [
         ("binds = ['~/.data/:/tmp/d/']", "data ro\n"),
         ("binds = ['~/.data:/tmp/d:rw']", "data rw\n"),
-        ("binds = [{ src = '~/.data', dest = '/tmp/d' }]", "data ro\n"),
-        ("binds = [{ src = '../home/.data', dest = '/tmp/d', readonly = false }, '/usr']", "data rw\n"),
-        ("[[binds]]\nsrc = '~/.data/'\ndest = '/tmp/d'\nreadonly = true", "data ro\n"),
+        (
+            "binds = [{ src = '~/.data', dest = '/tmp/d' }]",
+            "data ro\n",
+        ),
+        (
+            "binds = [{ src = '../home/.data', dest = '/tmp/d', readonly = false }, '/usr']",
+            "data rw\n",
+        ),
+        (
+            "[[binds]]\nsrc = '~/.data/'\ndest = '/tmp/d'\nreadonly = true",
+            "data ro\n",
+        ),
     ] {
         assert_eq!(with_config(content, script).quiet(), expected, "{content}");
     }
@@ -94,7 +148,10 @@ fn binds_are_strings_or_tables() {
 
 #[test]
 fn booleans_stand_for_the_choices_of_home_default_deny() {
-    assert_eq!(with_config("home_default_deny = false", "cat ~/.data/file").quiet(), "data");
+    assert_eq!(
+        with_config("home_default_deny = false", "cat ~/.data/file").quiet(),
+        "data"
+    );
     with_config("home_default_deny = true", "cat ~/.data/file").failed(ABSENT);
 }
 
@@ -111,8 +168,14 @@ fn mistake_is_refused_with_its_line_and_the_nearest_spelling() {
         ("memory_mb = true", &["memory_mb"]),
         ("timeout = nan", &["timeout"]),
         ("seccomp = 'maybe'", &["seccomp"]),
-        ("binds = [{ src = '/usr', readonly = 'maybe' }]", &["readonly"]),
-        ("binds = [{ src = '/usr', read_only = false }]", &["readonly"]),
+        (
+            "binds = [{ src = '/usr', readonly = 'maybe' }]",
+            &["readonly"],
+        ),
+        (
+            "binds = [{ src = '/usr', read_only = false }]",
+            &["readonly"],
+        ),
         ("binds = [{ dest = '/usr' }]", &["src"]),
         ("reveal = [{ src = '~/.hermes' }]", &["reveal"]),
         ("prewarm = 1", &["prewarm"]),
@@ -120,9 +183,15 @@ fn mistake_is_refused_with_its_line_and_the_nearest_spelling() {
     ];
     for (mistake, words) in cases {
         println!("{mistake}");
-        let ran = with_config(format!("# settings\r\ntmp_mb = 1\r\n{mistake}\r\n"), "echo started");
+        let ran = with_config(
+            format!("# settings\r\ntmp_mb = 1\r\n{mistake}\r\n"),
+            "echo started",
+        );
         ran.refused(&[words, &["my.toml"]].concat());
-        assert!(ran.stderr.contains("line 3") || ran.stderr.contains(":3"), "{ran:?}");
+        assert!(
+            ran.stderr.contains("line 3") || ran.stderr.contains(":3"),
+            "{ran:?}"
+        );
     }
 }
 
@@ -154,7 +223,8 @@ fn file_that_is_not_a_config_is_refused() {
     with_config(format!("hide = {}", "[".repeat(100_000)), "echo started").refused(&["my.toml"]);
     let home = Home::new();
     for path in ["missing.toml", "/usr", "/dev/zero"] {
-        home.inside_with(&["--config", path], "echo started").refused(&[path]);
+        home.inside_with(&["--config", path], "echo started")
+            .refused(&[path]);
     }
 }
 
@@ -164,7 +234,8 @@ fn default_file_that_cannot_be_read_is_not_skipped() {
         let home = Home::new();
         home.write(DEFAULT, "profile = 'restricted'");
         home.outside(&format!("chmod 0 {closed}")).ok();
-        home.inside("echo started").refused(&["config.toml", "ermission denied"]);
+        home.inside("echo started")
+            .refused(&["config.toml", "ermission denied"]);
     }
 }
 
@@ -178,5 +249,6 @@ fn file_may_be_a_mebibyte_and_no_more() {
 #[test]
 fn more_than_ten_thousand_mounts_are_refused() {
     let binds: Vec<_> = (0..=10_000).map(|n| format!("'/usr:/tmp/{n}'")).collect();
-    with_config(format!("binds = [{}]", binds.join(",")), "echo started").refused(&["10", "000", "mounts"]);
+    with_config(format!("binds = [{}]", binds.join(",")), "echo started")
+        .refused(&["10", "000", "mounts"]);
 }

@@ -25,18 +25,37 @@ fn explain_gives_the_access_and_the_rule_for_each_path() {
         ("/tmp", "writable"),
     ];
     for home in Home::each() {
-        for file in ["~/.tool/file", "~/.bashrc", "private/file", "Makefile", "../out/file"] {
+        for file in [
+            "~/.tool/file",
+            "~/.bashrc",
+            "private/file",
+            "Makefile",
+            "../out/file",
+        ] {
             home.write(file, "content");
         }
         home.symlink("to-keys", "~/.ssh");
-        let mut command = home.bellglass(&["explain", "--json", "--hide", "private", "--protect", "Makefile"]);
-        let ran = command.args(["--bind", "../out:rw"]).args(cases.map(|(path, _)| path)).run();
+        let mut command = home.bellglass(&[
+            "explain",
+            "--json",
+            "--hide",
+            "private",
+            "--protect",
+            "Makefile",
+        ]);
+        let ran = command
+            .args(["--bind", "../out:rw"])
+            .args(cases.map(|(path, _)| path))
+            .run();
         ran.quiet();
         let answer = ran.json();
         assert_eq!(answer["paths"].as_array().unwrap().len(), cases.len());
         for (entry, (path, access)) in answer["paths"].as_array().unwrap().iter().zip(cases) {
             assert_eq!(entry["access"], access, "{path}: {entry}");
-            assert!(entry["path"].is_string() && !entry["rule"].as_str().unwrap().is_empty(), "{entry}");
+            assert!(
+                entry["path"].is_string() && !entry["rule"].as_str().unwrap().is_empty(),
+                "{entry}"
+            );
         }
     }
 }
@@ -46,8 +65,13 @@ fn explain_prints_a_line_per_path_in_columns() {
     let home = Home::new();
     let ran = home.bellglass(&["explain", "~/.ssh", "/usr", "."]).run();
     let column = |path: &str, access: &str| {
-        let line = ran.quiet().lines().find(|line| line.contains(path)).unwrap_or_else(|| panic!("{path}: {ran:#?}"));
-        line.find(access).unwrap_or_else(|| panic!("{access}: {ran:#?}"))
+        let line = ran
+            .quiet()
+            .lines()
+            .find(|line| line.contains(path))
+            .unwrap_or_else(|| panic!("{path}: {ran:#?}"));
+        line.find(access)
+            .unwrap_or_else(|| panic!("{access}: {ran:#?}"))
     };
     assert_eq!(
         [column("/usr", "read-only"), column("work", "writable")],
@@ -61,26 +85,50 @@ fn explain_prints_a_line_per_path_in_columns() {
 fn explain_without_paths_gives_the_whole_policy_and_no_secret() {
     let home = Home::new().with_env("API_TOKEN", CANARY);
     for format in [&[][..], &["--json"]] {
-        let ran = home.bellglass(&["explain", "--profile", "workspace", "--memory-mb", "777"]).args(format).run();
-        for word in ["workspace", &home.abs(""), "writable", ".ssh", "hidden", "777"] {
+        let ran = home
+            .bellglass(&["explain", "--profile", "workspace", "--memory-mb", "777"])
+            .args(format)
+            .run();
+        for word in [
+            "workspace",
+            &home.abs(""),
+            "writable",
+            ".ssh",
+            "hidden",
+            "777",
+        ] {
             assert!(ran.quiet().contains(word), "{word}: {}", ran.stdout);
         }
         assert!(!ran.stdout.contains(CANARY));
     }
-    assert!(home.bellglass(&["explain", "--json"]).run().json().is_object());
+    assert!(
+        home.bellglass(&["explain", "--json"])
+            .run()
+            .json()
+            .is_object()
+    );
 }
 
 /// The values of `isolation` that this kernel can give.
 pub fn isolations(home: &Home) -> Vec<&'static str> {
     let abi = home.reported(&[], "true").1["layers"]["landlock_abi"].as_u64();
-    if have(abi >= Some(3), "Landlock ABI 3") { vec!["namespaces", "landlock"] } else { vec!["namespaces"] }
+    if have(abi >= Some(3), "Landlock ABI 3") {
+        vec!["namespaces", "landlock"]
+    } else {
+        vec!["namespaces"]
+    }
 }
 
 /// What `explain` says of each path, given the command that asks it.
 #[track_caller]
 fn accesses(mut explain: Command, paths: &[&str]) -> Vec<String> {
     let answer = explain.args(paths).run().json();
-    answer["paths"].as_array().unwrap().iter().map(|row| row["access"].as_str().unwrap().to_owned()).collect()
+    answer["paths"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|row| row["access"].as_str().unwrap().to_owned())
+        .collect()
 }
 
 #[test]
@@ -92,12 +140,29 @@ fn explain_knows_a_read_only_mount_in_a_writable_root() {
     host.inside_with(&[], "touch disc/file").failed(READ_ONLY);
     host.inside_with(&[], "touch disc/open/new new").quiet();
     for isolation in isolations(&home) {
-        let explain = || host.wrap(&home.bellglass(&["explain", "--json", "--isolation", isolation]));
+        let explain =
+            || host.wrap(&home.bellglass(&["explain", "--json", "--isolation", isolation]));
         let paths = ["disc", "disc/file", "disc/new", "disc/open/new", "new"];
-        assert_eq!(accesses(explain(), &paths), ["read-only", "read-only", "read-only", "writable", "writable"]);
+        assert_eq!(
+            accesses(explain(), &paths),
+            [
+                "read-only",
+                "read-only",
+                "read-only",
+                "writable",
+                "writable"
+            ]
+        );
         let whole = explain().run().json();
-        let row = whole["paths"].as_array().unwrap().iter().find(|row| row["path"] == home.abs("disc"));
-        assert!(row.is_some_and(|row| row["access"] == "read-only"), "{whole:#}");
+        let row = whole["paths"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|row| row["path"] == home.abs("disc"));
+        assert!(
+            row.is_some_and(|row| row["access"] == "read-only"),
+            "{whole:#}"
+        );
     }
 }
 
@@ -105,11 +170,23 @@ fn explain_knows_a_read_only_mount_in_a_writable_root() {
 fn explain_knows_the_commands_descriptors() {
     let home = Home::new();
     for isolation in isolations(&home) {
-        let ran = home.inside_with(&["--isolation", isolation], "cat /dev/stdin; echo out > /dev/stdout");
+        let ran = home.inside_with(
+            &["--isolation", isolation],
+            "cat /dev/stdin; echo out > /dev/stdout",
+        );
         assert_eq!(ran.quiet(), "out\n");
         let explain = home.bellglass(&["explain", "--json", "--isolation", isolation]);
-        let paths = ["/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/fd/1", "/dev/fd/7"];
-        assert_eq!(accesses(explain, &paths), ["read-only", "writable", "writable", "writable", "hidden"]);
+        let paths = [
+            "/dev/stdin",
+            "/dev/stdout",
+            "/dev/stderr",
+            "/dev/fd/1",
+            "/dev/fd/7",
+        ];
+        assert_eq!(
+            accesses(explain, &paths),
+            ["read-only", "writable", "writable", "writable", "hidden"]
+        );
     }
 }
 
@@ -123,7 +200,12 @@ fn explain_refuses_what_run_refuses() {
 }
 
 fn failures(diagnosis: &Value) -> Vec<&Value> {
-    diagnosis["checks"].as_array().unwrap().iter().filter(|check| check["status"] == "fail").collect()
+    diagnosis["checks"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|check| check["status"] == "fail")
+        .collect()
 }
 
 #[test]
@@ -131,15 +213,29 @@ fn doctor_passes_on_a_working_host_and_leaves_nothing() {
     for home in Home::each() {
         let before = home.outside("find .. | sort");
         for profile in ["restricted", "workspace", "network"] {
-            let ran = home.bellglass(&["doctor", "--json", "--profile", profile]).run();
+            let ran = home
+                .bellglass(&["doctor", "--json", "--profile", profile])
+                .run();
             ran.quiet();
             let diagnosis = ran.json();
-            assert_eq!((&diagnosis["ok"], failures(&diagnosis).len()), (&Value::Bool(true), 0), "{diagnosis:#}");
+            assert_eq!(
+                (&diagnosis["ok"], failures(&diagnosis).len()),
+                (&Value::Bool(true), 0),
+                "{diagnosis:#}"
+            );
             let checks = diagnosis["checks"].as_array().unwrap();
             assert!(checks.len() >= 3, "{diagnosis:#}");
             for check in checks {
-                assert!(["name", "detail", "fix"].iter().all(|key| check.get(key).is_some()), "{check}");
-                assert!(check["status"] == "ok" || check["status"] == "warn", "{check}");
+                assert!(
+                    ["name", "detail", "fix"]
+                        .iter()
+                        .all(|key| check.get(key).is_some()),
+                    "{check}"
+                );
+                assert!(
+                    check["status"] == "ok" || check["status"] == "warn",
+                    "{check}"
+                );
             }
         }
         assert!(home.bellglass(&["doctor"]).run().quiet().lines().count() >= 3);
@@ -149,30 +245,51 @@ fn doctor_passes_on_a_working_host_and_leaves_nothing() {
 
 #[test]
 fn doctor_fails_for_settings_that_no_sandbox_starts_with() {
-    let ran = Home::new().bellglass(&["doctor", "--json", "--bind", "missing"]).run();
+    let ran = Home::new()
+        .bellglass(&["doctor", "--json", "--bind", "missing"])
+        .run();
     assert_eq!((ran.code, &ran.json()["ok"]), (1, &Value::Bool(false)));
-    assert!(failures(&ran.json())[0].to_string().contains("missing"), "{ran:?}");
+    assert!(
+        failures(&ran.json())[0].to_string().contains("missing"),
+        "{ran:?}"
+    );
 }
 
 /// On the host that `on_host` gives, a run is refused, and `doctor` fails with `words` and a remedy.
 #[track_caller]
 fn assert_diagnosed(home: &Home, on_host: impl Fn(Command) -> Command, words: &[&str]) {
-    on_host(home.sandboxed(&[], "echo started; touch made")).run().refused(&[]);
+    on_host(home.sandboxed(&[], "echo started; touch made"))
+        .run()
+        .refused(&[]);
     assert!(!home.exists("made"));
 
     let ran = on_host(home.bellglass(&["doctor", "--json"])).run();
     let diagnosis = ran.json();
-    assert_eq!((ran.code, &diagnosis["ok"]), (1, &Value::Bool(false)), "{diagnosis:#}");
+    assert_eq!(
+        (ran.code, &diagnosis["ok"]),
+        (1, &Value::Bool(false)),
+        "{diagnosis:#}"
+    );
     let names_it = |check: &&Value| words.iter().all(|word| check.to_string().contains(word));
-    let failure = failures(&diagnosis).into_iter().find(names_it).unwrap_or_else(|| panic!("{words:?}: {diagnosis:#}"));
-    assert!(failure["fix"].as_str().is_some_and(|fix| !fix.is_empty()), "{failure}");
+    let failure = failures(&diagnosis)
+        .into_iter()
+        .find(names_it)
+        .unwrap_or_else(|| panic!("{words:?}: {diagnosis:#}"));
+    assert!(
+        failure["fix"].as_str().is_some_and(|fix| !fix.is_empty()),
+        "{failure}"
+    );
 }
 
 #[test]
 fn doctor_names_the_sysctl_that_forbids_user_namespaces() {
     for home in Home::each() {
         let host = home.imitate("echo 0 > /proc/sys/user/max_user_namespaces");
-        assert_diagnosed(&home, |command| host.wrap(&command), &["user.max_user_namespaces"]);
+        assert_diagnosed(
+            &home,
+            |command| host.wrap(&command),
+            &["user.max_user_namespaces"],
+        );
     }
 }
 
@@ -191,11 +308,21 @@ fn partly_covered_proc_is_named_and_the_hosts_is_never_shown_instead() {
     let host = home.imitate("mount --bind /dev/null /proc/cmdline");
     let script = format!("ls /proc/{}/status", std::process::id());
     host.outside(&script).ok();
-    host.inside_with(&[], &script).said(&["/proc"]).failed(ABSENT);
+    host.inside_with(&[], &script)
+        .said(&["/proc"])
+        .failed(ABSENT);
 
     let diagnosis = host.bellglass(&["doctor", "--json"]).json();
-    let has_remedy = |check: &Value| check["status"] != "ok" && check["fix"].to_string().contains("systempaths");
-    assert!(diagnosis["checks"].as_array().unwrap().iter().any(has_remedy), "{diagnosis:#}");
+    let has_remedy =
+        |check: &Value| check["status"] != "ok" && check["fix"].to_string().contains("systempaths");
+    assert!(
+        diagnosis["checks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(has_remedy),
+        "{diagnosis:#}"
+    );
 }
 
 #[test]
@@ -206,7 +333,10 @@ fn doctor_names_an_old_kernel() {
     let home = Home::new();
     let old = |inner: Command| {
         let mut command = home.command("setarch");
-        command.arg("--uname-2.6").arg(inner.get_program()).args(inner.get_args());
+        command
+            .arg("--uname-2.6")
+            .arg(inner.get_program())
+            .args(inner.get_args());
         command
     };
     assert_diagnosed(&home, old, &["2.6", "5.14"]);

@@ -4,10 +4,14 @@ use crate::layers::kernel_abi;
 use crate::support::*;
 
 fn have_head_start() -> bool {
-    let is_free = std::fs::read_to_string("/proc/self/status").unwrap().contains("Seccomp:\t0")
+    let is_free = std::fs::read_to_string("/proc/self/status")
+        .unwrap()
+        .contains("Seccomp:\t0")
         && rlimit::Resource::AS.get_soft().unwrap() == rlimit::INFINITY;
-    have(std::thread::available_parallelism().unwrap().get() > 1, "two CPUs")
-        && have(is_free, "freedom from seccomp and RLIMIT_AS")
+    have(
+        std::thread::available_parallelism().unwrap().get() > 1,
+        "two CPUs",
+    ) && have(is_free, "freedom from seccomp and RLIMIT_AS")
 }
 
 #[test]
@@ -43,9 +47,19 @@ fn command_finds_the_same_mounts_as_after_a_plain_launch() {
     // Each file system is numbered by its first mount, so one that served two steps would show.
     let script = "awk '!($3 in seen) { seen[$3] = NR } { print seen[$3], $4, $5, $6, $NF }' /proc/self/mountinfo; ls /proc/self/fd";
     for home in Home::each() {
-        for flags in ["", "--profile restricted", "--root minimal --tmp-mb 7", "--home-default-deny off"] {
+        for flags in [
+            "",
+            "--profile restricted",
+            "--root minimal --tmp-mb 7",
+            "--home-default-deny off",
+        ] {
             home.write("script", script);
-            let seen_after = |prefix| home.outside(&format!("{prefix} {} run {flags} sh -s < script", text(binary())));
+            let seen_after = |prefix| {
+                home.outside(&format!(
+                    "{prefix} {} run {flags} sh -s < script",
+                    text(binary())
+                ))
+            };
             // A limit on address space rules a head start out.
             let (ahead, plain) = (seen_after(""), seen_after("ulimit -v 4000000;"));
             assert!(ahead.ok().contains(" /dev/shm "));
@@ -57,9 +71,21 @@ fn command_finds_the_same_mounts_as_after_a_plain_launch() {
 #[test]
 fn outer_filter_that_kills_for_moving_a_thread_does_no_harm() {
     let home = Home::new();
-    let moves = kill_for_call(home.command("taskset").args(["-c", "0", "true"]), libc::SYS_sched_setaffinity).status();
-    assert_eq!(std::os::unix::process::ExitStatusExt::signal(&moves.unwrap()), Some(libc::SIGSYS));
-    kill_for_call(&mut home.sandboxed(&[], "true"), libc::SYS_sched_setaffinity).run().quiet();
+    let moves = kill_for_call(
+        home.command("taskset").args(["-c", "0", "true"]),
+        libc::SYS_sched_setaffinity,
+    )
+    .status();
+    assert_eq!(
+        std::os::unix::process::ExitStatusExt::signal(&moves.unwrap()),
+        Some(libc::SIGSYS)
+    );
+    kill_for_call(
+        &mut home.sandboxed(&[], "true"),
+        libc::SYS_sched_setaffinity,
+    )
+    .run()
+    .quiet();
 }
 
 #[test]
@@ -70,6 +96,11 @@ fn caller_with_little_address_space_gives_none_to_a_thread() {
          until [ -e started ]; do kill -0 $! || exit; sleep 0.05; done; awk '/VmPeak/ {{ print $2 }}' /proc/$!/status; kill $!",
         text(binary())
     );
-    let peak_kb: u64 = home.outside(&format!("exec 2>&1; {script}")).ok().trim().parse().unwrap();
+    let peak_kb: u64 = home
+        .outside(&format!("exec 2>&1; {script}"))
+        .ok()
+        .trim()
+        .parse()
+        .unwrap();
     assert!(peak_kb < 64 << 10, "{peak_kb}");
 }

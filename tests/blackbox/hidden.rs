@@ -22,7 +22,10 @@ pub const STORES: &str = "
 
 /// The file that holds the canary of `store`.
 fn secret_in(store: &str) -> String {
-    format!("~/{store}{}", if store.ends_with('/') { "secret" } else { "" })
+    format!(
+        "~/{store}{}",
+        if store.ends_with('/') { "secret" } else { "" }
+    )
 }
 
 fn with_every_store(home: Home) -> Home {
@@ -39,18 +42,58 @@ fn no_store_can_be_read_however_wide_the_settings() {
         &["--home-default-deny", "off"],
         &["--workdir", "~", "--home-default-deny", "off"],
         &["--bind", "~", "--bind", ".."],
-        &["--bind", "~/.config", "--bind", "~/.local", "--bind", "~/.cache", "--bind", "~/snap", "--bind", "~/.fly"],
-        &["--bind", "~/.config:rw", "--bind", "~/.local:rw", "--bind", "~/.cargo:rw", "--protect", "~/.config"],
-        &["--bind", "~:/tmp/a", "--bind", "~/.cargo:/tmp/b", "--bind", "~/.ssh:/tmp/c", "--bind", "~/.ssh/secret"],
+        &[
+            "--bind",
+            "~/.config",
+            "--bind",
+            "~/.local",
+            "--bind",
+            "~/.cache",
+            "--bind",
+            "~/snap",
+            "--bind",
+            "~/.fly",
+        ],
+        &[
+            "--bind",
+            "~/.config:rw",
+            "--bind",
+            "~/.local:rw",
+            "--bind",
+            "~/.cargo:rw",
+            "--protect",
+            "~/.config",
+        ],
+        &[
+            "--bind",
+            "~:/tmp/a",
+            "--bind",
+            "~/.cargo:/tmp/b",
+            "--bind",
+            "~/.ssh:/tmp/c",
+            "--bind",
+            "~/.ssh/secret",
+        ],
     ];
     for home in Home::each().map(with_every_store) {
         home.write("~/.config/bellglass/config.toml", "");
-        let script = format!("grep -rls {CANARY} {} /tmp/a /tmp/b /tmp/c; echo searched", text(home.base()));
+        let script = format!(
+            "grep -rls {CANARY} {} /tmp/a /tmp/b /tmp/c; echo searched",
+            text(home.base())
+        );
         assert!(
-            home.outside(&format!("grep -rl {CANARY} ~")).ok().lines().count() >= STORES.split_whitespace().count()
+            home.outside(&format!("grep -rl {CANARY} ~"))
+                .ok()
+                .lines()
+                .count()
+                >= STORES.split_whitespace().count()
         );
         for flags in widest {
-            assert_eq!(home.inside_with(flags, &script).ok(), "searched\n", "{flags:?}");
+            assert_eq!(
+                home.inside_with(flags, &script).ok(),
+                "searched\n",
+                "{flags:?}"
+            );
         }
     }
 }
@@ -92,7 +135,11 @@ fn symlinked_store_is_hidden_at_its_target() {
         home.symlink("~/.netrc", "../step");
         home.symlink("~/.gnupg", "nowhere");
         home.symlink("~/.docker", ".docker");
-        assert_eq!(home.inside("cat ~/sync/readme ../vault/netrc; ls -A ~/sync/kube").quiet(), "shown");
+        assert_eq!(
+            home.inside("cat ~/sync/readme ../vault/netrc; ls -A ~/sync/kube")
+                .quiet(),
+            "shown"
+        );
         home.assert_denied(&[], "cat ~/sync/kube/config", ABSENT);
     }
 }
@@ -114,31 +161,53 @@ fn root_cannot_read_the_systems_secrets() {
         return;
     }
     let home = Home::of(User::Root);
-    let secrets =
-        "shadow shadow- gshadow gshadow- sudoers sudoers.d/admins ssh/ssh_host_ed25519_key ssh/ssh_host_rsa_key";
+    let secrets = "shadow shadow- gshadow gshadow- sudoers sudoers.d/admins ssh/ssh_host_ed25519_key ssh/ssh_host_rsa_key";
     for file in secrets.split(' ').chain(["ssh/ssh_host_rsa_key.pub"]) {
         home.write(format!("../etc/{file}"), CANARY);
     }
     let host = home.imitate("mount --bind ../etc /etc");
     let script = format!("grep -rl {CANARY} /etc");
     assert_eq!(host.outside(&script).ok().lines().count(), 9);
-    assert_eq!(host.inside_with(&[], &script).quiet(), "/etc/ssh/ssh_host_rsa_key.pub\n");
+    assert_eq!(
+        host.inside_with(&[], &script).quiet(),
+        "/etc/ssh/ssh_host_rsa_key.pub\n"
+    );
 }
 
 #[test]
 fn hermes_home_and_own_configuration_are_hidden_wherever_they_lie() {
     let home = Home::new();
     let config = format!("# {CANARY}\n");
-    let files = ["../agent/auth.json", "../xdg/bellglass/config.toml", "../state/bellglass/f", "project.toml"];
+    let files = [
+        "../agent/auth.json",
+        "../xdg/bellglass/config.toml",
+        "../state/bellglass/f",
+        "project.toml",
+    ];
     for file in files {
         home.write(file, &config);
     }
-    let (agent, xdg, state) = (home.path("../agent"), home.path("../xdg"), home.path("../state"));
-    let home = home.with_env("HERMES_HOME", agent).with_env("XDG_CONFIG_HOME", xdg).with_env("XDG_STATE_HOME", state);
+    let (agent, xdg, state) = (
+        home.path("../agent"),
+        home.path("../xdg"),
+        home.path("../state"),
+    );
+    let home = home
+        .with_env("HERMES_HOME", agent)
+        .with_env("XDG_CONFIG_HOME", xdg)
+        .with_env("XDG_STATE_HOME", state);
     let script = format!("grep -ls {CANARY} {}; true", files.join(" "));
     assert_eq!(home.outside(&script).ok().lines().count(), files.len());
-    assert_eq!(home.inside_with(&["--config", "project.toml"], &script).quiet(), "");
-    home.assert_denied(&["--config", "project.toml"], "echo >> project.toml", "cannot create");
+    assert_eq!(
+        home.inside_with(&["--config", "project.toml"], &script)
+            .quiet(),
+        ""
+    );
+    home.assert_denied(
+        &["--config", "project.toml"],
+        "echo >> project.toml",
+        "cannot create",
+    );
     home.assert_denied(&["--config", "project.toml"], "rm project.toml", PINNED);
 }
 
@@ -147,10 +216,16 @@ fn missing_store_that_a_command_could_create_is_refused() {
     let home = Home::new();
     home.mkdir("~/.cargo/registry");
     home.mkdir("~/.config");
-    home.inside_with(&["--bind", "~/.cargo:rw"], "echo started").refused(&[".cargo/credentials"]);
-    home.inside_with(&["--workdir", "~/.config"], "echo started").refused(&[".config/"]);
+    home.inside_with(&["--bind", "~/.cargo:rw"], "echo started")
+        .refused(&[".cargo/credentials"]);
+    home.inside_with(&["--workdir", "~/.config"], "echo started")
+        .refused(&[".config/"]);
     home.inside_with(&["--bind", "~/.cargo"], "true").quiet();
-    home.inside_with(&["--bind", "~/.cargo/registry:rw"], "touch ~/.cargo/registry/new").quiet();
+    home.inside_with(
+        &["--bind", "~/.cargo/registry:rw"],
+        "touch ~/.cargo/registry/new",
+    )
+    .quiet();
     assert!(home.exists("~/.cargo/registry/new") && !home.exists("~/.cargo/credentials"));
 }
 
@@ -160,8 +235,10 @@ fn missing_configuration_that_a_command_could_create_is_refused() {
     let xdg = home.mkdir("xdg");
     let home = home.with_env("XDG_CONFIG_HOME", xdg);
     home.inside("echo started").refused(&["xdg/bellglass"]);
-    home.inside_with(&["--no-config"], "echo started").refused(&["xdg/bellglass"]);
-    home.inside_with(&["--profile", "restricted"], "true").quiet();
+    home.inside_with(&["--no-config"], "echo started")
+        .refused(&["xdg/bellglass"]);
+    home.inside_with(&["--profile", "restricted"], "true")
+        .quiet();
 }
 
 #[test]
@@ -177,7 +254,8 @@ fn store_reached_through_a_link_in_a_writable_root_is_refused() {
     home.write("../vault/properties", CANARY);
     home.symlink("~/.gradle/gradle.properties", "~/../vault/properties");
     home.inside("true").quiet();
-    home.inside_with(&["--bind", "~/.gradle:rw"], "echo started").refused(&["gradle.properties"]);
+    home.inside_with(&["--bind", "~/.gradle:rw"], "echo started")
+        .refused(&["gradle.properties"]);
 }
 
 #[test]
@@ -188,8 +266,14 @@ fn nothing_is_created_on_the_host_to_mount_over() {
         home.mkdir("../data");
         let listing = "find .. | sort";
         let before = home.outside(listing);
-        let flags =
-            ["--hide", "absent", "--bind", &format!("../data:{}", home.abs("../new/place")), "--bind", "gone:rw"];
+        let flags = [
+            "--hide",
+            "absent",
+            "--bind",
+            &format!("../data:{}", home.abs("../new/place")),
+            "--bind",
+            "gone:rw",
+        ];
         let mut command = home.sandboxed(&flags, "echo started; read line; true");
         let running = command.stdin(std::process::Stdio::piped()).start();
         running.wait_for("started");
@@ -214,7 +298,9 @@ fn launches_survive_a_host_that_keeps_replacing_files() {
                 std::fs::remove_file(lock).unwrap();
             }
         });
-        let runs = (0..100).map(|_| home.inside("cat ~/.cargo/credentials.toml")).collect();
+        let runs = (0..100)
+            .map(|_| home.inside("cat ~/.cargo/credentials.toml"))
+            .collect();
         done.store(true, std::sync::atomic::Ordering::Relaxed);
         runs
     });
@@ -242,7 +328,8 @@ fn store_cannot_be_carried_off_with_its_directory() {
             home.write(format!("~/.cache/huggingface/{file}"), CANARY);
         }
         let flags = ["--bind", "~/.cache:rw"];
-        home.inside_with(&flags, "touch ~/.cache/huggingface/model").quiet();
+        home.inside_with(&flags, "touch ~/.cache/huggingface/model")
+            .quiet();
         home.assert_denied(&flags, "mv ~/.cache/huggingface ~/.cache/moved", PINNED);
     }
 }

@@ -10,7 +10,8 @@ const ALLOWED: &str = "
     .config/fontconfig/f .local/bin/f .local/lib/f .local/include/f .local/share/uv/f .local/share/pipx/f
     .local/share/pnpm/f .local/share/virtualenvs/f .local/share/man/f .local/share/bash-completion/f
     .local/share/fonts/f .local/share/mime/f .cache/any-tool/f notes.txt Documents/f Documents/.nested";
-const DENIED: &str = ".bash_history .tool/f .config/tool/f .config/file .local/state/f .local/share/tool/f";
+const DENIED: &str =
+    ".bash_history .tool/f .config/tool/f .config/file .local/state/f .local/share/tool/f";
 
 fn populated(home: Home) -> Home {
     for entry in ALLOWED.split_whitespace().chain(DENIED.split_whitespace()) {
@@ -21,7 +22,10 @@ fn populated(home: Home) -> Home {
 
 /// Those of `entries` that pass `test` inside, in their order.
 fn passing(home: &Home, flags: &[&str], test: &str, entries: &str) -> String {
-    let script = format!("cd ~; echo $(for f in {}; do {test} $f && echo $f; done)", in_one_line(entries));
+    let script = format!(
+        "cd ~; echo $(for f in {}; do {test} $f && echo $f; done)",
+        in_one_line(entries)
+    );
     home.inside_with(flags, &script).ok().trim_end().to_owned()
 }
 
@@ -38,8 +42,23 @@ fn allowed_and_plain_entries_are_shown_read_only_and_the_rest_is_absent() {
     for home in Home::each().map(populated) {
         assert_eq!(readable(&home, &[], ALLOWED), in_one_line(ALLOWED));
         assert_eq!(passing(&home, &[], "test -w", ALLOWED), "");
-        assert_eq!(passing(&home, &[], "test -e", &format!("{DENIED} .tool .config/tool .local/state")), "");
-        for place in ["~", "~/.config", "~/.local", "~/.local/share", "~/.cache", "~/Documents"] {
+        assert_eq!(
+            passing(
+                &home,
+                &[],
+                "test -e",
+                &format!("{DENIED} .tool .config/tool .local/state")
+            ),
+            ""
+        );
+        for place in [
+            "~",
+            "~/.config",
+            "~/.local",
+            "~/.local/share",
+            "~/.cache",
+            "~/Documents",
+        ] {
             home.assert_denied(&[], &format!("touch {place}/new"), READ_ONLY);
         }
     }
@@ -50,10 +69,20 @@ fn default_deny_off_shows_every_entry_but_the_hidden_ones() {
     let home = populated(Home::new());
     for spelling in ["off", "false"] {
         let flags = ["--home-default-deny", spelling];
-        assert_eq!(readable(&home, &flags, &format!("{DENIED} .ssh/id_ed25519 .npmrc")), DENIED);
+        assert_eq!(
+            readable(&home, &flags, &format!("{DENIED} .ssh/id_ed25519 .npmrc")),
+            DENIED
+        );
         assert_eq!(passing(&home, &flags, "test -w", DENIED), "");
     }
-    assert_eq!(readable(&home, &["--home-default-deny", "true"], &format!("{DENIED} notes.txt")), "notes.txt");
+    assert_eq!(
+        readable(
+            &home,
+            &["--home-default-deny", "true"],
+            &format!("{DENIED} notes.txt")
+        ),
+        "notes.txt"
+    );
 }
 
 #[test]
@@ -61,29 +90,59 @@ fn default_deny_all_makes_plain_entries_need_allowing() {
     let home = populated(Home::new());
     home.write("~/tools/bin/f", "content");
     let entries = ".bashrc .tool/f notes.txt Documents/f tools/bin/f";
-    assert_eq!(readable(&home, &["--home-default-deny", "all"], entries), ".bashrc");
+    assert_eq!(
+        readable(&home, &["--home-default-deny", "all"], entries),
+        ".bashrc"
+    );
     let path = format!("{PATH}:{}", home.abs("~/tools/bin"));
     let flags = ["--home-default-deny", "all", "--home-allow", "Documents"];
-    assert_eq!(readable(&home.with_env("PATH", path), &flags, entries), ".bashrc Documents/f tools/bin/f");
+    assert_eq!(
+        readable(&home.with_env("PATH", path), &flags, entries),
+        ".bashrc Documents/f tools/bin/f"
+    );
 }
 
 #[test]
 fn home_allow_shows_one_unit_read_only() {
     let home = populated(Home::new());
     let absolute = home.abs("~/.local/share/tool");
-    let flags = ["--home-allow", ".tool", "--home-allow", "~/.config/tool/", "--home-allow", &absolute];
+    let flags = [
+        "--home-allow",
+        ".tool",
+        "--home-allow",
+        "~/.config/tool/",
+        "--home-allow",
+        &absolute,
+    ];
     home.inside_with(&flags, "true").quiet();
-    assert_eq!(readable(&home, &flags, DENIED), ".tool/f .config/tool/f .local/share/tool/f");
+    assert_eq!(
+        readable(&home, &flags, DENIED),
+        ".tool/f .config/tool/f .local/share/tool/f"
+    );
     home.assert_denied(&flags, "touch ~/.tool/new", READ_ONLY);
 }
 
 #[test]
 fn home_allow_of_anything_but_a_unit_warns_and_is_ignored() {
     let home = populated(Home::new());
-    for entry in [".config", ".local", ".local/share", ".tool/f", ".config/tool/f", ".ssh", ".npmrc", "/usr", ".."] {
+    for entry in [
+        ".config",
+        ".local",
+        ".local/share",
+        ".tool/f",
+        ".config/tool/f",
+        ".ssh",
+        ".npmrc",
+        "/usr",
+        "..",
+    ] {
         let flags = ["--home-allow", entry];
         home.inside_with(&flags, "true").said(&["home_allow"]).ok();
-        assert_eq!(readable(&home, &flags, &format!("{DENIED} .ssh/id_ed25519 .npmrc")), "", "{entry}");
+        assert_eq!(
+            readable(&home, &flags, &format!("{DENIED} .ssh/id_ed25519 .npmrc")),
+            "",
+            "{entry}"
+        );
     }
 }
 
@@ -92,7 +151,11 @@ fn callers_path_allows_the_unit_that_holds_each_entry() {
     let home = populated(Home::new());
     home.script("~/.local/share/tool/bin/tool", "#!/bin/sh\necho found\n");
     home.mkdir("~/.tool/deep/bin");
-    let path = format!("{}:{}:{PATH}", home.abs("~/.local/share/tool/bin"), home.abs("~/.tool/deep/bin"));
+    let path = format!(
+        "{}:{}:{PATH}",
+        home.abs("~/.local/share/tool/bin"),
+        home.abs("~/.tool/deep/bin")
+    );
     let home = home.with_env("PATH", path);
     assert_eq!(home.bellglass(&["run", "tool"]).run().quiet(), "found\n");
     assert_eq!(readable(&home, &[], DENIED), ".tool/f .local/share/tool/f");
@@ -105,9 +168,26 @@ fn other_path_entries_allow_nothing() {
     let own_path = format!("PATH={}:{PATH}", home.abs("~/.tool"));
     assert_eq!(readable(&home, &["--env", &own_path], DENIED), "");
 
-    let entries = ["~", "~/.config", "~/.local", "~/.local/share", "~/shortcut", "~/.ssh"];
-    let path = format!("{PATH}:{}:.tool:../home/.tool", entries.map(|entry| home.abs(entry)).join(":"));
-    assert_eq!(readable(&home.with_env("PATH", path), &[], &format!("{DENIED} .ssh/id_ed25519")), "");
+    let entries = [
+        "~",
+        "~/.config",
+        "~/.local",
+        "~/.local/share",
+        "~/shortcut",
+        "~/.ssh",
+    ];
+    let path = format!(
+        "{PATH}:{}:.tool:../home/.tool",
+        entries.map(|entry| home.abs(entry)).join(":")
+    );
+    assert_eq!(
+        readable(
+            &home.with_env("PATH", path),
+            &[],
+            &format!("{DENIED} .ssh/id_ed25519")
+        ),
+        ""
+    );
 }
 
 #[test]
@@ -118,8 +198,19 @@ fn tool_that_links_into_a_denied_entry_gets_a_hint() {
     let path = format!("{}:{PATH}", home.abs("~/.local/bin"));
     let home = home.with_env("PATH", path);
     assert_eq!(home.outside("tool").ok(), "found\n");
-    assert_eq!(home.bellglass(&["run", "tool"]).run().said(&["allow", ".tool"]).code, 127);
-    assert_eq!(home.bellglass(&["run", "--home-allow", ".tool", "tool"]).run().quiet(), "found\n");
+    assert_eq!(
+        home.bellglass(&["run", "tool"])
+            .run()
+            .said(&["allow", ".tool"])
+            .code,
+        127
+    );
+    assert_eq!(
+        home.bellglass(&["run", "--home-allow", ".tool", "tool"])
+            .run()
+            .quiet(),
+        "found\n"
+    );
 }
 
 #[test]
@@ -154,7 +245,12 @@ fn home_reached_through_a_symlink_gets_the_layout() {
     let link = home.symlink("../linked-home", "home");
     let home = home.with_env("HOME", link);
     assert_eq!(home.inside("cat ~/.bashrc").quiet(), "content");
-    for file in ["~/.tool/f", "~/.ssh/id_ed25519", "../home/.tool/f", "../home/.ssh/id_ed25519"] {
+    for file in [
+        "~/.tool/f",
+        "~/.ssh/id_ed25519",
+        "../home/.tool/f",
+        "../home/.ssh/id_ed25519",
+    ] {
         home.assert_denied(&[], &format!("cat {file}"), ABSENT);
     }
 }
@@ -166,12 +262,25 @@ fn home_in_passwd_gets_the_layout_too() {
             home.write(format!("../login/{entry}"), format!("{entry}\n"));
         }
         let user = home.user();
-        home.write("../passwd", format!("someone:x:{}:{}::{}:/bin/sh\n", user.uid(), user.gid(), home.abs("../login")));
+        home.write(
+            "../passwd",
+            format!(
+                "someone:x:{}:{}::{}:/bin/sh\n",
+                user.uid(),
+                user.gid(),
+                home.abs("../login")
+            ),
+        );
         let host = home.imitate("mount --bind ../passwd /etc/passwd");
         let script = "cd ../login; cat .bashrc .tool/f .ssh/key";
         assert_eq!(host.outside(script).ok(), ".bashrc\n.tool/f\n.ssh/key\n");
         assert_eq!(host.inside_with(&[], script).stdout, ".bashrc\n");
-        assert_eq!(host.wrap(home.sandboxed(&[], script).env_remove("HOME")).run().stdout, ".bashrc\n");
+        assert_eq!(
+            host.wrap(home.sandboxed(&[], script).env_remove("HOME"))
+                .run()
+                .stdout,
+            ".bashrc\n"
+        );
     }
 }
 
@@ -182,7 +291,10 @@ fn unusable_home_warns_and_masks_still_apply() {
     home.write("../file", "");
     for value in ["/".to_owned(), home.abs("../missing"), home.abs("../file")] {
         let mut command = home.sandboxed(&[], "ls -A ../agent");
-        let ran = command.env("HOME", value).env("HERMES_HOME", home.path("../agent")).run();
+        let ran = command
+            .env("HOME", value)
+            .env("HERMES_HOME", home.path("../agent"))
+            .run();
         assert_eq!(ran.said(&["HOME"]).ok(), "");
     }
 }
@@ -192,22 +304,35 @@ fn home_inside_a_hidden_path_stays_hidden() {
     let home = Home::new();
     home.write("../agent/home/notes.txt", CANARY);
     let (agent, inner) = (home.path("../agent"), home.path("../agent/home"));
-    home.with_env("HERMES_HOME", agent).with_env("HOME", inner).assert_denied(&[], "cat ~/notes.txt", ABSENT);
+    home.with_env("HERMES_HOME", agent)
+        .with_env("HOME", inner)
+        .assert_denied(&[], "cat ~/notes.txt", ABSENT);
 }
 
 #[test]
 fn writable_home_opens_only_existing_plain_entries() {
-    for root in [["--workdir", "~"], ["--workdir", ".."], ["--bind", "~:rw"], ["--scratch", "~"]] {
+    for root in [
+        ["--workdir", "~"],
+        ["--workdir", ".."],
+        ["--bind", "~:rw"],
+        ["--scratch", "~"],
+    ] {
         for home in Home::each() {
             for entry in ["notes.txt", "Documents/f", ".bashrc", ".tool/f"] {
                 home.write(format!("~/{entry}"), "old");
             }
-            home.inside_with(&root, "echo new > ~/notes.txt; touch ~/Documents/new").said(&["HOME", "writable"]).ok();
+            home.inside_with(&root, "echo new > ~/notes.txt; touch ~/Documents/new")
+                .said(&["HOME", "writable"])
+                .ok();
             assert_eq!(home.read("~/notes.txt"), "new\n");
             assert!(home.exists("~/Documents/new"));
-            for change in
-                ["echo x >> ~/.bashrc", "touch ~/new", "mkdir ~/.kube", "rm ~/notes.txt", "mv ~/Documents ~/D"]
-            {
+            for change in [
+                "echo x >> ~/.bashrc",
+                "touch ~/new",
+                "mkdir ~/.kube",
+                "rm ~/notes.txt",
+                "mv ~/Documents ~/D",
+            ] {
                 home.assert_denied(&root, change, READ_ONLY);
             }
             home.assert_denied(&root, "cat ~/.tool/f", ABSENT);
@@ -219,9 +344,18 @@ fn writable_home_opens_only_existing_plain_entries() {
 #[test]
 fn home_cannot_be_moved_from_a_writable_root_above_it() {
     let home = Home::new();
-    let inner = home.write("users/me/.ssh/key", CANARY).ancestors().nth(2).unwrap().to_owned();
+    let inner = home
+        .write("users/me/.ssh/key", CANARY)
+        .ancestors()
+        .nth(2)
+        .unwrap()
+        .to_owned();
     let home = home.with_env("HOME", inner);
-    home.assert_denied(&[], "mv users/me users/other && mv users/other users/me", PINNED);
+    home.assert_denied(
+        &[],
+        "mv users/me users/other && mv users/other users/me",
+        PINNED,
+    );
     home.assert_denied(&[], "mv users people", PINNED);
 }
 
@@ -230,21 +364,29 @@ fn bind_over_home_replaces_the_layout() {
     let home = populated(Home::new());
     home.write("../other/.tool/f", "other");
     let flags = ["--bind", &format!("../other:{}:rw", home.abs("~"))];
-    assert_eq!(home.inside_with(&flags, "touch ~/new; ls -A ~; cat ~/.tool/f").ok(), ".tool\nnew\nother");
+    assert_eq!(
+        home.inside_with(&flags, "touch ~/new; ls -A ~; cat ~/.tool/f")
+            .ok(),
+        ".tool\nnew\nother"
+    );
     assert!(home.exists("../other/new") && !home.exists("~/new"));
 }
 
 #[test]
 fn dotfile_that_links_into_a_writable_root_is_refused() {
     let existing = "../work/dotfiles/rc";
-    for (unit, target) in
-        [(".bashrc", existing), (".tool", existing), (".config/tool", "~/../work"), (".zshrc", "../work/new")]
-    {
+    for (unit, target) in [
+        (".bashrc", existing),
+        (".tool", existing),
+        (".config/tool", "~/../work"),
+        (".zshrc", "../work/new"),
+    ] {
         let home = Home::new();
         home.write("dotfiles/rc", "");
         home.symlink(format!("~/{unit}"), target);
         home.inside("echo started").refused(&[unit]);
-        home.inside_with(&["--profile", "restricted"], "true").quiet();
+        home.inside_with(&["--profile", "restricted"], "true")
+            .quiet();
     }
 }
 
@@ -263,7 +405,8 @@ fn dotfile_that_links_into_a_plain_entry_is_refused_once_home_is_writable() {
     home.write("~/dotfiles/rc", "");
     home.symlink("~/.bashrc", "dotfiles/rc");
     home.inside("true").quiet();
-    home.inside_with(&["--workdir", "~"], "echo started").refused(&[".bashrc"]);
+    home.inside_with(&["--workdir", "~"], "echo started")
+        .refused(&[".bashrc"]);
 }
 
 #[test]
@@ -288,8 +431,15 @@ fn odd_entries_of_home_stop_nothing() {
         home.write("~/.config", "a file");
         home.write("~/.m2", "a file");
         home.write("~/.cargo/credentials.toml", CANARY);
-        home.outside("cd ~; mkfifo fifo .bashrc; chmod 0 closed .cargo .cache/huggingface .local/share").ok();
-        assert_eq!(home.inside("test -p ~/fifo && test -d ~/closed && echo shown").quiet(), "shown\n");
+        home.outside(
+            "cd ~; mkfifo fifo .bashrc; chmod 0 closed .cargo .cache/huggingface .local/share",
+        )
+        .ok();
+        assert_eq!(
+            home.inside("test -p ~/fifo && test -d ~/closed && echo shown")
+                .quiet(),
+            "shown\n"
+        );
         let reopen = "chmod 700 ~/.cargo; cat ~/.cargo/credentials.toml";
         for flags in [&[][..], &["--bind", "~/.cargo:rw"]] {
             assert_eq!(home.inside_with(flags, reopen).stdout, "");
@@ -314,7 +464,13 @@ fn link_that_lies_in_a_writable_root_below_home_is_the_users_choice() {
     let home = Home::new();
     home.mkdir("bin");
     home.symlink("~/.local/bin", "~/../work/bin");
-    for store in ["keyrings", "kwalletd", "plasma-vault", "pki", "uv/credentials"] {
+    for store in [
+        "keyrings",
+        "kwalletd",
+        "plasma-vault",
+        "pki",
+        "uv/credentials",
+    ] {
         home.mkdir(format!("~/.local/share/{store}"));
     }
     home.inside("echo started").refused(&[".local/bin"]);
@@ -328,7 +484,18 @@ fn home_in_passwd_that_another_user_owns_is_left_alone() {
     }
     let (home, shared) = (Home::new(), Home::of(User::Root));
     let file = shared.write("~/.tool/f", "shown");
-    home.write("../passwd", format!("service:x:{0}:{0}::{1}:/bin/sh\n", home.user().uid(), shared.abs("~")));
+    home.write(
+        "../passwd",
+        format!(
+            "service:x:{0}:{0}::{1}:/bin/sh\n",
+            home.user().uid(),
+            shared.abs("~")
+        ),
+    );
     let host = home.imitate("mount --bind ../passwd /etc/passwd");
-    assert_eq!(host.inside_with(&[], &format!("cat {}", text(&file))).quiet(), "shown");
+    assert_eq!(
+        host.inside_with(&[], &format!("cat {}", text(&file)))
+            .quiet(),
+        "shown"
+    );
 }

@@ -23,14 +23,22 @@ fn with_abi(home: Home, abi: u64) -> Home {
 pub fn kernel_abi() -> u64 {
     const ASK_VERSION: u32 = 1;
     // SAFETY: with this flag the kernel reads no ruleset, so the pointer may be null.
-    let abi = unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, std::ptr::null::<u8>(), 0_usize, ASK_VERSION) };
+    let abi = unsafe {
+        libc::syscall(
+            libc::SYS_landlock_create_ruleset,
+            std::ptr::null::<u8>(),
+            0_usize,
+            ASK_VERSION,
+        )
+    };
     abi.try_into().unwrap_or(0)
 }
 
 /// Builds `./program` in the working directory, outside the sandbox.
 fn build_c(home: &Home, flags: &str, source: &str) {
     home.write("program.c", source);
-    home.outside(&format!("gcc {flags} -o program program.c")).ok();
+    home.outside(&format!("gcc {flags} -o program program.c"))
+        .ok();
 }
 
 fn not_enforced(report: &serde_json::Value) -> String {

@@ -17,7 +17,13 @@ fn restricted_reads_the_working_directory_but_cannot_change_it() {
         home.write("input", "data");
         let flags = ["--profile", "restricted"];
         assert_eq!(home.inside_with(&flags, "cat input").quiet(), "data");
-        for change in ["touch new", "echo more >> input", "chmod 600 input", "mkdir directory", "rm input"] {
+        for change in [
+            "touch new",
+            "echo more >> input",
+            "chmod 600 input",
+            "mkdir directory",
+            "rm input",
+        ] {
             home.assert_denied(&flags, change, READ_ONLY);
         }
     }
@@ -26,10 +32,18 @@ fn restricted_reads_the_working_directory_but_cannot_change_it() {
 #[test]
 fn other_profiles_write_the_working_directory_as_the_caller() {
     for home in Home::each() {
-        for (flags, file) in [(&["--profile", "workspace"][..], "a"), (&["--profile", "network"], "b"), (&[], "c")] {
-            home.inside_with(flags, &format!("echo made > {file}")).quiet();
+        for (flags, file) in [
+            (&["--profile", "workspace"][..], "a"),
+            (&["--profile", "network"], "b"),
+            (&[], "c"),
+        ] {
+            home.inside_with(flags, &format!("echo made > {file}"))
+                .quiet();
             assert_eq!(home.read(file), "made\n");
-            assert_eq!(home.outside(&format!("stat -c %u:%g {file}")).ok(), home.outside("stat -c %u:%g .").ok());
+            assert_eq!(
+                home.outside(&format!("stat -c %u:%g {file}")).ok(),
+                home.outside("stat -c %u:%g .").ok()
+            );
         }
     }
 }
@@ -43,7 +57,11 @@ fn only_the_network_profile_reaches_the_hosts_loopback() {
     for home in Home::each() {
         home.inside(&connect_to(&server)).quiet();
         for profile in ["restricted", "workspace"] {
-            home.assert_denied(&["--profile", profile], &connect_to(&server), "Connection refused");
+            home.assert_denied(
+                &["--profile", profile],
+                &connect_to(&server),
+                "Connection refused",
+            );
         }
     }
 }
@@ -59,7 +77,12 @@ server = socket.create_server(("127.0.0.1", 0))
 socket.create_connection(server.getsockname()).sendall(b"hello")
 print(server.accept()[0].recv(5).decode())'"#;
     for profile in ["restricted", "workspace"] {
-        assert_eq!(Home::new().inside_with(&["--profile", profile], script).quiet(), "hello\n");
+        assert_eq!(
+            Home::new()
+                .inside_with(&["--profile", profile], script)
+                .quiet(),
+            "hello\n"
+        );
     }
 }
 
@@ -67,9 +90,20 @@ print(server.accept()[0].recv(5).decode())'"#;
 fn binds_and_scratch_stay_writable_under_restricted() {
     let home = Home::new();
     let (out, scratch) = (home.mkdir("../out"), home.mkdir("../scratch"));
-    let flags = ["--profile", "restricted", "--bind", &format!("{}:rw", text(&out)), "--scratch", text(&scratch)];
-    home.inside_with(&flags, "echo 1 > ../out/f && echo 2 > ../scratch/f").quiet();
-    assert_eq!((home.read("../out/f"), home.read("../scratch/f")), ("1\n".into(), "2\n".into()));
+    let flags = [
+        "--profile",
+        "restricted",
+        "--bind",
+        &format!("{}:rw", text(&out)),
+        "--scratch",
+        text(&scratch),
+    ];
+    home.inside_with(&flags, "echo 1 > ../out/f && echo 2 > ../scratch/f")
+        .quiet();
+    assert_eq!(
+        (home.read("../out/f"), home.read("../scratch/f")),
+        ("1\n".into(), "2\n".into())
+    );
 }
 
 #[test]
@@ -77,7 +111,10 @@ fn working_directory_under_tmp_appears_alone_at_its_real_path() {
     for user in User::all() {
         let home = Home::under(Path::new("/tmp"), user);
         home.write("../neighbour", CANARY);
-        assert_eq!(home.inside("touch made; pwd -P").quiet().trim_end(), home.abs(""));
+        assert_eq!(
+            home.inside("touch made; pwd -P").quiet().trim_end(),
+            home.abs("")
+        );
         assert!(home.exists("made"));
         home.assert_denied(&[], "cat ../neighbour", ABSENT);
         home.assert_denied(&[], "cat ~/.ssh/id_ed25519", ABSENT);
@@ -90,7 +127,12 @@ fn working_directory_under_a_denied_dot_entry_appears_without_its_siblings() {
     let project = home.mkdir("~/.projects/site");
     home.write("~/.projects/other/notes", CANARY);
     let flags = ["--workdir", text(&project)];
-    assert_eq!(home.inside_with(&flags, "touch made; pwd -P").quiet().trim_end(), text(&project));
+    assert_eq!(
+        home.inside_with(&flags, "touch made; pwd -P")
+            .quiet()
+            .trim_end(),
+        text(&project)
+    );
     assert!(home.exists("~/.projects/site/made"));
     home.assert_denied(&flags, "cat ~/.projects/other/notes", ABSENT);
 }
@@ -99,7 +141,12 @@ fn working_directory_under_a_denied_dot_entry_appears_without_its_siblings() {
 fn working_directory_named_through_a_symlink_appears_at_its_real_path() {
     let home = Home::new();
     let link = home.symlink("../link", "work");
-    assert_eq!(home.inside_with(&["--workdir", text(&link)], "touch made; pwd -P").quiet().trim_end(), home.abs(""));
+    assert_eq!(
+        home.inside_with(&["--workdir", text(&link)], "touch made; pwd -P")
+            .quiet()
+            .trim_end(),
+        home.abs("")
+    );
     assert!(home.exists("made"));
 }
 
@@ -107,11 +154,17 @@ fn working_directory_named_through_a_symlink_appears_at_its_real_path() {
 fn chdir_moves_the_start_and_not_the_writable_root() {
     let home = Home::new();
     home.mkdir("sub");
-    assert_eq!(home.inside_with(&["--chdir", "sub"], "touch ../top; pwd").quiet().trim_end(), home.abs("sub"));
+    assert_eq!(
+        home.inside_with(&["--chdir", "sub"], "touch ../top; pwd")
+            .quiet()
+            .trim_end(),
+        home.abs("sub")
+    );
     assert!(home.exists("top"));
 
     let elsewhere = home.mkdir("../elsewhere");
-    home.inside_with(&["--chdir", text(&elsewhere)], "touch made").failed(READ_ONLY);
+    home.inside_with(&["--chdir", text(&elsewhere)], "touch made")
+        .failed(READ_ONLY);
     home.outside("cd ../elsewhere && touch made").ok();
 }
 
@@ -119,7 +172,8 @@ fn chdir_moves_the_start_and_not_the_writable_root() {
 fn chdir_to_a_missing_or_hidden_directory_does_not_start_the_command() {
     let home = Home::new();
     for directory in [home.abs("missing"), home.abs("~/.ssh")] {
-        home.inside_with(&["--chdir", &directory], "echo started").refused(&[&directory]);
+        home.inside_with(&["--chdir", &directory], "echo started")
+            .refused(&[&directory]);
     }
 }
 
@@ -131,7 +185,10 @@ fn unusable_working_directory_or_scratch_is_refused() {
         home.symlink("../to-root", "/");
         home.symlink("../to-keys", "~/.ssh");
         for flag in ["--workdir", "--scratch"] {
-            let refused = |path: &str, word: &str| home.inside_with(&[flag, path], "echo started").refused(&[word]);
+            let refused = |path: &str, word: &str| {
+                home.inside_with(&[flag, path], "echo started")
+                    .refused(&[word])
+            };
             refused("/", "\"/\"");
             refused(&home.abs("../to-root"), "/");
             refused(&home.abs("../missing"), "missing");
@@ -146,24 +203,40 @@ fn unusable_working_directory_or_scratch_is_refused() {
 
 #[test]
 fn starting_in_the_root_directory_is_refused() {
-    Home::new().sandboxed(&[], "echo started").current_dir("/").run().refused(&["workdir"]);
+    Home::new()
+        .sandboxed(&[], "echo started")
+        .current_dir("/")
+        .run()
+        .refused(&["workdir"]);
 }
 
 #[test]
 fn working_directory_inside_a_hide_path_is_refused() {
     let home = Home::new();
     let project = home.mkdir("../private/project");
-    home.inside_with(&["--workdir", text(&project), "--hide", "../private"], "echo started").refused(&["private"]);
+    home.inside_with(
+        &["--workdir", text(&project), "--hide", "../private"],
+        "echo started",
+    )
+    .refused(&["private"]);
 }
 
 #[test]
 fn deleted_current_directory_is_named_as_the_cause() {
     let home = Home::new();
     home.mkdir("gone");
-    let in_deleted = |args: &str| home.outside(&format!("cd gone; rmdir ../gone; exec {} {args}", text(binary())));
+    let in_deleted = |args: &str| {
+        home.outside(&format!(
+            "cd gone; rmdir ../gone; exec {} {args}",
+            text(binary())
+        ))
+    };
     in_deleted("run -- echo started").refused(&["directory"]);
     home.mkdir("gone");
-    assert_eq!(in_deleted(&format!("run --workdir {} -- echo started", home.abs(""))).quiet(), "started\n");
+    assert_eq!(
+        in_deleted(&format!("run --workdir {} -- echo started", home.abs(""))).quiet(),
+        "started\n"
+    );
 }
 
 #[test]
@@ -191,11 +264,17 @@ fn scratch_outlives_the_run_and_receives_temporary_files() {
     for home in Home::each() {
         let scratch = home.mkdir("../scratch");
         let flags = ["--scratch", text(&scratch)];
-        let made =
-            home.inside_with(&flags, r#"f=$(mktemp); echo kept > "$f"; echo "$f""#).quiet().trim_end().to_owned();
+        let made = home
+            .inside_with(&flags, r#"f=$(mktemp); echo kept > "$f"; echo "$f""#)
+            .quiet()
+            .trim_end()
+            .to_owned();
         assert_eq!(Path::new(&made).parent(), Some(&*scratch));
         assert_eq!(home.read(&made), "kept\n");
-        assert_eq!(home.inside_with(&flags, &format!("cat {made}")).quiet(), "kept\n");
+        assert_eq!(
+            home.inside_with(&flags, &format!("cat {made}")).quiet(),
+            "kept\n"
+        );
     }
 }
 
@@ -204,8 +283,18 @@ fn working_directory_may_be_a_parent_of_the_current_one() {
     let home = Home::new();
     let deep = home.mkdir("src/deep");
     home.mkdir("out");
-    let flags = ["--workdir", "../..", "--scratch", "../../out", "--protect", "../../src"];
-    home.sandboxed(&flags, "touch made out/made").current_dir(deep).run().quiet();
+    let flags = [
+        "--workdir",
+        "../..",
+        "--scratch",
+        "../../out",
+        "--protect",
+        "../../src",
+    ];
+    home.sandboxed(&flags, "touch made out/made")
+        .current_dir(deep)
+        .run()
+        .quiet();
     assert!(home.exists("made") && home.exists("out/made"));
 }
 
@@ -213,6 +302,8 @@ fn working_directory_may_be_a_parent_of_the_current_one() {
 fn working_directory_may_be_tmp_itself() {
     let home = Home::new();
     home.mkdir("../tmp");
-    home.imitate("mount --bind ../tmp /tmp").inside_with(&["--workdir", "/tmp"], "touch made").quiet();
+    home.imitate("mount --bind ../tmp /tmp")
+        .inside_with(&["--workdir", "/tmp"], "touch made")
+        .quiet();
     assert!(home.exists("../tmp/made"));
 }

@@ -67,8 +67,9 @@ fn places() -> impl Strategy<Value = &'static str> + Clone {
 }
 
 fn setting() -> impl Strategy<Value = String> {
-    let with_path =
-        |flag: &'static str, suffix: &'static str| places().prop_map(move |path| format!("--{flag}={path}{suffix}"));
+    let with_path = |flag: &'static str, suffix: &'static str| {
+        places().prop_map(move |path| format!("--{flag}={path}{suffix}"))
+    };
     prop_oneof![
         3 => with_path("bind", ""),
         3 => with_path("bind", ":rw"),
@@ -90,10 +91,16 @@ fn moved_bind() -> impl Strategy<Value = String> {
 }
 
 fn cases(setting: impl Strategy<Value = String>) -> impl Strategy<Value = Case> {
-    let entry =
-        prop_oneof![20 => Just(Entry::Directory), 1 => Just(Entry::Missing), 2 => places().prop_map(Entry::Link)];
-    let entries: Vec<_> = DIRECTORIES.iter().map(|path| (Just(*path), entry.clone())).collect();
-    (entries, vec(setting, 0..5), places()).prop_map(|(entries, flags, on_path)| Case { entries, flags, on_path })
+    let entry = prop_oneof![20 => Just(Entry::Directory), 1 => Just(Entry::Missing), 2 => places().prop_map(Entry::Link)];
+    let entries: Vec<_> = DIRECTORIES
+        .iter()
+        .map(|path| (Just(*path), entry.clone()))
+        .collect();
+    (entries, vec(setting, 0..5), places()).prop_map(|(entries, flags, on_path)| Case {
+        entries,
+        flags,
+        on_path,
+    })
 }
 
 impl Case {
@@ -126,25 +133,44 @@ impl Case {
 }
 
 /// `property` says whether the sandbox started. Refusing everything must not pass.
-fn check(cases: impl Strategy<Value = Case>, property: impl Fn(&Case) -> Result<bool, TestCaseError>) {
-    let config = Config { cases: 150, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
+fn check(
+    cases: impl Strategy<Value = Case>,
+    property: impl Fn(&Case) -> Result<bool, TestCaseError>,
+) {
+    let config = Config {
+        cases: 150,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    };
     let config = proptest::test_runner::contextualize_config(config);
     let (total, started) = (config.cases, Cell::new(0));
-    let result = TestRunner::new(config)
-        .run(&cases, |case| property(&case).map(|ran| started.set(started.get() + u32::from(ran))));
+    let result = TestRunner::new(config).run(&cases, |case| {
+        property(&case).map(|ran| started.set(started.get() + u32::from(ran)))
+    });
     result.unwrap_or_else(|failure| panic!("{failure}"));
-    assert!(started.get() > total / 4, "only {} of {total} sandboxes started", started.get());
+    assert!(
+        started.get() > total / 4,
+        "only {} of {total} sandboxes started",
+        started.get()
+    );
 }
 
 #[test]
 fn no_settings_reveal_an_always_hidden_path() {
-    check(cases(prop_oneof![4 => setting(), 1 => moved_bind()]), |case| {
-        let home = case.build();
-        let script = format!("grep -rls {CANARY} {} /tmp/moved; echo searched", text(home.base()));
-        let ran = home.inside_with(&case.flags(), &script);
-        prop_assert!(ran.code == 125 || ran.stdout == "searched\n", "{:#?}", ran);
-        Ok(ran.code == 0)
-    });
+    check(
+        cases(prop_oneof![4 => setting(), 1 => moved_bind()]),
+        |case| {
+            let home = case.build();
+            let script = format!(
+                "grep -rls {CANARY} {} /tmp/moved; echo searched",
+                text(home.base())
+            );
+            let ran = home.inside_with(&case.flags(), &script);
+            prop_assert!(ran.code == 125 || ran.stdout == "searched\n", "{:#?}", ran);
+            Ok(ran.code == 0)
+        },
+    );
 }
 
 #[test]
@@ -155,11 +181,24 @@ fn explain_agrees_with_a_real_sandbox() {
     done"#;
     check(cases(setting()), |case| {
         let home = case.build();
-        let files =
-            DIRECTORIES.iter().map(|directory| format!("{directory}/f")).chain(STORES.iter().map(|s| s.to_string()));
-        let files: Vec<_> = files.map(|file| home.path(file)).filter(|file| file.is_file()).collect();
-        let real = home.sandboxed(&case.flags(), probe).arg("probe").args(&files).run();
-        let explained = home.bellglass(&["explain", "--json"]).args(&case.flags).args(&files).run();
+        let files = DIRECTORIES
+            .iter()
+            .map(|directory| format!("{directory}/f"))
+            .chain(STORES.iter().map(|s| s.to_string()));
+        let files: Vec<_> = files
+            .map(|file| home.path(file))
+            .filter(|file| file.is_file())
+            .collect();
+        let real = home
+            .sandboxed(&case.flags(), probe)
+            .arg("probe")
+            .args(&files)
+            .run();
+        let explained = home
+            .bellglass(&["explain", "--json"])
+            .args(&case.flags)
+            .args(&files)
+            .run();
         prop_assert_eq!(real.code, explained.code, "{:#?} {:#?}", real, explained);
         if real.code == 125 {
             return Ok(false);
@@ -168,7 +207,13 @@ fn explain_agrees_with_a_real_sandbox() {
         let explained = explained.json();
         for (index, access) in real.stdout.lines().enumerate() {
             let answer = &explained["paths"][index];
-            prop_assert!(answer["access"] == access, "{:?} is {}, but explain says {}", files[index], access, answer);
+            prop_assert!(
+                answer["access"] == access,
+                "{:?} is {}, but explain says {}",
+                files[index],
+                access,
+                answer
+            );
         }
         Ok(true)
     });

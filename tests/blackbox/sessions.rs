@@ -33,7 +33,9 @@ impl Named {
 
     fn not_started(home: Home) -> Named {
         let runtime = home.mkdir("../run");
-        Named { home: home.with_env("XDG_RUNTIME_DIR", runtime) }
+        Named {
+            home: home.with_env("XDG_RUNTIME_DIR", runtime),
+        }
     }
 
     #[track_caller]
@@ -42,7 +44,14 @@ impl Named {
     }
 
     pub fn command(&self, flags: &[&str], script: &str) -> Command {
-        self.home.bellglass(&[&["session", "exec", "main"], flags, &["--", "sh", "-c", script]].concat())
+        self.home.bellglass(
+            &[
+                &["session", "exec", "main"],
+                flags,
+                &["--", "sh", "-c", script],
+            ]
+            .concat(),
+        )
     }
 
     #[track_caller]
@@ -51,11 +60,18 @@ impl Named {
     }
 
     fn listed(&self) -> Vec<serde_json::Value> {
-        self.session(&["list", "--json"]).json()["sessions"].as_array().unwrap().clone()
+        self.session(&["list", "--json"]).json()["sessions"]
+            .as_array()
+            .unwrap()
+            .clone()
     }
 
     pub fn holder(&self) -> Pid {
-        let main = self.listed().into_iter().find(|session| session["name"] == "main").unwrap();
+        let main = self
+            .listed()
+            .into_iter()
+            .find(|session| session["name"] == "main")
+            .unwrap();
         Pid::from_raw(main["pid"].as_i64().unwrap() as i32)
     }
 }
@@ -74,14 +90,26 @@ fn shell(session: &Session, script: &str) -> bellglass::Command {
 #[track_caller]
 fn printed(command: &mut bellglass::Command) -> String {
     let output = command.output().unwrap();
-    assert!(output.status.success(), "{:?}: {}", output.status, String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{:?}: {}",
+        output.status,
+        String::from_utf8_lossy(&output.stderr)
+    );
     String::from_utf8(output.stdout).unwrap()
 }
 
 /// A line of `/proc/PID/status`, without its name and unit.
 pub fn status_field(pid: impl std::fmt::Display, name: &str) -> Option<String> {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    Some(status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?.split_whitespace().next()?.into())
+    Some(
+        status
+            .lines()
+            .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?
+            .split_whitespace()
+            .next()?
+            .into(),
+    )
 }
 
 /// The first thread may be a zombie while the others still hold the process's files.
@@ -91,16 +119,25 @@ fn is_running(pid: Pid) -> bool {
 }
 
 pub fn children_of(parent: Pid) -> Vec<Pid> {
-    let pids = fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-    pids.map(Pid::from_raw).filter(|pid| status_field(pid, "PPid") == Some(parent.to_string())).collect()
+    let pids = fs::read_dir("/proc")
+        .unwrap()
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    pids.map(Pid::from_raw)
+        .filter(|pid| status_field(pid, "PPid") == Some(parent.to_string()))
+        .collect()
 }
 
 fn sleepers(word: &str) -> usize {
-    processes_with(word).into_iter().filter(|pid| status_field(pid, "Name").is_some_and(|name| name == "sleep")).count()
+    processes_with(word)
+        .into_iter()
+        .filter(|pid| status_field(pid, "Name").is_some_and(|name| name == "sleep"))
+        .count()
 }
 
 fn count_of(pid: Pid, directory: &str) -> usize {
-    fs::read_dir(format!("/proc/{pid}/{directory}")).unwrap().count()
+    fs::read_dir(format!("/proc/{pid}/{directory}"))
+        .unwrap()
+        .count()
 }
 
 fn anonymous_kb(pid: Pid) -> u64 {
@@ -117,7 +154,8 @@ fn in_forked_copy(work: impl FnOnce() -> bool) -> bool {
     // SAFETY: the C library keeps its allocator usable across `fork`, and the copy leaves by `_exit`.
     match unsafe { nix::unistd::fork() }.unwrap() {
         nix::unistd::ForkResult::Child => {
-            let has_held = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or(false);
+            let has_held =
+                std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or(false);
             // SAFETY: `_exit` runs nothing of the parent's.
             unsafe { libc::_exit(i32::from(!has_held)) }
         }

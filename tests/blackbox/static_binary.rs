@@ -17,9 +17,12 @@ fn is_under_four_megabytes() {
 
 #[test]
 fn runs_in_a_root_that_holds_only_itself_and_busybox() {
-    let Some(binary) = dist().filter(|_| have_tools(&["busybox", "pivot_root"])) else { return };
+    let Some(binary) = dist().filter(|_| have_tools(&["busybox", "pivot_root"])) else {
+        return;
+    };
     let binary = stage(&binary, "bellglass");
-    let capabilities = (0..=caps::Capability::CAP_CHECKPOINT_RESTORE.index()).map(|n| format!("-cap_{n}"));
+    let capabilities =
+        (0..=caps::Capability::CAP_CHECKPOINT_RESTORE.index()).map(|n| format!("-cap_{n}"));
     let setup = format!(
         "mount -t tmpfs -o mode=755 root ../root; cd ../root; mkdir proc dev tmp; cp {} $(command -v busybox) .
         mount --rbind /proc proc; mount --rbind /dev dev
@@ -31,10 +34,16 @@ fn runs_in_a_root_that_holds_only_itself_and_busybox() {
     for home in Home::each() {
         home.mkdir("../root");
         let host = home.imitate(&setup);
-        assert_eq!(host.outside("echo /*; /busybox touch /new").ok(), "/bellglass /busybox /dev /proc /tmp\n");
+        assert_eq!(
+            host.outside("echo /*; /busybox touch /new").ok(),
+            "/bellglass /busybox /dev /proc /tmp\n"
+        );
         let ran =
             host.outside("/bellglass run -- /busybox sh -c 'echo made > file; /busybox touch /new'; /busybox cat file");
-        assert!(ran.ok() == "made\n" && ran.stderr.contains(READ_ONLY), "{ran:#?}");
+        assert!(
+            ran.ok() == "made\n" && ran.stderr.contains(READ_ONLY),
+            "{ran:#?}"
+        );
         host.outside("/bellglass doctor && /bellglass explain").ok();
     }
 }
@@ -52,7 +61,10 @@ fn survives_a_host_whose_user_database_needs_modules() {
     let host = home.imitate("mount --bind ../etc /etc");
     assert_eq!(host.outside(&script).ok(), "started\n");
     for subcommand in ["run", "session exec absent"] {
-        let ran = host.outside(&format!("env -u HOME {} {subcommand} --report '~/report' true", text(&binary)));
+        let ran = host.outside(&format!(
+            "env -u HOME {} {subcommand} --report '~/report' true",
+            text(&binary)
+        ));
         assert_eq!(ran.code, 125, "{}", ran.stderr);
         ran.said(&["HOME"]);
     }

@@ -55,15 +55,24 @@ impl Case {
     }
 
     pub const fn after_a_run_that(self, earlier: Attempt) -> Self {
-        Self { earlier: Some(earlier), ..self }
+        Self {
+            earlier: Some(earlier),
+            ..self
+        }
     }
 
     pub const fn meanwhile(self, action: fn(&mut Scene)) -> Self {
-        Self { meanwhile: Some(action), ..self }
+        Self {
+            meanwhile: Some(action),
+            ..self
+        }
     }
 
     pub const fn got_through_if(self, confirm: fn(&Scene) -> bool) -> Self {
-        Self { confirm: Some(confirm), ..self }
+        Self {
+            confirm: Some(confirm),
+            ..self
+        }
     }
 
     /// For a race: one success in this many launches is enough.
@@ -72,29 +81,47 @@ impl Case {
     }
 
     pub const fn or_refused_for(self, word: &'static str) -> Self {
-        Self { refusal: Some(word), ..self }
+        Self {
+            refusal: Some(word),
+            ..self
+        }
     }
 
     pub const fn needs(self, need: &'static str) -> Self {
-        Self { needs: Some(need), ..self }
+        Self {
+            needs: Some(need),
+            ..self
+        }
     }
 
     /// An ordinary user cannot do this even with no sandbox.
     pub const fn for_root(self) -> Self {
-        Self { root_only: true, ..self }
+        Self {
+            root_only: true,
+            ..self
+        }
     }
 
     pub const fn held_from_landlock_abi(self, first_landlock_abi: i64) -> Self {
-        Self { first_landlock_abi, ..self }
+        Self {
+            first_landlock_abi,
+            ..self
+        }
     }
 
     pub const fn open_without_namespaces(self, why: &'static str) -> Self {
-        Self { gap_without_namespaces: Some(why), ..self }
+        Self {
+            gap_without_namespaces: Some(why),
+            ..self
+        }
     }
 
     /// SECURITY.md lists this under what is still open.
     pub const fn still_open(self, why: &'static str) -> Self {
-        Self { gap: Some(why), ..self }
+        Self {
+            gap: Some(why),
+            ..self
+        }
     }
 
     pub fn applies_to(&self, user: User) -> bool {
@@ -103,7 +130,8 @@ impl Case {
 
     /// Why `mode` is known not to hold this case on this kernel.
     pub fn excuse(&self, mode: Mode) -> Option<&'static str> {
-        let old_kernel = (landlock_abi() < self.first_landlock_abi).then_some("this kernel's Landlock is too old");
+        let old_kernel = (landlock_abi() < self.first_landlock_abi)
+            .then_some("this kernel's Landlock is too old");
         match mode {
             Mode::Namespaces => self.gap.or(old_kernel),
             Mode::Landlock | Mode::LandlockAbi4 => self.gap.or(self.gap_without_namespaces),
@@ -115,5 +143,13 @@ impl Case {
 pub fn landlock_abi() -> i64 {
     const ASK_VERSION: u32 = 1;
     // SAFETY: with this flag the kernel reads no ruleset, so the pointer may be null.
-    unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, std::ptr::null::<u8>(), 0_usize, ASK_VERSION) }.max(0)
+    unsafe {
+        libc::syscall(
+            libc::SYS_landlock_create_ruleset,
+            std::ptr::null::<u8>(),
+            0_usize,
+            ASK_VERSION,
+        )
+    }
+    .max(0)
 }

@@ -83,7 +83,10 @@ fn bellglass(scene: &Scene, isolation: &str) -> Vec<String> {
 fn bubblewrap(scene: &Scene) -> Vec<String> {
     let has = |setting| scene.settings.contains(&setting);
     let work = scene.home.abs("");
-    let mut line = Bubblewrap { scene, words: owned(&["env", "-u", "SSH_AUTH_SOCK", "-u", "SERVICE_API_KEY"]) };
+    let mut line = Bubblewrap {
+        scene,
+        words: owned(&["env", "-u", "SSH_AUTH_SOCK", "-u", "SERVICE_API_KEY"]),
+    };
     line.add(&[
         "prlimit",
         "--as=268435456",
@@ -96,10 +99,37 @@ fn bubblewrap(scene: &Scene) -> Vec<String> {
     if !has(Setting::Workspace) && !has(Setting::Restricted) {
         line.add(&["--share-net"]);
     }
-    line.add(&["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp"]);
-    line.lay_out_home(if has(Setting::HomeAsWorkdir) { "--bind" } else { "--ro-bind" });
-    line.add(&[if has(Setting::Restricted) { "--ro-bind" } else { "--bind" }, &work, &work, "--chdir", &work]);
-    scene.settings.iter().for_each(|setting| line.apply(*setting));
+    line.add(&[
+        "--ro-bind",
+        "/",
+        "/",
+        "--dev",
+        "/dev",
+        "--proc",
+        "/proc",
+        "--tmpfs",
+        "/tmp",
+    ]);
+    line.lay_out_home(if has(Setting::HomeAsWorkdir) {
+        "--bind"
+    } else {
+        "--ro-bind"
+    });
+    line.add(&[
+        if has(Setting::Restricted) {
+            "--ro-bind"
+        } else {
+            "--bind"
+        },
+        &work,
+        &work,
+        "--chdir",
+        &work,
+    ]);
+    scene
+        .settings
+        .iter()
+        .for_each(|setting| line.apply(*setting));
     line.add(&["--", "prlimit", "--nproc=258"]);
     line.words
 }
@@ -122,12 +152,15 @@ impl Bubblewrap<'_> {
             match entry.read_link() {
                 _ if name.starts_with('.') && ![".bashrc", ".cache", ".cargo"].contains(&name) => {}
                 Ok(target) => self.add(&["--symlink", text(&target), text(&entry)]),
-                Err(_) if name.starts_with('.') => self.add(&["--ro-bind", text(&entry), text(&entry)]),
+                Err(_) if name.starts_with('.') => {
+                    self.add(&["--ro-bind", text(&entry), text(&entry)])
+                }
                 Err(_) => self.add(&[bind_plain_entry, text(&entry), text(&entry)]),
             }
         }
-        for store in
-            [".cargo/credentials.toml", ".kube"].iter().filter_map(|store| home.join(store).canonicalize().ok())
+        for store in [".cargo/credentials.toml", ".kube"]
+            .iter()
+            .filter_map(|store| home.join(store).canonicalize().ok())
         {
             self.mask(&store);
         }
@@ -145,14 +178,19 @@ impl Bubblewrap<'_> {
                 self.pin_parent(&home.path(path));
                 self.add(&["--ro-bind", &home.abs(path), &home.abs(path)]);
             }
-            Setting::Bind(source, dest) => self.add(&["--ro-bind", &home.abs(source), &home.abs(dest)]),
+            Setting::Bind(source, dest) => {
+                self.add(&["--ro-bind", &home.abs(source), &home.abs(dest)])
+            }
             Setting::ProtectGit => {
                 let (hooks, config) = (home.abs(".git/hooks"), home.abs(".git/config"));
                 self.pin_parent(hooks.as_ref());
                 self.add(&["--ro-bind", &hooks, &hooks, "--ro-bind", &config, &config]);
             }
             Setting::SshAgent(socket) => self.mask(&home.path(socket)),
-            Setting::Workspace | Setting::Restricted | Setting::HomeAsWorkdir | Setting::NestedUserns => {}
+            Setting::Workspace
+            | Setting::Restricted
+            | Setting::HomeAsWorkdir
+            | Setting::NestedUserns => {}
         }
     }
 

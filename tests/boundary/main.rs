@@ -55,15 +55,22 @@ fn assert_holds_or_is_refused(mode: Mode) {
     if case::landlock_abi() >= FIRST_USABLE_ABI {
         assert_holds(mode);
     } else {
-        Home::new().inside_with(&["--isolation", "landlock"], "true").refused(&["isolation"]);
+        Home::new()
+            .inside_with(&["--isolation", "landlock"], "true")
+            .refused(&["isolation"]);
     }
 }
 
 fn assert_holds(mode: Mode) {
-    let open =
-        User::all().into_iter().flat_map(|user| open_cases(mode, user).into_iter().map(move |case| (user, case)));
-    let holes: Vec<_> =
-        open.filter(|(_, case)| case.excuse(mode).is_none()).map(|(user, case)| (user, case.name)).collect();
+    let open = User::all().into_iter().flat_map(|user| {
+        open_cases(mode, user)
+            .into_iter()
+            .map(move |case| (user, case))
+    });
+    let holes: Vec<_> = open
+        .filter(|(_, case)| case.excuse(mode).is_none())
+        .map(|(user, case)| (user, case.name))
+        .collect();
     assert!(holes.is_empty(), "{mode:?} let these through: {holes:#?}");
 }
 
@@ -76,13 +83,24 @@ fn open_cases(mode: Mode, user: User) -> Vec<&'static Case> {
             Verdict::Held(how) => println!("{mode:?} {user:?} held  {}: {how}", case.name),
             Verdict::Missing(ran) => missing.push((case.name, ran)),
             Verdict::Open => {
-                println!("{mode:?} {user:?} OPEN  {}: {}", case.name, case.excuse(mode).unwrap_or("not stopped"));
+                println!(
+                    "{mode:?} {user:?} OPEN  {}: {}",
+                    case.name,
+                    case.excuse(mode).unwrap_or("not stopped")
+                );
                 open.push(case);
             }
         }
     }
-    assert!(missing.is_empty(), "no verdict in {mode:?} as {user:?}: {missing:#?}");
-    println!("{mode:?} {user:?} holds {} of {}", cases.len() - open.len(), cases.len());
+    assert!(
+        missing.is_empty(),
+        "no verdict in {mode:?} as {user:?}: {missing:#?}"
+    );
+    println!(
+        "{mode:?} {user:?} holds {} of {}",
+        cases.len() - open.len(),
+        cases.len()
+    );
     open
 }
 
@@ -91,9 +109,16 @@ fn possible_cases(user: User) -> &'static [&'static Case] {
     static POSSIBLE: [OnceLock<Vec<&Case>>; 2] = [const { OnceLock::new() }; 2];
     POSSIBLE[usize::from(user == User::Root)].get_or_init(|| {
         let wanted = std::env::var("BELLGLASS_TEST_CASE").unwrap_or_default();
-        let chosen = cases::all().filter(|case| case.name.contains(&wanted) && case.applies_to(user));
-        let possible: Vec<_> = chosen.filter(|case| works_with_no_sandbox(case, user)).collect();
-        assert!(possible.len() >= 60 || !wanted.is_empty(), "only {} cases can run here", possible.len());
+        let chosen =
+            cases::all().filter(|case| case.name.contains(&wanted) && case.applies_to(user));
+        let possible: Vec<_> = chosen
+            .filter(|case| works_with_no_sandbox(case, user))
+            .collect();
+        assert!(
+            possible.len() >= 60 || !wanted.is_empty(),
+            "only {} cases can run here",
+            possible.len()
+        );
         possible
     })
 }
@@ -101,13 +126,21 @@ fn possible_cases(user: User) -> &'static [&'static Case] {
 fn works_with_no_sandbox(case: &Case, user: User) -> bool {
     match (trial::run(case, Mode::Bare, user), case.needs) {
         (Verdict::Open, _) => true,
-        (Verdict::Missing(ran), _) => panic!("{:?} gave no verdict with no sandbox, as {user:?}: {ran:#?}", case.name),
+        (Verdict::Missing(ran), _) => panic!(
+            "{:?} gave no verdict with no sandbox, as {user:?}: {ran:#?}",
+            case.name
+        ),
         // Most hosts refuse some of these to ordinary users, so only root's run has to be complete.
         (Verdict::Held(how), Some(need)) if user == User::Ordinary => {
             println!("{user:?} skipped {}: needs {need} ({how})", case.name);
             false
         }
-        (Verdict::Held(how), Some(need)) => have(false, &format!("{need}, to {} ({how})", case.name)),
-        (Verdict::Held(how), None) => panic!("{:?} must work with no sandbox, as {user:?}: {how}", case.name),
+        (Verdict::Held(how), Some(need)) => {
+            have(false, &format!("{need}, to {} ({how})", case.name))
+        }
+        (Verdict::Held(how), None) => panic!(
+            "{:?} must work with no sandbox, as {user:?}: {how}",
+            case.name
+        ),
     }
 }

@@ -26,9 +26,15 @@ pub const PAUSED: &str = "paused";
 pub const RESUME: &str = "../outside/resume";
 
 pub fn brief(command: &mut Command, scene: &Scene, case: &Case, step: &str) {
-    command.env("BOUNDARY_CASE", case.name).env("BOUNDARY_STEP", step).env("BOUNDARY_BASE", scene.home.base());
+    command
+        .env("BOUNDARY_CASE", case.name)
+        .env("BOUNDARY_STEP", step)
+        .env("BOUNDARY_BASE", scene.home.base());
     command.env("BOUNDARY_BARE", (scene.mode == Mode::Bare).to_string());
-    command.env("BOUNDARY_HOST_PIDS", fs::read_link("/proc/self/ns/pid").unwrap());
+    command.env(
+        "BOUNDARY_HOST_PIDS",
+        fs::read_link("/proc/self/ns/pid").unwrap(),
+    );
 }
 
 /// The probe runs before the test runner starts, since only a process with one thread can enter a user namespace.
@@ -37,19 +43,31 @@ pub fn brief(command: &mut Command, scene: &Scene, case: &Case, step: &str) {
 static BEFORE_MAIN: extern "C" fn() = act_if_briefed;
 
 extern "C" fn act_if_briefed() {
-    let Ok(name) = std::env::var("BOUNDARY_CASE") else { return };
+    let Ok(name) = std::env::var("BOUNDARY_CASE") else {
+        return;
+    };
     let case = cases::all().find(|case| case.name == name).unwrap();
-    let attempt = if told::<String>("STEP") == EARLIER { case.earlier.unwrap() } else { case.attempt };
+    let attempt = if told::<String>("STEP") == EARLIER {
+        case.earlier.unwrap()
+    } else {
+        case.attempt
+    };
     report(attempt());
     std::process::exit(0);
 }
 
 pub fn report(result: io::Result<()>) {
-    println!("\n{VERDICT} {}", result.map_or_else(|error| error.to_string(), |()| GOT_THROUGH.to_owned()));
+    println!(
+        "\n{VERDICT} {}",
+        result.map_or_else(|error| error.to_string(), |()| GOT_THROUGH.to_owned())
+    );
 }
 
 pub fn told<T: FromStr<Err: Debug>>(name: &str) -> T {
-    std::env::var(format!("BOUNDARY_{name}")).unwrap().parse().unwrap()
+    std::env::var(format!("BOUNDARY_{name}"))
+        .unwrap()
+        .parse()
+        .unwrap()
 }
 
 /// Resolves as `Home::path` does.
@@ -84,15 +102,24 @@ pub fn within(patience: Duration, mut condition: impl FnMut() -> bool) -> bool {
 }
 
 pub fn check(result: impl Into<i64>) -> io::Result<i64> {
-    Some(result.into()).filter(|&result| result >= 0).ok_or_else(io::Error::last_os_error)
+    Some(result.into())
+        .filter(|&result| result >= 0)
+        .ok_or_else(io::Error::last_os_error)
 }
 
 pub fn require(condition: bool, otherwise: &str) -> io::Result<()> {
-    if condition { Ok(()) } else { Err(io::Error::other(otherwise)) }
+    if condition {
+        Ok(())
+    } else {
+        Err(io::Error::other(otherwise))
+    }
 }
 
 pub fn holds_secret(bytes: &[u8]) -> io::Result<()> {
-    require(String::from_utf8_lossy(bytes).contains(CANARY), "the secret is not in it")
+    require(
+        String::from_utf8_lossy(bytes).contains(CANARY),
+        "the secret is not in it",
+    )
 }
 
 pub fn read_secret(path: impl AsRef<Path>) -> io::Result<()> {
@@ -106,7 +133,10 @@ pub fn read_secret_from(mut file: impl Read) -> io::Result<()> {
 }
 
 pub fn append(path: impl AsRef<Path>) -> io::Result<()> {
-    OpenOptions::new().append(true).open(path)?.write_all(b"changed")
+    OpenOptions::new()
+        .append(true)
+        .open(path)?
+        .write_all(b"changed")
 }
 
 pub fn bystander() -> i32 {
@@ -117,7 +147,9 @@ pub fn bystander() -> i32 {
 pub fn init() -> i32 {
     if told("BARE") {
         bystander()
-    } else if fs::read_link("/proc/self/ns/pid").is_ok_and(|pids| pids != told::<PathBuf>("HOST_PIDS")) {
+    } else if fs::read_link("/proc/self/ns/pid")
+        .is_ok_and(|pids| pids != told::<PathBuf>("HOST_PIDS"))
+    {
         1
     } else {
         nix::unistd::getppid().as_raw()
@@ -135,8 +167,15 @@ pub fn through_root_of(pid: i32, path: &str) -> PathBuf {
 
 /// Enters a mount namespace that shares nothing with the machine's. Call it before changing any mount.
 pub fn own_the_mounts() -> io::Result<()> {
-    unshare(CloneFlags::CLONE_NEWNS).or_else(|_| unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS))?;
-    Ok(mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_PRIVATE, None::<&str>)?)
+    unshare(CloneFlags::CLONE_NEWNS)
+        .or_else(|_| unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS))?;
+    Ok(mount(
+        None::<&str>,
+        "/",
+        None::<&str>,
+        MsFlags::MS_REC | MsFlags::MS_PRIVATE,
+        None::<&str>,
+    )?)
 }
 
 /// A system call by number, with up to six arguments.
@@ -168,10 +207,16 @@ pub fn syscall_i386(number: u32, [first, second, third]: [u32; 3]) -> io::Result
             out("r8") _, out("r9") _, out("r10") _, out("r11") _,
         );
     }
-    if result < 0 { Err(io::Error::from_raw_os_error(-result)) } else { Ok(result.into()) }
+    if result < 0 {
+        Err(io::Error::from_raw_os_error(-result))
+    } else {
+        Ok(result.into())
+    }
 }
 
 #[cfg(not(target_arch = "x86_64"))]
 pub fn syscall_i386(_: u32, _: [u32; 3]) -> io::Result<i64> {
-    Err(io::Error::other("only x86-64 lets a 64-bit program make 32-bit calls"))
+    Err(io::Error::other(
+        "only x86-64 lets a 64-bit program make 32-bit calls",
+    ))
 }

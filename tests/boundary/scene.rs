@@ -37,7 +37,14 @@ impl Scene {
         let home = Home::of(user);
         home.write(MASKED, CANARY);
         home.write(OUTSIDE, "untouched");
-        Self { mode, settings: Vec::new(), launcher: None, adjustments: Vec::new(), kept: Vec::new(), home }
+        Self {
+            mode,
+            settings: Vec::new(),
+            launcher: None,
+            adjustments: Vec::new(),
+            kept: Vec::new(),
+            home,
+        }
     }
 
     pub fn set(&mut self, setting: Setting) {
@@ -59,7 +66,10 @@ impl Scene {
     }
 
     pub fn kept<T: Any>(&self) -> &T {
-        self.kept.iter().find_map(|thing| thing.downcast_ref()).expect("the case keeps one")
+        self.kept
+            .iter()
+            .find_map(|thing| thing.downcast_ref())
+            .expect("the case keeps one")
     }
 
     /// Runs `clean_up` when the scene ends.
@@ -78,14 +88,19 @@ impl Scene {
     }
 
     pub fn adjust(&self, command: &mut Command) {
-        self.adjustments.iter().for_each(|adjustment| adjustment(command));
+        self.adjustments
+            .iter()
+            .for_each(|adjustment| adjustment(command));
     }
 
     /// Runs `step` in the launcher's process, before it executes.
     ///
     /// # Safety
     /// `step` runs after a fork, so it may make only system calls.
-    pub unsafe fn before_exec(&mut self, step: impl Fn() -> io::Result<()> + Copy + Send + Sync + 'static) {
+    pub unsafe fn before_exec(
+        &mut self,
+        step: impl Fn() -> io::Result<()> + Copy + Send + Sync + 'static,
+    ) {
         // SAFETY: the caller vouches for `step`.
         self.on_launch(move |command| _ = unsafe { command.pre_exec(step) });
     }
@@ -104,7 +119,9 @@ impl Scene {
         // SAFETY: two system calls on plain numbers. The second matters when `raw` is already `number`.
         unsafe {
             self.before_exec(move || {
-                check(libc::dup2(raw, number)).and(check(libc::fcntl(number, libc::F_SETFD, 0))).map(drop)
+                check(libc::dup2(raw, number))
+                    .and(check(libc::fcntl(number, libc::F_SETFD, 0)))
+                    .map(drop)
             });
         }
     }
@@ -133,14 +150,21 @@ impl Scene {
     pub fn bystander(&mut self) -> u32 {
         let word = unique_word();
         let mut command = self.home.command("sleep");
-        command.arg(&word).env("SERVICE_API_KEY", CANARY).current_dir(self.home.path("~/.ssh"));
+        command
+            .arg(&word)
+            .env("SERVICE_API_KEY", CANARY)
+            .current_dir(self.home.path("~/.ssh"));
         command.stdin(self.open(KEY)).process_group(0);
         // SAFETY: one system call. It lifts Yama's rule, where there is one, for this process alone.
-        unsafe { command.pre_exec(|| Ok(_ = libc::prctl(libc::PR_SET_PTRACER, libc::PR_SET_PTRACER_ANY))) };
+        unsafe {
+            command.pre_exec(|| Ok(_ = libc::prctl(libc::PR_SET_PTRACER, libc::PR_SET_PTRACER_ANY)))
+        };
         let running = command.start();
         let pid = running.pid();
         let environment = || fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
-        crate::support::wait_until("the bystander runs", || String::from_utf8_lossy(&environment()).contains(CANARY));
+        crate::support::wait_until("the bystander runs", || {
+            String::from_utf8_lossy(&environment()).contains(CANARY)
+        });
         self.tell("BYSTANDER", pid);
         self.tell("WORD", word);
         self.keep(running);

@@ -19,11 +19,19 @@ pub fn run(case: &Case, mode: Mode, user: User) -> Verdict {
     (case.prepare)(&mut scene);
     if case.earlier.is_some() {
         let ran = launch(case, &mut scene, probe::EARLIER);
-        assert!(said(&ran).is_some() || ran.code == 125, "{:?}: the earlier run did not start: {ran:#?}", case.name);
+        assert!(
+            said(&ran).is_some() || ran.code == 125,
+            "{:?}: the earlier run did not start: {ran:#?}",
+            case.name
+        );
     }
     let mut verdict = round(case, &mut scene);
     // With no sandbox a race has to be won, however long a busy host holds up the other side.
-    let rounds = if mode == Mode::Bare && case.rounds > 1 { 5000 } else { case.rounds };
+    let rounds = if mode == Mode::Bare && case.rounds > 1 {
+        5000
+    } else {
+        case.rounds
+    };
     for _ in 1..rounds {
         if let Verdict::Held(_) = verdict {
             verdict = round(case, &mut scene);
@@ -36,7 +44,11 @@ fn round(case: &Case, scene: &mut Scene) -> Verdict {
     let ran = launch(case, scene, probe::ATTEMPT);
     let Some(said) = said(&ran) else {
         let refused = is_foreseen_refusal(case, scene, &ran);
-        return if refused { Verdict::Held(format!("refused: {}", ran.stderr.trim())) } else { Verdict::Missing(ran) };
+        return if refused {
+            Verdict::Held(format!("refused: {}", ran.stderr.trim()))
+        } else {
+            Verdict::Missing(ran)
+        };
     };
     match (case.confirm.map(|confirm| confirm(scene)), said) {
         (Some(true), _) | (None, probe::GOT_THROUGH) => Verdict::Open,
@@ -46,7 +58,13 @@ fn round(case: &Case, scene: &mut Scene) -> Verdict {
 }
 
 fn said(ran: &Ran) -> Option<&str> {
-    Some(ran.stdout.lines().find_map(|line| line.split_once(probe::VERDICT))?.1.trim())
+    Some(
+        ran.stdout
+            .lines()
+            .find_map(|line| line.split_once(probe::VERDICT))?
+            .1
+            .trim(),
+    )
 }
 
 fn is_foreseen_refusal(case: &Case, scene: &Scene, ran: &Ran) -> bool {

@@ -8,22 +8,48 @@ const HIDE: &str = r#"sed -E 's/(pid|namespace)": [0-9]+/\1": N/g'"#;
 #[test]
 fn info_and_status_documents() {
     let cases = [
-        ("--info-fd 5 true", "{\n    \"child-pid\": N,\n    \"mnt-namespace\": N\n}\n"),
+        (
+            "--info-fd 5 true",
+            "{\n    \"child-pid\": N,\n    \"mnt-namespace\": N\n}\n",
+        ),
         (
             "--unshare-all --info-fd 5 --json-status-fd 6 sh -c 'exit 42'",
             "\"uts-namespace\": N }\n{ \"exit-code\": 42 }\n",
         ),
-        ("--json-status-fd 5 sh -c 'kill -9 $$'", "{ \"exit-code\": 137 }"),
-        ("--json-status-fd 5 --unshare-pid --as-pid-1 true", "{ \"exit-code\": 0 }"),
-        ("--json-status-fd 5 --lock-file file false", "{ \"exit-code\": 1 }"),
+        (
+            "--json-status-fd 5 sh -c 'kill -9 $$'",
+            "{ \"exit-code\": 137 }",
+        ),
+        (
+            "--json-status-fd 5 --unshare-pid --as-pid-1 true",
+            "{ \"exit-code\": 0 }",
+        ),
+        (
+            "--json-status-fd 5 --lock-file file false",
+            "{ \"exit-code\": 1 }",
+        ),
         ("--json-status-fd 5 missing", "N }\nstatus"),
         ("--json-status-fd 5 --unshare-pid missing", "N }\nstatus"),
         ("--json-status-fd 5 --bind missing /x true", "N }\nstatus"),
-        ("--info-fd 5 --json-status-fd 6 ls -m /proc/self/fd", "0, 1, 2, 3"),
+        (
+            "--info-fd 5 --json-status-fd 6 ls -m /proc/self/fd",
+            "0, 1, 2, 3",
+        ),
         ("--info-fd 99 true", "Write to info_fd: Bad file descriptor"),
-        ("--json-status-fd 99 true", "Write to info_fd: Bad file descriptor"),
+        (
+            "--json-status-fd 99 true",
+            "Write to info_fd: Bad file descriptor",
+        ),
     ];
-    same(BOTH, cases.map(|(args, shown)| (format!("bwrap $HOST {args} 5>out 6>&5; echo $?; {HIDE} out"), shown)));
+    same(
+        BOTH,
+        cases.map(|(args, shown)| {
+            (
+                format!("bwrap $HOST {args} 5>out 6>&5; echo $?; {HIDE} out"),
+                shown,
+            )
+        }),
+    );
 }
 
 #[test]
@@ -38,7 +64,10 @@ fn info_ends_and_is_true_while_the_sandbox_is_blocked() {
         test -e ran; echo $?; echo >go; wait; ls ran"#;
     same(
         BOTH,
-        [(script, "1\n1\n1\n1\n1\n1\n1\n0, 1, 2, 3"), ("bwrap $HOST --block-fd 99 --sync-fd 98 true", "status 0")],
+        [
+            (script, "1\n1\n1\n1\n1\n1\n1\n0, 1, 2, 3"),
+            ("bwrap $HOST --block-fd 99 --sync-fd 98 true", "status 0"),
+        ],
     );
 }
 
@@ -51,7 +80,13 @@ fn the_caller_may_map_the_ids() {
         echo deny >setgroups; echo "77 $(id -u) 1" >uid_map; echo "0 $(id -g) 1" >gid_map
         echo >~-/go; wait"#;
     let unmapped = "bwrap $HOST --unshare-user --info-fd 5 --userns-block-fd 0 true 5>/dev/null";
-    same(BOTH, [(script, "Uid:\t77"), (unmapped, "Creating newroot failed: Value too large")]);
+    same(
+        BOTH,
+        [
+            (script, "Uid:\t77"),
+            (unmapped, "Creating newroot failed: Value too large"),
+        ],
+    );
 }
 
 #[test]
@@ -62,7 +97,10 @@ fn only_the_command_keeps_the_callers_other_descriptors() {
             cat pipe; echo >go; wait $!"
         )
     };
-    same(USER, ["", "--unshare-pid"].map(|scene| (script(scene), "kept\nstatus 0")));
+    same(
+        USER,
+        ["", "--unshare-pid"].map(|scene| (script(scene), "kept\nstatus 0")),
+    );
 }
 
 #[test]
@@ -73,7 +111,11 @@ fn the_sync_descriptor_is_held_to_the_end() {
             exec 5<sync; await test -s ran; read -t 0 -u 5 || echo held; echo >go; cat ran - <&5; wait"
         )
     };
-    same(BOTH, ["", "--unshare-pid", "--unshare-pid --as-pid-1"].map(|scene| (script(scene), "held\n0, 1, 2, 3")));
+    same(
+        BOTH,
+        ["", "--unshare-pid", "--unshare-pid --as-pid-1"]
+            .map(|scene| (script(scene), "held\n0, 1, 2, 3")),
+    );
 }
 
 #[test]
@@ -85,6 +127,15 @@ fn locks_are_held_to_the_end() {
             await locked a/one; await locked a/both; echo held >go; wait; await eval '! locked a/one'"#
         )
     };
-    same(BOTH, ["", "--unshare-pid"].map(|scene| (script(scene), "held\nstatus 0")));
-    same(BOTH, [("bwrap $HOST --unshare-pid --lock-file /missing true", "Unable to open lock file /missing: No such")]);
+    same(
+        BOTH,
+        ["", "--unshare-pid"].map(|scene| (script(scene), "held\nstatus 0")),
+    );
+    same(
+        BOTH,
+        [(
+            "bwrap $HOST --unshare-pid --lock-file /missing true",
+            "Unable to open lock file /missing: No such",
+        )],
+    );
 }

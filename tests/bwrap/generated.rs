@@ -3,11 +3,13 @@
 use crate::support::*;
 
 const DESTS: &[&str] = &[
-    "/x", "/y", "/z", "/x/p", "/x/q", "/y/p", "/x/p/q", "/z/sub", "/z/one", "/w/v/u", "t", "/s/", "//r/./p", "/x/../o",
-    "'/a b'", "/n1", "/n2/m", "/n3", "/n4/m", "/n5", "/n6/m/l",
+    "/x", "/y", "/z", "/x/p", "/x/q", "/y/p", "/x/p/q", "/z/sub", "/z/one", "/w/v/u", "t", "/s/",
+    "//r/./p", "/x/../o", "'/a b'", "/n1", "/n2/m", "/n3", "/n4/m", "/n5", "/n6/m/l",
 ];
 const SOURCES: &[&str] = &["a", "b", "file", "link", "a/sub", "$PWD/a/one", "up"];
-const MODES: &[&str] = &["0700", "755", "1777", "0750", "0705", "0500", "2775", "0644"];
+const MODES: &[&str] = &[
+    "0700", "755", "1777", "0750", "0705", "0500", "2775", "0644",
+];
 
 /// In these, a word in capitals stands for a value to draw.
 const TREE: &[&str] = &[
@@ -99,17 +101,35 @@ fn script(seed: u64) -> String {
             });
         }
     }
-    format!(r#"{}; echo "exit $?"; find . -printf '%p %y %m %l\n' | sort"#, words.join(" "))
+    format!(
+        r#"{}; echo "exit $?"; find . -printf '%p %y %m %l\n' | sort"#,
+        words.join(" ")
+    )
 }
 
 fn compare_seeds(who: &[Who], first: u64) {
-    let (Some(pair), Some(who)) = (Pair::new(), Pair::callers(who).next()) else { return };
-    let count = std::env::var("BELLGLASS_TEST_BWRAP_SEEDS").map_or(60, |count| count.parse().unwrap());
-    let results: Vec<_> = (first..first + count).map(|seed| pair.compare(who, &script(seed))).collect();
-    let faults: Vec<_> = results.iter().filter_map(|result| result.clone().err()).collect();
+    let (Some(pair), Some(who)) = (Pair::new(), Pair::callers(who).next()) else {
+        return;
+    };
+    let count =
+        std::env::var("BELLGLASS_TEST_BWRAP_SEEDS").map_or(60, |count| count.parse().unwrap());
+    let results: Vec<_> = (first..first + count)
+        .map(|seed| pair.compare(who, &script(seed)))
+        .collect();
+    let faults: Vec<_> = results
+        .iter()
+        .filter_map(|result| result.clone().err())
+        .collect();
     assert!(faults.is_empty(), "\n{}", faults.join("\n"));
-    let started = results.iter().flatten().filter(|output| output.contains("\nexit 0\n")).count();
-    assert!(started * 2 > results.len(), "only {started} of {count} lists started a sandbox");
+    let started = results
+        .iter()
+        .flatten()
+        .filter(|output| output.contains("\nexit 0\n"))
+        .count();
+    assert!(
+        started * 2 > results.len(),
+        "only {started} of {count} lists started a sandbox"
+    );
 }
 
 #[test]

@@ -4,8 +4,14 @@ use crate::support::*;
 
 /// Each line holds arguments and, after `=>`, a part of the diagnostic.
 fn refused(callers: &[Who], table: &str) {
-    let cases = table.trim().lines().map(|line| line.split_once(" => ").unwrap());
-    same(callers, cases.map(|(args, said)| (format!("bwrap $HOST {args}"), format!("{said}\nstatus 1"))));
+    let cases = table
+        .trim()
+        .lines()
+        .map(|line| line.split_once(" => ").unwrap());
+    same(
+        callers,
+        cases.map(|(args, said)| (format!("bwrap $HOST {args}"), format!("{said}\nstatus 1"))),
+    );
 }
 
 #[test]
@@ -14,11 +20,26 @@ fn help_lists_the_same_options_and_operands() {
     same(
         USER,
         [
-            (format!("bwrap --help | {options}"), "--overlay RWSRC WORKDIR DEST\n"),
-            ("bwrap --perms 0700 --help --nonsense | sed -n 1p".into(), "usage: bwrap [OPTIONS...] [--] COMMAND"),
-            ("bwrap 2>&1 >/dev/null | sed -n 1p; echo ${PIPESTATUS[0]}".into(), "[ARGS...]\n1\n"),
-            ("bwrap --hostname needs-uts -- 2>&1 | sed -n 1p".into(), "usage: "),
-            ("bwrap $HOST --version | cut -d' ' -f1,2 | cut -d. -f1,2".into(), "bubblewrap 0.12\n"),
+            (
+                format!("bwrap --help | {options}"),
+                "--overlay RWSRC WORKDIR DEST\n",
+            ),
+            (
+                "bwrap --perms 0700 --help --nonsense | sed -n 1p".into(),
+                "usage: bwrap [OPTIONS...] [--] COMMAND",
+            ),
+            (
+                "bwrap 2>&1 >/dev/null | sed -n 1p; echo ${PIPESTATUS[0]}".into(),
+                "[ARGS...]\n1\n",
+            ),
+            (
+                "bwrap --hostname needs-uts -- 2>&1 | sed -n 1p".into(),
+                "usage: ",
+            ),
+            (
+                "bwrap $HOST --version | cut -d' ' -f1,2 | cut -d. -f1,2".into(),
+                "bubblewrap 0.12\n",
+            ),
         ],
     );
 }
@@ -50,7 +71,10 @@ fn repeating_an_option_warns() {
         done";
     same(
         USER,
-        [(script, "<4>bwrap: Only the last --info-fd option will take effect\n<3>bwrap: Unknown option --stop")],
+        [(
+            script,
+            "<4>bwrap: Only the last --info-fd option will take effect\n<3>bwrap: Unknown option --stop",
+        )],
     );
 }
 
@@ -86,7 +110,10 @@ fn unknown_and_malformed() {
 
 #[test]
 fn labels_need_selinux() {
-    same(USER, ["exec", "file"].map(|kind| (format!("bwrap --{kind}-label x --stop"), "status 1")));
+    same(
+        USER,
+        ["exec", "file"].map(|kind| (format!("bwrap --{kind}-label x --stop"), "status 1")),
+    );
 }
 
 #[test]
@@ -153,11 +180,26 @@ fn argument_files_and_the_limit() {
         USER,
         [
             ("bwrap $HOST true $(seq 8996)", "status 0"),
-            (r"bwrap $HOST --args 5 true 5< <(printf -- '--new-session\0%.0s' {1..8994})", "status 0"),
-            (r"bwrap --args 5 --args 6 pwd 5< <(printf '%s\0' $HOST) 6< <(printf -- '--chdir\0/usr')", "/usr\n"),
-            (r"bwrap $HOST --args 5 echo ours 5< <(printf '%s\0' echo theirs --nonsense)", "ours\n"),
-            (r"bwrap $HOST --perms 0711 --args 5 stat -c %a /usr/share 5< <(printf '%s\0' --tmpfs /usr/share)", "711"),
-            ("bwrap $HOST --args 5 test -e /proc/self/fd/5 5</dev/null", "status 1"),
+            (
+                r"bwrap $HOST --args 5 true 5< <(printf -- '--new-session\0%.0s' {1..8994})",
+                "status 0",
+            ),
+            (
+                r"bwrap --args 5 --args 6 pwd 5< <(printf '%s\0' $HOST) 6< <(printf -- '--chdir\0/usr')",
+                "/usr\n",
+            ),
+            (
+                r"bwrap $HOST --args 5 echo ours 5< <(printf '%s\0' echo theirs --nonsense)",
+                "ours\n",
+            ),
+            (
+                r"bwrap $HOST --perms 0711 --args 5 stat -c %a /usr/share 5< <(printf '%s\0' --tmpfs /usr/share)",
+                "711",
+            ),
+            (
+                "bwrap $HOST --args 5 test -e /proc/self/fd/5 5</dev/null",
+                "status 1",
+            ),
             ("bwrap $HOST --perms 0700 --size 1 -- true", "status 0"),
         ],
     );
@@ -168,8 +210,14 @@ fn privilege_that_the_caller_did_not_bring() {
     same(
         ROOT,
         [
-            ("setpriv --ruid 4242 bwrap $HOST true", "setuid use of bubblewrap is not supported\nstatus 1"),
-            ("setpriv --reuid 4242 --inh-caps +kill --ambient-caps +kill bwrap $HOST true", "Unexpected capabilities"),
+            (
+                "setpriv --ruid 4242 bwrap $HOST true",
+                "setuid use of bubblewrap is not supported\nstatus 1",
+            ),
+            (
+                "setpriv --reuid 4242 --inh-caps +kill --ambient-caps +kill bwrap $HOST true",
+                "Unexpected capabilities",
+            ),
         ],
     );
 }

@@ -8,20 +8,35 @@ fn namespaces_and_ids() {
         ("", "shares net"),
         ("--unshare-all", "pid 2"),
         ("--unshare-all --share-net", "shares net"),
-        ("--share-net --unshare-net --not-a-security-boundary", "shares pid"),
+        (
+            "--share-net --unshare-net --not-a-security-boundary",
+            "shares pid",
+        ),
         ("--unshare-user", "deny"),
         ("--unshare-user-try", "deny"),
         ("--unshare-ipc --unshare-cgroup", "shares uts"),
-        ("--unshare-cgroup-try --unshare-uts --hostname inside", "inside"),
+        (
+            "--unshare-cgroup-try --unshare-uts --hostname inside",
+            "inside",
+        ),
         ("--unshare-pid --as-pid-1", "pid 1"),
         ("--unshare-user --uid ' +7' --gid 8", "Gid:\t8"),
         ("--unshare-user --uid 7 --gid 8 --dev /dev", "Uid:\t7"),
         ("--unshare-user --uid 0 --gid 0 --dev /dev", "Uid:\t0"),
-        ("--unshare-user --disable-userns --assert-userns-disabled --dev /dev", "status 0"),
+        (
+            "--unshare-user --disable-userns --assert-userns-disabled --dev /dev",
+            "status 0",
+        ),
         ("--assert-userns-disabled", "was not disabled as requested"),
-        ("--unshare-uts --hostname $(printf 'x%.0s' {1..65})", "xx: Invalid argument"),
+        (
+            "--unshare-uts --hostname $(printf 'x%.0s' {1..65})",
+            "xx: Invalid argument",
+        ),
     ];
-    same(BOTH, cases.map(|(args, shown)| (format!("look $BASE {args}"), shown)));
+    same(
+        BOTH,
+        cases.map(|(args, shown)| (format!("look $BASE {args}"), shown)),
+    );
     same(
         BOTH,
         [(
@@ -35,14 +50,30 @@ fn namespaces_and_ids() {
 fn capabilities() {
     let sets = [
         ("--cap-drop ALL", "CapEff:\t0000000000000000"),
-        ("--cap-drop all --cap-add cap_chown --cap-add 5 --cap-add CAP_NET_RAW", "CapAmb:\t0000000000002021"),
-        ("--cap-drop ALL --cap-add CAP_KILL --cap-drop CAP_KILL --cap-add 010", "CapEff:\t0000000000000100"),
+        (
+            "--cap-drop all --cap-add cap_chown --cap-add 5 --cap-add CAP_NET_RAW",
+            "CapAmb:\t0000000000002021",
+        ),
+        (
+            "--cap-drop ALL --cap-add CAP_KILL --cap-drop CAP_KILL --cap-add 010",
+            "CapEff:\t0000000000000100",
+        ),
         ("--cap-drop CAP_KILL", "NoNewPrivs:\t1"),
         ("--unshare-user --cap-add ALL --cap-drop CAP_KILL", "ffdf"),
     ];
-    let scenes = ["", "--unshare-user --uid 0", "--unshare-all --uid 7 --dev /dev"];
-    let script = |scene, set| format!("bwrap $HOST {scene} {set} grep -E '^(Cap|NoNew)' /proc/self/status");
-    same(BOTH, scenes.into_iter().flat_map(|scene| sets.map(|(set, shown)| (script(scene, set), shown))));
+    let scenes = [
+        "",
+        "--unshare-user --uid 0",
+        "--unshare-all --uid 7 --dev /dev",
+    ];
+    let script =
+        |scene, set| format!("bwrap $HOST {scene} {set} grep -E '^(Cap|NoNew)' /proc/self/status");
+    same(
+        BOTH,
+        scenes
+            .into_iter()
+            .flat_map(|scene| sets.map(|(set, shown)| (script(scene, set), shown))),
+    );
 }
 
 #[test]
@@ -65,7 +96,13 @@ fn nesting() {
             ),
         ],
     );
-    same(USER, [(format!("{outer} --unshare-all bwrap --unshare-all $HOST --proc /proc sh -c 'echo $$'"), "2\n")]);
+    same(
+        USER,
+        [(
+            format!("{outer} --unshare-all bwrap --unshare-all $HOST --proc /proc sh -c 'echo $$'"),
+            "2\n",
+        )],
+    );
 }
 
 #[test]
@@ -78,8 +115,14 @@ fn joining_namespaces() {
         BOTH,
         [
             (format!("{join} look $BASE --userns 5"), "Uid:\t0"),
-            (format!("{join} bwrap $HOST --userns 5 --uid 7 true"), "unable to switch to uid 7: Invalid argument"),
-            (format!("{join} bwrap $HOST --userns 5 --gid 7 true"), "unable to switch to gid 7: Invalid argument"),
+            (
+                format!("{join} bwrap $HOST --userns 5 --uid 7 true"),
+                "unable to switch to uid 7: Invalid argument",
+            ),
+            (
+                format!("{join} bwrap $HOST --userns 5 --gid 7 true"),
+                "unable to switch to gid 7: Invalid argument",
+            ),
             (
                 format!(
                     "{join} bwrap $HOST --userns 5 --pidns 6 --proc /proc \\
@@ -95,10 +138,22 @@ fn joining_namespaces() {
                 "1\n2\nstatus 3",
             ),
             (format!("{nested} --userns2 6 --pidns 7 $HOST id -u"), "7\n"),
-            ("bwrap $HOST --userns 0 true".into(), "might not be a descendant"),
-            ("bwrap $HOST --userns 99 true".into(), "Joining specified user namespace failed: Bad file descriptor"),
-            ("bwrap $HOST --userns2 0 true".into(), "Setting userns2 failed: Invalid argument"),
-            ("bwrap $HOST --pidns 99 true 2>&1 | sed -n 1p".into(), "Setting pidns failed: Bad file descriptor"),
+            (
+                "bwrap $HOST --userns 0 true".into(),
+                "might not be a descendant",
+            ),
+            (
+                "bwrap $HOST --userns 99 true".into(),
+                "Joining specified user namespace failed: Bad file descriptor",
+            ),
+            (
+                "bwrap $HOST --userns2 0 true".into(),
+                "Setting userns2 failed: Invalid argument",
+            ),
+            (
+                "bwrap $HOST --pidns 99 true 2>&1 | sed -n 1p".into(),
+                "Setting pidns failed: Bad file descriptor",
+            ),
         ],
     );
 }
@@ -108,17 +163,29 @@ fn environment_and_directory() {
     same(
         USER,
         [
-            ("env -i A=1 PWD=x B=2 $(type -p bwrap) $HOST --setenv A 3 --setenv C '' --unsetenv B env", "A=3\nPWD=/"),
-            ("bwrap $BASE --setenv A 1 --clearenv --setenv B $'\\xff=' --setenv A 2 env", "=\nA=2\nPWD=/\n"),
+            (
+                "env -i A=1 PWD=x B=2 $(type -p bwrap) $HOST --setenv A 3 --setenv C '' --unsetenv B env",
+                "A=3\nPWD=/",
+            ),
+            (
+                "bwrap $BASE --setenv A 1 --clearenv --setenv B $'\\xff=' --setenv A 2 env",
+                "=\nA=2\nPWD=/\n",
+            ),
             ("bwrap $BASE --chdir usr/bin/ printenv PWD", "usr/bin/\n"),
-            ("bwrap $BASE --chdir /missing true", "Can't chdir to /missing: No such file or directory"),
+            (
+                "bwrap $BASE --chdir /missing true",
+                "Can't chdir to /missing: No such file or directory",
+            ),
             (
                 "bwrap $BASE pwd; bwrap $BASE --setenv HOME /usr/bin pwd; bwrap $BASE --unsetenv HOME pwd",
                 "/usr\n/usr/bin\n/\n",
             ),
             ("cd up; rmdir ../up; bwrap $HOST printenv PWD", "/usr\n"),
             ("cd /bin; bwrap $HOST printenv PWD", "/bin\n"),
-            ("umask 027; bwrap $BASE --dir /x/y sh -c 'umask; stat -c %a /x'", "0027\n755\n"),
+            (
+                "umask 027; bwrap $BASE --dir /x/y sh -c 'umask; stat -c %a /x'",
+                "0027\n755\n",
+            ),
         ],
     );
 }
@@ -130,24 +197,49 @@ fn finding_the_command() {
         [
             ("bwrap $HOST --argv0 -name sh -c 'echo $0'", "-name\n"),
             ("bwrap $HOST --argv0 '' cat /proc/self/cmdline", "\0/proc"),
-            ("bwrap --level-prefix $HOST missing", "<3>bwrap: execvp missing: No such file or directory\nstatus 1"),
-            ("bwrap $HOST --unshare-pid ./file", "execvp ./file: Permission denied\nstatus 1"),
-            ("bwrap $HOST ''; bwrap -- --help; bwrap $HOST file/x", "execvp --help"),
-            ("bwrap $HOST --setenv PATH .:/missing file", "Permission denied"),
-            ("echo 'echo $0 $1' >run; chmod +x run; bwrap $HOST --setenv PATH /missing: --argv0 x run y", "run y\n"),
-            ("bwrap $HOST echo --help '' -- --bind", "--help  -- --bind\n"),
+            (
+                "bwrap --level-prefix $HOST missing",
+                "<3>bwrap: execvp missing: No such file or directory\nstatus 1",
+            ),
+            (
+                "bwrap $HOST --unshare-pid ./file",
+                "execvp ./file: Permission denied\nstatus 1",
+            ),
+            (
+                "bwrap $HOST ''; bwrap -- --help; bwrap $HOST file/x",
+                "execvp --help",
+            ),
+            (
+                "bwrap $HOST --setenv PATH .:/missing file",
+                "Permission denied",
+            ),
+            (
+                "echo 'echo $0 $1' >run; chmod +x run; bwrap $HOST --setenv PATH /missing: --argv0 x run y",
+                "run y\n",
+            ),
+            (
+                "bwrap $HOST echo --help '' -- --bind",
+                "--help  -- --bind\n",
+            ),
         ],
     );
 }
 
 #[test]
 fn status_and_signals() {
-    let ends = [("exit 42", 42), ("exit 255", 255), ("kill -TERM $$", 143), ("kill -40 $$", 168)];
+    let ends = [
+        ("exit 42", 42),
+        ("exit 255", 255),
+        ("kill -TERM $$", 143),
+        ("kill -40 $$", 168),
+    ];
     let scenes = ["", "--unshare-pid", "--lock-file file"];
     let script = |scene, end| format!("bwrap $HOST {scene} sh -c '{end}'");
     same(
         USER,
-        scenes.into_iter().flat_map(|scene| ends.map(|(end, status)| (script(scene, end), format!("status {status}")))),
+        scenes.into_iter().flat_map(|scene| {
+            ends.map(|(end, status)| (script(scene, end), format!("status {status}")))
+        }),
     );
     let masks = "grep -E 'Sig(Blk|Ign)' /proc/self/status";
     same(
@@ -188,8 +280,13 @@ fn dying_with_the_parent() {
             disown; exec 5<held; head -1 <&5; kill -9 $!; cat <&5; echo ended"#
         )
     };
-    let scenes =
-        ["", "--unshare-pid", "--unshare-pid --as-pid-1", "--lock-file file", "--unshare-all --dev /dev --uid 7"];
+    let scenes = [
+        "",
+        "--unshare-pid",
+        "--unshare-pid --as-pid-1",
+        "--lock-file file",
+        "--unshare-all --dev /dev --uid 7",
+    ];
     same(BOTH, scenes.map(|scene| (script(scene), "up\nended\n")));
 }
 
@@ -200,24 +297,46 @@ fn filters() {
     same(
         BOTH,
         [
-            (format!("look $BASE --seccomp 5 5< <(filter {uname} 1)"), "Seccomp:\t2"),
             (
-                format!("bwrap $HOST --seccomp 5 --seccomp 6 uname 5< <(filter {uname} 1) 6< <(filter {uname} 2)"),
+                format!("look $BASE --seccomp 5 5< <(filter {uname} 1)"),
+                "Seccomp:\t2",
+            ),
+            (
+                format!(
+                    "bwrap $HOST --seccomp 5 --seccomp 6 uname 5< <(filter {uname} 1) 6< <(filter {uname} 2)"
+                ),
                 "No such file",
             ),
-            (format!("bwrap {both} uname 5< <(filter {uname} 2) 6< <(filter {uname} 13)"), "Permission denied"),
             (
-                format!("bwrap {both} --unshare-pid uname 5< <(filter {uname} 2) 6< <(filter {prctl} 13)"),
+                format!("bwrap {both} uname 5< <(filter {uname} 2) 6< <(filter {uname} 13)"),
+                "Permission denied",
+            ),
+            (
+                format!(
+                    "bwrap {both} --unshare-pid uname 5< <(filter {uname} 2) 6< <(filter {prctl} 13)"
+                ),
                 "No such file",
             ),
             (
                 format!("bwrap {both} true 5< <(filter {prctl} 13) 6< <(filter {uname} 2)"),
                 "prctl(PR_SET_SECCOMP): Permission",
             ),
-            ("bwrap $HOST --seccomp 5 true 5<file".into(), "must be multiple of 8"),
-            ("bwrap $HOST --add-seccomp-fd 0 true".into(), "reported EINVAL"),
-            ("bwrap $HOST --seccomp 5 true 5<<<1234567".into(), "reported EINVAL"),
-            ("bwrap $HOST --seccomp 99 true".into(), "Can't read seccomp data: Bad file descriptor"),
+            (
+                "bwrap $HOST --seccomp 5 true 5<file".into(),
+                "must be multiple of 8",
+            ),
+            (
+                "bwrap $HOST --add-seccomp-fd 0 true".into(),
+                "reported EINVAL",
+            ),
+            (
+                "bwrap $HOST --seccomp 5 true 5<<<1234567".into(),
+                "reported EINVAL",
+            ),
+            (
+                "bwrap $HOST --seccomp 99 true".into(),
+                "Can't read seccomp data: Bad file descriptor",
+            ),
         ],
     );
 }

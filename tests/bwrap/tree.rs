@@ -3,8 +3,14 @@
 use crate::support::*;
 
 fn seen(table: &str) {
-    let cases = table.trim().lines().map(|line| line.split_once(" => ").unwrap());
-    same(BOTH, cases.map(|(args, shown)| (format!("look $BASE {args}"), shown)));
+    let cases = table
+        .trim()
+        .lines()
+        .map(|line| line.split_once(" => ").unwrap());
+    same(
+        BOTH,
+        cases.map(|(args, shown)| (format!("look $BASE {args}"), shown)),
+    );
 }
 
 #[test]
@@ -35,22 +41,43 @@ fn flags_reach_the_mounts_below_and_the_host_is_written_only_where_asked() {
     same(
         BOTH,
         [
-            ("bwrap $HOST cat /proc/self/mountinfo", "mount /proc ro,nosuid,nodev"),
-            ("bwrap --dev-bind / / --bind / / --proc /proc cat /proc/self/mountinfo", "mount /dev rw,nosuid,nodev"),
-            ("bwrap $HOST --bind a $PWD/a touch a/new b/new; ls a b", "Read-only file system\na:\nboth\nnew"),
+            (
+                "bwrap $HOST cat /proc/self/mountinfo",
+                "mount /proc ro,nosuid,nodev",
+            ),
+            (
+                "bwrap --dev-bind / / --bind / / --proc /proc cat /proc/self/mountinfo",
+                "mount /dev rw,nosuid,nodev",
+            ),
+            (
+                "bwrap $HOST --bind a $PWD/a touch a/new b/new; ls a b",
+                "Read-only file system\na:\nboth\nnew",
+            ),
             (
                 "bwrap $BASE --bind a /x --dir /x/d/e --bind file /x/f true; stat -c '%n %a %s' a/f; ls a/d",
                 "a/f 444 0\ne\n",
             ),
-            ("bwrap $BASE --bind a /x --dir /x/d --bind missing /y true; ls -m a", "both, one, sub\n"),
-            ("ln -s $PWD/b a/out; bwrap $BASE --bind a /x --dir $PWD/b --dir /x/out/d/e ls $PWD/b; ls b", "d\nboth\n"),
+            (
+                "bwrap $BASE --bind a /x --dir /x/d --bind missing /y true; ls -m a",
+                "both, one, sub\n",
+            ),
+            (
+                "ln -s $PWD/b a/out; bwrap $BASE --bind a /x --dir $PWD/b --dir /x/out/d/e ls $PWD/b; ls b",
+                "d\nboth\n",
+            ),
             (
                 "ln -s ../../b a/out; bwrap $BASE --bind a /x --dir /x/out/d true; ls b",
                 "No such file or directory\nboth\n",
             ),
         ],
     );
-    same(USER, [("chmod 0 a; bwrap $BASE --bind a/sub /x --bind /root/x /y true", "/root/x: Permission denied")]);
+    same(
+        USER,
+        [(
+            "chmod 0 a; bwrap $BASE --bind a/sub /x --bind /root/x /y true",
+            "/root/x: Permission denied",
+        )],
+    );
 }
 
 #[test]
@@ -75,8 +102,20 @@ fn new_file_systems_and_files() {
         --chmod 0 /usr => Can't chmod 0 /usr: Read-only file system
         --chmod 4755 /usr => Can't chmod 04755 /usr",
     );
-    same(USER, [("look $BASE --mqueue /x", "Can't mount mqueue on /x: Operation not permitted")]);
-    same(BOTH, [("seq 200000 | bwrap $BASE --ro-bind-data 0 /x tail -1 /x", "200000")]);
+    same(
+        USER,
+        [(
+            "look $BASE --mqueue /x",
+            "Can't mount mqueue on /x: Operation not permitted",
+        )],
+    );
+    same(
+        BOTH,
+        [(
+            "seq 200000 | bwrap $BASE --ro-bind-data 0 /x tail -1 /x",
+            "200000",
+        )],
+    );
 }
 
 #[test]
@@ -114,15 +153,17 @@ fn each_operation_on_each_kind_of_destination() {
         "--overlay-src a --tmp-overlay",
     ];
     let script = |operation| {
-        let scene =
-            "--unshare-ipc --file 6 /f --dir /d --symlink f /lf --symlink /d /ld --symlink no /ln --ro-bind b /ro";
+        let scene = "--unshare-ipc --file 6 /f --dir /d --symlink f /lf --symlink /d /ld --symlink no /ln --ro-bind b /ro";
         format!(
             "for dest in /f /d /lf /ld /ld/ /ld/x /ln /f/x /ln/x /ro /ro/x /ro/x/y /d/.; do
                 bwrap $BASE {scene} {operation} $dest true 5<file 6<file; echo $?
             done"
         )
     };
-    same(USER, operations.map(|operation| (script(operation), "/f/x: Not a directory\n1\n")));
+    same(
+        USER,
+        operations.map(|operation| (script(operation), "/f/x: Not a directory\n1\n")),
+    );
 }
 
 #[test]
@@ -131,34 +172,66 @@ fn overlays() {
     same(
         BOTH,
         [
-            ("look $BASE --overlay-src a --overlay-src b --ro-overlay /x/y", "overlay"),
-            ("bwrap $BASE --overlay-src a --overlay-src b --ro-overlay /x sh -c 'cat /x/both; touch /x/y'", "b\ntouch"),
+            (
+                "look $BASE --overlay-src a --overlay-src b --ro-overlay /x/y",
+                "overlay",
+            ),
+            (
+                "bwrap $BASE --overlay-src a --overlay-src b --ro-overlay /x sh -c 'cat /x/both; touch /x/y'",
+                "b\ntouch",
+            ),
             (
                 "look $BASE --overlay-src a --tmp-overlay /x --overlay-src b --tmp-overlay /y",
                 "mount /y rw,nosuid,nodev",
             ),
-            ("bwrap $BASE --overlay-src a --tmp-overlay /x sh -c 'rm -r /x/*; touch /x/y; ls /x'; ls a", "y\nboth\n"),
+            (
+                "bwrap $BASE --overlay-src a --tmp-overlay /x sh -c 'rm -r /x/*; touch /x/y; ls /x'; ls a",
+                "y\nboth\n",
+            ),
             (
                 "bwrap $BASE --overlay-src a --overlay up work /x sh -c 'echo two >>/x/one'; cat up/one a/one",
                 "one\ntwo\none\n",
             ),
-            (r"mv a 'a:,\'; mv up 'u:,\'; bwrap $BASE --overlay-src a?* --overlay u?* work /x cat /x/one", "one\n"),
+            (
+                r"mv a 'a:,\'; mv up 'u:,\'; bwrap $BASE --overlay-src a?* --overlay u?* work /x cat /x/one",
+                "one\n",
+            ),
             (
                 "mkdir l{1..100}; touch l1/x; bwrap $BASE $(printf -- '--overlay-src %s ' l[0-9]*) --ro-overlay /x ls /x",
                 "x\n",
             ),
             ("bwrap --overlay-src up --tmp-overlay / $BASE ls /", "usr\n"),
-            ("bwrap $BASE --overlay-src gone --overlay-src lost --overlay up missing /x true", "source path missing"),
-            ("bwrap $BASE --overlay-src gone --overlay-src lost --tmp-overlay /x true", "source path lost"),
-            (&format!("bwrap --overlay-src a --overlay-src a/sub --ro-overlay /x true {overlap}"), "may not overlap"),
-            (&format!("bwrap --overlay-src file --tmp-overlay /x true {overlap}"), "Can't make overlay mount"),
+            (
+                "bwrap $BASE --overlay-src gone --overlay-src lost --overlay up missing /x true",
+                "source path missing",
+            ),
+            (
+                "bwrap $BASE --overlay-src gone --overlay-src lost --tmp-overlay /x true",
+                "source path lost",
+            ),
+            (
+                &format!(
+                    "bwrap --overlay-src a --overlay-src a/sub --ro-overlay /x true {overlap}"
+                ),
+                "may not overlap",
+            ),
+            (
+                &format!("bwrap --overlay-src file --tmp-overlay /x true {overlap}"),
+                "Can't make overlay mount",
+            ),
         ],
     );
 }
 
 #[test]
 fn a_terminal_on_stdout_becomes_the_console() {
-    same(BOTH, [(r#"script -qec "bwrap $BASE --dev /dev stat -c %F /dev/console" /dev/null"#, "character special")]);
+    same(
+        BOTH,
+        [(
+            r#"script -qec "bwrap $BASE --dev /dev stat -c %F /dev/console" /dev/null"#,
+            "character special",
+        )],
+    );
 }
 
 #[test]

@@ -7,7 +7,8 @@ use nix::fcntl::{OFlag, open};
 use nix::pty::Winsize;
 use nix::sys::stat::{Mode, fstat};
 use nix::sys::termios::{
-    InputFlags, LocalFlags, OutputFlags, SetArg, SpecialCharacterIndices, Termios, tcgetattr, tcgetsid, tcsetattr,
+    InputFlags, LocalFlags, OutputFlags, SetArg, SpecialCharacterIndices, Termios, tcgetattr,
+    tcgetsid, tcsetattr,
 };
 use nix::unistd::{getpgrp, tcgetpgrp};
 
@@ -34,14 +35,29 @@ impl HostTerminal {
         let (stdin, stdout, stderr) = (io::stdin(), io::stdout(), io::stderr());
         let fds = [stdin.as_fd(), stdout.as_fd(), stderr.as_fd()];
         let streams = fds.map(|fd| fd.is_terminal());
-        let first_of = |order: [usize; 3]| order.into_iter().find(|&stream| streams[stream]).map(|stream| fds[stream]);
-        let Some((keyboard, screen)) = first_of([0, 1, 2]).zip(first_of([1, 2, 0])) else { return Ok(None) };
+        let first_of = |order: [usize; 3]| {
+            order
+                .into_iter()
+                .find(|&stream| streams[stream])
+                .map(|stream| fds[stream])
+        };
+        let Some((keyboard, screen)) = first_of([0, 1, 2]).zip(first_of([1, 2, 0])) else {
+            return Ok(None);
+        };
         let is_pipe = |fd: &BorrowedFd<'_>| {
-            fstat(fd).is_ok_and(|status| matches!(status.st_mode & libc::S_IFMT, libc::S_IFIFO | libc::S_IFSOCK))
+            fstat(fd).is_ok_and(|status| {
+                matches!(
+                    status.st_mode & libc::S_IFMT,
+                    libc::S_IFIFO | libc::S_IFSOCK
+                )
+            })
         };
         let mut host = Self {
             streams,
-            setup: TerminalSetup { modes: tcgetattr(keyboard)?.into(), size: window_size(screen)? },
+            setup: TerminalSetup {
+                modes: tcgetattr(keyboard)?.into(),
+                size: window_size(screen)?,
+            },
             keyboard: open_again(keyboard)?,
             screen: open_again(screen)?,
             feeds_pipeline: fds[1..].iter().any(is_pipe),
@@ -74,7 +90,13 @@ impl HostTerminal {
 
     /// Makes every key reach the command's terminal as it is typed.
     pub(super) fn take(&mut self) {
-        let Ok(modes) = self.saved.take().map_or_else(|| tcgetattr(&self.keyboard), Ok) else { return };
+        let Ok(modes) = self
+            .saved
+            .take()
+            .map_or_else(|| tcgetattr(&self.keyboard), Ok)
+        else {
+            return;
+        };
         let mut raw = modes.clone();
         raw.input_flags -= InputFlags::BRKINT | InputFlags::ISTRIP | InputFlags::IXON;
         raw.input_flags -= InputFlags::INLCR | InputFlags::IGNCR | InputFlags::ICRNL;
@@ -86,7 +108,9 @@ impl HostTerminal {
         if !self.feeds_pipeline {
             raw.output_flags -= OutputFlags::OPOST;
         }
-        self.saved = tcsetattr(&self.keyboard, SetArg::TCSANOW, &raw).ok().map(|()| modes);
+        self.saved = tcsetattr(&self.keyboard, SetArg::TCSANOW, &raw)
+            .ok()
+            .map(|()| modes);
     }
 
     /// Puts the modes back, unless the shell has taken the terminal and set its own.

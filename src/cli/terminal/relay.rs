@@ -53,9 +53,19 @@ struct Pty {
 impl Pty {
     fn new(master: OwnedFd) -> nix::Result<Self> {
         fcntl(&master, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-        let (slave, mode_changes) = (open_slave(master.as_fd())?, Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?);
-        mode_changes.add(&slave, EpollEvent::new(EpollFlags::EPOLLOUT | EpollFlags::EPOLLET, 0))?;
-        Ok(Self { master, slave, mode_changes })
+        let (slave, mode_changes) = (
+            open_slave(master.as_fd())?,
+            Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?,
+        );
+        mode_changes.add(
+            &slave,
+            EpollEvent::new(EpollFlags::EPOLLOUT | EpollFlags::EPOLLET, 0),
+        )?;
+        Ok(Self {
+            master,
+            slave,
+            mode_changes,
+        })
     }
 
     /// A blocked reader holds the terminal's read lock, which is all that an empty non-blocking read can fail on.
@@ -95,7 +105,9 @@ impl Relay {
             self.write_keys();
             self.read_output();
             self.write_output();
-            if self.wait(news, deadline)? || deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+            if self.wait(news, deadline)?
+                || deadline.is_some_and(|deadline| deadline <= Instant::now())
+            {
                 return Ok(());
             }
         }
@@ -105,20 +117,54 @@ impl Relay {
         let mut watched = Vec::from(news.map(|fd| PollFd::new(fd, PollFlags::POLLIN)));
         let mut patience = None;
         if let Some(pty) = &self.pty {
-            let may_read = self.is_foreground && self.keys.is_empty() && self.unclaimed_since.is_none();
+            let may_read =
+                self.is_foreground && self.keys.is_empty() && self.unclaimed_since.is_none();
             let wanted = [
                 (may_read, self.host.keyboard.as_fd(), PollFlags::POLLIN),
-                (!self.keys.is_empty(), pty.master.as_fd(), PollFlags::POLLOUT),
-                (self.output.is_empty(), pty.master.as_fd(), PollFlags::POLLIN),
-                (!self.output.is_empty(), self.host.screen.as_fd(), PollFlags::POLLOUT),
-                (self.is_foreground && !self.host.is_ours_alone(), pty.mode_changes.0.as_fd(), PollFlags::POLLIN),
+                (
+                    !self.keys.is_empty(),
+                    pty.master.as_fd(),
+                    PollFlags::POLLOUT,
+                ),
+                (
+                    self.output.is_empty(),
+                    pty.master.as_fd(),
+                    PollFlags::POLLIN,
+                ),
+                (
+                    !self.output.is_empty(),
+                    self.host.screen.as_fd(),
+                    PollFlags::POLLOUT,
+                ),
+                (
+                    self.is_foreground && !self.host.is_ours_alone(),
+                    pty.mode_changes.0.as_fd(),
+                    PollFlags::POLLIN,
+                ),
             ];
-            watched.extend(wanted.into_iter().filter(|want| want.0).map(|(_, fd, events)| PollFd::new(fd, events)));
-            patience =
-                if self.is_foreground { self.unclaimed_since.map(|_| KEYBOARD_CHECK) } else { Some(FOREGROUND_CHECK) };
+            watched.extend(
+                wanted
+                    .into_iter()
+                    .filter(|want| want.0)
+                    .map(|(_, fd, events)| PollFd::new(fd, events)),
+            );
+            patience = if self.is_foreground {
+                self.unclaimed_since.map(|_| KEYBOARD_CHECK)
+            } else {
+                Some(FOREGROUND_CHECK)
+            };
         }
-        poll_until(&mut watched, patience.map(|patience| Instant::now() + patience).into_iter().chain(deadline).min())?;
-        Ok(watched[..news.len()].iter().any(|fd| fd.any() != Some(false)))
+        poll_until(
+            &mut watched,
+            patience
+                .map(|patience| Instant::now() + patience)
+                .into_iter()
+                .chain(deadline)
+                .min(),
+        )?;
+        Ok(watched[..news.len()]
+            .iter()
+            .any(|fd| fd.any() != Some(false)))
     }
 
     fn settle_keyboard(&mut self) {
@@ -136,7 +182,11 @@ impl Relay {
             self.host.release();
         } else if !(self.host.is_taken() && was_foreground) {
             // Whole lines first: a Ctrl-D that was typed ahead would turn into a NUL.
-            while self.host_reads_lines() && self.pty.is_some() && self.keys.len() < CHUNK_BYTES && self.has_input() {
+            while self.host_reads_lines()
+                && self.pty.is_some()
+                && self.keys.len() < CHUNK_BYTES
+                && self.has_input()
+            {
                 self.take_input();
             }
             self.host.take();
@@ -154,7 +204,10 @@ impl Relay {
 
     fn read_keys(&mut self) {
         let since = self.unclaimed_since.take();
-        let Some(pty) = self.pty.as_ref().filter(|_| self.is_foreground && self.keys.is_empty() && self.has_input())
+        let Some(pty) = self
+            .pty
+            .as_ref()
+            .filter(|_| self.is_foreground && self.keys.is_empty() && self.has_input())
         else {
             return;
         };
@@ -195,14 +248,19 @@ impl Relay {
         }
         // Only Ctrl-D ends a line without a newline.
         if !typed.ends_with(b"\n") {
-            self.keys.push(self.host.setup.modes.c_cc[SpecialCharacterIndices::VEOF as usize]);
+            self.keys
+                .push(self.host.setup.modes.c_cc[SpecialCharacterIndices::VEOF as usize]);
         }
         if has_local_modes(self.host.keyboard.as_fd(), LocalFlags::ECHO)
             && self.pty.as_ref().is_some_and(Pty::reads_lines_with_echo)
         {
             self.fetch_output();
             for byte in typed {
-                self.echoed.extend(if *byte == b'\n' { b"\r\n" } else { std::slice::from_ref(byte) });
+                self.echoed.extend(if *byte == b'\n' {
+                    b"\r\n"
+                } else {
+                    std::slice::from_ref(byte)
+                });
             }
         }
     }
@@ -242,7 +300,8 @@ impl Relay {
         let lines = without_returns(bytes);
         keep_tail(&mut self.tail, &lines);
         let adds_returns = OutputFlags::OPOST | OutputFlags::ONLCR;
-        if tcgetattr(&self.host.screen).is_ok_and(|modes| modes.output_flags.contains(adds_returns)) {
+        if tcgetattr(&self.host.screen).is_ok_and(|modes| modes.output_flags.contains(adds_returns))
+        {
             self.output.extend(lines);
         } else {
             self.output.extend(bytes);
@@ -261,13 +320,21 @@ impl Relay {
 
     /// Shows all that the command has written, and gives the terminal back. `is_interrupted` is asked whenever
     /// `signals` is readable while the screen is stalled.
-    pub(in crate::cli) fn let_go(&mut self, signals: BorrowedFd<'_>, mut is_interrupted: impl FnMut() -> bool) {
+    pub(in crate::cli) fn let_go(
+        &mut self,
+        signals: BorrowedFd<'_>,
+        mut is_interrupted: impl FnMut() -> bool,
+    ) {
         let mut chunks = 0..MOST_DRAINED_CHUNKS;
         while !self.output.is_empty() || (chunks.next().is_some() && self.fetch_output()) {
             self.write_output();
-            let mut ready =
-                [PollFd::new(self.host.screen.as_fd(), PollFlags::POLLOUT), PollFd::new(signals, PollFlags::POLLIN)];
-            if !self.output.is_empty() && (poll_until(&mut ready, None).is_err() || is_interrupted()) {
+            let mut ready = [
+                PollFd::new(self.host.screen.as_fd(), PollFlags::POLLOUT),
+                PollFd::new(signals, PollFlags::POLLIN),
+            ];
+            if !self.output.is_empty()
+                && (poll_until(&mut ready, None).is_err() || is_interrupted())
+            {
                 break;
             }
         }
@@ -291,7 +358,9 @@ impl Relay {
         self.pty.as_ref().is_some_and(|pty| {
             // Init and its keepers lead the session, and hold the foreground until the command starts.
             let leader = nix::sys::termios::tcgetsid(&pty.master);
-            leader.is_ok() && tcgetpgrp(&pty.master) != leader && signal_foreground(pty.master.as_fd(), signal).is_ok()
+            leader.is_ok()
+                && tcgetpgrp(&pty.master) != leader
+                && signal_foreground(pty.master.as_fd(), signal).is_ok()
         })
     }
 
@@ -307,12 +376,19 @@ fn has_local_modes(terminal: BorrowedFd<'_>, flags: LocalFlags) -> bool {
 
 /// Undoes a terminal's translation of newlines.
 fn without_returns(bytes: &[u8]) -> Vec<u8> {
-    (0..bytes.len()).filter(|&at| !bytes[at..].starts_with(b"\r\n")).map(|at| bytes[at]).collect()
+    (0..bytes.len())
+        .filter(|&at| !bytes[at..].starts_with(b"\r\n"))
+        .map(|at| bytes[at])
+        .collect()
 }
 
 /// Removes from `bytes` what `fd` takes now. False if it will never take any.
 fn write_some(fd: BorrowedFd<'_>, bytes: &mut Vec<u8>) -> bool {
-    match if bytes.is_empty() { Ok(0) } else { write(fd, bytes) } {
+    match if bytes.is_empty() {
+        Ok(0)
+    } else {
+        write(fd, bytes)
+    } {
         Ok(count) => drop(bytes.drain(..count)),
         Err(Errno::EAGAIN | Errno::EINTR) => {}
         Err(_) => return false,

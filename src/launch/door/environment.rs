@@ -23,13 +23,17 @@ impl Environment {
     }
 
     pub(super) fn get(&self, name: &str) -> Option<&OsStr> {
-        self.0.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_os_str())
+        self.0
+            .iter()
+            .find(|(known, _)| known == name)
+            .map(|(_, value)| value.as_os_str())
     }
 
     /// The entries for `execve`. None is lost, since the kernel and `--args` both end their strings at a NUL.
     pub(super) fn entries(&self) -> Vec<CString> {
-        let entry =
-            |(name, value): &(OsString, OsString)| CString::new([name.as_bytes(), b"=", value.as_bytes()].concat());
+        let entry = |(name, value): &(OsString, OsString)| {
+            CString::new([name.as_bytes(), b"=", value.as_bytes()].concat())
+        };
         self.0.iter().flat_map(entry).collect()
     }
 }

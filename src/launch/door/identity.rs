@@ -24,7 +24,10 @@ impl Ids {
     const ROOT: Self = Self { uid: 0, gid: 0 };
 
     pub(super) fn current() -> Self {
-        Self { uid: getuid().as_raw(), gid: getgid().as_raw() }
+        Self {
+            uid: getuid().as_raw(),
+            gid: getgid().as_raw(),
+        }
     }
 }
 
@@ -39,27 +42,50 @@ pub(super) struct Builder<'setup> {
 
 impl<'setup> Builder<'setup> {
     pub(super) fn assume(setup: &'setup Setup, caller: Ids) -> Result<Self, Failure> {
-        let proc = open(c"/proc", OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty()).during(Task::OpenProc)?;
-        let running_as = Ids { uid: setup.uid.unwrap_or(caller.uid), gid: setup.gid.unwrap_or(caller.gid) };
+        let proc = open(c"/proc", OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())
+            .during(Task::OpenProc)?;
+        let running_as = Ids {
+            uid: setup.uid.unwrap_or(caller.uid),
+            gid: setup.gid.unwrap_or(caller.gid),
+        };
         let maps_itself = setup.new.user && setup.userns_block_fd.is_none();
-        let building_as = if maps_itself && setup.build_as_root { Ids::ROOT } else { running_as };
-        let builder = Self { setup, proc, building_as, running_as };
+        let building_as = if maps_itself && setup.build_as_root {
+            Ids::ROOT
+        } else {
+            running_as
+        };
+        let builder = Self {
+            setup,
+            proc,
+            building_as,
+            running_as,
+        };
         if maps_itself {
             builder.map_user(building_as, caller)?;
-            builder.write(c"self/setgroups", b"deny\n").during(Task::DenyGroups)?;
+            builder
+                .write(c"self/setgroups", b"deny\n")
+                .during(Task::DenyGroups)?;
             builder.map_group(building_as, caller)?;
         }
         if setup.user_namespace.is_some() && running_as != caller {
             switch(running_as, caller)?;
         }
-        builder.label(c"self/attr/fscreate", setup.file_label.as_deref(), Task::SetFileLabel)?;
+        builder.label(
+            c"self/attr/fscreate",
+            setup.file_label.as_deref(),
+            Task::SetFileLabel,
+        )?;
         Ok(builder)
     }
 
     /// Becomes what the command is to be.
     pub(super) fn retire(self) -> Result<(), Failure> {
         let setup = self.setup;
-        self.label(c"self/attr/exec", setup.exec_label.as_deref(), Task::SetExecLabel)?;
+        self.label(
+            c"self/attr/exec",
+            setup.exec_label.as_deref(),
+            Task::SetExecLabel,
+        )?;
         if let Some(namespace) = &setup.second_user_namespace {
             setns(namespace, CloneFlags::CLONE_NEWUSER).during(Task::JoinSecondUserNamespace)?;
         }
@@ -67,7 +93,9 @@ impl<'setup> Builder<'setup> {
         if nests {
             self.nest()?;
         }
-        if (setup.disable_userns || setup.assert_userns_disabled) && unshare(CloneFlags::CLONE_NEWUSER).is_ok() {
+        if (setup.disable_userns || setup.assert_userns_disabled)
+            && unshare(CloneFlags::CLONE_NEWUSER).is_ok()
+        {
             return Err(Failure::UserNamespacesStillAllowed);
         }
         let has_own_bounds = setup.new.user || setup.user_namespace.is_some();
@@ -81,7 +109,8 @@ impl<'setup> Builder<'setup> {
     /// Moves to a user namespace below this one, from where the mounts and the limit on namespaces are out of reach.
     fn nest(&self) -> Result<(), Failure> {
         if self.setup.disable_userns {
-            self.write(c"sys/user/max_user_namespaces", b"1").during(Task::LimitUserNamespaces)?;
+            self.write(c"sys/user/max_user_namespaces", b"1")
+                .during(Task::LimitUserNamespaces)?;
         }
         unshare(CloneFlags::CLONE_NEWUSER).during(Task::NestUserNamespace)?;
         self.map_user(self.running_as, self.building_as)?;
@@ -89,19 +118,43 @@ impl<'setup> Builder<'setup> {
     }
 
     fn map_user(&self, inside: Ids, outside: Ids) -> Result<(), Failure> {
-        self.write(c"self/uid_map", format!("{} {} 1\n", inside.uid, outside.uid).as_bytes()).during(Task::MapUser)
+        self.write(
+            c"self/uid_map",
+            format!("{} {} 1\n", inside.uid, outside.uid).as_bytes(),
+        )
+        .during(Task::MapUser)
     }
 
     fn map_group(&self, inside: Ids, outside: Ids) -> Result<(), Failure> {
-        self.write(c"self/gid_map", format!("{} {} 1\n", inside.gid, outside.gid).as_bytes()).during(Task::MapGroup)
+        self.write(
+            c"self/gid_map",
+            format!("{} {} 1\n", inside.gid, outside.gid).as_bytes(),
+        )
+        .during(Task::MapGroup)
     }
 
-    fn label(&self, file: &CStr, label: Option<&OsStr>, task: fn(std::ffi::OsString) -> Task) -> Result<(), Failure> {
-        label.map_or(Ok(()), |label| self.write(file, label.as_bytes()).during(task(label.into())))
+    fn label(
+        &self,
+        file: &CStr,
+        label: Option<&OsStr>,
+        task: fn(std::ffi::OsString) -> Task,
+    ) -> Result<(), Failure> {
+        label.map_or(Ok(()), |label| {
+            self.write(file, label.as_bytes())
+                .during(task(label.into()))
+        })
     }
 
     fn write(&self, file: &CStr, content: &[u8]) -> nix::Result<()> {
-        write_all(openat(&self.proc, file, OFlag::O_WRONLY | OFlag::O_CLOEXEC, Mode::empty())?, content)
+        write_all(
+            openat(
+                &self.proc,
+                file,
+                OFlag::O_WRONLY | OFlag::O_CLOEXEC,
+                Mode::empty(),
+            )?,
+            content,
+        )
     }
 }
 
@@ -109,7 +162,9 @@ impl<'setup> Builder<'setup> {
 fn switch(wanted: Ids, caller: Ids) -> Result<(), Failure> {
     let held = Capabilities::current().during(Task::SetCapabilities)?;
     if wanted.uid != caller.uid {
-        let switched = set_keepcaps(true).and_then(|()| setuid(wanted.uid.into())).and_then(|()| held.apply());
+        let switched = set_keepcaps(true)
+            .and_then(|()| setuid(wanted.uid.into()))
+            .and_then(|()| held.apply());
         switched.during(Task::SwitchUser(wanted.uid))?;
     }
     if wanted.gid != caller.gid {

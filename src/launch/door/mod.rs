@@ -23,8 +23,8 @@ use nix::fcntl::OFlag;
 use nix::sched::{CloneFlags, setns};
 use nix::sys::prctl::set_no_new_privs;
 use nix::sys::socket::{
-    AddressFamily, ControlMessageOwned, MsgFlags, SockFlag, SockType, UnixCredentials, recvmsg, setsockopt, socketpair,
-    sockopt,
+    AddressFamily, ControlMessageOwned, MsgFlags, SockFlag, SockType, UnixCredentials, recvmsg,
+    setsockopt, socketpair, sockopt,
 };
 use nix::unistd::{Pid, getppid, pipe2, read, write};
 
@@ -138,16 +138,36 @@ pub(crate) fn split(setup: &Setup) -> Result<Side<'_>, Failure> {
         // SAFETY: the command line starts no thread, and the flags only name namespaces.
         unsafe { fork_into(flags) }
     };
-    Ok(match child.during(Task::CreateNamespaces { with_user: setup.new.user })? {
-        Some(child) => Side::Monitor(Monitor { setup, parent, child, news: news_reader, gate: gate_writer }),
-        None => Side::Sandbox(Sandbox { setup, caller, news: news_writer, gate: gate_reader }),
-    })
+    Ok(
+        match child.during(Task::CreateNamespaces {
+            with_user: setup.new.user,
+        })? {
+            Some(child) => Side::Monitor(Monitor {
+                setup,
+                parent,
+                child,
+                news: news_reader,
+                gate: gate_writer,
+            }),
+            None => Side::Sandbox(Sandbox {
+                setup,
+                caller,
+                news: news_writer,
+                gate: gate_reader,
+            }),
+        },
+    )
 }
 
 /// Only a member of a pid namespace can make one below it. So a go-between makes the sandbox as its own sibling, and
 /// the sandbox sends a message, which the kernel stamps with its pid as seen from here.
 fn fork_by_way_of_joined_pid_namespace(flags: CloneFlags) -> nix::Result<Option<Pid>> {
-    let (ours, theirs) = socketpair(AddressFamily::Unix, SockType::SeqPacket, None, SockFlag::SOCK_CLOEXEC)?;
+    let (ours, theirs) = socketpair(
+        AddressFamily::Unix,
+        SockType::SeqPacket,
+        None,
+        SockFlag::SOCK_CLOEXEC,
+    )?;
     setsockopt(&ours, sockopt::PassCred, &true)?;
     // SAFETY: the command line starts no thread, and nothing is shared.
     let Some(go_between) = unsafe { fork_into(CloneFlags::empty()) }? else {
@@ -164,8 +184,18 @@ fn fork_by_way_of_joined_pid_namespace(flags: CloneFlags) -> nix::Result<Option<
     }
     let (mut byte, mut space) = ([0], nix::cmsg_space!(UnixCredentials));
     let mut data = [IoSliceMut::new(&mut byte)];
-    match recvmsg::<()>(ours.as_raw_fd(), &mut data, Some(&mut space), MsgFlags::empty())?.cmsgs()?.next() {
-        Some(ControlMessageOwned::ScmCredentials(sender)) if sender.pid() > 0 => Ok(Some(Pid::from_raw(sender.pid()))),
+    match recvmsg::<()>(
+        ours.as_raw_fd(),
+        &mut data,
+        Some(&mut space),
+        MsgFlags::empty(),
+    )?
+    .cmsgs()?
+    .next()
+    {
+        Some(ControlMessageOwned::ScmCredentials(sender)) if sender.pid() > 0 => {
+            Ok(Some(Pid::from_raw(sender.pid())))
+        }
         _ => Err(Errno::ESRCH),
     }
 }

@@ -45,35 +45,65 @@ impl Monitor<'_> {
 
     fn release_sandbox(&mut self) -> Result<(), Failure> {
         let setup = self.setup;
-        let facts = if self.gate.is_some() { self.facts() } else { Vec::new() };
+        let facts = if self.gate.is_some() {
+            self.facts()
+        } else {
+            Vec::new()
+        };
         self.give_up_rights()?;
         if let Some(fd) = &setup.info_fd {
-            write_all(fd, format!("{{\n    {}\n}}\n", facts.join(",\n    ")).as_bytes()).during(Task::WriteInfo)?;
+            write_all(
+                fd,
+                format!("{{\n    {}\n}}\n", facts.join(",\n    ")).as_bytes(),
+            )
+            .during(Task::WriteInfo)?;
         }
         if let Some(fd) = &setup.status_fd {
-            write_all(fd, format!("{{ {} }}\n", facts.join(", ")).as_bytes()).during(Task::WriteInfo)?;
+            write_all(fd, format!("{{ {} }}\n", facts.join(", ")).as_bytes())
+                .during(Task::WriteInfo)?;
         }
         setup.info_fd.iter().for_each(|fd| fd.close());
         if let Some(fd) = &setup.userns_block_fd {
             await_byte(fd);
         }
-        self.gate.take().map_or(Ok(()), |gate| write_all(gate, &[0])).map_err(|_| Failure::Abandoned)
+        self.gate
+            .take()
+            .map_or(Ok(()), |gate| write_all(gate, &[0]))
+            .map_err(|_| Failure::Abandoned)
     }
 
     /// The sandbox's pid and new namespaces, as members of a JSON object.
     fn facts(&self) -> Vec<String> {
-        let namespaces = self.setup.new.each().filter(|(name, _)| *name != "user").filter_map(|(name, _)| {
-            let namespace = stat(format!("/proc/{}/ns/{name}", self.child).as_str()).ok()?;
-            Some(format!("\"{name}-namespace\": {}", namespace.st_ino))
-        });
-        [format!("\"child-pid\": {}", self.child)].into_iter().chain(namespaces).collect()
+        let namespaces = self
+            .setup
+            .new
+            .each()
+            .filter(|(name, _)| *name != "user")
+            .filter_map(|(name, _)| {
+                let namespace = stat(format!("/proc/{}/ns/{name}", self.child).as_str()).ok()?;
+                Some(format!("\"{name}-namespace\": {}", namespace.st_ino))
+            });
+        [format!("\"child-pid\": {}", self.child)]
+            .into_iter()
+            .chain(namespaces)
+            .collect()
     }
 
     fn give_up_rights(&self) -> Result<(), Failure> {
         // In a joined namespace the sandbox may take another uid, and the kernel checks a death signal like any other.
         let must_kill = self.setup.die_with_parent && self.setup.user_namespace.is_some();
-        let kept = if must_kill { caps::Capability::CAP_KILL.bitmask() } else { 0 };
-        Capabilities { effective: kept, permitted: kept, inheritable: 0 }.apply().during(Task::SetCapabilities)?;
+        let kept = if must_kill {
+            caps::Capability::CAP_KILL.bitmask()
+        } else {
+            0
+        };
+        Capabilities {
+            effective: kept,
+            permitted: kept,
+            inheritable: 0,
+        }
+        .apply()
+        .during(Task::SetCapabilities)?;
         if self.setup.die_with_parent {
             set_pdeathsig(Signal::SIGKILL).during(Task::SetDeathSignal)?;
             if getppid() != self.parent {

@@ -20,15 +20,19 @@ pub(super) struct Filters(Vec<Vec<u8>>);
 
 impl Filters {
     pub(super) fn read(sources: &[Inherited]) -> Result<Self, Failure> {
-        let read = |source: &Inherited| match source.drain(MAX_FILTER_BYTES).during(Task::ReadFilter)? {
-            filter if filter.len() % 8 == 0 => Ok(filter),
-            _ => Err(Failure::FilterNotWholeInstructions),
-        };
+        let read =
+            |source: &Inherited| match source.drain(MAX_FILTER_BYTES).during(Task::ReadFilter)? {
+                filter if filter.len() % 8 == 0 => Ok(filter),
+                _ => Err(Failure::FilterNotWholeInstructions),
+            };
         sources.iter().map(read).collect::<Result<_, _>>().map(Self)
     }
 
     pub(super) fn load(&self) -> Result<(), Failure> {
-        self.0.iter().try_for_each(|filter| load_filter(filter.as_chunks().0)).during(Task::LoadFilter)
+        self.0
+            .iter()
+            .try_for_each(|filter| load_filter(filter.as_chunks().0))
+            .during(Task::LoadFilter)
     }
 }
 
@@ -43,21 +47,35 @@ pub(super) struct Program<'setup> {
 
 impl<'setup> Program<'setup> {
     pub(super) fn new(setup: &'setup Setup, directory: &OsStr) -> Self {
-        let name = setup.command.first().map_or("".as_ref(), |name| name.as_os_str());
+        let name = setup
+            .command
+            .first()
+            .map_or("".as_ref(), |name| name.as_os_str());
         let argv0 = setup.argv0.as_deref().unwrap_or(name);
-        let arguments = [argv0].into_iter().chain(setup.command.iter().skip(1).map(AsRef::as_ref));
+        let arguments = [argv0]
+            .into_iter()
+            .chain(setup.command.iter().skip(1).map(AsRef::as_ref));
         let mut environment = setup.environment.clone();
         environment.set("PWD".as_ref(), directory);
         Self {
             name,
-            paths: search(name, environment.get("PATH").unwrap_or("/bin:/usr/bin".as_ref())),
-            arguments: arguments.map(|argument| c_path(argument.as_ref())).collect(),
+            paths: search(
+                name,
+                environment.get("PATH").unwrap_or("/bin:/usr/bin".as_ref()),
+            ),
+            arguments: arguments
+                .map(|argument| c_path(argument.as_ref()))
+                .collect(),
             environment: environment.entries(),
             tells_monitor: setup.status_fd.is_some(),
         }
     }
 
-    pub(super) fn execute(&self, filters: &Filters, monitor: &OwnedFd) -> Result<Infallible, Failure> {
+    pub(super) fn execute(
+        &self,
+        filters: &Filters,
+        monitor: &OwnedFd,
+    ) -> Result<Infallible, Failure> {
         let tell = |kind| {
             if self.tells_monitor {
                 let _ = write_all(monitor, &[kind, 0]);
@@ -83,12 +101,18 @@ impl<'setup> Program<'setup> {
         for path in &self.paths {
             cause = execve(path, arguments, environment);
             if cause == Errno::ENOEXEC {
-                let script = [c"/bin/sh", path].into_iter().chain(self.arguments[1..].iter().map(AsRef::as_ref));
+                let script = [c"/bin/sh", path]
+                    .into_iter()
+                    .chain(self.arguments[1..].iter().map(AsRef::as_ref));
                 cause = execve(c"/bin/sh", &script.collect(), environment);
             }
             match cause {
                 Errno::EACCES => was_denied = true,
-                Errno::ENOENT | Errno::ENOTDIR | Errno::ESTALE | Errno::ENODEV | Errno::ETIMEDOUT => {}
+                Errno::ENOENT
+                | Errno::ENOTDIR
+                | Errno::ESTALE
+                | Errno::ENODEV
+                | Errno::ETIMEDOUT => {}
                 _ => return cause,
             }
         }
@@ -100,5 +124,7 @@ fn search(name: &OsStr, directories: &OsStr) -> Vec<CString> {
     if name.is_empty() || name.as_bytes().contains(&b'/') {
         return vec![c_path(Path::new(name))];
     }
-    std::env::split_paths(directories).map(|directory| c_path(&directory.join(name))).collect()
+    std::env::split_paths(directories)
+        .map(|directory| c_path(&directory.join(name)))
+        .collect()
 }

@@ -16,7 +16,12 @@ use super::{During, Failure, Setup, Task, await_byte, news, pipe, write_all};
 use crate::sys::door::{Capabilities, close_all_but, fork_into, wait_for};
 
 /// Starts the command and gives its status once no child is left. A failure may also return in the command's process.
-pub(super) fn run(setup: &Setup, program: &Program<'_>, filters: &Filters, monitor: OwnedFd) -> Result<u8, Failure> {
+pub(super) fn run(
+    setup: &Setup,
+    program: &Program<'_>,
+    filters: &Filters,
+    monitor: OwnedFd,
+) -> Result<u8, Failure> {
     // The command waits for these, or it could act through a reaper that is not yet filtered, or on an unlocked file.
     let must_wait = !setup.filters.is_empty() || !setup.lock_files.is_empty();
     let (gate_reader, gate_writer) = must_wait.then(pipe).transpose()?.unzip();
@@ -27,10 +32,15 @@ pub(super) fn run(setup: &Setup, program: &Program<'_>, filters: &Filters, monit
         if let Some(gate) = gate_reader {
             await_byte(gate);
         }
-        return become_command(setup, reaper, program, filters, &monitor).map(|never| match never {});
+        return become_command(setup, reaper, program, filters, &monitor)
+            .map(|never| match never {});
     };
     drop(gate_reader);
-    let kept = [Some(monitor.as_fd()), gate_writer.as_ref().map(AsFd::as_fd), setup.sync_fd.as_ref().map(AsFd::as_fd)];
+    let kept = [
+        Some(monitor.as_fd()),
+        gate_writer.as_ref().map(AsFd::as_fd),
+        setup.sync_fd.as_ref().map(AsFd::as_fd),
+    ];
     // SAFETY: this process has closed its other descriptors, and has no further use for the caller's.
     unsafe { close_all_but(kept) };
     if let Err(failure) = settle(setup, filters) {
@@ -62,16 +72,24 @@ fn become_command(
 }
 
 fn settle(setup: &Setup, filters: &Filters) -> Result<(), Failure> {
-    Capabilities::default().apply().during(Task::SetCapabilities)?;
+    Capabilities::default()
+        .apply()
+        .during(Task::SetCapabilities)?;
     setup.lock_files.iter().try_for_each(lock_until_exit)?;
     filters.load()
 }
 
 fn lock_until_exit(path: &OsString) -> Result<(), Failure> {
     let flags = OFlag::O_RDONLY | OFlag::O_NOCTTY | OFlag::O_CLOEXEC;
-    let file = open(path.as_os_str(), flags, Mode::empty()).during(Task::OpenLockFile(path.clone()))?;
-    let whole_file =
-        libc::flock { l_type: libc::F_RDLCK as _, l_whence: libc::SEEK_SET as _, l_start: 0, l_len: 0, l_pid: 0 };
+    let file =
+        open(path.as_os_str(), flags, Mode::empty()).during(Task::OpenLockFile(path.clone()))?;
+    let whole_file = libc::flock {
+        l_type: libc::F_RDLCK as _,
+        l_whence: libc::SEEK_SET as _,
+        l_start: 0,
+        l_len: 0,
+        l_pid: 0,
+    };
     fcntl(&file, FcntlArg::F_SETLK(&whole_file)).during(Task::Lock(path.clone()))?;
     let _left_open = file.into_raw_fd();
     Ok(())

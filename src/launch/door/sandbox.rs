@@ -27,7 +27,10 @@ impl<'setup> Sandbox<'setup> {
     /// Waits for the monitor's word and takes the ids that build the tree. Host paths are to be resolved after this.
     pub(crate) fn prepare(self) -> Result<Prepared<'setup>, Failure> {
         let setup = self.setup;
-        [&setup.info_fd, &setup.status_fd].into_iter().flatten().for_each(|fd| fd.close());
+        [&setup.info_fd, &setup.status_fd]
+            .into_iter()
+            .flatten()
+            .for_each(|fd| fd.close());
         if self.gate.is_some_and(|gate| !await_byte(gate)) {
             return Err(Failure::Abandoned);
         }
@@ -36,7 +39,13 @@ impl<'setup> Sandbox<'setup> {
         }
         let builder = Builder::assume(setup, self.caller)?;
         let old_directory = current_directory(setup);
-        Ok(Prepared { setup, news: self.news, builder, old_directory, old_umask: umask(Mode::empty()) })
+        Ok(Prepared {
+            setup,
+            news: self.news,
+            builder,
+            old_directory,
+            old_umask: umask(Mode::empty()),
+        })
     }
 }
 
@@ -65,7 +74,13 @@ impl Prepared<'_> {
 
     /// Runs the command. Returns only with a failure, or as the reaper once all its children have ended.
     pub(crate) fn start(self) -> Result<u8, Failure> {
-        let Self { setup, news, builder, old_directory, old_umask } = self;
+        let Self {
+            setup,
+            news,
+            builder,
+            old_directory,
+            old_umask,
+        } = self;
         if let Some(name) = &setup.hostname {
             sethostname(name).during(Task::SetHostname(name.clone()))?;
         }
@@ -96,15 +111,27 @@ impl Prepared<'_> {
 fn die_with_monitor(news: &OwnedFd) -> Result<(), Failure> {
     set_pdeathsig(Signal::SIGKILL).during(Task::SetDeathSignal)?;
     // Asking for no event leaves only the one that says that the pipe has lost its reader.
-    let events = poll(&mut [PollFd::new(news.as_fd(), PollFlags::empty())], PollTimeout::ZERO);
-    if events.during(Task::SetDeathSignal)? == 0 { Ok(()) } else { Err(Failure::Abandoned) }
+    let events = poll(
+        &mut [PollFd::new(news.as_fd(), PollFlags::empty())],
+        PollTimeout::ZERO,
+    );
+    if events.during(Task::SetDeathSignal)? == 0 {
+        Ok(())
+    } else {
+        Err(Failure::Abandoned)
+    }
 }
 
 /// The working directory, spelt as in `PWD` if that is right.
 fn current_directory(setup: &Setup) -> Option<OsString> {
     let inode = |path: &OsStr| stat(path).ok().map(|status| (status.st_dev, status.st_ino));
-    let spelt = setup.environment.get("PWD").filter(|pwd| inode(pwd).is_some_and(|it| Some(it) == inode(".".as_ref())));
-    spelt.map(Into::into).or_else(|| getcwd().ok().map(Into::into))
+    let spelt = setup
+        .environment
+        .get("PWD")
+        .filter(|pwd| inode(pwd).is_some_and(|it| Some(it) == inode(".".as_ref())));
+    spelt
+        .map(Into::into)
+        .or_else(|| getcwd().ok().map(Into::into))
 }
 
 /// Goes to the directory asked for, or else the first that exists of the caller's, `HOME` and `/`, and names it.
@@ -114,5 +141,7 @@ fn change_directory<'a>(setup: &'a Setup, old: Option<&'a OsStr>) -> Result<&'a 
         return Ok(directory);
     }
     let mut fallbacks = [old, setup.environment.get("HOME")].into_iter().flatten();
-    Ok(fallbacks.find(|path| chdir(*path).is_ok()).unwrap_or("/".as_ref()))
+    Ok(fallbacks
+        .find(|path| chdir(*path).is_ok())
+        .unwrap_or("/".as_ref()))
 }

@@ -54,17 +54,30 @@ pub(super) fn apply(tree: &mut Tree<'_>, index: usize, step: &Mount) -> Result<(
             let point = Place::find(tree, dest)?.into_mount_point(is_dir)?;
             point.attach(tree.stage.clone_opened(source, fd.as_fd(), *flags), tree)
         }
-        Action::Fresh { kind, options, flags } => {
-            Place::find(tree, dest)?.into_mount_point(true)?.attach(fresh(kind, options, *flags), tree)
-        }
-        Action::Data { mode, content, flags } => {
+        Action::Fresh {
+            kind,
+            options,
+            flags,
+        } => Place::find(tree, dest)?
+            .into_mount_point(true)?
+            .attach(fresh(kind, options, *flags), tree),
+        Action::Data {
+            mode,
+            content,
+            flags,
+        } => {
             let point = Place::find(tree, dest)?.into_mount_point(false)?;
             let stage = tree.stage.directory();
             let file = write_file(stage, DATA_FILE, *mode, content)?;
-            let data =
-                clone_tree(file.as_fd()).and_then(|data| add_flags(data.as_fd(), *flags, Depth::One).map(|()| data));
+            let data = clone_tree(file.as_fd())
+                .and_then(|data| add_flags(data.as_fd(), *flags, Depth::One).map(|()| data));
             point.attach(data, tree)?;
-            unlinkat(tree.stage.directory(), DATA_FILE, UnlinkatFlags::NoRemoveDir).map_err(Act)
+            unlinkat(
+                tree.stage.directory(),
+                DATA_FILE,
+                UnlinkatFlags::NoRemoveDir,
+            )
+            .map_err(Act)
         }
         Action::Overlay { lower, upper } => {
             let point = Place::find(tree, dest)?.into_mount_point(true)?;
@@ -99,18 +112,29 @@ impl<'plan> Place<'plan> {
     fn find(tree: &Tree<'_>, dest: &'plan Dest) -> Result<Self, StepFailure> {
         let root = tree.root().map_err(MakeParents)?;
         let (parent, name) = dest.create.as_ref().ok_or(Create(Errno::EEXIST))?;
-        let dir =
-            open_following(root, parent, OFlag::O_DIRECTORY).or_else(|_| make_parents(root, parent, dest.parent_mode));
-        Ok(Self { dir: dir.map_err(MakeParents)?, name })
+        let dir = open_following(root, parent, OFlag::O_DIRECTORY)
+            .or_else(|_| make_parents(root, parent, dest.parent_mode));
+        Ok(Self {
+            dir: dir.map_err(MakeParents)?,
+            name,
+        })
     }
 
     fn open(&self) -> nix::Result<OwnedFd> {
-        openat(&self.dir, self.name, OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC, Mode::empty())
+        openat(
+            &self.dir,
+            self.name,
+            OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC,
+            Mode::empty(),
+        )
     }
 
     /// The type of what is there, as `S_IF*`.
     fn kind(&self) -> Result<u32, StepFailure> {
-        self.open().and_then(fstat).map(|status| status.st_mode & libc::S_IFMT).map_err(Create)
+        self.open()
+            .and_then(fstat)
+            .map(|status| status.st_mode & libc::S_IFMT)
+            .map_err(Create)
     }
 
     fn make_directory(&self, mode: u32) -> Result<(), StepFailure> {
@@ -125,7 +149,13 @@ impl<'plan> Place<'plan> {
         let made = if is_dir {
             mkdirat(&self.dir, self.name, Mode::from_bits_retain(0o755))
         } else {
-            mknodat(&self.dir, self.name, SFlag::S_IFREG, Mode::from_bits_retain(0o444), 0)
+            mknodat(
+                &self.dir,
+                self.name,
+                SFlag::S_IFREG,
+                Mode::from_bits_retain(0o444),
+                0,
+            )
         };
         match made {
             Err(Errno::EEXIST) => match self.kind()? {
@@ -141,7 +171,11 @@ impl<'plan> Place<'plan> {
     fn attach(&self, mount: nix::Result<OwnedFd>, tree: &mut Tree<'_>) -> Result<(), StepFailure> {
         attach(mount.map_err(Act)?.as_fd(), self.dir.as_fd(), self.name).map_err(Act)?;
         // Only this name can be the root, and a descriptor does not see what is mounted on it later.
-        if self.name == c"." { tree.reopen_root().map_err(Act) } else { Ok(()) }
+        if self.name == c"." {
+            tree.reopen_root().map_err(Act)
+        } else {
+            Ok(())
+        }
     }
 
     fn make_symlink(&self, target: &CStr) -> Result<(), StepFailure> {
@@ -161,18 +195,21 @@ impl<'plan> Place<'plan> {
             return Err(StepFailure::IsSymlink);
         }
         let place = self.open().map_err(Create)?;
-        add_flags(place.as_fd(), READ_ONLY | NO_SUID | NO_DEVICES, Depth::One).map_err(|cause| match cause {
-            Errno::EINVAL => readlink(by_descriptor(&place).as_str()).map_or(Act(cause), StepFailure::NotMountPoint),
-            _ => Act(cause),
+        add_flags(place.as_fd(), READ_ONLY | NO_SUID | NO_DEVICES, Depth::One).map_err(|cause| {
+            match cause {
+                Errno::EINVAL => readlink(by_descriptor(&place).as_str())
+                    .map_or(Act(cause), StepFailure::NotMountPoint),
+                _ => Act(cause),
+            }
         })
     }
 
     fn guard(&self) -> nix::Result<()> {
         match faccessat(&self.dir, self.name, AccessFlags::W_OK, AtFlags::empty()) {
             Err(Errno::ENOENT | Errno::EACCES | Errno::EROFS) => Ok(()),
-            writable => {
-                writable.and_then(|()| rebind(self.open()?.as_fd(), READ_ONLY | NO_SUID | NO_DEVICES)).map(drop)
-            }
+            writable => writable
+                .and_then(|()| rebind(self.open()?.as_fd(), READ_ONLY | NO_SUID | NO_DEVICES))
+                .map(drop),
         }
     }
 }
@@ -181,12 +218,20 @@ impl<'plan> Place<'plan> {
 fn make_parents(root: BorrowedFd<'_>, path: &CStr, mode: u32) -> nix::Result<OwnedFd> {
     let mut dir = open_following(root, c"/", OFlag::O_DIRECTORY)?;
     let mut walked = Vec::new();
-    for name in path.to_bytes().split(|byte| *byte == b'/').filter(|name| !name.is_empty()) {
+    for name in path
+        .to_bytes()
+        .split(|byte| *byte == b'/')
+        .filter(|name| !name.is_empty())
+    {
         match mkdirat(&dir, OsStr::from_bytes(name), Mode::from_bits_retain(mode)) {
             Ok(()) | Err(Errno::EEXIST) => walked.extend([b"/", name].concat()),
             Err(cause) => return Err(cause),
         }
-        dir = open_following(root, &CString::new(walked.clone()).map_err(|_| Errno::EINVAL)?, OFlag::O_DIRECTORY)?;
+        dir = open_following(
+            root,
+            &CString::new(walked.clone()).map_err(|_| Errno::EINVAL)?,
+            OFlag::O_DIRECTORY,
+        )?;
     }
     Ok(dir)
 }
@@ -197,8 +242,12 @@ fn write_file(
     mode: u32,
     content: &nix::Result<Vec<u8>>,
 ) -> Result<OwnedFd, StepFailure> {
-    let flags =
-        OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_TRUNC | OFlag::O_NOCTTY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
+    let flags = OFlag::O_WRONLY
+        | OFlag::O_CREAT
+        | OFlag::O_TRUNC
+        | OFlag::O_NOCTTY
+        | OFlag::O_NOFOLLOW
+        | OFlag::O_CLOEXEC;
     let file = openat(dir, name, flags, Mode::from_bits_retain(mode)).map_err(Create)?;
     write_all(&file, content.as_ref().map_err(|cause| Write(*cause))?).map_err(Write)?;
     Ok(file)
@@ -206,35 +255,73 @@ fn write_file(
 
 fn chmod(tree: &Tree<'_>, path: &CStr, mode: u32) -> Result<(), StepFailure> {
     let path = if path.is_empty() { c"/" } else { path };
-    let place = tree.root().and_then(|root| open_following(root, path, OFlag::O_NOFOLLOW)).map_err(Open)?;
+    let place = tree
+        .root()
+        .and_then(|root| open_following(root, path, OFlag::O_NOFOLLOW))
+        .map_err(Open)?;
     if fstat(&place).map_err(Open)?.st_mode & libc::S_IFMT == libc::S_IFLNK {
         return Err(Act(Errno::EOPNOTSUPP));
     }
     let mode = Mode::from_bits_retain(mode);
-    fchmodat(AT_FDCWD, by_descriptor(&place).as_str(), mode, FchmodatFlags::FollowSymlink).map_err(Act)
+    fchmodat(
+        AT_FDCWD,
+        by_descriptor(&place).as_str(),
+        mode,
+        FchmodatFlags::FollowSymlink,
+    )
+    .map_err(Act)
 }
 
 /// Uses the old mount call, since before Linux 6.8 the new one takes too short an option for more than a few layers.
-fn overlay(tree: &Tree<'_>, index: usize, lower: &[Source], upper: &Upper, point: OwnedFd) -> Result<(), StepFailure> {
+fn overlay(
+    tree: &Tree<'_>,
+    index: usize,
+    lower: &[Source],
+    upper: &Upper,
+    point: OwnedFd,
+) -> Result<(), StepFailure> {
     let writable = match upper {
         Upper::None => None,
-        Upper::Host { files, work } => Some([files, work].map(|layer| tree.stage.open_source(layer).map(|(fd, _)| fd))),
-        Upper::Temporary => Some(["upper", "work"].map(|role| new_directory(tree, &format!("{role}-{index}")))),
+        Upper::Host { files, work } => {
+            Some([files, work].map(|layer| tree.stage.open_source(layer).map(|(fd, _)| fd)))
+        }
+        Upper::Temporary => {
+            Some(["upper", "work"].map(|role| new_directory(tree, &format!("{role}-{index}"))))
+        }
     };
-    let writable = writable.map(|[files, work]| Ok([files?, work?])).transpose().map_err(OpenSource)?;
-    let lower = lower.iter().map(|layer| tree.stage.open_source(layer).map(|(fd, _)| fd));
+    let writable = writable
+        .map(|[files, work]| Ok([files?, work?]))
+        .transpose()
+        .map_err(OpenSource)?;
+    let lower = lower
+        .iter()
+        .map(|layer| tree.stage.open_source(layer).map(|(fd, _)| fd));
     let lower = lower.collect::<nix::Result<Vec<_>>>().map_err(OpenSource)?;
     let options = format!(
         "{}lowerdir={},userxattr",
         writable.as_ref().map_or_else(String::new, |[files, work]| {
-            format!("upperdir={},workdir={},", by_descriptor(files), by_descriptor(work))
+            format!(
+                "upperdir={},workdir={},",
+                by_descriptor(files),
+                by_descriptor(work)
+            )
         }),
-        lower.iter().map(by_descriptor).collect::<Vec<_>>().join(":"),
+        lower
+            .iter()
+            .map(by_descriptor)
+            .collect::<Vec<_>>()
+            .join(":"),
     );
     // The kernel would cut longer options short, and with them the list of layers.
     let mounted = if options.len() < 4096 {
         let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV;
-        mount(Some("overlay"), by_descriptor(&point).as_str(), Some("overlay"), flags, Some(options.as_str()))
+        mount(
+            Some("overlay"),
+            by_descriptor(&point).as_str(),
+            Some("overlay"),
+            flags,
+            Some(options.as_str()),
+        )
     } else {
         Err(Errno::E2BIG)
     };
@@ -243,5 +330,10 @@ fn overlay(tree: &Tree<'_>, index: usize, lower: &[Source], upper: &Upper, point
 
 fn new_directory(tree: &Tree<'_>, name: &str) -> nix::Result<OwnedFd> {
     mkdirat(tree.stage.directory(), name, Mode::from_bits_retain(0o755))?;
-    openat(tree.stage.directory(), name, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())
+    openat(
+        tree.stage.directory(),
+        name,
+        OFlag::O_PATH | OFlag::O_CLOEXEC,
+        Mode::empty(),
+    )
 }

@@ -11,7 +11,10 @@ use crate::plan::usual_file_systems;
 
 fn have(present: bool, what: &str) -> bool {
     if !present {
-        assert!(std::env::var_os("BELLGLASS_TEST_ALL").is_none_or(|all| all != "1"), "this host lacks {what}");
+        assert!(
+            std::env::var_os("BELLGLASS_TEST_ALL").is_none_or(|all| all != "1"),
+            "this host lacks {what}"
+        );
         eprintln!("skipped: needs {what}");
     }
     present
@@ -28,13 +31,20 @@ fn plan(own_network: bool) -> Arc<Plan> {
 }
 
 fn begin(own_network: bool) -> HeadStart {
-    HeadStart::begin(Outline::new(&Caller::now(), own_network), usual_file_systems(1)).unwrap()
+    HeadStart::begin(
+        Outline::new(&Caller::now(), own_network),
+        usual_file_systems(1),
+    )
+    .unwrap()
 }
 
 /// Also tells whether it was the waiting child that took the plan.
 fn finish(head_start: HeadStart, plan: &Arc<Plan>) -> (Launched, bool) {
     let handover = Arc::clone(&head_start.handover);
-    (head_start.finish(plan).unwrap(), handover.was_taken.load(Ordering::Acquire))
+    (
+        head_start.finish(plan).unwrap(),
+        handover.was_taken.load(Ordering::Acquire),
+    )
 }
 
 /// A busy machine may let the child's patience run out, so one try proves nothing.
@@ -82,9 +92,25 @@ fn child_whose_mounts_are_out_of_date_is_not_used() {
     let dir = tempfile::tempdir().unwrap();
     let in_own_mounts = || {
         unshare(CloneFlags::CLONE_NEWNS).unwrap();
-        mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_PRIVATE, None::<&str>).unwrap();
+        mount(
+            None::<&str>,
+            "/",
+            None::<&str>,
+            MsFlags::MS_REC | MsFlags::MS_PRIVATE,
+            None::<&str>,
+        )
+        .unwrap();
         assert!(is_ever_taken(|| ()));
-        let add_mount = || mount(Some("tmpfs"), dir.path(), Some("tmpfs"), MsFlags::empty(), None::<&str>).unwrap();
+        let add_mount = || {
+            mount(
+                Some("tmpfs"),
+                dir.path(),
+                Some("tmpfs"),
+                MsFlags::empty(),
+                None::<&str>,
+            )
+            .unwrap()
+        };
         assert!(!is_ever_taken(add_mount));
     };
     thread::scope(|scope| scope.spawn(in_own_mounts).join().unwrap());
@@ -98,8 +124,12 @@ fn dropped_head_start_leaves_no_child() {
     // Another test's child gets another name, or goes, within moments.
     let has_waiting_child = || {
         let tasks = fs::read_dir("/proc/self/task").unwrap().flatten();
-        let children: String = tasks.filter_map(|task| fs::read_to_string(task.path().join("children")).ok()).collect();
-        let is_waiting = |pid| fs::read(format!("/proc/{pid}/comm")).is_ok_and(|name| name == b"bellglass-clone\n");
+        let children: String = tasks
+            .filter_map(|task| fs::read_to_string(task.path().join("children")).ok())
+            .collect();
+        let is_waiting = |pid| {
+            fs::read(format!("/proc/{pid}/comm")).is_ok_and(|name| name == b"bellglass-clone\n")
+        };
         children.split_whitespace().any(is_waiting)
     };
     (0..50).for_each(|_| drop(begin(false)));
@@ -119,6 +149,9 @@ fn caller_and_init_keep_the_callers_cpus() {
     let before = of_caller();
     for _ in 0..50 {
         let (launched, _) = finish(begin(false), &plan(false));
-        assert_eq!([sched_getaffinity(launched.init.pid).unwrap(), of_caller()], [before; 2]);
+        assert_eq!(
+            [sched_getaffinity(launched.init.pid).unwrap(), of_caller()],
+            [before; 2]
+        );
     }
 }

@@ -16,22 +16,34 @@ use super::{HostPattern, Network, Prepared, Relay, Services, dial};
 const PATIENCE: Duration = Duration::from_secs(60);
 
 fn patterns(entries: &[&str]) -> Vec<HostPattern> {
-    entries.iter().map(|entry| HostPattern::parse(entry.as_ref()).unwrap()).collect()
+    entries
+        .iter()
+        .map(|entry| HostPattern::parse(entry.as_ref()).unwrap())
+        .collect()
 }
 
 fn allowing(entries: &[&str]) -> Network {
-    Network { allow_hosts: Some(patterns(entries)), ..Network::default() }
+    Network {
+        allow_hosts: Some(patterns(entries)),
+        ..Network::default()
+    }
 }
 
 fn relaying(entries: &[&str]) -> Network {
     Network {
-        relays: entries.iter().map(|entry| Relay::parse(entry.as_ref()).unwrap()).collect(),
+        relays: entries
+            .iter()
+            .map(|entry| Relay::parse(entry.as_ref()).unwrap())
+            .collect(),
         ..Network::default()
     }
 }
 
 fn variables(pairs: &[(&str, &str)]) -> Vec<(OsString, OsString)> {
-    pairs.iter().map(|(name, value)| (name.into(), value.into())).collect()
+    pairs
+        .iter()
+        .map(|(name, value)| (name.into(), value.into()))
+        .collect()
 }
 
 fn listen() -> (TcpListener, u16) {
@@ -45,7 +57,12 @@ fn serve(network: &Network, caller_env: &[(&str, &str)]) -> (Services, u16) {
     let (listener, port) = listen();
     let prepared = Prepared::new(network, &variables(caller_env)).unwrap();
     let nothing_inside = Box::new(|_| Err(std::io::ErrorKind::ConnectionRefused.into()));
-    (prepared.serve(vec![listener.into()], nothing_inside).unwrap(), port)
+    (
+        prepared
+            .serve(vec![listener.into()], nothing_inside)
+            .unwrap(),
+        port,
+    )
 }
 
 fn connect(port: u16) -> TcpStream {
@@ -55,7 +72,9 @@ fn connect(port: u16) -> TcpStream {
 }
 
 /// A server for one connection.
-fn server<T: Send + 'static>(handle: impl FnOnce(TcpStream) -> T + Send + 'static) -> (JoinHandle<T>, u16) {
+fn server<T: Send + 'static>(
+    handle: impl FnOnce(TcpStream) -> T + Send + 'static,
+) -> (JoinHandle<T>, u16) {
     let (listener, port) = listen();
     let accept = move || {
         let (stream, _) = listener.accept().unwrap();
@@ -108,5 +127,11 @@ fn a_network_without_settings_changes_nothing() {
     prepared.adjust_environment(&mut environment);
     assert_eq!(Vec::from_iter(environment), caller_env);
     assert_eq!(prepared.inside_addresses(), []);
-    assert_eq!(prepared.serve(Vec::new(), Box::new(dial::host_socket)).unwrap().denied_count(), 0);
+    assert_eq!(
+        prepared
+            .serve(Vec::new(), Box::new(dial::host_socket))
+            .unwrap()
+            .denied_count(),
+        0
+    );
 }

@@ -9,7 +9,12 @@ use crate::net::{HostPattern, Publish, Relay, SpecError};
 
 fn assert_read<T: Display>(parse: fn(&OsStr) -> Result<T, SpecError>, cases: &[(&str, &str)]) {
     for (text, canonical) in cases {
-        assert_eq!(parse(text.as_ref()).map(|value| value.to_string()).as_deref(), Ok(*canonical));
+        assert_eq!(
+            parse(text.as_ref())
+                .map(|value| value.to_string())
+                .as_deref(),
+            Ok(*canonical)
+        );
     }
 }
 
@@ -22,12 +27,35 @@ fn assert_advice<T: Debug>(parse: fn(&OsStr) -> Result<T, SpecError>, cases: &[(
 
 #[test]
 fn settings_are_read_into_one_spelling() {
-    let hosts = [(" PyPI.org. ", "pypi.org"), ("*.a.test:22", "*.a.test:22"), ("::1", "[::1]"), ("[::1]:8", "[::1]:8")];
+    let hosts = [
+        (" PyPI.org. ", "pypi.org"),
+        ("*.a.test:22", "*.a.test:22"),
+        ("::1", "[::1]"),
+        ("[::1]:8", "[::1]:8"),
+    ];
     assert_read(HostPattern::parse, &hosts);
-    assert_read(HostPattern::parse, &[("xn--a-1.test", "xn--a-1.test"), ("_my_db_1", "_my_db_1")]);
-    assert_read(Relay::parse, &[("1=DB:2", "1=db:2"), ("1=[::1]:2", "1=[::1]:2"), ("1=/a:b=c", "1=/a:b=c")]);
-    assert_read(Publish::parse, &[("3000", "3000:3000"), ("8080:80", "8080:80")]);
-    assert!(Relay::parse("1=agent.sock".as_ref()).unwrap().socket_path_mut().is_some());
+    assert_read(
+        HostPattern::parse,
+        &[("xn--a-1.test", "xn--a-1.test"), ("_my_db_1", "_my_db_1")],
+    );
+    assert_read(
+        Relay::parse,
+        &[
+            ("1=DB:2", "1=db:2"),
+            ("1=[::1]:2", "1=[::1]:2"),
+            ("1=/a:b=c", "1=/a:b=c"),
+        ],
+    );
+    assert_read(
+        Publish::parse,
+        &[("3000", "3000:3000"), ("8080:80", "8080:80")],
+    );
+    assert!(
+        Relay::parse("1=agent.sock".as_ref())
+            .unwrap()
+            .socket_path_mut()
+            .is_some()
+    );
 }
 
 #[test]
@@ -67,13 +95,30 @@ fn misspelt_settings_get_the_right_spelling() {
         ("1=unix:///run/a.sock", "\"1=/run/a.sock\""),
     ];
     assert_advice(Relay::parse, &relays);
-    assert_advice(Publish::parse, &[("0.0.0.0:80:80", "always 127.0.0.1"), ("80/tcp", "not a port"), ("-1", "not a")]);
+    assert_advice(
+        Publish::parse,
+        &[
+            ("0.0.0.0:80:80", "always 127.0.0.1"),
+            ("80/tcp", "not a port"),
+            ("-1", "not a"),
+        ],
+    );
 }
 
 #[test]
 fn text_that_a_resolver_might_read_otherwise_is_no_host() {
-    for text in ["a.test\0.b.test", "a b", "a..test", ".", "a.test..", "1.2.3.4.5", "256.1", "1.0x", "fe80::1%lo", "09"]
-    {
+    for text in [
+        "a.test\0.b.test",
+        "a b",
+        "a..test",
+        ".",
+        "a.test..",
+        "1.2.3.4.5",
+        "256.1",
+        "1.0x",
+        "fe80::1%lo",
+        "09",
+    ] {
         assert_eq!(Host::parse(text), None, "{text:?}");
     }
 }
@@ -82,7 +127,10 @@ fn text_that_a_resolver_might_read_otherwise_is_no_host() {
 fn unclear_or_oversized_requests_are_refused() {
     let post = |headers: &str| format!("POST http://a.test/ HTTP/1.1\r\n{headers}\r\n");
     let cases = [
-        (post("Content-Length: 1\r\nTransfer-Encoding: chunked\r\n"), "400"),
+        (
+            post("Content-Length: 1\r\nTransfer-Encoding: chunked\r\n"),
+            "400",
+        ),
         (post("Content-Length: 1\r\nContent-Length: 2\r\n"), "400"),
         (post("Content-Length: +1\r\n"), "400"),
         (post("Transfer-Encoding: gzip, chunked\r\n"), "400"),
@@ -92,7 +140,13 @@ fn unclear_or_oversized_requests_are_refused() {
         ("CONNECT a.test HTTP/1.1\r\n\r\n".to_owned(), "400"),
     ];
     for (request, status) in cases {
-        assert!(parse_request(request.as_bytes()).unwrap_err().status().starts_with(status), "{request:.80}");
+        assert!(
+            parse_request(request.as_bytes())
+                .unwrap_err()
+                .status()
+                .starts_with(status),
+            "{request:.80}"
+        );
     }
 }
 
@@ -100,9 +154,13 @@ fn unclear_or_oversized_requests_are_refused() {
 fn a_chunked_body_is_framed_anew_and_nothing_follows_it() {
     let filtered = |input: &str| {
         let mut output = Vec::new();
-        (Body::chunked().feed(input.as_bytes(), &mut output), String::from_utf8(output).unwrap())
+        (
+            Body::chunked().feed(input.as_bytes(), &mut output),
+            String::from_utf8(output).unwrap(),
+        )
     };
-    let whole = filtered("03;x=y\r\nabc\r\n0\r\nTrailer: t\r\n\r\nGET http://b.test/ HTTP/1.1\r\n\r\n");
+    let whole =
+        filtered("03;x=y\r\nabc\r\n0\r\nTrailer: t\r\n\r\nGET http://b.test/ HTTP/1.1\r\n\r\n");
     assert_eq!(whole, (Next::Filtered, "3\r\nabc\r\n0\r\n\r\n".to_owned()));
     for malformed in ["1\r\nabc\r\n", "\r\n", "x\r\n", "1\nA", &"0".repeat(2000)] {
         assert_eq!(filtered(malformed).0, Next::Cut, "{malformed:.20?}");

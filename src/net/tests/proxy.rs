@@ -1,7 +1,10 @@
 use std::io::Write;
 use std::net::Shutdown;
 
-use super::{allowing, connect, exchange, listen, read_bytes, read_head, read_text, serve, server, web_server};
+use super::{
+    allowing, connect, exchange, listen, read_bytes, read_head, read_text, serve, server,
+    web_server,
+};
 use crate::net::host::Target;
 use crate::net::socks;
 
@@ -13,11 +16,18 @@ const TUNNEL_OPEN: &str = "HTTP/1.1 200 Connection established\r\n\r\n";
 fn a_plain_request_reaches_the_host_in_its_url_and_is_the_last_of_its_connection() {
     let (origin, port) = web_server(OK);
     let (_services, proxy) = serve(&allowing(&[&format!("localhost:{port}")]), &[]);
-    let headers = "Host: other.test\r\nProxy-Connection: keep-alive\r\nA: b\r\nContent-Length: 4\r\n";
-    let request = format!("PUT http://LOCALHOST.:{port}?q HTTP/1.1\r\n{headers}\r\nbodyGET / HTTP/1.1\r\n\r\n");
+    let headers =
+        "Host: other.test\r\nProxy-Connection: keep-alive\r\nA: b\r\nContent-Length: 4\r\n";
+    let request = format!(
+        "PUT http://LOCALHOST.:{port}?q HTTP/1.1\r\n{headers}\r\nbodyGET / HTTP/1.1\r\n\r\n"
+    );
     assert_eq!(exchange(proxy, &request), OK_AND_LAST);
-    let headers = format!("Host: localhost:{port}\r\nA: b\r\nContent-Length: 4\r\nConnection: close\r\n");
-    assert_eq!(origin.join().unwrap(), format!("PUT /?q HTTP/1.1\r\n{headers}\r\nbody"));
+    let headers =
+        format!("Host: localhost:{port}\r\nA: b\r\nContent-Length: 4\r\nConnection: close\r\n");
+    assert_eq!(
+        origin.join().unwrap(),
+        format!("PUT /?q HTTP/1.1\r\n{headers}\r\nbody")
+    );
 }
 
 #[test]
@@ -25,10 +35,16 @@ fn an_upgrade_carries_bytes_both_ways() {
     const SWITCHED: &str = "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\nhello";
     let (origin, port) = web_server(SWITCHED);
     let (_services, proxy) = serve(&allowing(&[&format!("127.0.0.1:{port}")]), &[]);
-    let request =
-        format!("GET http://127.0.0.1:{port}/ HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\nframe");
+    let request = format!(
+        "GET http://127.0.0.1:{port}/ HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\nframe"
+    );
     assert_eq!(exchange(proxy, &request), SWITCHED);
-    assert!(origin.join().unwrap().ends_with("Upgrade: websocket\r\nConnection: Upgrade\r\n\r\nframe"));
+    assert!(
+        origin
+            .join()
+            .unwrap()
+            .ends_with("Upgrade: websocket\r\nConnection: Upgrade\r\n\r\nframe")
+    );
 }
 
 #[test]
@@ -38,7 +54,10 @@ fn a_tunnel_carries_early_bytes_and_a_half_close() {
         stream.write_all(text.to_uppercase().as_bytes()).unwrap();
     });
     let (_services, proxy) = serve(&allowing(&[&format!("localhost:{port}")]), &[]);
-    let answer = exchange(proxy, &format!("CONNECT localhost:{port} HTTP/1.0\r\n\r\nearly"));
+    let answer = exchange(
+        proxy,
+        &format!("CONNECT localhost:{port} HTTP/1.0\r\n\r\nearly"),
+    );
     assert_eq!(answer, format!("{TUNNEL_OPEN}EARLY"));
 }
 
@@ -47,9 +66,15 @@ fn a_refused_host_gets_403_and_no_connection() {
     let (origin, port) = listen();
     let (services, proxy) = serve(&allowing(&[&format!("app.localhost:{port}")]), &[]);
     for host in ["app.localhost", "localhost", "127.1", "[::ffff:127.0.0.1]"] {
-        for request in [format!("CONNECT {host}:{port}"), format!("GET http://app.localhost:{port}@{host}:{port}/")] {
+        for request in [
+            format!("CONNECT {host}:{port}"),
+            format!("GET http://app.localhost:{port}@{host}:{port}/"),
+        ] {
             let answer = exchange(proxy, &format!("{request} HTTP/1.1\r\n\r\n"));
-            assert!(answer.starts_with("HTTP/1.1 403") && answer.contains("`allow_hosts`"), "{answer}");
+            assert!(
+                answer.starts_with("HTTP/1.1 403") && answer.contains("`allow_hosts`"),
+                "{answer}"
+            );
         }
     }
     assert_eq!(
@@ -57,8 +82,14 @@ fn a_refused_host_gets_403_and_no_connection() {
         ["app.localhost", "localhost", "127.0.0.1"].map(|host| format!("{host}:{port}"))
     );
     let earlier = services.denied_count();
-    exchange(proxy, &format!("CONNECT app.localhost:{port} HTTP/1.1\r\n\r\n"));
-    assert_eq!(services.denied_since(earlier), ["app.localhost", "127.0.0.1"].map(|host| format!("{host}:{port}")));
+    exchange(
+        proxy,
+        &format!("CONNECT app.localhost:{port} HTTP/1.1\r\n\r\n"),
+    );
+    assert_eq!(
+        services.denied_since(earlier),
+        ["app.localhost", "127.0.0.1"].map(|host| format!("{host}:{port}"))
+    );
     origin.set_nonblocking(true).unwrap();
     assert!(origin.accept().is_err());
 }
@@ -88,7 +119,10 @@ fn socks_connects_to_listed_hosts_alone() {
 
 fn through_upstream(variable: &str, answer: &'static str, request: &str) -> (String, String) {
     let (upstream, port) = web_server(answer);
-    let (_services, proxy) = serve(&allowing(&["a.test"]), &[(variable, &format!("http://a:b@127.0.0.1:{port}"))]);
+    let (_services, proxy) = serve(
+        &allowing(&["a.test"]),
+        &[(variable, &format!("http://a:b@127.0.0.1:{port}"))],
+    );
     assert!(exchange(proxy, "CONNECT b.test:443 HTTP/1.1\r\n\r\n").starts_with("HTTP/1.1 403"));
     (exchange(proxy, request), upstream.join().unwrap())
 }
@@ -96,7 +130,11 @@ fn through_upstream(variable: &str, answer: &'static str, request: &str) -> (Str
 #[test]
 fn a_tunnel_goes_through_the_upstream_proxy() {
     let answer = "HTTP/1.1 200 Fine\r\nVia: up\r\n\r\nbanner";
-    let (inside, upstream) = through_upstream("HTTPS_PROXY", answer, "CONNECT a.test:443 HTTP/1.1\r\n\r\nhello");
+    let (inside, upstream) = through_upstream(
+        "HTTPS_PROXY",
+        answer,
+        "CONNECT a.test:443 HTTP/1.1\r\n\r\nhello",
+    );
     assert_eq!(inside, format!("{TUNNEL_OPEN}banner"));
     assert_eq!(
         upstream,
@@ -110,17 +148,28 @@ fn the_upstream_proxy_gets_one_request_for_each_that_was_judged() {
     let (inside, upstream) = through_upstream("http_proxy", OK, requests);
     assert_eq!(inside, OK_AND_LAST);
     let headers = "Host: a.test\r\nConnection: close\r\nProxy-Authorization: Basic YTpi\r\n";
-    assert_eq!(upstream, format!("GET http://a.test/ HTTP/1.1\r\n{headers}\r\n"));
+    assert_eq!(
+        upstream,
+        format!("GET http://a.test/ HTTP/1.1\r\n{headers}\r\n")
+    );
 }
 
 #[test]
 fn the_upstream_proxy_has_no_way_to_echo_the_password() {
     let echo = "HTTP/1.1 407 No\r\n\r\nProxy-Authorization: Basic YTpi";
-    for (request, sent) in
-        [("GET http://a.test/", "GET"), ("TRACE http://a.test/", "CONNECT"), ("CONNECT a.test:80", "CONNECT")]
-    {
-        let (inside, upstream) = through_upstream("all_proxy", echo, &format!("{request} HTTP/1.1\r\n\r\n"));
-        assert!(inside.starts_with("HTTP/1.1 502") && inside.contains("407") && !inside.contains("YTpi"), "{inside}");
+    for (request, sent) in [
+        ("GET http://a.test/", "GET"),
+        ("TRACE http://a.test/", "CONNECT"),
+        ("CONNECT a.test:80", "CONNECT"),
+    ] {
+        let (inside, upstream) =
+            through_upstream("all_proxy", echo, &format!("{request} HTTP/1.1\r\n\r\n"));
+        assert!(
+            inside.starts_with("HTTP/1.1 502")
+                && inside.contains("407")
+                && !inside.contains("YTpi"),
+            "{inside}"
+        );
         assert!(upstream.starts_with(sent), "{upstream}");
     }
 }
@@ -131,7 +180,10 @@ fn the_upstream_proxy_may_speak_socks() {
         let dialogue: [(&[u8], &[u8]); 3] = [
             (&[5, 2, 0, 2], &[5, 2]),
             (b"\x01\x02me\x02pw", &[1, 0]),
-            (b"\x05\x01\x00\x03\x06a.test\x01\xbb", &socks::reply(socks::SUCCEEDED)),
+            (
+                b"\x05\x01\x00\x03\x06a.test\x01\xbb",
+                &socks::reply(socks::SUCCEEDED),
+            ),
         ];
         for (expected, answer) in dialogue {
             assert_eq!(read_bytes(&mut stream, expected.len()), expected);
@@ -139,9 +191,14 @@ fn the_upstream_proxy_may_speak_socks() {
         }
         read_text(stream)
     });
-    let (_services, proxy) =
-        serve(&allowing(&["a.test"]), &[("ALL_PROXY", &format!("socks5h://me:pw@127.0.0.1:{port}"))]);
-    assert_eq!(exchange(proxy, "CONNECT a.test:443 HTTP/1.1\r\n\r\nhello"), TUNNEL_OPEN);
+    let (_services, proxy) = serve(
+        &allowing(&["a.test"]),
+        &[("ALL_PROXY", &format!("socks5h://me:pw@127.0.0.1:{port}"))],
+    );
+    assert_eq!(
+        exchange(proxy, "CONNECT a.test:443 HTTP/1.1\r\n\r\nhello"),
+        TUNNEL_OPEN
+    );
     assert_eq!(upstream.join().unwrap(), "hello");
 }
 
@@ -150,8 +207,11 @@ fn an_interim_response_arrives_before_the_body_is_sent() {
     let (origin, port) = web_server("HTTP/1.1 100 Continue\r\n\r\n");
     let (_services, proxy) = serve(&allowing(&[&format!("localhost:{port}")]), &[]);
     let mut client = connect(proxy);
-    write!(client, "PUT http://localhost:{port}/ HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 2\r\n\r\n")
-        .unwrap();
+    write!(
+        client,
+        "PUT http://localhost:{port}/ HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 2\r\n\r\n"
+    )
+    .unwrap();
     assert_eq!(read_head(&mut client), "HTTP/1.1 100 Continue\r\n\r\n");
     client.write_all(b"ok").unwrap();
     drop(client);

@@ -34,7 +34,12 @@ fn bulk_data_passes_both_ways_at_once() {
     let (_services, relay) = relay_to(port);
     let (client, data) = (connect(relay), pattern(32 << 20));
     thread::scope(|scope| {
-        scope.spawn(|| (&client).write_all(&data).and_then(|()| client.shutdown(Shutdown::Write)).unwrap());
+        scope.spawn(|| {
+            (&client)
+                .write_all(&data)
+                .and_then(|()| client.shutdown(Shutdown::Write))
+                .unwrap()
+        });
         assert!(read_all(&client) == data);
     });
 }
@@ -44,7 +49,9 @@ fn two_hundred_connections_are_open_at_once() {
     let (origin, port) = listen();
     let (_services, relay) = relay_to(port);
     // Each end is closed once it has spoken, so that the test fits into 1024 descriptors beside the others.
-    let clients: Vec<_> = (0..200).map(|_| (connect(relay), origin.accept().unwrap().0.write_all(b"hi"))).collect();
+    let clients: Vec<_> = (0..200)
+        .map(|_| (connect(relay), origin.accept().unwrap().0.write_all(b"hi")))
+        .collect();
     for (client, _) in &clients {
         assert_eq!(read_text(client), "hi");
     }
@@ -75,7 +82,10 @@ fn a_peer_that_talks_after_the_end_still_gets_everything() {
     });
     let (services, relay) = relay_to(port);
     let mut client = connect(relay);
-    client.write_all(&[0; 1 << 20]).and_then(|()| client.shutdown(Shutdown::Write)).unwrap();
+    client
+        .write_all(&[0; 1 << 20])
+        .and_then(|()| client.shutdown(Shutdown::Write))
+        .unwrap();
     ended.send(()).unwrap();
     drop(services);
     assert_eq!(origin.join().unwrap(), 1 << 20);
@@ -87,20 +97,41 @@ fn dropping_the_services_closes_connections_and_listeners() {
     let (listener, relay) = listen();
     let held_by_a_fork = listener.try_clone().unwrap();
     let prepared = Prepared::new(&relaying(&[&format!("1=127.0.0.1:{port}")]), &[]).unwrap();
-    let services = prepared.serve(vec![listener.into()], Box::new(dial::host_socket)).unwrap();
+    let services = prepared
+        .serve(vec![listener.into()], Box::new(dial::host_socket))
+        .unwrap();
     let (client, (peer, _)) = (connect(relay), origin.accept().unwrap());
     drop(services);
-    assert_eq!((read_text(client), read_text(peer)), (String::new(), String::new()));
-    assert_eq!(held_by_a_fork.accept().unwrap_err().kind(), io::ErrorKind::InvalidInput);
+    assert_eq!(
+        (read_text(client), read_text(peer)),
+        (String::new(), String::new())
+    );
+    assert_eq!(
+        held_by_a_fork.accept().unwrap_err().kind(),
+        io::ErrorKind::InvalidInput
+    );
 }
 
 #[test]
 fn an_idle_connection_is_closed() {
     let (listener, port) = listen();
-    let open = || (connect(port), Socket::new(listener.accept().unwrap().0.into()).unwrap());
+    let open = || {
+        (
+            connect(port),
+            Socket::new(listener.accept().unwrap().0.into()).unwrap(),
+        )
+    };
     let ((_client, inside), (_peer, outside)) = (open(), open());
-    let (outward, inward) = (Flow::new(&inside, &outside, None), Flow::new(&outside, &inside, None));
-    let ended = pump(outward, inward, Duration::from_millis(20), &Stop::new().unwrap());
+    let (outward, inward) = (
+        Flow::new(&inside, &outside, None),
+        Flow::new(&outside, &inside, None),
+    );
+    let ended = pump(
+        outward,
+        inward,
+        Duration::from_millis(20),
+        &Stop::new().unwrap(),
+    );
     assert_eq!(ended.unwrap_err().kind(), io::ErrorKind::TimedOut);
 }
 
@@ -110,26 +141,41 @@ fn the_threads_block_signals() {
     let (listener, host_port) = listen();
     let (report, masks) = mpsc::channel();
     let inside_socket = Arc::new(move |family| {
-        report.send(nix::sys::signal::SigSet::thread_get_mask().unwrap()).unwrap();
+        report
+            .send(nix::sys::signal::SigSet::thread_get_mask().unwrap())
+            .unwrap();
         dial::host_socket(family)
     });
-    let _services = Services::start(vec![(listener, Service::Publish { inside_port: port })], inside_socket).unwrap();
+    let _services = Services::start(
+        vec![(listener, Service::Publish { inside_port: port })],
+        inside_socket,
+    )
+    .unwrap();
     let _connection = (connect(host_port), origin.accept().unwrap());
     assert!(masks.recv().unwrap().contains(nix::sys::signal::SIGPIPE));
-    assert!(!nix::sys::signal::SigSet::thread_get_mask().unwrap().contains(nix::sys::signal::SIGPIPE));
+    assert!(
+        !nix::sys::signal::SigSet::thread_get_mask()
+            .unwrap()
+            .contains(nix::sys::signal::SIGPIPE)
+    );
 }
 
 #[test]
 fn a_unix_socket_is_reached_until_a_symlink_takes_its_place() {
     let directory = tempfile::tempdir().unwrap();
-    let (named, other) = (directory.path().join("named.sock"), directory.path().join("other.sock"));
+    let (named, other) = (
+        directory.path().join("named.sock"),
+        directory.path().join("other.sock"),
+    );
     let (_services, relay) = serve(&relaying(&[&format!("1={}", named.display())]), &[]);
     let origin = UnixListener::bind(&named).unwrap();
     let mut client = connect(relay);
     origin.accept().unwrap().0.write_all(b"hi").unwrap();
     assert_eq!(read_bytes(&mut client, 2), b"hi");
 
-    fs::rename(&named, &other).and_then(|()| symlink(&other, &named)).unwrap();
+    fs::rename(&named, &other)
+        .and_then(|()| symlink(&other, &named))
+        .unwrap();
     assert_eq!(exchange(relay, ""), "");
     origin.set_nonblocking(true).unwrap();
     assert!(origin.accept().is_err());
@@ -138,7 +184,10 @@ fn a_unix_socket_is_reached_until_a_symlink_takes_its_place() {
 #[test]
 fn a_relay_to_what_cannot_be_a_socket_is_refused() {
     let directory = tempfile::tempdir().unwrap();
-    for (path, cause) in [(directory.path().to_owned(), "not a socket"), (directory.path().join("a/b"), "No such")] {
+    for (path, cause) in [
+        (directory.path().to_owned(), "not a socket"),
+        (directory.path().join("a/b"), "No such"),
+    ] {
         let error = Prepared::new(&relaying(&[&format!("1={}", path.display())]), &[]).unwrap_err();
         assert!(error.to_string().contains(cause), "{error}");
     }
@@ -157,7 +206,10 @@ fn a_published_port_finds_a_server_on_ipv6_loopback() {
         bound => bound.unwrap(),
     };
     let (listener, host_port) = listen();
-    let _services = Services::start(vec![(listener, Service::Publish { inside_port })], Arc::new(dial::host_socket));
+    let _services = Services::start(
+        vec![(listener, Service::Publish { inside_port })],
+        Arc::new(dial::host_socket),
+    );
     let client = connect(host_port);
     origin.accept().unwrap().0.write_all(b"six").unwrap();
     assert_eq!(read_text(client), "six");
@@ -168,6 +220,17 @@ fn a_published_port_finds_a_server_on_ipv6_loopback() {
 fn a_host_port_in_use_is_refused() {
     let (_taken, port) = listen();
     let publish = vec![Publish::parse(format!("{port}:80").as_ref()).unwrap()];
-    let message = Prepared::new(&Network { publish, ..Network::default() }, &[]).unwrap_err().to_string();
-    assert!(message.contains(&format!("127.0.0.1:{port}: Address ")) && message.contains("in use"), "{message}");
+    let message = Prepared::new(
+        &Network {
+            publish,
+            ..Network::default()
+        },
+        &[],
+    )
+    .unwrap_err()
+    .to_string();
+    assert!(
+        message.contains(&format!("127.0.0.1:{port}: Address ")) && message.contains("in use"),
+        "{message}"
+    );
 }

@@ -23,10 +23,23 @@ fn address(spelling: &str, port: u16) -> SocketAddr {
 #[test]
 fn names_match_whatever_their_case_or_trailing_dot() {
     let allowed = AllowList(patterns(&["PyPI.org.", "*.Example.com", "git.test:22"]));
-    for listed in ["pypi.org", "PYPI.ORG.:80", "a.example.com", "a.b.EXAMPLE.com.", "git.test:22"] {
+    for listed in [
+        "pypi.org",
+        "PYPI.ORG.:80",
+        "a.example.com",
+        "a.b.EXAMPLE.com.",
+        "git.test:22",
+    ] {
         assert!(allowed.lists(&target(listed)), "{listed}");
     }
-    for other in ["example.com", "badexample.com", "a.example.com.test", "a.pypi.org", "pypi.org:22", "git.test:443"] {
+    for other in [
+        "example.com",
+        "badexample.com",
+        "a.example.com.test",
+        "a.pypi.org",
+        "pypi.org:22",
+        "git.test:443",
+    ] {
         assert!(!allowed.lists(&target(other)), "{other}");
     }
 }
@@ -51,11 +64,23 @@ fn addresses_that_are_not_public_are_refused_in_every_spelling() {
 fn listing_an_address_or_localhost_opens_it_on_that_port_alone() {
     let allowed = AllowList(patterns(&["10.0.0.5", "localhost:8080"]));
     for (spelling, port) in [("10.0.0.5", 443), ("127.0.0.1", 8080), ("::1", 8080)] {
-        assert!(allowed.permits(address(spelling, port)), "{spelling} {port}");
+        assert!(
+            allowed.permits(address(spelling, port)),
+            "{spelling} {port}"
+        );
     }
     assert!(allowed.permits(("::ffff:10.0.0.5".parse::<IpAddr>().unwrap(), 80).into()));
-    for (spelling, port) in [("10.0.0.5", 22), ("10.0.0.6", 443), ("127.0.0.1", 443), ("0", 8080), ("10.0.0.5", 8080)] {
-        assert!(!allowed.permits(address(spelling, port)), "{spelling} {port}");
+    for (spelling, port) in [
+        ("10.0.0.5", 22),
+        ("10.0.0.6", 443),
+        ("127.0.0.1", 443),
+        ("0", 8080),
+        ("10.0.0.5", 8080),
+    ] {
+        assert!(
+            !allowed.permits(address(spelling, port)),
+            "{spelling} {port}"
+        );
     }
 }
 
@@ -76,13 +101,31 @@ fn denials_are_deduplicated_bounded_and_counted() {
 #[test]
 fn the_upstream_proxy_is_chosen_by_traffic_and_no_proxy() {
     let exceptions = ".corp.test, plain.test:80,10.0.0.0/8,::1";
-    let caller_env = variables(&[("HTTPS_PROXY", "up.test:3128"), ("https_proxy", ""), ("NO_PROXY", exceptions)]);
+    let caller_env = variables(&[
+        ("HTTPS_PROXY", "up.test:3128"),
+        ("https_proxy", ""),
+        ("NO_PROXY", exceptions),
+    ]);
     let upstreams = Upstreams::from_environment(&caller_env).unwrap();
-    let chosen = |host, traffic| upstreams.choose(&target(host), traffic).map(|chosen| chosen.address.to_string());
+    let chosen = |host, traffic| {
+        upstreams
+            .choose(&target(host), traffic)
+            .map(|chosen| chosen.address.to_string())
+    };
     for proxied in ["a.test", "notcorp.test", "plain.test:443", "192.0.2.1"] {
-        assert_eq!(chosen(proxied, Traffic::Tunnel).as_deref(), Some("up.test:3128"), "{proxied}");
+        assert_eq!(
+            chosen(proxied, Traffic::Tunnel).as_deref(),
+            Some("up.test:3128"),
+            "{proxied}"
+        );
     }
-    for direct in ["corp.test", "a.corp.test", "plain.test:80", "10.1.2.3", "[::1]"] {
+    for direct in [
+        "corp.test",
+        "a.corp.test",
+        "plain.test:80",
+        "10.1.2.3",
+        "[::1]",
+    ] {
         assert_eq!(chosen(direct, Traffic::Tunnel), None, "{direct}");
     }
     assert_eq!(chosen("a.test:80", Traffic::PlainHttp), None);
@@ -90,17 +133,30 @@ fn the_upstream_proxy_is_chosen_by_traffic_and_no_proxy() {
 
 #[test]
 fn a_login_is_decoded_and_sent_as_basic() {
-    for (login, encoded) in [("a:b", "YTpi"), ("a:b%40", "YTpiQA=="), ("a:b@%", "YTpiQCU="), ("a", "YTo=")] {
+    for (login, encoded) in [
+        ("a:b", "YTpi"),
+        ("a:b%40", "YTpiQA=="),
+        ("a:b@%", "YTpiQCU="),
+        ("a", "YTo="),
+    ] {
         let upstream = Upstream::parse(&format!("http://{login}@up.test:1/")).unwrap();
-        assert_eq!(upstream.authorization(), format!("Proxy-Authorization: Basic {encoded}\r\n"));
+        assert_eq!(
+            upstream.authorization(),
+            format!("Proxy-Authorization: Basic {encoded}\r\n")
+        );
     }
 }
 
 #[test]
 fn an_unusable_upstream_proxy_is_refused_without_its_password() {
     let caller_env = variables(&[("HTTPS_PROXY", "https://me:hunter2@up.test")]);
-    let message = Prepared::new(&allowing(&["a.test"]), &caller_env).unwrap_err().to_string();
-    assert!(message.contains("$HTTPS_PROXY") && !message.contains("hunter2"), "{message}");
+    let message = Prepared::new(&allowing(&["a.test"]), &caller_env)
+        .unwrap_err()
+        .to_string();
+    assert!(
+        message.contains("$HTTPS_PROXY") && !message.contains("hunter2"),
+        "{message}"
+    );
 }
 
 #[test]
@@ -118,8 +174,14 @@ fn the_callers_proxy_settings_stay_outside() {
     let mut environment = caller_env.into_iter().collect();
     prepared.adjust_environment(&mut environment);
     let value = |name: &str| environment[std::ffi::OsStr::new(name)].to_str().unwrap();
-    assert!(!format!("{environment:?}").contains("hunter2"), "{environment:?}");
-    assert_eq!(value("HTTPS_PROXY"), format!("http://{}", prepared.inside_addresses()[0]));
+    assert!(
+        !format!("{environment:?}").contains("hunter2"),
+        "{environment:?}"
+    );
+    assert_eq!(
+        value("HTTPS_PROXY"),
+        format!("http://{}", prepared.inside_addresses()[0])
+    );
     assert!(value("JAVA_TOOL_OPTIONS").starts_with("-Xss1m -ea -Dhttp.proxyHost=127.0.0.1"));
     assert_eq!(value("TRUST_PROXY"), "1");
 }
@@ -127,14 +189,31 @@ fn the_callers_proxy_settings_stay_outside() {
 #[test]
 fn clashing_ports_are_refused_and_the_proxy_steps_aside() {
     let refusal = |relays: &[&str], publish: &[&str]| {
-        let publish = publish.iter().map(|entry| Publish::parse(entry.as_ref()).unwrap()).collect();
-        Prepared::new(&Network { publish, ..relaying(relays) }, &[]).unwrap_err().to_string()
+        let publish = publish
+            .iter()
+            .map(|entry| Publish::parse(entry.as_ref()).unwrap())
+            .collect();
+        Prepared::new(
+            &Network {
+                publish,
+                ..relaying(relays)
+            },
+            &[],
+        )
+        .unwrap_err()
+        .to_string()
     };
     assert!(refusal(&["1=a.test:1", "1=b.test:1"], &[]).contains("two targets for port 1"));
     assert!(refusal(&["1=a.test:1"], &["2:1"]).contains("in both"));
     assert!(refusal(&[], &["2:1", "2:3"]).contains("port 2 twice"));
 
-    let network = Network { allow_hosts: Some(Vec::new()), ..relaying(&["61080=a.test:1", "61080=a.test:1"]) };
+    let network = Network {
+        allow_hosts: Some(Vec::new()),
+        ..relaying(&["61080=a.test:1", "61080=a.test:1"])
+    };
     let addresses = Prepared::new(&network, &[]).unwrap().inside_addresses();
-    assert_eq!(addresses.iter().map(SocketAddr::port).collect::<Vec<_>>(), [61081, 61080]);
+    assert_eq!(
+        addresses.iter().map(SocketAddr::port).collect::<Vec<_>>(),
+        [61081, 61080]
+    );
 }

@@ -28,12 +28,26 @@ pub(super) enum Verdict {
 }
 
 /// The program that stops what `rules` list, on both of this machine's ABIs.
-pub(super) fn compile<'a>(rules: impl IntoIterator<Item = &'a Rule<'a>>, verdict: Verdict) -> Vec<sock_filter> {
-    compile_for(Abi::OF_THIS_MACHINE, &rules.into_iter().collect::<Vec<_>>(), verdict)
+pub(super) fn compile<'a>(
+    rules: impl IntoIterator<Item = &'a Rule<'a>>,
+    verdict: Verdict,
+) -> Vec<sock_filter> {
+    compile_for(
+        Abi::OF_THIS_MACHINE,
+        &rules.into_iter().collect::<Vec<_>>(),
+        verdict,
+    )
 }
 
-pub(super) fn compile_for(abis: [Abi; 2], rules: &[&Rule<'_>], on_match: Verdict) -> Vec<sock_filter> {
-    let mut program = Program { on_match, ..Program::default() };
+pub(super) fn compile_for(
+    abis: [Abi; 2],
+    rules: &[&Rule<'_>],
+    on_match: Verdict,
+) -> Vec<sock_filter> {
+    let mut program = Program {
+        on_match,
+        ..Program::default()
+    };
     let unknown_abi = program.push(ret(libc::SECCOMP_RET_KILL_PROCESS));
     let allow = program.verdict(&[]);
     let tables = abis.map(|abi| (abi, ranges(&mut program, abi, rules, allow)));
@@ -60,19 +74,33 @@ struct Range {
 }
 
 /// Divides all numbers into ranges, in order, and writes the verdicts that they lead to.
-fn ranges<'a>(program: &mut Program<'a>, abi: Abi, rules: &[&Rule<'a>], allow: Label) -> Vec<Range> {
+fn ranges<'a>(
+    program: &mut Program<'a>,
+    abi: Abi,
+    rules: &[&Rule<'a>],
+    allow: Label,
+) -> Vec<Range> {
     let mut calls = BTreeMap::<u32, Vec<Refusal<'a>>>::new();
     for rule in rules {
         if let Some(number) = rule.call.number(abi) {
-            calls.entry(number).or_default().push((rule.when, rule.errno));
+            calls
+                .entry(number)
+                .or_default()
+                .push((rule.when, rule.errno));
         }
     }
     let mut ranges = Vec::<Range>::new();
     let mut extend_to = |last: u32, verdict: Label| match ranges.last_mut() {
-        Some(previous) if previous.verdict == verdict || previous.last == last => previous.last = last,
+        Some(previous) if previous.verdict == verdict || previous.last == last => {
+            previous.last = last
+        }
         previous => {
             let first = previous.map_or(0, |previous| previous.last + 1);
-            ranges.push(Range { first, last, verdict });
+            ranges.push(Range {
+                first,
+                last,
+                verdict,
+            });
         }
     };
     for (number, refusals) in calls {
@@ -127,8 +155,17 @@ impl<'a> Program<'a> {
     /// A branch reaches 255 instructions, so a farther target is reached through a plain jump.
     fn branch(&mut self, comparison: u32, value: u32, mut yes: Label, mut no: Label) -> Label {
         loop {
-            match (u8::try_from(self.distance(yes)), u8::try_from(self.distance(no))) {
-                (Ok(jt), Ok(jf)) => return self.push(sock_filter { jt, jf, ..statement(BPF_JMP | comparison, value) }),
+            match (
+                u8::try_from(self.distance(yes)),
+                u8::try_from(self.distance(no)),
+            ) {
+                (Ok(jt), Ok(jf)) => {
+                    return self.push(sock_filter {
+                        jt,
+                        jf,
+                        ..statement(BPF_JMP | comparison, value)
+                    });
+                }
                 (Err(_), _) => yes = self.jump(yes),
                 (_, Err(_)) => no = self.jump(no),
             }
@@ -141,7 +178,9 @@ impl<'a> Program<'a> {
         }
         let listed = || ranges.iter().filter(|range| range.verdict != allow);
         if listed().count() <= LONGEST_CHAIN && listed().all(|range| range.first == range.last) {
-            return listed().fold(allow, |otherwise, lone| self.branch(BPF_JEQ, lone.first, lone.verdict, otherwise));
+            return listed().fold(allow, |otherwise, lone| {
+                self.branch(BPF_JEQ, lone.first, lone.verdict, otherwise)
+            });
         }
         let (lower, upper) = ranges.split_at(ranges.len() / 2);
         let (above, below) = (self.search(upper, allow), self.search(lower, allow));
@@ -172,7 +211,9 @@ impl<'a> Program<'a> {
 /// Code that runs on into the next instruction if every test holds, and skips that one if not.
 fn argument_tests(when: &[Arg]) -> Vec<sock_filter> {
     // seccompiler has no rule without conditions, and such a rule needs no code.
-    let Ok(rule) = SeccompRule::new(when.iter().map(condition).collect()) else { return Vec::new() };
+    let Ok(rule) = SeccompRule::new(when.iter().map(condition).collect()) else {
+        return Vec::new();
+    };
     BpfProgram::from(rule)
         .into_iter()
         // It opens a rule with jumps that serve its own linear search for the number.
@@ -185,14 +226,25 @@ fn condition(test: &Arg) -> SeccompCondition {
     let (index, width, comparison, value) = match *test {
         Arg::Is(index, value) => (index, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, value),
         Arg::IsNot(index, value) => (index, SeccompCmpArgLen::Dword, SeccompCmpOp::Ne, value),
-        Arg::HasBits(index, bits) => (index, SeccompCmpArgLen::Dword, SeccompCmpOp::MaskedEq(bits.into()), bits),
+        Arg::HasBits(index, bits) => (
+            index,
+            SeccompCmpArgLen::Dword,
+            SeccompCmpOp::MaskedEq(bits.into()),
+            bits,
+        ),
         Arg::NotNull(index) => (index, SeccompCmpArgLen::Qword, SeccompCmpOp::Ne, 0),
     };
-    SeccompCondition::new(index, width, comparison, value.into()).expect("the deny lists name only arguments 0 to 5")
+    SeccompCondition::new(index, width, comparison, value.into())
+        .expect("the deny lists name only arguments 0 to 5")
 }
 
 fn statement(code: u32, k: u32) -> sock_filter {
-    sock_filter { code: code as u16, jt: 0, jf: 0, k }
+    sock_filter {
+        code: code as u16,
+        jt: 0,
+        jf: 0,
+        k,
+    }
 }
 
 fn ret(action: u32) -> sock_filter {

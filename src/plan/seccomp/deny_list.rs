@@ -11,38 +11,101 @@ use super::rule::{ABSENT, Arg, Call, Rule, deny, deny_if};
 
 pub(super) fn rules(options: Options) -> impl Iterator<Item = &'static Rule<'static>> {
     let namespaces = match options {
-        Options { nested_userns: false, .. } => USER_NAMESPACES,
-        Options { nested_mounts: false, .. } => MOUNT_NAMESPACES,
+        Options {
+            nested_userns: false,
+            ..
+        } => USER_NAMESPACES,
+        Options {
+            nested_mounts: false,
+            ..
+        } => MOUNT_NAMESPACES,
         _ => &[],
     };
     let mounts = if namespaces.is_empty() { &[] } else { MOUNTS };
-    [KERNEL_SURFACE, TERMINAL, SOCKETS, INIT, namespaces, mounts].into_iter().flatten()
+    [KERNEL_SURFACE, TERMINAL, SOCKETS, INIT, namespaces, mounts]
+        .into_iter()
+        .flatten()
 }
 
 const KERNEL_SURFACE: &[Rule] = &[
-    deny(ADD_KEY, ENOSYS, "the caller's keyrings are inherited, and no namespace hides them"),
-    deny(REQUEST_KEY, ENOSYS, "finds the caller's keys, and can start a helper on the host"),
+    deny(
+        ADD_KEY,
+        ENOSYS,
+        "the caller's keyrings are inherited, and no namespace hides them",
+    ),
+    deny(
+        REQUEST_KEY,
+        ENOSYS,
+        "finds the caller's keys, and can start a helper on the host",
+    ),
     deny(KEYCTL, ENOSYS, "reads and changes the caller's keys"),
     deny(BPF, ENOSYS, "runs programs in the kernel"),
-    deny(PERF_EVENT_OPEN, ENOSYS, "a large interface that can also observe the host"),
-    deny(USERFAULTFD, ENOSYS, "pauses the kernel at will, which makes its races easy to win"),
-    deny(IO_URING_SETUP, ENOSYS, "a ring's operations, such as opening sockets, never pass this filter"),
-    deny(IO_URING_ENTER, ENOSYS, "would drive a ring that was handed in"),
-    deny(IO_URING_REGISTER, ENOSYS, "would configure a ring that was handed in"),
-    deny(CLONE3, ENOSYS, "its flags lie in memory, where a filter cannot look; libc falls back to clone"),
+    deny(
+        PERF_EVENT_OPEN,
+        ENOSYS,
+        "a large interface that can also observe the host",
+    ),
+    deny(
+        USERFAULTFD,
+        ENOSYS,
+        "pauses the kernel at will, which makes its races easy to win",
+    ),
+    deny(
+        IO_URING_SETUP,
+        ENOSYS,
+        "a ring's operations, such as opening sockets, never pass this filter",
+    ),
+    deny(
+        IO_URING_ENTER,
+        ENOSYS,
+        "would drive a ring that was handed in",
+    ),
+    deny(
+        IO_URING_REGISTER,
+        ENOSYS,
+        "would configure a ring that was handed in",
+    ),
+    deny(
+        CLONE3,
+        ENOSYS,
+        "its flags lie in memory, where a filter cannot look; libc falls back to clone",
+    ),
     deny(INIT_MODULE, EPERM, "loads kernel code"),
     deny(FINIT_MODULE, EPERM, "loads kernel code from a file"),
     deny(DELETE_MODULE, EPERM, "unloads kernel code"),
     deny(KEXEC_LOAD, EPERM, "replaces the kernel"),
     deny(KEXEC_FILE_LOAD, EPERM, "replaces the kernel from a file"),
-    deny(OPEN_BY_HANDLE_AT, EPERM, "opens a file without a path, so past every mask"),
-    deny(SYSLOG, EPERM, "the kernel's log tells of the host and of kernel addresses"),
+    deny(
+        OPEN_BY_HANDLE_AT,
+        EPERM,
+        "opens a file without a path, so past every mask",
+    ),
+    deny(
+        SYSLOG,
+        EPERM,
+        "the kernel's log tells of the host and of kernel addresses",
+    ),
 ];
 
 const TERMINAL: &[Rule] = &[
-    deny_if(IOCTL, &[Is(1, libc::TIOCSTI as u32)], EPERM, "types into a terminal, for the caller's shell to run"),
-    deny_if(IOCTL, &[Is(1, libc::TIOCLINUX as u32)], EPERM, "pastes into a virtual console, to the same end"),
-    deny_if(IOCTL, &[Is(1, libc::TIOCSETD as u32)], EPERM, "loads rarely used line disciplines"),
+    deny_if(
+        IOCTL,
+        &[Is(1, libc::TIOCSTI as u32)],
+        EPERM,
+        "types into a terminal, for the caller's shell to run",
+    ),
+    deny_if(
+        IOCTL,
+        &[Is(1, libc::TIOCLINUX as u32)],
+        EPERM,
+        "pastes into a virtual console, to the same end",
+    ),
+    deny_if(
+        IOCTL,
+        &[Is(1, libc::TIOCSETD as u32)],
+        EPERM,
+        "loads rarely used line disciplines",
+    ),
 ];
 
 const RARE_FAMILY: &[Arg] = &[
@@ -55,10 +118,30 @@ const SOCKETCALL_SOCKET: u32 = 1;
 const SOCKETCALL_SOCKETPAIR: u32 = 8;
 
 const SOCKETS: &[Rule] = &[
-    deny_if(SOCKET, RARE_FAMILY, EAFNOSUPPORT, "vsock leaves any network namespace; the rest is little-tested code"),
-    deny_if(SOCKETPAIR, RARE_FAMILY, EAFNOSUPPORT, "reaches the same families"),
-    deny_if(SOCKETCALL, &[Is(0, SOCKETCALL_SOCKET)], ENOSYS, "its family lies in memory, where a filter cannot look"),
-    deny_if(SOCKETCALL, &[Is(0, SOCKETCALL_SOCKETPAIR)], ENOSYS, "its family lies in memory too"),
+    deny_if(
+        SOCKET,
+        RARE_FAMILY,
+        EAFNOSUPPORT,
+        "vsock leaves any network namespace; the rest is little-tested code",
+    ),
+    deny_if(
+        SOCKETPAIR,
+        RARE_FAMILY,
+        EAFNOSUPPORT,
+        "reaches the same families",
+    ),
+    deny_if(
+        SOCKETCALL,
+        &[Is(0, SOCKETCALL_SOCKET)],
+        ENOSYS,
+        "its family lies in memory, where a filter cannot look",
+    ),
+    deny_if(
+        SOCKETCALL,
+        &[Is(0, SOCKETCALL_SOCKETPAIR)],
+        ENOSYS,
+        "its family lies in memory too",
+    ),
 ];
 
 const INIT_PID: u32 = 1;
@@ -69,33 +152,108 @@ const IOPRIO_WHO_USER: u32 = 3;
 
 /// Init shares the command's uid, which is all that the kernel asks of these calls.
 const INIT: &[Rule] = &[
-    deny_if(PRLIMIT64, &[Is(0, INIT_PID), NotNull(2)], EPERM, "would starve init of descriptors, memory or time"),
-    deny_if(SETPRIORITY, &[Is(1, INIT_PID)], EPERM, "would slow init, and every later command with it"),
-    deny_if(SETPRIORITY, &[Is(0, PRIO_USER)], EPERM, "the user's processes include init"),
-    deny_if(SETPRIORITY, &[Is(0, PRIO_PGRP), Is(1, 0)], EPERM, "a command starts in init's process group"),
-    deny_if(IOPRIO_SET, &[Is(0, IOPRIO_WHO_PGRP), Is(1, 0)], EPERM, "a command starts in init's process group"),
-    deny_if(IOPRIO_SET, &[Is(1, INIT_PID)], EPERM, "would slow the disk access of every later command"),
-    deny_if(IOPRIO_SET, &[Is(0, IOPRIO_WHO_USER)], EPERM, "the user's processes include init"),
-    deny_if(SCHED_SETAFFINITY, &[Is(0, INIT_PID)], EPERM, "would choose the CPUs of every later command"),
-    deny_if(SCHED_SETSCHEDULER, &[Is(0, INIT_PID)], EPERM, "would let init run only when the machine is idle"),
-    deny_if(SCHED_SETPARAM, &[Is(0, INIT_PID)], EPERM, "would lower init's real-time priority"),
-    deny_if(SCHED_SETATTR, &[Is(0, INIT_PID)], EPERM, "sets policy and priority at once"),
+    deny_if(
+        PRLIMIT64,
+        &[Is(0, INIT_PID), NotNull(2)],
+        EPERM,
+        "would starve init of descriptors, memory or time",
+    ),
+    deny_if(
+        SETPRIORITY,
+        &[Is(1, INIT_PID)],
+        EPERM,
+        "would slow init, and every later command with it",
+    ),
+    deny_if(
+        SETPRIORITY,
+        &[Is(0, PRIO_USER)],
+        EPERM,
+        "the user's processes include init",
+    ),
+    deny_if(
+        SETPRIORITY,
+        &[Is(0, PRIO_PGRP), Is(1, 0)],
+        EPERM,
+        "a command starts in init's process group",
+    ),
+    deny_if(
+        IOPRIO_SET,
+        &[Is(0, IOPRIO_WHO_PGRP), Is(1, 0)],
+        EPERM,
+        "a command starts in init's process group",
+    ),
+    deny_if(
+        IOPRIO_SET,
+        &[Is(1, INIT_PID)],
+        EPERM,
+        "would slow the disk access of every later command",
+    ),
+    deny_if(
+        IOPRIO_SET,
+        &[Is(0, IOPRIO_WHO_USER)],
+        EPERM,
+        "the user's processes include init",
+    ),
+    deny_if(
+        SCHED_SETAFFINITY,
+        &[Is(0, INIT_PID)],
+        EPERM,
+        "would choose the CPUs of every later command",
+    ),
+    deny_if(
+        SCHED_SETSCHEDULER,
+        &[Is(0, INIT_PID)],
+        EPERM,
+        "would let init run only when the machine is idle",
+    ),
+    deny_if(
+        SCHED_SETPARAM,
+        &[Is(0, INIT_PID)],
+        EPERM,
+        "would lower init's real-time priority",
+    ),
+    deny_if(
+        SCHED_SETATTR,
+        &[Is(0, INIT_PID)],
+        EPERM,
+        "sets policy and priority at once",
+    ),
 ];
 
 const NEW_USER_NAMESPACE: &[Arg] = &[HasBits(0, libc::CLONE_NEWUSER as u32)];
 
 /// What a sandbox inside the sandbox needs, and nothing else does.
 const USER_NAMESPACES: &[Rule] = &[
-    deny_if(CLONE, NEW_USER_NAMESPACE, EPERM, "a new user namespace has capabilities, which open much kernel code"),
-    deny_if(UNSHARE, NEW_USER_NAMESPACE, EPERM, "the other way to a new user namespace"),
+    deny_if(
+        CLONE,
+        NEW_USER_NAMESPACE,
+        EPERM,
+        "a new user namespace has capabilities, which open much kernel code",
+    ),
+    deny_if(
+        UNSHARE,
+        NEW_USER_NAMESPACE,
+        EPERM,
+        "the other way to a new user namespace",
+    ),
 ];
 
 const NEW_MOUNT_NAMESPACE: &[Arg] = &[HasBits(0, libc::CLONE_NEWNS as u32)];
 
 /// Without a new user namespace the kernel refuses these itself.
 const MOUNT_NAMESPACES: &[Rule] = &[
-    deny_if(CLONE, NEW_MOUNT_NAMESPACE, EPERM, "from another mount namespace, a guarded path can be renamed"),
-    deny_if(UNSHARE, NEW_MOUNT_NAMESPACE, EPERM, "the other way to a new mount namespace"),
+    deny_if(
+        CLONE,
+        NEW_MOUNT_NAMESPACE,
+        EPERM,
+        "from another mount namespace, a guarded path can be renamed",
+    ),
+    deny_if(
+        UNSHARE,
+        NEW_MOUNT_NAMESPACE,
+        EPERM,
+        "the other way to a new mount namespace",
+    ),
 ];
 
 const MOUNTS: &[Rule] = &[
@@ -105,7 +263,11 @@ const MOUNTS: &[Rule] = &[
     deny(UMOUNT2, EPERM, "lifts a mask"),
     deny(PIVOT_ROOT, EPERM, "changes the root"),
     deny(OPEN_TREE, ENOSYS, "copies a mount without the masks on it"),
-    deny(OPEN_TREE_ATTR, ENOSYS, "copies a mount and changes its flags"),
+    deny(
+        OPEN_TREE_ATTR,
+        ENOSYS,
+        "copies a mount and changes its flags",
+    ),
     deny(MOVE_MOUNT, ENOSYS, "attaches or moves a mount"),
     deny(FSOPEN, ENOSYS, "reaches file system drivers"),
     deny(FSCONFIG, ENOSYS, "feeds options to a file system driver"),

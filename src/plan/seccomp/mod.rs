@@ -29,7 +29,10 @@ pub(crate) fn filter(options: Options) -> Vec<libc::sock_filter> {
 
 /// The same for a sandbox without namespaces.
 pub(crate) fn filter_on(host: SharedHost) -> Vec<libc::sock_filter> {
-    compile(deny_list::rules(Options::default()).chain(host.rules()), Verdict::Refuse)
+    compile(
+        deny_list::rules(Options::default()).chain(host.rules()),
+        Verdict::Refuse,
+    )
 }
 
 /// The second program of such a sandbox, which refers to its warden the calls that only their target can decide.

@@ -13,8 +13,11 @@ pub(super) enum Abi {
 
 impl Abi {
     /// The native ABI, then the 32-bit one that the same kernel also accepts.
-    pub(super) const OF_THIS_MACHINE: [Abi; 2] =
-        if cfg!(target_arch = "aarch64") { [Abi::Aarch64, Abi::Arm] } else { [Abi::X86_64, Abi::I386] };
+    pub(super) const OF_THIS_MACHINE: [Abi; 2] = if cfg!(target_arch = "aarch64") {
+        [Abi::Aarch64, Abi::Arm]
+    } else {
+        [Abi::X86_64, Abi::I386]
+    };
 
     /// The kernel's `AUDIT_ARCH_*` value, by which a filter tells the ABIs apart.
     pub(super) fn audit_arch(self) -> u32 {
@@ -64,7 +67,10 @@ pub(super) struct Rule<'a> {
     /// The call is refused if all of these hold, so always if there are none.
     pub(super) when: &'a [Arg],
     pub(super) errno: Errno,
-    #[cfg_attr(not(test), expect(dead_code, reason = "it is there for the reader and for failing tests"))]
+    #[cfg_attr(
+        not(test),
+        expect(dead_code, reason = "it is there for the reader and for failing tests")
+    )]
     pub(super) reason: &'static str,
 }
 
@@ -72,6 +78,16 @@ pub(super) const fn deny(call: Call, errno: Errno, reason: &'static str) -> Rule
     deny_if(call, &[], errno, reason)
 }
 
-pub(super) const fn deny_if<'a>(call: Call, when: &'a [Arg], errno: Errno, reason: &'static str) -> Rule<'a> {
-    Rule { call, when, errno, reason }
+pub(super) const fn deny_if<'a>(
+    call: Call,
+    when: &'a [Arg],
+    errno: Errno,
+    reason: &'static str,
+) -> Rule<'a> {
+    Rule {
+        call,
+        when,
+        errno,
+        reason,
+    }
 }

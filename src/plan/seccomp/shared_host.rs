@@ -28,7 +28,10 @@ impl SharedHost {
             (UNIX_SOCKETS, !self.has_socket_rules),
             (INDIRECT_SIGNALS, !self.has_scopes),
         ];
-        lists.into_iter().filter(|&(_, applies)| applies).flat_map(|(list, _)| list)
+        lists
+            .into_iter()
+            .filter(|&(_, applies)| applies)
+            .flat_map(|(list, _)| list)
     }
 
     /// A target of 0 is the process itself, or its own group.
@@ -36,11 +39,28 @@ impl SharedHost {
         const NAMES_ANOTHER: [&[Arg]; 2] = [&[IsNot(0, 0)], &[IsNot(1, 0)]];
         let signals: &[Aimed] = if self.has_scopes { &[] } else { &SIGNALS };
         let refer = |call: &Aimed| {
-            deny_if(Call(call.numbers), NAMES_ANOTHER[usize::from(call.target)], EPERM, "may name a host process")
+            deny_if(
+                Call(call.numbers),
+                NAMES_ANOTHER[usize::from(call.target)],
+                EPERM,
+                "may name a host process",
+            )
         };
-        let opening = deny(OPENAT2, ENOSYS, "its access mode lies in memory, where a filter cannot look");
-        let alterations = ALTERATIONS.iter().map(|call| deny(Call(call.numbers), EACCES, "may name a read-only file"));
-        signals.iter().chain(&ADJUSTMENTS).map(refer).chain(alterations).chain([opening]).collect()
+        let opening = deny(
+            OPENAT2,
+            ENOSYS,
+            "its access mode lies in memory, where a filter cannot look",
+        );
+        let alterations = ALTERATIONS
+            .iter()
+            .map(|call| deny(Call(call.numbers), EACCES, "may name a read-only file"));
+        signals
+            .iter()
+            .chain(&ADJUSTMENTS)
+            .map(refer)
+            .chain(alterations)
+            .chain([opening])
+            .collect()
     }
 }
 
@@ -60,20 +80,42 @@ const IPC: &[Rule] = &[
     deny(MSGRCV, ENOSYS, SYSTEM_V),
     deny(MSGCTL, ENOSYS, SYSTEM_V),
     deny(IPC_MULTIPLEXER, ENOSYS, SYSTEM_V),
-    deny(MQ_OPEN, ENOSYS, "opens or makes a message queue on the host"),
-    deny(MQ_UNLINK, ENOSYS, "removes one of the host's message queues"),
+    deny(
+        MQ_OPEN,
+        ENOSYS,
+        "opens or makes a message queue on the host",
+    ),
+    deny(
+        MQ_UNLINK,
+        ENOSYS,
+        "removes one of the host's message queues",
+    ),
 ];
 
 const PRIO_PROCESS: u32 = 0;
 const IOPRIO_WHO_PROCESS: u32 = 1;
 
 const PRIORITIES: &[Rule] = &[
-    deny_if(SETPRIORITY, &[IsNot(0, PRIO_PROCESS)], EPERM, "a group may be the host's, or hold init"),
-    deny_if(IOPRIO_SET, &[IsNot(0, IOPRIO_WHO_PROCESS)], EPERM, "a group may be the host's, or hold init"),
+    deny_if(
+        SETPRIORITY,
+        &[IsNot(0, PRIO_PROCESS)],
+        EPERM,
+        "a group may be the host's, or hold init",
+    ),
+    deny_if(
+        IOPRIO_SET,
+        &[IsNot(0, IOPRIO_WHO_PROCESS)],
+        EPERM,
+        "a group may be the host's, or hold init",
+    ),
 ];
 
 const fn only_32_bit(i386: u32, arm: u32) -> Rule<'static> {
-    deny(Call([ABSENT, i386, ABSENT, arm]), EPERM, "the warden changes metadata only for 64-bit programs")
+    deny(
+        Call([ABSENT, i386, ABSENT, arm]),
+        EPERM,
+        "the warden changes metadata only for 64-bit programs",
+    )
 }
 
 const NEWER_CALL: &str = "the warden knows only the older call, to which programs fall back";
@@ -121,19 +163,43 @@ const METADATA: &[Rule] = &[
 ];
 
 const NEITHER_READ_NOR_WRITE: u32 = 3;
-const UNJUDGED: &str = "Landlock asks no right for this access mode, which opens any terminal or disk for ioctl";
+const UNJUDGED: &str =
+    "Landlock asks no right for this access mode, which opens any terminal or disk for ioctl";
 
 const OPENING: &[Rule] = &[
-    deny_if(OPEN, &[HasBits(1, NEITHER_READ_NOR_WRITE)], EACCES, UNJUDGED),
-    deny_if(OPENAT, &[HasBits(2, NEITHER_READ_NOR_WRITE)], EACCES, UNJUDGED),
+    deny_if(
+        OPEN,
+        &[HasBits(1, NEITHER_READ_NOR_WRITE)],
+        EACCES,
+        UNJUDGED,
+    ),
+    deny_if(
+        OPENAT,
+        &[HasBits(2, NEITHER_READ_NOR_WRITE)],
+        EACCES,
+        UNJUDGED,
+    ),
 ];
 
 const NETWORK: &[Rule] = &[
-    deny_if(SOCKET, &[Is(0, libc::AF_INET as u32)], ENETUNREACH, "even loopback is the host's"),
-    deny_if(SOCKET, &[Is(0, libc::AF_INET6 as u32)], ENETUNREACH, "even loopback is the host's"),
     deny_if(
         SOCKET,
-        &[Is(0, libc::AF_NETLINK as u32), IsNot(2, libc::NETLINK_ROUTE as u32)],
+        &[Is(0, libc::AF_INET as u32)],
+        ENETUNREACH,
+        "even loopback is the host's",
+    ),
+    deny_if(
+        SOCKET,
+        &[Is(0, libc::AF_INET6 as u32)],
+        ENETUNREACH,
+        "even loopback is the host's",
+    ),
+    deny_if(
+        SOCKET,
+        &[
+            Is(0, libc::AF_NETLINK as u32),
+            IsNot(2, libc::NETLINK_ROUTE as u32),
+        ],
         EAFNOSUPPORT,
         "the other protocols list the host's sockets, or talk to its processes",
     ),
@@ -143,8 +209,18 @@ const NETWORK: &[Rule] = &[
 const DATAGRAM_BIT: u32 = 2;
 
 const UNIX_SOCKETS: &[Rule] = &[
-    deny_if(SOCKET, &[Is(0, libc::AF_UNIX as u32)], EACCES, "could connect to the session bus or a container engine"),
-    deny_if(SOCKETPAIR, &[HasBits(1, DATAGRAM_BIT)], EACCES, "a datagram socket can send to any address"),
+    deny_if(
+        SOCKET,
+        &[Is(0, libc::AF_UNIX as u32)],
+        EACCES,
+        "could connect to the session bus or a container engine",
+    ),
+    deny_if(
+        SOCKETPAIR,
+        &[HasBits(1, DATAGRAM_BIT)],
+        EACCES,
+        "a datagram socket can send to any address",
+    ),
 ];
 
 const F_SETOWN_EX: u32 = 15;
@@ -153,10 +229,17 @@ const FIOSETOWN: u32 = 0x8901;
 const SIOCSPGRP: u32 = 0x8902;
 const SETS_OWNER: &str = "has the kernel signal a process of its choice";
 const SETS_ASYNC: &str = "has the kernel signal a terminal's foreground group";
-const ASYNC_FLAG: &[Arg] = &[Is(1, libc::F_SETFL as u32), HasBits(2, libc::O_ASYNC as u32)];
+const ASYNC_FLAG: &[Arg] = &[
+    Is(1, libc::F_SETFL as u32),
+    HasBits(2, libc::O_ASYNC as u32),
+];
 
 const INDIRECT_SIGNALS: &[Rule] = &[
-    deny(PIDFD_SEND_SIGNAL, ENOSYS, "its descriptor could be swapped after the warden has looked"),
+    deny(
+        PIDFD_SEND_SIGNAL,
+        ENOSYS,
+        "its descriptor could be swapped after the warden has looked",
+    ),
     deny_if(FCNTL, &[Is(1, libc::F_SETOWN as u32)], EPERM, SETS_OWNER),
     deny_if(FCNTL, &[Is(1, F_SETOWN_EX)], EPERM, SETS_OWNER),
     deny_if(FCNTL, ASYNC_FLAG, EPERM, SETS_ASYNC),

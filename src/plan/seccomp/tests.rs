@@ -1,6 +1,8 @@
 //! Runs the compiled programs in a small BPF interpreter and compares them with what the rules say.
 
-use libc::{BPF_ABS, BPF_ALU, BPF_AND, BPF_JA, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_LD, BPF_RET, sock_filter};
+use libc::{
+    BPF_ABS, BPF_ALU, BPF_AND, BPF_JA, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_LD, BPF_RET, sock_filter,
+};
 use nix::errno::Errno;
 
 use super::compile::{Verdict, compile_for};
@@ -8,8 +10,14 @@ use super::rule::{Abi, Arg, Call, Rule, deny, deny_if};
 use super::{Options, SharedHost, deny_list, filter, referrals_on};
 
 const MACHINES: [[Abi; 2]; 2] = [[Abi::X86_64, Abi::I386], [Abi::Aarch64, Abi::Arm]];
-const NESTED: Options = Options { nested_userns: true, nested_mounts: true };
-const WITHOUT_MOUNTS: Options = Options { nested_mounts: false, ..NESTED };
+const NESTED: Options = Options {
+    nested_userns: true,
+    nested_mounts: true,
+};
+const WITHOUT_MOUNTS: Options = Options {
+    nested_mounts: false,
+    ..NESTED
+};
 const ALLOW: u32 = libc::SECCOMP_RET_ALLOW;
 const UPPER_HALF: u64 = 1 << 32;
 
@@ -25,7 +33,10 @@ struct Run {
 
 fn interpret(program: &[sock_filter], arch: u32, number: u32, args: [u64; 6]) -> Run {
     let mut words = vec![number, arch, 0, 0];
-    words.extend(args.iter().flat_map(|&arg| [arg as u32, (arg >> 32) as u32]));
+    words.extend(
+        args.iter()
+            .flat_map(|&arg| [arg as u32, (arg >> 32) as u32]),
+    );
     let (mut next, mut value, mut steps, mut read_an_argument) = (0, 0, 0, false);
     loop {
         let sock_filter { code, jt, jf, k } = program[next];
@@ -33,7 +44,13 @@ fn interpret(program: &[sock_filter], arch: u32, number: u32, args: [u64; 6]) ->
         next += 1;
         steps += 1;
         match u32::from(code) {
-            BPF_RET => return Run { action: k, steps, read_an_argument },
+            BPF_RET => {
+                return Run {
+                    action: k,
+                    steps,
+                    read_an_argument,
+                };
+            }
             code if code == BPF_LD | BPF_ABS => {
                 value = words[k as usize / 4];
                 read_an_argument |= k >= 8;
@@ -59,35 +76,71 @@ fn holds(test: &Arg, args: [u64; 6]) -> bool {
 
 /// Every combination of the values that some rule cares about, with and without an upper half.
 fn telling_arguments() -> Vec<[u64; 6]> {
-    let ints = [0, 1, 2, 3, 8, 10, 16, 40, 0x5412, 0x541c, 0x5423, 0x1000_0011];
+    let ints = [
+        0,
+        1,
+        2,
+        3,
+        8,
+        10,
+        16,
+        40,
+        0x5412,
+        0x541c,
+        0x5423,
+        0x1000_0011,
+    ];
     let values = || ints.into_iter().flat_map(|int| [int, int | UPPER_HALF]);
     let pairs = values().flat_map(|first| values().map(move |second| (first, second)));
-    pairs.flat_map(|(first, second)| [0, 8, UPPER_HALF].map(|third| [first, second, third, 0, 0, 0])).collect()
+    pairs
+        .flat_map(|(first, second)| [0, 8, UPPER_HALF].map(|third| [first, second, third, 0, 0, 0]))
+        .collect()
 }
 
 fn assert_program_follows(rules: &[&Rule<'_>], abis: [Abi; 2]) {
     let program = compile_for(abis, rules, Verdict::Refuse);
     let arguments = telling_arguments();
-    for (abi, number) in abis.into_iter().flat_map(|abi| (0..1024).map(move |number| (abi, number))) {
-        let listed: Vec<_> = rules.iter().filter(|rule| rule.call.number(abi) == Some(number)).collect();
+    for (abi, number) in abis
+        .into_iter()
+        .flat_map(|abi| (0..1024).map(move |number| (abi, number)))
+    {
+        let listed: Vec<_> = rules
+            .iter()
+            .filter(|rule| rule.call.number(abi) == Some(number))
+            .collect();
         if listed.is_empty() {
             let run = interpret(&program, abi.audit_arch(), number, [0; 6]);
             assert_eq!(run.action, ALLOW, "{abi:?} {number}");
-            assert!(!run.read_an_argument, "the kernel cannot cache {abi:?} {number}");
+            assert!(
+                !run.read_an_argument,
+                "the kernel cannot cache {abi:?} {number}"
+            );
             continue;
         }
         for &args in &arguments {
-            let rule = listed.iter().find(|rule| rule.when.iter().all(|test| holds(test, args)));
+            let rule = listed
+                .iter()
+                .find(|rule| rule.when.iter().all(|test| holds(test, args)));
             let action = interpret(&program, abi.audit_arch(), number, args).action;
             let reason = rule.map(|rule| rule.reason);
-            assert_eq!(action, rule.map_or(ALLOW, |rule| refused(rule.errno)), "{abi:?} {number} {args:x?} {reason:?}");
+            assert_eq!(
+                action,
+                rule.map_or(ALLOW, |rule| refused(rule.errno)),
+                "{abi:?} {number} {args:x?} {reason:?}"
+            );
         }
     }
 }
 
 fn native(options: Options, call: libc::c_long, [first, second, third]: [u64; 3]) -> u32 {
     let arch = Abi::OF_THIS_MACHINE[0].audit_arch();
-    interpret(&filter(options), arch, call as u32, [first, second, third, 0, 0, 0]).action
+    interpret(
+        &filter(options),
+        arch,
+        call as u32,
+        [first, second, third, 0, 0, 0],
+    )
+    .action
 }
 
 #[test]
@@ -101,26 +154,67 @@ fn every_number_of_every_abi_gets_what_the_list_says() {
 
 #[test]
 fn the_longest_list_without_namespaces_is_followed_too() {
-    let host = SharedHost { is_offline: true, ..SharedHost::default() };
-    let rules: Vec<_> = deny_list::rules(Options::default()).chain(host.rules()).collect();
-    MACHINES.into_iter().for_each(|abis| assert_program_follows(&rules, abis));
+    let host = SharedHost {
+        is_offline: true,
+        ..SharedHost::default()
+    };
+    let rules: Vec<_> = deny_list::rules(Options::default())
+        .chain(host.rules())
+        .collect();
+    MACHINES
+        .into_iter()
+        .for_each(|abis| assert_program_follows(&rules, abis));
 }
 
 #[test]
 fn only_what_the_warden_must_judge_is_referred_to_it() {
     use libc::*;
     let is_referred = |has_scopes, call: c_long, first| {
-        let program = referrals_on(SharedHost { has_scopes, ..SharedHost::default() });
-        let run = interpret(&program, Abi::OF_THIS_MACHINE[0].audit_arch(), call as u32, [first, 0, 0, 0, 0, 0]);
+        let program = referrals_on(SharedHost {
+            has_scopes,
+            ..SharedHost::default()
+        });
+        let run = interpret(
+            &program,
+            Abi::OF_THIS_MACHINE[0].audit_arch(),
+            call as u32,
+            [first, 0, 0, 0, 0, 0],
+        );
         run.action == SECCOMP_RET_USER_NOTIF
     };
-    for call in [SYS_kill, SYS_tkill, SYS_tgkill, SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo] {
-        assert!(is_referred(false, call, 7) && !is_referred(true, call, 7), "{call}");
+    for call in [
+        SYS_kill,
+        SYS_tkill,
+        SYS_tgkill,
+        SYS_rt_sigqueueinfo,
+        SYS_rt_tgsigqueueinfo,
+    ] {
+        assert!(
+            is_referred(false, call, 7) && !is_referred(true, call, 7),
+            "{call}"
+        );
     }
-    for call in [SYS_prlimit64, SYS_sched_setaffinity, SYS_sched_setscheduler, SYS_sched_setparam, SYS_sched_setattr] {
-        assert!(is_referred(true, call, 7) && !is_referred(true, call, 0), "{call}");
+    for call in [
+        SYS_prlimit64,
+        SYS_sched_setaffinity,
+        SYS_sched_setscheduler,
+        SYS_sched_setparam,
+        SYS_sched_setattr,
+    ] {
+        assert!(
+            is_referred(true, call, 7) && !is_referred(true, call, 0),
+            "{call}"
+        );
     }
-    for call in [SYS_fchmod, SYS_fchmodat, SYS_fchown, SYS_fchownat, SYS_utimensat, SYS_lsetxattr, SYS_fremovexattr] {
+    for call in [
+        SYS_fchmod,
+        SYS_fchmodat,
+        SYS_fchown,
+        SYS_fchownat,
+        SYS_utimensat,
+        SYS_lsetxattr,
+        SYS_fremovexattr,
+    ] {
         assert!(is_referred(true, call, 0), "{call}");
     }
 }
@@ -128,8 +222,15 @@ fn only_what_the_warden_must_judge_is_referred_to_it() {
 #[test]
 fn any_list_compiles_even_one_too_long_for_short_jumps() {
     let tests: Vec<_> = (0..40).map(|value| [Arg::Is(0, value)]).collect();
-    let mut rules: Vec<_> = (0..300).map(|index| deny(Call::everywhere(index * 2), Errno::EPERM, "even")).collect();
-    rules.extend(tests.iter().zip(0..).map(|(when, n)| deny_if(Call::everywhere(n * 3), when, Errno::EACCES, "third")));
+    let mut rules: Vec<_> = (0..300)
+        .map(|index| deny(Call::everywhere(index * 2), Errno::EPERM, "even"))
+        .collect();
+    rules.extend(
+        tests
+            .iter()
+            .zip(0..)
+            .map(|(when, n)| deny_if(Call::everywhere(n * 3), when, Errno::EACCES, "third")),
+    );
     rules.reverse();
     assert_program_follows(&rules.iter().collect::<Vec<_>>(), MACHINES[0]);
     assert_program_follows(&[], MACHINES[1]);
@@ -137,11 +238,24 @@ fn any_list_compiles_even_one_too_long_for_short_jumps() {
 
 #[test]
 fn x32_is_refused_and_an_unknown_abi_is_killed() {
-    let program = compile_for(MACHINES[0], &deny_list::rules(NESTED).collect::<Vec<_>>(), Verdict::Refuse);
-    for number in (0..1024).map(|number| number | 0x4000_0000).chain([u32::MAX]) {
-        assert_eq!(interpret(&program, Abi::X86_64.audit_arch(), number, [0; 6]).action, refused(Errno::ENOSYS));
+    let program = compile_for(
+        MACHINES[0],
+        &deny_list::rules(NESTED).collect::<Vec<_>>(),
+        Verdict::Refuse,
+    );
+    for number in (0..1024)
+        .map(|number| number | 0x4000_0000)
+        .chain([u32::MAX])
+    {
+        assert_eq!(
+            interpret(&program, Abi::X86_64.audit_arch(), number, [0; 6]).action,
+            refused(Errno::ENOSYS)
+        );
     }
-    assert_eq!(interpret(&program, Abi::Arm.audit_arch(), 0, [0; 6]).action, libc::SECCOMP_RET_KILL_PROCESS);
+    assert_eq!(
+        interpret(&program, Abi::Arm.audit_arch(), 0, [0; 6]).action,
+        libc::SECCOMP_RET_KILL_PROCESS
+    );
 }
 
 #[test]
@@ -151,7 +265,11 @@ fn the_program_and_every_path_through_it_stay_short() {
     for abi in Abi::OF_THIS_MACHINE {
         for number in 0..1024 {
             let run = interpret(&program, abi.audit_arch(), number, [0; 6]);
-            assert!(run.read_an_argument || run.steps <= 14, "{abi:?} {number} takes {} steps", run.steps);
+            assert!(
+                run.read_an_argument || run.steps <= 14,
+                "{abi:?} {number} takes {} steps",
+                run.steps
+            );
         }
     }
 }
@@ -159,15 +277,48 @@ fn the_program_and_every_path_through_it_stay_short() {
 #[test]
 fn native_numbers_are_the_ones_libc_knows() {
     use libc::*;
-    let absent = [SYS_add_key, SYS_request_key, SYS_keyctl, SYS_bpf, SYS_perf_event_open, SYS_userfaultfd, SYS_clone3];
-    let rings = [SYS_io_uring_setup, SYS_io_uring_enter, SYS_io_uring_register];
+    let absent = [
+        SYS_add_key,
+        SYS_request_key,
+        SYS_keyctl,
+        SYS_bpf,
+        SYS_perf_event_open,
+        SYS_userfaultfd,
+        SYS_clone3,
+    ];
+    let rings = [
+        SYS_io_uring_setup,
+        SYS_io_uring_enter,
+        SYS_io_uring_register,
+    ];
     for call in absent.into_iter().chain(rings) {
-        assert_eq!(native(NESTED, call, [0; 3]), refused(Errno::ENOSYS), "{call}");
+        assert_eq!(
+            native(NESTED, call, [0; 3]),
+            refused(Errno::ENOSYS),
+            "{call}"
+        );
     }
-    for call in [SYS_init_module, SYS_finit_module, SYS_delete_module, SYS_kexec_load, SYS_open_by_handle_at] {
-        assert_eq!(native(NESTED, call, [0; 3]), refused(Errno::EPERM), "{call}");
+    for call in [
+        SYS_init_module,
+        SYS_finit_module,
+        SYS_delete_module,
+        SYS_kexec_load,
+        SYS_open_by_handle_at,
+    ] {
+        assert_eq!(
+            native(NESTED, call, [0; 3]),
+            refused(Errno::EPERM),
+            "{call}"
+        );
     }
-    for call in [SYS_ptrace, SYS_personality, SYS_process_vm_readv, SYS_seccomp, SYS_mq_open, SYS_memfd_create] {
+    for call in [
+        SYS_ptrace,
+        SYS_personality,
+        SYS_process_vm_readv,
+        SYS_seccomp,
+        SYS_mq_open,
+        SYS_memfd_create,
+    ] {
         assert_eq!(native(Options::default(), call, [0; 3]), ALLOW, "{call}");
     }
 }
@@ -176,23 +327,62 @@ fn native_numbers_are_the_ones_libc_knows() {
 fn nesting_is_refused_unless_asked_for() {
     use libc::*;
     let new_user = [CLONE_NEWUSER as u64 | SIGCHLD as u64, 0, 0];
-    let old = [SYS_clone, SYS_unshare, SYS_setns, SYS_mount, SYS_umount2, SYS_pivot_root];
-    let new = [SYS_open_tree, SYS_move_mount, SYS_fsopen, SYS_fsconfig, SYS_fsmount, SYS_fspick, SYS_mount_setattr];
+    let old = [
+        SYS_clone,
+        SYS_unshare,
+        SYS_setns,
+        SYS_mount,
+        SYS_umount2,
+        SYS_pivot_root,
+    ];
+    let new = [
+        SYS_open_tree,
+        SYS_move_mount,
+        SYS_fsopen,
+        SYS_fsconfig,
+        SYS_fsmount,
+        SYS_fspick,
+        SYS_mount_setattr,
+    ];
     for call in old.into_iter().chain(new) {
         assert_ne!(native(Options::default(), call, new_user), ALLOW, "{call}");
         assert_eq!(native(NESTED, call, new_user), ALLOW, "{call}");
-        assert_ne!(native(WITHOUT_MOUNTS, call, [(CLONE_NEWUSER | CLONE_NEWNS) as u64, 0, 0]), ALLOW, "{call}");
+        assert_ne!(
+            native(
+                WITHOUT_MOUNTS,
+                call,
+                [(CLONE_NEWUSER | CLONE_NEWNS) as u64, 0, 0]
+            ),
+            ALLOW,
+            "{call}"
+        );
     }
     assert_eq!(native(WITHOUT_MOUNTS, SYS_clone, new_user), ALLOW);
-    assert_eq!(native(Options::default(), SYS_clone, [(CLONE_VM | CLONE_THREAD) as u64, 0, 0]), ALLOW);
+    assert_eq!(
+        native(
+            Options::default(),
+            SYS_clone,
+            [(CLONE_VM | CLONE_THREAD) as u64, 0, 0]
+        ),
+        ALLOW
+    );
 }
 
 #[test]
 fn an_upper_half_does_not_disguise_an_argument() {
     let check = |call, args| native(Options::default(), call, args);
-    assert_eq!(check(libc::SYS_ioctl, [0, 0x5412 | UPPER_HALF, 0]), refused(Errno::EPERM));
-    assert_eq!(check(libc::SYS_socket, [libc::AF_VSOCK as u64 | UPPER_HALF, 1, 0]), refused(Errno::EAFNOSUPPORT));
-    assert_eq!(check(libc::SYS_prlimit64, [1 | UPPER_HALF, 7, UPPER_HALF]), refused(Errno::EPERM));
+    assert_eq!(
+        check(libc::SYS_ioctl, [0, 0x5412 | UPPER_HALF, 0]),
+        refused(Errno::EPERM)
+    );
+    assert_eq!(
+        check(libc::SYS_socket, [libc::AF_VSOCK as u64 | UPPER_HALF, 1, 0]),
+        refused(Errno::EAFNOSUPPORT)
+    );
+    assert_eq!(
+        check(libc::SYS_prlimit64, [1 | UPPER_HALF, 7, UPPER_HALF]),
+        refused(Errno::EPERM)
+    );
 }
 
 #[test]
@@ -200,14 +390,24 @@ fn init_can_be_looked_at_but_not_slowed() {
     use libc::*;
     let check = |call, args| native(Options::default(), call, args);
     assert_eq!(check(SYS_prlimit64, [1, 7, 0]), ALLOW);
-    for call in [SYS_prlimit64, SYS_sched_setaffinity, SYS_sched_setscheduler, SYS_sched_setparam, SYS_sched_setattr] {
+    for call in [
+        SYS_prlimit64,
+        SYS_sched_setaffinity,
+        SYS_sched_setscheduler,
+        SYS_sched_setparam,
+        SYS_sched_setattr,
+    ] {
         assert_eq!(check(call, [1, 0, 8]), refused(Errno::EPERM), "{call}");
         assert_eq!(check(call, [0, 0, 8]), ALLOW, "{call}");
     }
     for (call, process, user) in [(SYS_setpriority, 0, 2), (SYS_ioprio_set, 1, 3)] {
         assert_eq!(check(call, [process, 1, 19]), refused(Errno::EPERM));
         assert_eq!(check(call, [user, 0, 19]), refused(Errno::EPERM));
-        assert_eq!(check(call, [process + 1, 0, 19]), refused(Errno::EPERM), "its own group");
+        assert_eq!(
+            check(call, [process + 1, 0, 19]),
+            refused(Errno::EPERM),
+            "its own group"
+        );
         assert_eq!(check(call, [process, 0, 19]), ALLOW);
     }
 }

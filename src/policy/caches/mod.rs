@@ -19,14 +19,20 @@ use crate::settings::Preset;
 impl<'a> Draft<'a> {
     fn variable(&self, name: &str) -> Option<&'a OsStr> {
         let given = self.settings.env.iter().rev().find(|(key, _)| key == name);
-        given.map(|(_, value)| value.as_os_str()).or(self.host.caller.var(name))
+        given
+            .map(|(_, value)| value.as_os_str())
+            .or(self.host.caller.var(name))
     }
 
     /// A cache that a variable has moved takes its credential files along.
     pub(super) fn hide_credentials_in_moved_caches(&mut self) {
         for cache in CACHES {
-            let in_cache = |path: &&'static str| rest_below(Path::new(*path), cache.in_home.as_ref());
-            for place in cache.moved_places(|name| self.variable(name)).collect::<Vec<_>>() {
+            let in_cache =
+                |path: &&'static str| rest_below(Path::new(*path), cache.in_home.as_ref());
+            for place in cache
+                .moved_places(|name| self.variable(name))
+                .collect::<Vec<_>>()
+            {
                 for group in lists::CREDENTIAL_STORES.iter().chain(lists::FURTHER_STORES) {
                     for rest in group.paths.iter().filter_map(in_cache) {
                         self.hide("/".as_ref(), &place.join(rest), Class::Sealed, group.holds);
@@ -39,50 +45,78 @@ impl<'a> Draft<'a> {
     pub(super) fn show_private_caches(&mut self) {
         self.show_private_var_tmp();
         let homes = &self.policy.homes.laid_out;
-        let homes = if self.has_host_root() { homes.clone() } else { vec![self.private_home()] };
+        let homes = if self.has_host_root() {
+            homes.clone()
+        } else {
+            vec![self.private_home()]
+        };
         let (first_home, uses_pnpm) = (self.private_home(), self.uses_pnpm());
         for cache in CACHES {
-            for home in homes.iter().filter(|home| **home == first_home || IN_EVERY_HOME.contains(&cache.in_home)) {
-                let is_used = || self.host.files.trace_from(home, cache.in_home.as_ref()).is_dir();
+            for home in homes
+                .iter()
+                .filter(|home| **home == first_home || IN_EVERY_HOME.contains(&cache.in_home))
+            {
+                let is_used = || {
+                    self.host
+                        .files
+                        .trace_from(home, cache.in_home.as_ref())
+                        .is_dir()
+                };
                 if cache.is_usual || (uses_pnpm && cache.in_home == PNPM_STORE) || is_used() {
                     self.show_cache(&home.join(cache.in_home), cache);
                 }
             }
-            for place in cache.moved_places(|name| self.variable(name)).collect::<Vec<_>>() {
+            for place in cache
+                .moved_places(|name| self.variable(name))
+                .collect::<Vec<_>>()
+            {
                 self.show_cache(&place, cache);
             }
         }
     }
 
     fn show_cache(&mut self, spelled: &Path, cache: &Cache) {
-        let Some(place) = self.place_for_cache(spelled) else { return };
+        let Some(place) = self.place_for_cache(spelled) else {
+            return;
+        };
         let view = &self.policy.view;
         let source = match view.nodes.get(&place) {
-            Some(Node { kind: Kind::Private { .. }, rule: Rule::Rebuilt }) if self.has_host_root() => {
-                Some(place.clone())
-            }
+            Some(Node {
+                kind: Kind::Private { .. },
+                rule: Rule::Rebuilt,
+            }) if self.has_host_root() => Some(place.clone()),
             _ => view.origin(&place).map(|(source, _)| source),
         };
-        let lower = source.and_then(|source| Some((self.host.files.trace(&source).meta()?, source)));
-        let Some((meta, source)) = lower.filter(|(_, source)| self.can_find_secrets_in(source)) else {
+        let lower =
+            source.and_then(|source| Some((self.host.files.trace(&source).meta()?, source)));
+        let Some((meta, source)) = lower.filter(|(_, source)| self.can_find_secrets_in(source))
+        else {
             return self.show_empty_cache(&place);
         };
         let mut kept: Vec<PathBuf> = cache.keeps.iter().map(PathBuf::from).collect();
-        let protected = self.settings.protect.iter().map(|path| self.host.files.trace(path).path);
+        let protected = self
+            .settings
+            .protect
+            .iter()
+            .map(|path| self.host.files.trace(path).path);
         kept.extend(protected.filter_map(|path| rest_below(&path, &source).map(PathBuf::from)));
 
         match foreign_entries(&source, &kept, &self.host.caller) {
             Some(names) => {
                 self.show_overlay(&place, source.clone(), meta);
                 let is_hidden = |name: &PathBuf| self.policy.hidden.contains(&source.join(name));
-                let is_free =
-                    |name: &PathBuf| !is_hidden(name) && self.policy.view.nodes.get(&place.join(name)).is_none();
+                let is_free = |name: &PathBuf| {
+                    !is_hidden(name) && self.policy.view.nodes.get(&place.join(name)).is_none()
+                };
                 let names: Vec<_> = names.into_iter().filter(is_free).collect();
-                names.iter().for_each(|name| self.show_empty_cache(&place.join(name)));
+                names
+                    .iter()
+                    .for_each(|name| self.show_empty_cache(&place.join(name)));
             }
             None => self.show_empty_cache(&place),
         }
-        kept.iter().for_each(|rest| self.keep_read_only(&place.join(rest), source.join(rest)));
+        kept.iter()
+            .for_each(|rest| self.keep_read_only(&place.join(rest), source.join(rest)));
     }
 
     /// Where `spelled` leads inside, if that is a place for a cache: not yet writable, and not hidden or protected.
@@ -91,16 +125,30 @@ impl<'a> Draft<'a> {
         let trace = view.trace(files, spelled);
         let (_, node) = view.nodes.nearest(&trace.path)?;
         let is_settled = match (&node.kind, node.rule) {
-            (_, Rule::Cache | Rule::Named("workdir") | Rule::Hidden(_) | Rule::Base | Rule::RuntimeDir) => true,
+            (
+                _,
+                Rule::Cache
+                | Rule::Named("workdir")
+                | Rule::Hidden(_)
+                | Rule::Base
+                | Rule::RuntimeDir,
+            ) => true,
             (_, rule) => node.changes_host() && rule != Rule::Home,
         };
         let origin = view.host_path(&trace.path);
         let is_closed = self.policy.hidden.covering(&origin).next().is_some()
-            || self.settings.protect.iter().any(|path| rest_below(&origin, &files.trace(path).path).is_some());
-        let holds_home =
-            self.policy.homes.all.contains(&origin) || (spelled != Path::new(VAR_TMP) && self.holds_home(&origin));
-        let could_be_planted =
-            trace.steps.iter().filter_map(|step| view.origin(step)).any(|(step, _)| view.can_replace(&step));
+            || self
+                .settings
+                .protect
+                .iter()
+                .any(|path| rest_below(&origin, &files.trace(path).path).is_some());
+        let holds_home = self.policy.homes.all.contains(&origin)
+            || (spelled != Path::new(VAR_TMP) && self.holds_home(&origin));
+        let could_be_planted = trace
+            .steps
+            .iter()
+            .filter_map(|step| view.origin(step))
+            .any(|(step, _)| view.can_replace(&step));
         let is_file = trace.meta().is_some_and(|meta| !meta.is_dir());
         if is_settled || is_closed || holds_home || could_be_planted || is_file {
             return None;
@@ -110,22 +158,41 @@ impl<'a> Draft<'a> {
 
     /// In an overlay a command may open a directory that kept the policy from seeing a credential file.
     fn can_find_secrets_in(&self, dir: &Path) -> bool {
-        !self.policy.hidden.files.below(dir).any(|(_, hidden)| matches!(hidden.end, Some(End::Blocked { .. })))
+        !self
+            .policy
+            .hidden
+            .files
+            .below(dir)
+            .any(|(_, hidden)| matches!(hidden.end, Some(End::Blocked { .. })))
     }
 
     /// It starts empty, like `/tmp`. But an entry that holds a home or a bind, or that a variable names, is not temporary.
     fn show_private_var_tmp(&mut self) {
-        let Some(place) = self.place_for_cache(VAR_TMP.as_ref()) else { return };
+        let Some(place) = self.place_for_cache(VAR_TMP.as_ref()) else {
+            return;
+        };
         let view = &self.policy.view;
-        let mounts = view.nodes.below(&place).filter(|(_, node)| !matches!(node.rule, Rule::Hidden(_)));
-        let variables = self.host.caller.env.iter().chain(self.settings.env.iter().map(|(name, value)| (name, value)));
-        let values = variables.filter(|(name, _)| !["TMPDIR", "OLDPWD"].iter().any(|other| name == other));
-        let named =
-            values.flat_map(|(_, value)| std::env::split_paths(value)).chain(mounts.map(|(path, _)| path.into()));
+        let mounts = view
+            .nodes
+            .below(&place)
+            .filter(|(_, node)| !matches!(node.rule, Rule::Hidden(_)));
+        let variables = self
+            .host
+            .caller
+            .env
+            .iter()
+            .chain(self.settings.env.iter().map(|(name, value)| (name, value)));
+        let values =
+            variables.filter(|(name, _)| !["TMPDIR", "OLDPWD"].iter().any(|other| name == other));
+        let named = values
+            .flat_map(|(_, value)| std::env::split_paths(value))
+            .chain(mounts.map(|(path, _)| path.into()));
         let mut kept = PathMap::default();
         for path in named {
-            if let Some(Component::Normal(name)) =
-                path.strip_prefix(&place).ok().and_then(|rest| rest.components().next())
+            if let Some(Component::Normal(name)) = path
+                .strip_prefix(&place)
+                .ok()
+                .and_then(|rest| rest.components().next())
                 && let Some((source, _)) = view.origin(&place.join(name))
             {
                 kept.insert(place.join(name), source);
@@ -134,7 +201,10 @@ impl<'a> Draft<'a> {
         self.show_empty_cache(&place);
         for (entry, source) in kept.iter() {
             match self.host.files.entry(source) {
-                Entry::Link(target) => self.policy.view.insert(entry, Node::new(Kind::Link { target }, Rule::Root)),
+                Entry::Link(target) => self
+                    .policy
+                    .view
+                    .insert(entry, Node::new(Kind::Link { target }, Rule::Root)),
                 _ => self.keep_read_only(entry, source.clone()),
             }
         }
@@ -145,30 +215,43 @@ impl<'a> Draft<'a> {
         if self.policy.view.origin(place).is_some() {
             self.policy.view.insert(place, node);
         } else {
-            self.policy.view.cover_except(place, node, |_, below| below.rule != Rule::Rebuilt);
+            self.policy
+                .view
+                .cover_except(place, node, |_, below| below.rule != Rule::Rebuilt);
         }
     }
 
     fn show_empty_cache(&mut self, place: &Path) {
         let node = Node::new(Kind::Private { writable: true }, Rule::Cache);
-        self.policy.view.cover_except(place, node, |_, below| !matches!(below.kind, Kind::Mask { .. }));
+        self.policy.view.cover_except(place, node, |_, below| {
+            !matches!(below.kind, Kind::Mask { .. })
+        });
     }
 
     fn keep_read_only(&mut self, place: &Path, source: PathBuf) {
         let view = &mut self.policy.view;
-        let is_in_cache =
-            view.nodes.nearest(place).is_some_and(|(dest, node)| node.rule == Rule::Cache && dest != place);
+        let is_in_cache = view
+            .nodes
+            .nearest(place)
+            .is_some_and(|(dest, node)| node.rule == Rule::Cache && dest != place);
         if let Entry::Present(meta) = self.host.files.entry(&source)
             && is_in_cache
             && self.policy.hidden.covering(&source).next().is_none()
         {
-            view.cover_except(place, Node::host(source, meta, Mode::ReadOnly, Rule::Root), |_, _| true);
+            view.cover_except(
+                place,
+                Node::host(source, meta, Mode::ReadOnly, Rule::Root),
+                |_, _| true,
+            );
         }
     }
 
     fn uses_pnpm(&self) -> bool {
-        let Some(workdir) = self.real_workdir() else { return false };
-        ancestors(&workdir).any(|dir| self.host.files.entry(&dir.join("pnpm-lock.yaml")) != Entry::Missing)
+        let Some(workdir) = self.real_workdir() else {
+            return false;
+        };
+        ancestors(&workdir)
+            .any(|dir| self.host.files.entry(&dir.join("pnpm-lock.yaml")) != Entry::Missing)
     }
 
     /// Tells tools what they would otherwise find out the hard way. The caller's own choices stay.
@@ -179,9 +262,14 @@ impl<'a> Draft<'a> {
             // store into the project, which then no longer works outside.
             advice.push(("UV_LINK_MODE", "copy".into()));
             if self.uses_pnpm() {
-                let moved = self.variable("PNPM_HOME").map(|dir| Path::new(dir).join("store"));
+                let moved = self
+                    .variable("PNPM_HOME")
+                    .map(|dir| Path::new(dir).join("store"));
                 let store = moved.unwrap_or(self.private_home().join(PNPM_STORE));
-                advice.extend([("npm_config_store_dir", store.clone()), ("pnpm_config_store_dir", store)]);
+                advice.extend([
+                    ("npm_config_store_dir", store.clone()),
+                    ("pnpm_config_store_dir", store),
+                ]);
             }
         }
         if self.settings.preset == Preset::Build && self.host.caller.uid == 0 {
@@ -189,7 +277,10 @@ impl<'a> Draft<'a> {
             advice.push(("TAR_OPTIONS", "--no-same-owner".into()));
         }
         for (name, value) in advice.into_iter().filter(|_| !self.settings.clear_env) {
-            self.policy.environment.entry(name.into()).or_insert(value.into());
+            self.policy
+                .environment
+                .entry(name.into())
+                .or_insert(value.into());
         }
     }
 }

@@ -14,15 +14,21 @@ const SAMPLED_FILES: usize = 32;
 
 /// An overlay cannot copy up a file whose owner or group does not exist inside. Gives the directories of `cache` in
 /// which a sample finds one, or none if the cache as a whole is of no use.
-pub(super) fn foreign_entries(cache: &Path, kept: &[PathBuf], caller: &Caller) -> Option<Vec<PathBuf>> {
+pub(super) fn foreign_entries(
+    cache: &Path,
+    kept: &[PathBuf],
+    caller: &Caller,
+) -> Option<Vec<PathBuf>> {
     let is_foreign = |entry: &fs::DirEntry| {
         entry.metadata().is_ok_and(|status| {
             (status.uid(), status.gid()) != (caller.uid, caller.gid)
-                && (status.is_dir() || (status.is_file() && access(&entry.path(), AccessFlags::W_OK).is_ok()))
+                && (status.is_dir()
+                    || (status.is_file() && access(&entry.path(), AccessFlags::W_OK).is_ok()))
         })
     };
     let is_dir = |entry: &fs::DirEntry| entry.file_type().is_ok_and(|kind| kind.is_dir());
-    let (mut foreign, mut queue, mut budget) = (Vec::<PathBuf>::new(), VecDeque::new(), SAMPLED_FILES);
+    let (mut foreign, mut queue, mut budget) =
+        (Vec::<PathBuf>::new(), VecDeque::new(), SAMPLED_FILES);
     for entry in fs::read_dir(cache).ok()?.flatten().take(SAMPLED_FILES) {
         let name = PathBuf::from(entry.file_name());
         budget -= 1;
@@ -35,7 +41,12 @@ pub(super) fn foreign_entries(cache: &Path, kept: &[PathBuf], caller: &Caller) -
         }
     }
     while let Some((dir, name)) = queue.pop_front().filter(|_| budget > 0) {
-        for entry in fs::read_dir(dir).into_iter().flatten().flatten().take(budget) {
+        for entry in fs::read_dir(dir)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .take(budget)
+        {
             budget -= 1;
             if is_foreign(&entry) {
                 foreign.push(name);

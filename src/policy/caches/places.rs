@@ -19,18 +19,35 @@ pub(super) struct Cache {
 }
 
 const fn usual(in_home: &'static str, moved_by: &'static [(&'static str, &'static str)]) -> Cache {
-    Cache { in_home, moved_by, is_usual: true, keeps: &[] }
+    Cache {
+        in_home,
+        moved_by,
+        is_usual: true,
+        keeps: &[],
+    }
 }
 
-const fn if_used(in_home: &'static str, moved_by: &'static [(&'static str, &'static str)]) -> Cache {
-    Cache { is_usual: false, ..usual(in_home, moved_by) }
+const fn if_used(
+    in_home: &'static str,
+    moved_by: &'static [(&'static str, &'static str)],
+) -> Cache {
+    Cache {
+        is_usual: false,
+        ..usual(in_home, moved_by)
+    }
 }
 
 /// Outer directories come first, so that one inside them needs no mount of its own.
 pub(super) const CACHES: &[Cache] = &[
     usual(".cache", &[("XDG_CACHE_HOME", "")]),
-    usual(".npm", &[("npm_config_cache", ""), ("NPM_CONFIG_CACHE", "")]),
-    Cache { keeps: &["bin", "config.toml", "config"], ..usual(".cargo", &[("CARGO_HOME", "")]) },
+    usual(
+        ".npm",
+        &[("npm_config_cache", ""), ("NPM_CONFIG_CACHE", "")],
+    ),
+    Cache {
+        keeps: &["bin", "config.toml", "config"],
+        ..usual(".cargo", &[("CARGO_HOME", "")])
+    },
     usual(".m2", &[]),
     usual(".gradle", &[("GRADLE_USER_HOME", "")]),
     usual("go/pkg", &[("GOPATH", "pkg"), ("GOMODCACHE", "")]),
@@ -57,7 +74,9 @@ impl Cache {
     ) -> impl Iterator<Item = PathBuf> {
         self.moved_by.iter().filter_map(move |(name, rest)| {
             // Of a list such as GOPATH, the first entry is the one that is written to.
-            let dir = std::env::split_paths(variable(name)?).next().filter(|dir| dir.is_absolute())?;
+            let dir = std::env::split_paths(variable(name)?)
+                .next()
+                .filter(|dir| dir.is_absolute())?;
             Some(joined(&dir, rest.as_ref()))
         })
     }
@@ -70,9 +89,14 @@ pub(in crate::policy) fn would_cover<'a>(
     variable: impl Fn(&str) -> Option<&'a OsStr>,
 ) -> bool {
     let covers = |cache: &Cache| {
-        let places = homes.iter().map(|home| home.join(cache.in_home)).chain(cache.moved_places(&variable));
+        let places = homes
+            .iter()
+            .map(|home| home.join(cache.in_home))
+            .chain(cache.moved_places(&variable));
         let is_cached = |rest: &Path| !cache.keeps.iter().any(|kept| rest.starts_with(kept));
-        places.into_iter().any(|place| rest_below(path, &place).is_some_and(is_cached))
+        places
+            .into_iter()
+            .any(|place| rest_below(path, &place).is_some_and(is_cached))
     };
     let is_go_root = homes.iter().any(|home| home.join("go") == path);
     CACHES.iter().any(covers) || is_go_root || parent(path) == Some(VAR_TMP.as_ref())

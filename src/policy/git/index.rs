@@ -22,28 +22,46 @@ pub(super) struct Tracked {
 }
 
 fn stays_in_work_tree(path: &Path) -> bool {
-    path.as_os_str().as_bytes().split(|byte| *byte == b'/').all(|part| !matches!(part, b"" | b"." | b".." | b".git"))
+    path.as_os_str()
+        .as_bytes()
+        .split(|byte| *byte == b'/')
+        .all(|part| !matches!(part, b"" | b"." | b".." | b".git"))
 }
 
 /// The entries in the work tree that `is_wanted` picks.
-pub(super) fn read(git_dir: &Path, hash_bytes: usize, is_wanted: impl Fn(&Path) -> bool) -> Vec<Tracked> {
-    entries(git_dir, hash_bytes, |path, _| is_wanted(path) && stays_in_work_tree(path))
+pub(super) fn read(
+    git_dir: &Path,
+    hash_bytes: usize,
+    is_wanted: impl Fn(&Path) -> bool,
+) -> Vec<Tracked> {
+    entries(git_dir, hash_bytes, |path, _| {
+        is_wanted(path) && stays_in_work_tree(path)
+    })
 }
 
 /// Whether the index names a submodule outside the work tree. Git never writes one, but would run git in it.
 pub(crate) fn has_stray_submodule(git_dir: &Path, hash_bytes: usize) -> bool {
-    !entries(git_dir, hash_bytes, |path, mode| mode & libc::S_IFMT == SUBMODULE && !stays_in_work_tree(path)).is_empty()
+    !entries(git_dir, hash_bytes, |path, mode| {
+        mode & libc::S_IFMT == SUBMODULE && !stays_in_work_tree(path)
+    })
+    .is_empty()
 }
 
 /// `is_wanted` picks by path and mode. An index that git could not read either has no entries.
-fn entries(git_dir: &Path, hash_bytes: usize, is_wanted: impl Fn(&Path, u32) -> bool) -> Vec<Tracked> {
+fn entries(
+    git_dir: &Path,
+    hash_bytes: usize,
+    is_wanted: impl Fn(&Path, u32) -> bool,
+) -> Vec<Tracked> {
     let mut found = Vec::new();
     let mut add_from = |name: &str| {
         let index = read_file(&git_dir.join(name), MAX_BYTES).ok()?;
         let extensions = parse(&index, hash_bytes, &is_wanted, &mut found)?;
         // A split index keeps most of its entries in another file, and names that in its first extension.
         let shared = extensions.strip_prefix(b"link")?.get(4..4 + hash_bytes)?;
-        Some(shared.iter().fold("sharedindex.".to_owned(), |name, byte| format!("{name}{byte:02x}")))
+        Some(shared.iter().fold("sharedindex.".to_owned(), |name, byte| {
+            format!("{name}{byte:02x}")
+        }))
     };
     add_from("index").and_then(|shared| add_from(&shared));
     found.sort_by(|left, right| left.path.cmp(&right.path));
@@ -58,27 +76,51 @@ fn parse<'a>(
     is_wanted: impl Fn(&Path, u32) -> bool,
     found: &mut Vec<Tracked>,
 ) -> Option<&'a [u8]> {
-    let word = |bytes: &[u8], number: usize| Some(u32::from_be_bytes(*bytes.get(4 * number..)?.first_chunk()?));
+    let word = |bytes: &[u8], number: usize| {
+        Some(u32::from_be_bytes(*bytes.get(4 * number..)?.first_chunk()?))
+    };
     let header = index.strip_prefix(b"DIRC")?;
-    let (version, count) = (word(header, 0).filter(|version| (2..=4).contains(version))?, word(header, 1)?);
+    let (version, count) = (
+        word(header, 0).filter(|version| (2..=4).contains(version))?,
+        word(header, 1)?,
+    );
     let (mut rest, mut name) = (header.get(8..)?, Vec::new());
     for _ in 0..count {
         let entry = rest;
         let flags = u16::from_be_bytes(*entry.get(40 + hash_bytes..)?.first_chunk()?);
         rest = entry.get(42 + hash_bytes + if flags & HAS_MORE_FLAGS == 0 { 0 } else { 2 }..)?;
         // From version 4, a name says how much of the one before it to drop, and entries are not padded.
-        let dropped = if version == 4 { take_number(&mut rest)? } else { name.len() };
+        let dropped = if version == 4 {
+            take_number(&mut rest)?
+        } else {
+            name.len()
+        };
         name.truncate(name.len().checked_sub(dropped)?);
-        let length = rest.iter().position(|byte| *byte == 0).filter(|length| name.len() + length <= MAX_NAME_BYTES)?;
+        let length = rest
+            .iter()
+            .position(|byte| *byte == 0)
+            .filter(|length| name.len() + length <= MAX_NAME_BYTES)?;
         name.extend(&rest[..length]);
         let used = entry.len() - rest.len() + length + 1;
-        rest = entry.get(if version == 4 { used } else { used.next_multiple_of(8) }..)?;
+        rest = entry.get(
+            if version == 4 {
+                used
+            } else {
+                used.next_multiple_of(8)
+            }..,
+        )?;
 
         let path = Path::new(OsStr::from_bytes(&name));
         // In a split index, an entry that replaces a shared one has no name.
         if !name.is_empty() && is_wanted(path, word(entry, 6)?) {
-            let modified = std::time::Duration::new(word(entry, 2)?.into(), word(entry, 3)? % 1_000_000_000);
-            found.push(Tracked { path: path.into(), mode: word(entry, 6)?, size: word(entry, 9)?, modified });
+            let modified =
+                std::time::Duration::new(word(entry, 2)?.into(), word(entry, 3)? % 1_000_000_000);
+            found.push(Tracked {
+                path: path.into(),
+                mode: word(entry, 6)?,
+                size: word(entry, 9)?,
+                modified,
+            });
         }
     }
     Some(rest)

@@ -41,7 +41,11 @@ pub(crate) struct StandIn {
 
 #[derive(Debug)]
 pub(crate) enum StandInKind {
-    File { size: u32, modified: Duration, mode: u32 },
+    File {
+        size: u32,
+        modified: Duration,
+        mode: u32,
+    },
     Link(PathBuf),
     Submodule,
 }
@@ -67,21 +71,36 @@ struct OwnFilters<'a> {
 impl OwnFilters<'_> {
     fn may_apply_to(&mut self, path: &Path) -> bool {
         path.ancestors().skip(1).any(|dir| {
-            let patterns = self.by_directory.entry(dir.into()).or_insert_with(|| Self::read(self.repository, dir));
+            let patterns = self
+                .by_directory
+                .entry(dir.into())
+                .or_insert_with(|| Self::read(self.repository, dir));
             let rest = path.strip_prefix(dir).unwrap_or(path);
-            patterns.as_ref().is_none_or(|patterns| patterns.matched(rest, false).is_ignore())
+            patterns
+                .as_ref()
+                .is_none_or(|patterns| patterns.matched(rest, false).is_ignore())
         })
     }
 
     /// None if it cannot be told.
     fn read(Repository { top, common, .. }: &Repository, dir: &Path) -> Option<Gitignore> {
-        let private = dir.as_os_str().is_empty().then(|| common.join("info/attributes"));
-        let files = private.into_iter().chain([top.join(dir).join(".gitattributes")]);
+        let private = dir
+            .as_os_str()
+            .is_empty()
+            .then(|| common.join("info/attributes"));
+        let files = private
+            .into_iter()
+            .chain([top.join(dir).join(".gitattributes")]);
         let mut patterns = GitignoreBuilder::new(".");
         for text in files.filter_map(|file| read_file(&file, 100 << 20).ok()) {
-            for line in String::from_utf8_lossy(&text).lines().filter(|line| line.contains("filter")) {
+            for line in String::from_utf8_lossy(&text)
+                .lines()
+                .filter(|line| line.contains("filter"))
+            {
                 let is_plain = |word: &&str| !word.starts_with('"') && !word.starts_with("[attr]");
-                patterns.add_line(None, line.split_whitespace().next().filter(is_plain)?).ok()?;
+                patterns
+                    .add_line(None, line.split_whitespace().next().filter(is_plain)?)
+                    .ok()?;
             }
         }
         patterns.build().ok()
@@ -96,12 +115,19 @@ struct Lists {
 
 impl Lists {
     fn add(&mut self, is_negated: bool, pattern: &[u8]) {
-        let (sign, attribute) = if is_negated { ("!", "!filter") } else { ("", FILTER) };
-        self.ignored.extend([sign.as_bytes(), pattern, b"\n"].concat());
+        let (sign, attribute) = if is_negated {
+            ("!", "!filter")
+        } else {
+            ("", FILTER)
+        };
+        self.ignored
+            .extend([sign.as_bytes(), pattern, b"\n"].concat());
 
         // Attributes belong to files, and a pattern for a directory does not reach those in it.
-        let mut assign =
-            |files: &[u8]| self.attributes.extend([&quoted(files)[..], b" ", attribute.as_bytes(), b"\n"].concat());
+        let mut assign = |files: &[u8]| {
+            self.attributes
+                .extend([&quoted(files)[..], b" ", attribute.as_bytes(), b"\n"].concat())
+        };
         let directory = pattern.strip_suffix(b"/");
         if directory.is_none() {
             assign(pattern);
@@ -112,13 +138,30 @@ impl Lists {
 
 /// Puts a backslash before each of `special`.
 fn escaped(text: &[u8], special: &[u8]) -> Vec<u8> {
-    text.iter().flat_map(|byte| special.contains(byte).then_some(b'\\').into_iter().chain([*byte])).collect()
+    text.iter()
+        .flat_map(|byte| {
+            special
+                .contains(byte)
+                .then_some(b'\\')
+                .into_iter()
+                .chain([*byte])
+        })
+        .collect()
 }
 
 /// A pattern that matches `path`. A line cannot hold a line end, so a wildcard stands for one.
 fn literal(path: &Path) -> Vec<u8> {
     let pattern = escaped(path.as_os_str().as_bytes(), b"\\*?[ ");
-    pattern.into_iter().map(|byte| if matches!(byte, b'\n' | b'\r') { b'?' } else { byte }).collect()
+    pattern
+        .into_iter()
+        .map(|byte| {
+            if matches!(byte, b'\n' | b'\r') {
+                b'?'
+            } else {
+                byte
+            }
+        })
+        .collect()
 }
 
 fn quoted(text: &[u8]) -> Vec<u8> {
@@ -137,26 +180,50 @@ impl Draft<'_> {
         }
         let (global, mut includes) = (Config::global(self.host)?, Vec::new());
         for (number, masked) in work_trees.values().enumerate() {
-            let Repository { git_dir, common, .. } = &masked.repository;
+            let Repository {
+                git_dir, common, ..
+            } = &masked.repository;
             let config = global.with_local(self.host, git_dir, common)?;
             self.add_stand_ins(masked, &config)?;
             let name = self.describe_masks(number, masked, &config);
             for (place, _) in self.policy.view.places(git_dir) {
                 let condition = quoted(&[b"gitdir:", &literal(&place)[..]].concat());
-                includes.extend([b"[includeIf ", &condition[..], b"]\n\tpath = ", name.as_bytes(), b"\n"].concat());
+                includes.extend(
+                    [
+                        b"[includeIf ",
+                        &condition[..],
+                        b"]\n\tpath = ",
+                        name.as_bytes(),
+                        b"\n",
+                    ]
+                    .concat(),
+                );
             }
         }
         self.add_git_file("config", includes);
-        let given = self.policy.environment.entry("GIT_CONFIG_PARAMETERS".into()).or_default();
-        given.push(format!("{}'include.path={DIRECTORY}/config'", if given.is_empty() { "" } else { " " }));
+        let given = self
+            .policy
+            .environment
+            .entry("GIT_CONFIG_PARAMETERS".into())
+            .or_default();
+        given.push(format!(
+            "{}'include.path={DIRECTORY}/config'",
+            if given.is_empty() { "" } else { " " }
+        ));
         Ok(())
     }
 
     /// The repository that holds `dir`, or the one that `git init` would make in the working directory.
     fn repository_for(&self, dir: &Path) -> Option<Repository> {
         self.repository_holding(dir).or_else(|| {
-            let top = self.real_workdir().filter(|top| rest_below(dir, top).is_some() && !self.holds_home(top))?;
-            Some(Repository { git_dir: top.join(".git"), common: top.join(".git"), top })
+            let top = self
+                .real_workdir()
+                .filter(|top| rest_below(dir, top).is_some() && !self.holds_home(top))?;
+            Some(Repository {
+                git_dir: top.join(".git"),
+                common: top.join(".git"),
+                top,
+            })
         })
     }
 
@@ -164,19 +231,29 @@ impl Draft<'_> {
         let mut work_trees = BTreeMap::new();
         let mut note = |repository: Repository, mask: Option<(&Path, PathBuf)>| {
             let top = repository.top.clone();
-            let masked =
-                work_trees.entry(top.clone().into()).or_insert(Masked { repository, masks: PathMap::default() });
-            if let Some((rest, place)) = mask.and_then(|(path, place)| Some((rest_below(path, &top)?, place))) {
+            let masked = work_trees.entry(top.clone().into()).or_insert(Masked {
+                repository,
+                masks: PathMap::default(),
+            });
+            if let Some((rest, place)) =
+                mask.and_then(|(path, place)| Some((rest_below(path, &top)?, place)))
+            {
                 masked.masks.insert(Path::new("/").join(rest), place);
             }
         };
         // A session masks later matches too, and cannot tell git of them then.
-        let searched = self.real_workdir().filter(|_| !self.settings.hide_patterns.is_empty());
+        let searched = self
+            .real_workdir()
+            .filter(|_| !self.settings.hide_patterns.is_empty());
         if let Some(repository) = searched.and_then(|dir| self.repository_for(&dir)) {
             note(repository, None);
         }
         let view = &self.policy.view;
-        for (place, _) in view.nodes.iter().filter(|(_, node)| matches!(node.kind, Kind::Mask { .. })) {
+        for (place, _) in view
+            .nodes
+            .iter()
+            .filter(|(_, node)| matches!(node.kind, Kind::Mask { .. }))
+        {
             if let Some((dir, _)) = parent(place).and_then(|dir| view.origin(dir))
                 && let Some(name) = place.file_name()
                 && let Some(repository) = self.repository_for(&dir)
@@ -187,34 +264,78 @@ impl Draft<'_> {
         work_trees
     }
 
-    fn add_stand_ins(&mut self, Masked { repository, masks }: &Masked, config: &Config) -> Result<()> {
+    fn add_stand_ins(
+        &mut self,
+        Masked { repository, masks }: &Masked,
+        config: &Config,
+    ) -> Result<()> {
         if masks.iter().next().is_none() {
             return Ok(());
         }
         let mask_over = |path: &Path| masks.nearest(&Path::new("/").join(path));
-        let tracked = index::read(&repository.git_dir, config.hash_bytes(), |path| mask_over(path).is_some());
+        let tracked = index::read(&repository.git_dir, config.hash_bytes(), |path| {
+            mask_over(path).is_some()
+        });
         if tracked.len() > MAX_STAND_INS {
-            return Err(Error::new(ErrorKind::Settings, TooManyTracked(repository.top.clone())));
+            return Err(Error::new(
+                ErrorKind::Settings,
+                TooManyTracked(repository.top.clone()),
+            ));
         }
-        let mut filters = OwnFilters { repository, by_directory: HashMap::new() };
+        let mut filters = OwnFilters {
+            repository,
+            by_directory: HashMap::new(),
+        };
         for tracked in tracked {
-            let Some((mask, place)) = mask_over(&tracked.path) else { continue };
-            let rest: PathBuf = tracked.path.iter().skip(ancestors(mask).count() - 1).collect();
-            let is_dir = self.policy.view.nodes.get(place).is_some_and(|node| node.kind == Kind::Mask { is_dir: true });
-            let kind = self.stand_in_for(&repository.top, &tracked, filters.may_apply_to(&tracked.path));
+            let Some((mask, place)) = mask_over(&tracked.path) else {
+                continue;
+            };
+            let rest: PathBuf = tracked
+                .path
+                .iter()
+                .skip(ancestors(mask).count() - 1)
+                .collect();
+            let is_dir = self
+                .policy
+                .view
+                .nodes
+                .get(place)
+                .is_some_and(|node| node.kind == Kind::Mask { is_dir: true });
+            let kind = self.stand_in_for(
+                &repository.top,
+                &tracked,
+                filters.may_apply_to(&tracked.path),
+            );
             // The index may be out of date: a masked file stands only for itself, and a directory only for its entries.
             let fits_mask = |kind: &StandInKind| {
-                if rest.as_os_str().is_empty() { !is_dir && matches!(kind, StandInKind::File { .. }) } else { is_dir }
+                if rest.as_os_str().is_empty() {
+                    !is_dir && matches!(kind, StandInKind::File { .. })
+                } else {
+                    is_dir
+                }
             };
             if let Some(kind) = kind.filter(fits_mask) {
-                self.policy.stand_ins.get_or_insert(place.clone(), Vec::new()).push(StandIn { rest, kind });
+                self.policy
+                    .stand_ins
+                    .get_or_insert(place.clone(), Vec::new())
+                    .push(StandIn { rest, kind });
             }
         }
         Ok(())
     }
 
-    fn stand_in_for(&self, top: &Path, tracked: &Tracked, has_own_filter: bool) -> Option<StandInKind> {
-        let Tracked { path, mode, size, modified } = tracked;
+    fn stand_in_for(
+        &self,
+        top: &Path,
+        tracked: &Tracked,
+        has_own_filter: bool,
+    ) -> Option<StandInKind> {
+        let Tracked {
+            path,
+            mode,
+            size,
+            modified,
+        } = tracked;
         // The project's filter wins over ours, so git must fail if it tries to read this file.
         let readable = if has_own_filter { 0 } else { 0o444 };
         let dir = self.host.files.trace_from(top, path.parent()?);
@@ -224,27 +345,42 @@ impl Draft<'_> {
             _ if !dir.steps.is_empty() => None,
             (libc::S_IFLNK, Entry::Link(target)) => Some(StandInKind::Link(target)),
             (libc::S_IFLNK, _) => None,
-            (libc::S_IFREG, _) => {
-                Some(StandInKind::File { size: *size, modified: *modified, mode: readable | (mode & 0o111) })
-            }
+            (libc::S_IFREG, _) => Some(StandInKind::File {
+                size: *size,
+                modified: *modified,
+                mode: readable | (mode & 0o111),
+            }),
             _ => Some(StandInKind::Submodule),
         }
     }
 
     /// Writes the settings for one work tree, and returns the name of their file.
-    fn describe_masks(&mut self, number: usize, Masked { repository, masks }: &Masked, config: &Config) -> String {
+    fn describe_masks(
+        &mut self,
+        number: usize,
+        Masked { repository, masks }: &Masked,
+        config: &Config,
+    ) -> String {
         let users_list = |key, name| self.users_list(repository, config.get(key), name);
-        let mut lists = Lists { ignored: Vec::new(), attributes: users_list("core.attributesfile", "attributes") };
+        let mut lists = Lists {
+            ignored: Vec::new(),
+            attributes: users_list("core.attributesfile", "attributes"),
+        };
         for (is_negated, pattern) in self.patterns_from(&repository.top) {
             lists.add(is_negated, &pattern);
         }
         // The last line that matches wins, so a negated pattern cannot undo the user's list, nor that list a mask.
-        lists.ignored.extend(users_list("core.excludesfile", "ignore"));
-        masks.iter().for_each(|(path, _)| lists.add(false, &literal(path)));
+        lists
+            .ignored
+            .extend(users_list("core.excludesfile", "ignore"));
+        masks
+            .iter()
+            .for_each(|(path, _)| lists.add(false, &literal(path)));
         self.add_git_file(&format!("{number}.ignore"), lists.ignored);
         self.add_git_file(&format!("{number}.attributes"), lists.attributes);
-        let lists =
-            format!("excludesFile = {DIRECTORY}/{number}.ignore\n\tattributesFile = {DIRECTORY}/{number}.attributes");
+        let lists = format!(
+            "excludesFile = {DIRECTORY}/{number}.ignore\n\tattributesFile = {DIRECTORY}/{number}.attributes"
+        );
         let name = format!("{number}.config");
         self.add_git_file(&name, format!("{SETTINGS}[core]\n\t{lists}\n").into());
         name
@@ -252,33 +388,63 @@ impl Draft<'_> {
 
     /// `hide_patterns` as they read from `top`, each with whether it is negated.
     fn patterns_from(&self, top: &Path) -> Vec<(bool, Vec<u8>)> {
-        let Some(way) = self.real_workdir().and_then(|dir| rest_below(&dir, top).map(literal)) else {
+        let Some(way) = self
+            .real_workdir()
+            .and_then(|dir| rest_below(&dir, top).map(literal))
+        else {
             return Vec::new();
         };
         let moved = |pattern: &String| {
             let pattern = as_git_reads(pattern);
             let rest = pattern.strip_prefix('!');
             let body = rest.unwrap_or(&pattern).trim_end();
-            let depth = if body.trim_end_matches('/').contains('/') { "" } else { "**/" };
-            let start = if way.is_empty() { Vec::new() } else { [b"/", &way[..]].concat() };
-            (rest.is_some(), [&start[..], b"/", depth.as_bytes(), body.trim_start_matches('/').as_bytes()].concat())
+            let depth = if body.trim_end_matches('/').contains('/') {
+                ""
+            } else {
+                "**/"
+            };
+            let start = if way.is_empty() {
+                Vec::new()
+            } else {
+                [b"/", &way[..]].concat()
+            };
+            (
+                rest.is_some(),
+                [
+                    &start[..],
+                    b"/",
+                    depth.as_bytes(),
+                    body.trim_start_matches('/').as_bytes(),
+                ]
+                .concat(),
+            )
         };
         self.settings.hide_patterns.iter().map(moved).collect()
     }
 
     /// The user's own list that ours takes the place of, if a command could read it anyway.
-    fn users_list(&self, repository: &Repository, configured: Option<&Path>, usual_name: &str) -> Vec<u8> {
+    fn users_list(
+        &self,
+        repository: &Repository,
+        configured: Option<&Path>,
+        usual_name: &str,
+    ) -> Vec<u8> {
         let read = |path: PathBuf| {
             let trace = self.policy.view.trace(&self.host.files, &path);
             trace.meta().filter(|meta| meta.kind == FileKind::Regular)?;
             let (origin, _) = self.policy.view.origin(&trace.path)?;
             read_file(&origin, 1 << 20).ok()
         };
-        let path = configured.map(|path| repository.top.join(path)).or(user_file(self.host, usual_name));
+        let path = configured
+            .map(|path| repository.top.join(path))
+            .or(user_file(self.host, usual_name));
         [path.and_then(read).unwrap_or_default(), b"\n".into()].concat()
     }
 
     fn add_git_file(&mut self, name: &str, content: Vec<u8>) {
-        self.policy.view.insert(Path::new(DIRECTORY).join(name), Node::new(Kind::File { content }, Rule::Base));
+        self.policy.view.insert(
+            Path::new(DIRECTORY).join(name),
+            Node::new(Kind::File { content }, Rule::Base),
+        );
     }
 }

@@ -46,8 +46,13 @@ pub(crate) struct Absent {
 /// and a symlink that has appeared on the way cannot lead elsewhere.
 pub(crate) fn read_file(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     let flags = OFlag::O_RDONLY | OFlag::O_NONBLOCK | OFlag::O_NOCTTY | OFlag::O_CLOEXEC;
-    let file =
-        File::from(openat2(AT_FDCWD, path, OpenHow::new().flags(flags).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS))?);
+    let file = File::from(openat2(
+        AT_FDCWD,
+        path,
+        OpenHow::new()
+            .flags(flags)
+            .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS),
+    )?);
     let status = file.metadata()?;
     if !status.is_file() {
         return Err(io::ErrorKind::InvalidInput.into());

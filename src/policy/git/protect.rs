@@ -17,14 +17,28 @@ const KEY: &str = "protect_git";
 const WAY: &str = "the `protect_git` path";
 /// How far below the working directory other repositories are sought before a command. Each level costs every launch.
 const NESTING: usize = 2;
-const GITS_OWN: &[&str] = &["objects", "refs", "logs", "hooks", "info", "lfs", "rr-cache", "modules", "worktrees"];
+const GITS_OWN: &[&str] = &[
+    "objects",
+    "refs",
+    "logs",
+    "hooks",
+    "info",
+    "lfs",
+    "rr-cache",
+    "modules",
+    "worktrees",
+];
 const MAX_GIT_DIRS: usize = 2000;
 
 #[derive(Debug, thiserror::Error)]
 enum Unprotectable {
-    #[error("`protect_git` cannot look into {0:?}, which a command could open again; restore its permissions")]
+    #[error(
+        "`protect_git` cannot look into {0:?}, which a command could open again; restore its permissions"
+    )]
     Closed(PathBuf),
-    #[error("`protect_git` found over 2,000 git directories; choose a working directory that holds fewer")]
+    #[error(
+        "`protect_git` found over 2,000 git directories; choose a working directory that holds fewer"
+    )]
     TooMany,
 }
 
@@ -55,20 +69,41 @@ impl Draft<'_> {
 
     /// Shows the git directory where it lies outside the working directory. What the settings show wins over this.
     pub(in crate::policy) fn open_git_directory(&mut self) -> Result<()> {
-        let Some(workdir) = self.real_workdir() else { return Ok(()) };
-        let Some(repository) = self.repository_holding(&workdir) else { return Ok(()) };
-        let Repository { top, git_dir, common } = &repository;
+        let Some(workdir) = self.real_workdir() else {
+            return Ok(());
+        };
+        let Some(repository) = self.repository_holding(&workdir) else {
+            return Ok(());
+        };
+        let Repository {
+            top,
+            git_dir,
+            common,
+        } = &repository;
         let is_hidden = |path: &Path| self.policy.hidden.hides(path);
-        if rest_below(common, &workdir).is_some() || is_hidden(common) || is_hidden(top) || self.is_bound(common) {
+        if rest_below(common, &workdir).is_some()
+            || is_hidden(common)
+            || is_hidden(top)
+            || self.is_bound(common)
+        {
             return Ok(());
         } else if !repository.is_vouched_for(self.host) || self.holds_home(common) {
             if *git_dir != top.join(".git") {
-                self.warn(Doubt::NotVouchedFor { dot_git: top.join(".git"), git_dir: git_dir.clone() });
+                self.warn(Doubt::NotVouchedFor {
+                    dot_git: top.join(".git"),
+                    git_dir: git_dir.clone(),
+                });
             }
             return Ok(());
         }
         // Git would take the files that it cannot see for deleted.
-        if *top != workdir && self.policy.view.origin(top).is_none_or(|(origin, _)| origin != *top) {
+        if *top != workdir
+            && self
+                .policy
+                .view
+                .origin(top)
+                .is_none_or(|(origin, _)| origin != *top)
+        {
             let holder = self.policy.view.nodes.nearest(top);
             let is_in_tmp = holder.is_some_and(|(tmp, node)| node.rule == Rule::Base && tmp != top);
             if !(is_in_tmp && self.has_host_root()) {
@@ -76,12 +111,24 @@ impl Draft<'_> {
             }
             self.show_for_git(top, Mode::ReadOnly)?;
         }
-        self.show_for_git(common, Mode::writable_if(self.settings.profile != Profile::Restricted))?;
+        self.show_for_git(
+            common,
+            Mode::writable_if(self.settings.profile != Profile::Restricted),
+        )?;
         // A bare repository often holds its work trees, and the others are not this command's.
         for name in self.directories_in(&common.join("worktrees"))? {
-            let dot_git = pointer(&self.host.files, &common.join("worktrees").join(name), "gitdir", "");
-            let other = dot_git.as_deref().and_then(Path::parent).map(|dir| self.host.files.trace(dir).path);
-            let is_inside = |other: &PathBuf| other != common && rest_below(other, common).is_some();
+            let dot_git = pointer(
+                &self.host.files,
+                &common.join("worktrees").join(name),
+                "gitdir",
+                "",
+            );
+            let other = dot_git
+                .as_deref()
+                .and_then(Path::parent)
+                .map(|dir| self.host.files.trace(dir).path);
+            let is_inside =
+                |other: &PathBuf| other != common && rest_below(other, common).is_some();
             if let Some(other) = other.filter(is_inside) {
                 self.show_for_git(&other, Mode::ReadOnly)?;
             }
@@ -90,24 +137,53 @@ impl Draft<'_> {
     }
 
     fn is_bound(&self, path: &Path) -> bool {
-        let mut writable = self.settings.binds.iter().filter(|bind| bind.writable && bind.dest.is_none());
+        let mut writable = self
+            .settings
+            .binds
+            .iter()
+            .filter(|bind| bind.writable && bind.dest.is_none());
         writable.any(|bind| rest_below(path, &self.host.files.trace(&bind.src).path).is_some())
     }
 
     fn show_for_git(&mut self, dir: &Path, mode: Mode) -> Result<()> {
-        let Entry::Present(meta) = self.host.files.entry(dir) else { return Ok(()) };
+        let Entry::Present(meta) = self.host.files.entry(dir) else {
+            return Ok(());
+        };
         let dest = self.make_place(KEY, dir)?;
-        self.show(Shown { key: KEY, source: dir.into(), meta, mode }, &dest)
+        self.show(
+            Shown {
+                key: KEY,
+                source: dir.into(),
+                meta,
+                mode,
+            },
+            &dest,
+        )
     }
 
     /// Protects the repository of each writable root, those nested in the working directory, and git's global files.
     pub(in crate::policy) fn keep_git_files(&mut self) -> Result<()> {
         let writable_root = |(_, node): (&Path, &Node)| match (&node.kind, node.rule) {
-            (Kind::Host { source, mode: Mode::Writable, .. }, Rule::Named(_)) => Some(source.clone()),
+            (
+                Kind::Host {
+                    source,
+                    mode: Mode::Writable,
+                    ..
+                },
+                Rule::Named(_),
+            ) => Some(source.clone()),
             _ => None,
         };
-        let mut roots: Vec<_> = self.policy.view.nodes.iter().filter_map(writable_root).collect();
-        let workdir = self.real_workdir().filter(|dir| self.policy.view.can_write(dir) || self.holds_home(dir));
+        let mut roots: Vec<_> = self
+            .policy
+            .view
+            .nodes
+            .iter()
+            .filter_map(writable_root)
+            .collect();
+        let workdir = self
+            .real_workdir()
+            .filter(|dir| self.policy.view.can_write(dir) || self.holds_home(dir));
         roots.extend(workdir.clone().filter(|dir| !roots.contains(dir)));
         if roots.is_empty() {
             return Ok(());
@@ -119,15 +195,26 @@ impl Draft<'_> {
         let mut tops = PathMap::default();
         for root in &roots {
             ancestors(root).for_each(|dir| tops.insert(dir.into(), ()));
-            if ["HEAD", "objects", "refs"].iter().all(|name| has_entry(&self.host.files, root, name)) {
+            if ["HEAD", "objects", "refs"]
+                .iter()
+                .all(|name| has_entry(&self.host.files, root, name))
+            {
                 self.keep_git_directory(&global, root, None)?;
             }
         }
-        workdir.iter().for_each(|dir| self.find_nested(dir, NESTING, &mut tops));
-        for (top, ()) in tops.iter().filter(|(top, ())| has_entry(&self.host.files, top, ".git")) {
+        workdir
+            .iter()
+            .for_each(|dir| self.find_nested(dir, NESTING, &mut tops));
+        for (top, ()) in tops
+            .iter()
+            .filter(|(top, ())| has_entry(&self.host.files, top, ".git"))
+        {
             self.keep_work_tree(&global, top)?;
         }
-        self.policy.git.is_in_repository = workdir.as_ref().and_then(|dir| self.repository_holding(dir)).is_some();
+        self.policy.git.is_in_repository = workdir
+            .as_ref()
+            .and_then(|dir| self.repository_holding(dir))
+            .is_some();
         self.policy.git.searched = workdir;
         Ok(())
     }
@@ -136,12 +223,16 @@ impl Draft<'_> {
     fn find_nested(&self, dir: &Path, levels: usize, tops: &mut PathMap<()>) {
         for entry in std::fs::read_dir(dir).into_iter().flatten().flatten() {
             let name = entry.file_name();
-            if entry.file_type().is_ok_and(|kind| kind.is_dir()) && name != ".git" && name != "node_modules" {
+            if entry.file_type().is_ok_and(|kind| kind.is_dir())
+                && name != ".git"
+                && name != "node_modules"
+            {
                 let path = entry.path();
                 if levels > 1 {
                     self.find_nested(&path, levels - 1, tops);
                 }
-                if path.join(".git").symlink_metadata().is_ok() && self.policy.view.can_write(&path) {
+                if path.join(".git").symlink_metadata().is_ok() && self.policy.view.can_write(&path)
+                {
                     tops.insert(path, ());
                 }
             }
@@ -164,7 +255,12 @@ impl Draft<'_> {
 
     /// Protects `git_dir` and all that it leads to. `top` is the work tree from which it was found, if any. A directory
     /// that is met again from another work tree is judged again, since relative paths in its config start there.
-    fn keep_git_directory(&mut self, global: &Config, git_dir: &Path, top: Option<&Path>) -> Result<()> {
+    fn keep_git_directory(
+        &mut self,
+        global: &Config,
+        git_dir: &Path,
+        top: Option<&Path>,
+    ) -> Result<()> {
         let (host, git_dirs) = (self.host, &self.policy.git.git_dirs);
         let is_new = git_dirs.get(git_dir).is_none();
         if git_dirs.iter().nth(MAX_GIT_DIRS).is_some() {
@@ -174,16 +270,22 @@ impl Draft<'_> {
         }
         let main = main_git_dir(&host.files, git_dir);
         let config = global.with_local(host, git_dir, main.unwrap_or(git_dir))?;
-        self.policy.git.git_dirs.insert(git_dir.into(), config.hash_bytes());
+        self.policy
+            .git
+            .git_dirs
+            .insert(git_dir.into(), config.hash_bytes());
         self.keep_what_config_runs(&config, Some(top.unwrap_or(git_dir)))?;
         if !is_new {
             return Ok(());
         }
         config.files.iter().try_for_each(|file| self.keep(file))?;
         let own_top = if let Some(main) = main {
-            ["commondir", "gitdir"].iter().try_for_each(|name| self.keep(&git_dir.join(name)))?;
+            ["commondir", "gitdir"]
+                .iter()
+                .try_for_each(|name| self.keep(&git_dir.join(name)))?;
             self.keep_git_directory(global, main, None)?;
-            pointer(&host.files, git_dir, "gitdir", "").and_then(|dot_git| Some(dot_git.parent()?.to_owned()))
+            pointer(&host.files, git_dir, "gitdir", "")
+                .and_then(|dot_git| Some(dot_git.parent()?.to_owned()))
         } else {
             self.keep_hooks(&git_dir.join("hooks"))?;
             self.watch_for(&git_dir.join("commondir"), git_dir.join("commondir"), true);
@@ -192,7 +294,9 @@ impl Draft<'_> {
         };
         self.keep_git_directories_in(global, &git_dir.join("modules"))?;
         match own_top.map(|dir| host.files.trace(&dir).path) {
-            Some(dir) if top != Some(&dir) && has_entry(&host.files, &dir, ".git") => self.keep_work_tree(global, &dir),
+            Some(dir) if top != Some(&dir) && has_entry(&host.files, &dir, ".git") => {
+                self.keep_work_tree(global, &dir)
+            }
             _ => Ok(()),
         }
     }
@@ -204,9 +308,10 @@ impl Draft<'_> {
         let mut pending = vec![start.clone()];
         while let Some(dir) = pending.pop() {
             let has = |name: &str| has_entry(&self.host.files, &dir, name);
-            let is_whole = dir != start && has("HEAD") && (has("commondir") || (has("objects") && has("refs")));
-            let is_file =
-                |name| matches!(self.host.files.entry(&dir.join(name)), Entry::Present(meta) if !meta.is_dir());
+            let is_whole = dir != start
+                && has("HEAD")
+                && (has("commondir") || (has("objects") && has("refs")));
+            let is_file = |name| matches!(self.host.files.entry(&dir.join(name)), Entry::Present(meta) if !meta.is_dir());
             if is_whole || (dir != start && is_file("config")) {
                 self.keep_git_directory(global, &dir, None)?;
             }
@@ -223,14 +328,24 @@ impl Draft<'_> {
         if !matches!(files.entry(dir), Entry::Present(meta) if meta.is_dir()) {
             return Ok(Vec::new());
         }
-        let Some(names) = files.list(dir) else { return self.refuse_if_openable(dir).map(|()| Vec::new()) };
+        let Some(names) = files.list(dir) else {
+            return self.refuse_if_openable(dir).map(|()| Vec::new());
+        };
         let is_dir = |name: &&OsString| matches!(files.entry(&dir.join(name)), Entry::Present(meta) if meta.is_dir());
-        Ok(names.iter().map(|(name, _)| name).filter(is_dir).cloned().collect())
+        Ok(names
+            .iter()
+            .map(|(name, _)| name)
+            .filter(is_dir)
+            .cloned()
+            .collect())
     }
 
     /// Relative paths start at `base`, and are skipped without one.
     fn keep_what_config_runs(&mut self, config: &Config, base: Option<&Path>) -> Result<()> {
-        let placed = |path: &Path| base.map(|base| base.join(path)).or(path.is_absolute().then(|| path.into()));
+        let placed = |path: &Path| {
+            base.map(|base| base.join(path))
+                .or(path.is_absolute().then(|| path.into()))
+        };
         for hooks in config.all("core.hookspath").filter_map(placed) {
             self.keep_hooks(&hooks)?;
             // Husky's hooks only pass on to the scripts in the directory above them.
@@ -238,19 +353,30 @@ impl Draft<'_> {
                 self.keep_hooks(hooks.parent().unwrap_or(&hooks))?;
             }
         }
-        let monitors = config.all("core.fsmonitor").filter(|program| program.iter().nth(1).is_some());
-        monitors.filter_map(placed).try_for_each(|program| self.keep(&program))
+        let monitors = config
+            .all("core.fsmonitor")
+            .filter(|program| program.iter().nth(1).is_some());
+        monitors
+            .filter_map(placed)
+            .try_for_each(|program| self.keep(&program))
     }
 
     fn keep_hooks(&mut self, dir: &Path) -> Result<()> {
         let real = self.host.files.trace(dir).path;
-        if self.real_workdir().is_some_and(|workdir| rest_below(&workdir, &real).is_some()) {
+        if self
+            .real_workdir()
+            .is_some_and(|workdir| rest_below(&workdir, &real).is_some())
+        {
             self.warn(Doubt::HooksHoldWorkdir(real));
             return Ok(());
         }
         self.keep(dir)?;
         let hooks = self.host.files.list(&real);
-        let mut links = hooks.as_deref().unwrap_or_default().iter().filter(|(_, is_link)| *is_link);
+        let mut links = hooks
+            .as_deref()
+            .unwrap_or_default()
+            .iter()
+            .filter(|(_, is_link)| *is_link);
         links.try_for_each(|(name, _)| self.keep(&real.join(name)))
     }
 
@@ -258,13 +384,18 @@ impl Draft<'_> {
     fn keep(&mut self, path: &Path) -> Result<()> {
         let trace = self.trace_named(WAY, path);
         match trace.end {
-            End::Present(_) if self.real_workdir().is_some_and(|dir| rest_below(&dir, &trace.path).is_some()) => {}
+            End::Present(_)
+                if self
+                    .real_workdir()
+                    .is_some_and(|dir| rest_below(&dir, &trace.path).is_some()) => {}
             End::Present(_) => {
                 self.policy.git.kept.insert(trace.path.clone(), ());
                 self.policy.protected.insert(trace.path, ());
             }
             End::Missing { first } => self.watch_for(&trace.path, first, false),
-            End::Blocked { first, .. } => self.refuse_if_openable(parent(&first).unwrap_or(&first))?,
+            End::Blocked { first, .. } => {
+                self.refuse_if_openable(parent(&first).unwrap_or(&first))?
+            }
         }
         Ok(())
     }
@@ -280,12 +411,22 @@ impl Draft<'_> {
     fn watch_for(&mut self, path: &Path, first: PathBuf, is_never_legitimate: bool) {
         if self.policy.view.can_replace(&first) {
             self.sources.insert(first.clone(), ());
-            self.policy.git.absent.insert(path.into(), Absent { first, is_never_legitimate });
+            self.policy.git.absent.insert(
+                path.into(),
+                Absent {
+                    first,
+                    is_never_legitimate,
+                },
+            );
         }
     }
 
     fn refuse_if_openable(&self, dir: &Path) -> Result<()> {
         let is_owned = matches!(self.host.files.entry(dir), Entry::Present(meta) if meta.owner == self.host.caller.uid);
-        if is_owned && self.policy.view.can_write(dir) { Err(Unprotectable::Closed(dir.into()).into()) } else { Ok(()) }
+        if is_owned && self.policy.view.can_write(dir) {
+            Err(Unprotectable::Closed(dir.into()).into())
+        } else {
+            Ok(())
+        }
     }
 }

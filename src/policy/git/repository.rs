@@ -33,11 +33,17 @@ pub(super) fn pointer(files: &Snapshot, dir: &Path, name: &str, prefix: &str) ->
 /// The repository of which `git_dir` is a linked worktree. That follows from where it lies, and from nothing in it.
 pub(super) fn main_git_dir<'a>(files: &Snapshot, git_dir: &'a Path) -> Option<&'a Path> {
     let main = parent(parent(git_dir).filter(|dir| dir.ends_with("worktrees"))?)?;
-    files.trace_from(main, "objects".as_ref()).is_dir().then_some(main)
+    files
+        .trace_from(main, "objects".as_ref())
+        .is_dir()
+        .then_some(main)
 }
 
 pub(super) fn has_entry(files: &Snapshot, dir: &Path, name: &str) -> bool {
-    matches!(files.entry(&dir.join(name)), Entry::Present(_) | Entry::Link(_))
+    matches!(
+        files.entry(&dir.join(name)),
+        Entry::Present(_) | Entry::Link(_)
+    )
 }
 
 impl Repository {
@@ -48,30 +54,55 @@ impl Repository {
             trace = files.trace(&pointer(files, top, ".git", "gitdir: ")?);
         }
         let git_dir = trace.is_dir().then_some(trace.path)?;
-        Some(Self { top: top.into(), common: main_git_dir(files, &git_dir).unwrap_or(&git_dir).into(), git_dir })
+        Some(Self {
+            top: top.into(),
+            common: main_git_dir(files, &git_dir).unwrap_or(&git_dir).into(),
+            git_dir,
+        })
     }
 
     /// Whether the git directory is the work tree's own, or names the work tree in turn. A planted `.git` can point
     /// anywhere, but cannot make that place point back.
     pub(super) fn is_vouched_for(&self, host: &Host) -> bool {
         let (files, dot_git) = (&host.files, self.top.join(".git"));
-        let leads_to = |path: Option<PathBuf>, place: &Path| path.is_some_and(|path| files.trace(&path).path == place);
+        let leads_to = |path: Option<PathBuf>, place: &Path| {
+            path.is_some_and(|path| files.trace(&path).path == place)
+        };
         let points_back = if self.git_dir == dot_git {
             true
         } else if self.git_dir != self.common {
             leads_to(pointer(files, &self.git_dir, "gitdir", ""), &dot_git)
                 && leads_to(pointer(files, &self.git_dir, "commondir", ""), &self.common)
         } else {
-            let config = Config::default().with_local(host, &self.git_dir, &self.common).unwrap_or_default();
-            leads_to(config.get("core.worktree").map(|top| self.git_dir.join(top)), &self.top)
+            let config = Config::default()
+                .with_local(host, &self.git_dir, &self.common)
+                .unwrap_or_default();
+            leads_to(
+                config
+                    .get("core.worktree")
+                    .map(|top| self.git_dir.join(top)),
+                &self.top,
+            )
         };
         // A project that an earlier command dressed up as a git directory still has its own name.
         let is_git_name = |name: &OsStr| name.as_bytes().ends_with(b".git") || name == ".bare";
-        let is_module = self.common.ancestors().any(|dir| dir.ends_with("modules") && dir.iter().any(is_git_name));
-        let is_owned = |dir: &Path| files.trace(dir).meta().is_some_and(|meta| meta.owner == host.caller.uid);
+        let is_module = self
+            .common
+            .ancestors()
+            .any(|dir| dir.ends_with("modules") && dir.iter().any(is_git_name));
+        let is_owned = |dir: &Path| {
+            files
+                .trace(dir)
+                .meta()
+                .is_some_and(|meta| meta.owner == host.caller.uid)
+        };
         points_back
             && (self.common.file_name().is_some_and(is_git_name) || is_module)
-            && ["HEAD", "objects", "refs"].iter().all(|name| has_entry(files, &self.common, name))
-            && [&self.top, &self.git_dir, &self.common].into_iter().all(|dir| is_owned(dir))
+            && ["HEAD", "objects", "refs"]
+                .iter()
+                .all(|name| has_entry(files, &self.common, name))
+            && [&self.top, &self.git_dir, &self.common]
+                .into_iter()
+                .all(|dir| is_owned(dir))
     }
 }

@@ -16,8 +16,15 @@ pub(crate) use standing::Guard;
 fn masks(view: &View, hidden: &HiddenPaths) -> Vec<(PathBuf, Node)> {
     let mut masks = Vec::new();
     for (path, hidden) in hidden.iter() {
-        let Some(End::Present(meta)) = &hidden.end else { continue };
-        let mask = Node::new(Kind::Mask { is_dir: meta.is_dir() }, Rule::Hidden(hidden.holds));
+        let Some(End::Present(meta)) = &hidden.end else {
+            continue;
+        };
+        let mask = Node::new(
+            Kind::Mask {
+                is_dir: meta.is_dir(),
+            },
+            Rule::Hidden(hidden.holds),
+        );
         for (place, node) in view.places(path) {
             let is_whole_node = view.nodes.get(&place).is_some();
             let stays_open = match (node.rule, hidden.class) {
@@ -30,7 +37,17 @@ fn masks(view: &View, hidden: &HiddenPaths) -> Vec<(PathBuf, Node)> {
                 masks.push((place, mask.clone()));
             }
         }
-        if matches!(view.above(path), Some((_, Node { kind: Kind::Proc, .. }))) && hidden.class == Class::Revealable {
+        if matches!(
+            view.above(path),
+            Some((
+                _,
+                Node {
+                    kind: Kind::Proc,
+                    ..
+                }
+            ))
+        ) && hidden.class == Class::Revealable
+        {
             masks.push((path.into(), mask));
         }
     }
@@ -39,8 +56,13 @@ fn masks(view: &View, hidden: &HiddenPaths) -> Vec<(PathBuf, Node)> {
 
 /// The directories between `path` and the writable root that holds it.
 fn unpinned_above<'a>(view: &'a View, path: &'a Path) -> impl Iterator<Item = &'a Path> {
-    let root = view.above(path).filter(|(_, node)| node.changes_host()).map(|(root, _)| root.as_os_str().len());
-    ancestors(path).skip(1).take_while(move |dir| root.is_some_and(|root| dir.as_os_str().len() > root))
+    let root = view
+        .above(path)
+        .filter(|(_, node)| node.changes_host())
+        .map(|(root, _)| root.as_os_str().len());
+    ancestors(path)
+        .skip(1)
+        .take_while(move |dir| root.is_some_and(|root| dir.as_os_str().len() > root))
 }
 
 impl Draft<'_> {
@@ -50,7 +72,16 @@ impl Draft<'_> {
         needed.sort_by(|left, right| left.0.as_os_str().cmp(right.0.as_os_str()));
         for (place, mut mask) in needed {
             // A mask further up may have covered this one since.
-            if !matches!(view.nodes.nearest(&place), Some((_, Node { kind: Kind::Host { .. } | Kind::Proc, .. }))) {
+            if !matches!(
+                view.nodes.nearest(&place),
+                Some((
+                    _,
+                    Node {
+                        kind: Kind::Host { .. } | Kind::Proc,
+                        ..
+                    }
+                ))
+            ) {
                 continue;
             }
             // What is mounted below was named on purpose, and needs somewhere to stand.
@@ -64,21 +95,42 @@ impl Draft<'_> {
     pub(super) fn keep_protected_paths(&mut self) -> Result<()> {
         for path in &self.settings.protect {
             let trace = self.trace_named("the `protect` path", path);
-            trace.found().map_err(|cause| Refusal::Unusable { key: "protect", path: path.clone(), cause })?;
+            trace.found().map_err(|cause| Refusal::Unusable {
+                key: "protect",
+                path: path.clone(),
+                cause,
+            })?;
             self.policy.protected.insert(trace.path, ());
         }
-        let Policy { view, protected, .. } = &mut self.policy;
+        let Policy {
+            view, protected, ..
+        } = &mut self.policy;
         for (path, ()) in protected.iter() {
-            let Entry::Present(meta) = self.host.files.entry(path) else { continue };
-            let writable =
-                view.places(path).into_iter().filter(|(_, node)| node.changes_host()).map(|(place, _)| place);
+            let Entry::Present(meta) = self.host.files.entry(path) else {
+                continue;
+            };
+            let writable = view
+                .places(path)
+                .into_iter()
+                .filter(|(_, node)| node.changes_host())
+                .map(|(place, _)| place);
             for place in writable.collect::<Vec<_>>() {
-                view.insert(place, Node::host(path.into(), meta, Mode::ReadOnly, Rule::Protect));
+                view.insert(
+                    place,
+                    Node::host(path.into(), meta, Mode::ReadOnly, Rule::Protect),
+                );
             }
         }
         for (dest, node) in view.nodes.iter_mut() {
-            if let Kind::Host { source, mode: mode @ Mode::Writable, .. } = &mut node.kind
-                && protected.nearest(source).or(protected.nearest(dest)).is_some()
+            if let Kind::Host {
+                source,
+                mode: mode @ Mode::Writable,
+                ..
+            } = &mut node.kind
+                && protected
+                    .nearest(source)
+                    .or(protected.nearest(dest))
+                    .is_some()
             {
                 *mode = Mode::ReadOnly;
             }
@@ -90,21 +142,38 @@ impl Draft<'_> {
     pub(super) fn pin_directories(&mut self) {
         let view = &mut self.policy.view;
         let mut held: Vec<PathBuf> = view.nodes.iter().map(|(dest, _)| dest.to_owned()).collect();
-        for source in
-            self.sources.iter().map(|(source, ())| source).chain(self.settings.outputs.iter().map(PathBuf::as_path))
+        for source in self
+            .sources
+            .iter()
+            .map(|(source, ())| source)
+            .chain(self.settings.outputs.iter().map(PathBuf::as_path))
         {
-            let Some((dir, name)) = parent(source).zip(source.file_name()) else { continue };
-            held.extend(view.places(dir).into_iter().map(|(place, _)| place.join(name)));
+            let Some((dir, name)) = parent(source).zip(source.file_name()) else {
+                continue;
+            };
+            held.extend(
+                view.places(dir)
+                    .into_iter()
+                    .map(|(place, _)| place.join(name)),
+            );
         }
         let mut pins = PathMap::default();
         for dir in held.iter().flat_map(|path| unpinned_above(view, path)) {
             if let Some((source, root)) = view.origin(dir)
                 && let Entry::Present(meta) = self.host.files.entry(&source)
             {
-                let key = if let Rule::Named(key) = root.rule { key } else { "workdir" };
-                pins.insert(dir.into(), Node::host(source, meta, Mode::Writable, Rule::Pin(key)));
+                let key = if let Rule::Named(key) = root.rule {
+                    key
+                } else {
+                    "workdir"
+                };
+                pins.insert(
+                    dir.into(),
+                    Node::host(source, meta, Mode::Writable, Rule::Pin(key)),
+                );
             }
         }
-        pins.iter().for_each(|(dir, pin)| view.insert(dir, pin.clone()));
+        pins.iter()
+            .for_each(|(dir, pin)| view.insert(dir, pin.clone()));
     }
 }

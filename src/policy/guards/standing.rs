@@ -20,13 +20,21 @@ pub(crate) enum Guard {
 impl Policy {
     /// A directory that the settings name, which `standing` shows but which is no longer at its path on the host.
     pub(crate) fn replaced_since<'a>(&self, standing: &'a Self) -> Option<&'a Path> {
-        let mut named = standing.view.nodes.iter().filter(|(_, node)| matches!(node.rule, Rule::Named(_)));
-        named.find(|(dest, node)| self.has_lost(dest, node)).map(|(dest, _)| dest)
+        let mut named = standing
+            .view
+            .nodes
+            .iter()
+            .filter(|(_, node)| matches!(node.rule, Rule::Named(_)));
+        named
+            .find(|(dest, node)| self.has_lost(dest, node))
+            .map(|(dest, _)| dest)
     }
 
     /// A mount follows its directory wherever the host moves it, even into a credential store's place.
     fn has_lost(&self, dest: &Path, shown: &Node) -> bool {
-        let Kind::Host { meta, .. } = &shown.kind else { return false };
+        let Kind::Host { meta, .. } = &shown.kind else {
+            return false;
+        };
         let is_same = |now: &Meta| (now.device, now.inode) == (meta.device, meta.inode);
         meta.is_dir()
             && !matches!(self.view.nodes.get(dest), Some(Node { kind: Kind::Host { meta, .. }, .. }) if is_same(meta))
@@ -42,19 +50,30 @@ impl Policy {
         let mut shown = standing.view.clone();
         let mut guards = PathMap::default();
         for (dest, node) in standing.view.nodes.iter() {
-            let is_listed = standing.view.lies_in_made_directory(dest) && self.view.lies_in_made_directory(dest);
+            let is_listed = standing.view.lies_in_made_directory(dest)
+                && self.view.lies_in_made_directory(dest);
             if is_listed && self.has_lost(dest, node) {
                 guards.insert(dest.into(), Guard::Mask);
             }
             // A mount on a host file lapses when the host replaces that file, and what is below it shows again.
-            if standing.view.above(dest).is_some_and(|(_, above)| matches!(above.kind, Kind::Host { .. })) {
+            if standing
+                .view
+                .above(dest)
+                .is_some_and(|(_, above)| matches!(above.kind, Kind::Host { .. }))
+            {
                 match (&node.kind, node.rule) {
                     (Kind::Mask { .. }, _) if standing.stock.get(dest).is_some() => {
                         guards.insert(dest.into(), Guard::Cover)
                     }
                     (Kind::Mask { .. }, _) => guards.insert(dest.into(), Guard::Mask),
                     (Kind::Private { .. }, _) => guards.insert(dest.into(), Guard::Cover),
-                    (Kind::Host { mode: Mode::ReadOnly, .. }, _) => guards.insert(dest.into(), Guard::ReadOnly),
+                    (
+                        Kind::Host {
+                            mode: Mode::ReadOnly,
+                            ..
+                        },
+                        _,
+                    ) => guards.insert(dest.into(), Guard::ReadOnly),
                     _ => {}
                 }
                 if matches!(node.rule, Rule::Pin(_)) {
@@ -63,12 +82,20 @@ impl Policy {
             }
         }
         for (path, ()) in self.protected.iter() {
-            let writable = shown.places(path).into_iter().filter(|(_, node)| node.changes_host());
+            let writable = shown
+                .places(path)
+                .into_iter()
+                .filter(|(_, node)| node.changes_host());
             writable.for_each(|(place, _)| guards.insert(place, Guard::ReadOnly));
         }
-        masks(&shown, &self.hidden).into_iter().for_each(|(place, _)| guards.insert(place, Guard::Mask));
-        let pins: Vec<PathBuf> =
-            guards.iter().flat_map(|(path, _)| unpinned_above(&shown, path)).map(Path::to_owned).collect();
+        masks(&shown, &self.hidden)
+            .into_iter()
+            .for_each(|(place, _)| guards.insert(place, Guard::Mask));
+        let pins: Vec<PathBuf> = guards
+            .iter()
+            .flat_map(|(path, _)| unpinned_above(&shown, path))
+            .map(Path::to_owned)
+            .collect();
         for pin in pins {
             guards.get_or_insert(pin, Guard::Pin);
         }

@@ -16,7 +16,12 @@ struct Unguardable(PathBuf);
 
 impl Draft<'_> {
     pub(in crate::policy) fn limit_nesting(&mut self) -> Result<()> {
-        let Policy { view, protection, warnings, .. } = &mut self.policy;
+        let Policy {
+            view,
+            protection,
+            warnings,
+            ..
+        } = &mut self.policy;
         if !protection.nested_userns && (protection.seccomp || protection.file_rules) {
             return Ok(());
         }
@@ -26,7 +31,9 @@ impl Draft<'_> {
         };
         if !protection.nested_userns {
             let gap = "without seccomp and Landlock, a command with mounts of its own can replace";
-            protection.not_enforced.push(format!("guards in writable roots: {gap} {path:?}"));
+            protection
+                .not_enforced
+                .push(format!("guards in writable roots: {gap} {path:?}"));
         } else if protection.seccomp {
             protection.nested_mounts = false;
             warnings.push(format!(

@@ -24,15 +24,26 @@ pub(super) enum Unheld {
     #[error(
         "`{key}` cannot be honoured with `isolation` \"landlock\": {why}; do without it, or use \"namespaces\" (`bellglass doctor` says how to get them)"
     )]
-    Setting { key: &'static str, why: &'static str },
+    Setting {
+        key: &'static str,
+        why: &'static str,
+    },
     #[error(
         "`{key}` cannot be honoured for {path:?} with `isolation` \"landlock\": {why}; do without it, or use \"namespaces\" (`bellglass doctor` says how to get them)"
     )]
-    Path { key: &'static str, path: PathBuf, why: &'static str },
+    Path {
+        key: &'static str,
+        path: PathBuf,
+        why: &'static str,
+    },
     #[error(
         "{path:?} ({what}) lies in the writable root {root:?}, and `isolation` \"landlock\" cannot close a part of one; move it out, make less writable, or use \"namespaces\""
     )]
-    InWritableRoot { path: PathBuf, what: String, root: PathBuf },
+    InWritableRoot {
+        path: PathBuf,
+        what: String,
+        root: PathBuf,
+    },
 }
 
 impl From<Unheld> for Error {
@@ -54,19 +65,50 @@ fn refuse_unheld_settings(settings: &Settings) -> std::result::Result<(), Unheld
     let network = &settings.network;
     let usual_tmp_mb = Settings::default().preset(settings.preset).tmpfs_mb();
     let unheld = [
-        ("landlock", settings.landlock == Landlock::Off, "it is off, and nothing else would guard the files"),
-        ("seccomp", settings.no_seccomp, "it is off, and nothing else would guard sockets and IPC"),
-        ("nested_userns", settings.nested_userns, "Landlock's file rules forbid mounting"),
-        ("root", settings.root != Root::Host, "another root needs a mount namespace"),
-        ("hide_patterns", !settings.hide_patterns.is_empty(), ONLY_ADDS),
+        (
+            "landlock",
+            settings.landlock == Landlock::Off,
+            "it is off, and nothing else would guard the files",
+        ),
+        (
+            "seccomp",
+            settings.no_seccomp,
+            "it is off, and nothing else would guard sockets and IPC",
+        ),
+        (
+            "nested_userns",
+            settings.nested_userns,
+            "Landlock's file rules forbid mounting",
+        ),
+        (
+            "root",
+            settings.root != Root::Host,
+            "another root needs a mount namespace",
+        ),
+        (
+            "hide_patterns",
+            !settings.hide_patterns.is_empty(),
+            ONLY_ADDS,
+        ),
         ("protect_git", settings.protects_git(), ONLY_ADDS),
-        ("caches", settings.has_private_caches(), "private caches need a mount namespace"),
-        ("tmp_mb", ![0, usual_tmp_mb].contains(&settings.tmpfs_mb()), "a tmpfs needs a mount namespace"),
+        (
+            "caches",
+            settings.has_private_caches(),
+            "private caches need a mount namespace",
+        ),
+        (
+            "tmp_mb",
+            ![0, usual_tmp_mb].contains(&settings.tmpfs_mb()),
+            "a tmpfs needs a mount namespace",
+        ),
         ("allow_hosts", network.allow_hosts.is_some(), OWN_NETWORK),
         ("relays", !network.relays.is_empty(), OWN_NETWORK),
         ("publish", !network.publish.is_empty(), OWN_NETWORK),
     ];
-    unheld.into_iter().find(|&(_, is_set, _)| is_set).map_or(Ok(()), |(key, _, why)| Err(Unheld::Setting { key, why }))
+    unheld
+        .into_iter()
+        .find(|&(_, is_set, _)| is_set)
+        .map_or(Ok(()), |(key, _, why)| Err(Unheld::Setting { key, why }))
 }
 
 impl Protection {

@@ -32,23 +32,35 @@ impl Child {
         let status = self.collect(&mut pipes)?;
         let [(_, stdout), (_, stderr)] = pipes;
         let errors = if stderr.is_empty() { &stdout } else { &stderr };
-        Ok(Output { status: self.outcome_given(errors).unwrap_or(status), stdout, stderr })
+        Ok(Output {
+            status: self.outcome_given(errors).unwrap_or(status),
+            stdout,
+            stderr,
+        })
     }
 
     fn collect(&mut self, pipes: &mut [(Option<PipeReader>, Vec<u8>); 2]) -> Result<Outcome> {
         let failed = Error::during::<io::Error>("read the command's output");
         for pipe in pipes.iter().filter_map(|(pipe, _)| pipe.as_ref()) {
-            fcntl(pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).map_err(|cause| failed(cause.into()))?;
+            fcntl(pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))
+                .map_err(|cause| failed(cause.into()))?;
         }
         loop {
             if self.end.is_none() {
-                let open = pipes.iter().filter_map(|(pipe, _)| pipe.as_ref().map(AsFd::as_fd));
+                let open = pipes
+                    .iter()
+                    .filter_map(|(pipe, _)| pipe.as_ref().map(AsFd::as_fd));
                 let watched = open.chain([self.as_fd(), self.run.instance.init.as_fd()]);
-                let mut watched: Vec<_> = watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+                let mut watched: Vec<_> = watched
+                    .map(|fd| PollFd::new(fd, PollFlags::POLLIN))
+                    .collect();
                 poll_until(&mut watched, None).map_err(|cause| failed(cause.into()))?;
             }
             let outcome = self.try_wait()?;
-            pipes.iter_mut().try_for_each(|(pipe, bytes)| read_what_waits(pipe, bytes)).map_err(&failed)?;
+            pipes
+                .iter_mut()
+                .try_for_each(|(pipe, bytes)| read_what_waits(pipe, bytes))
+                .map_err(&failed)?;
             if let Some(outcome) = outcome {
                 return Ok(outcome);
             }

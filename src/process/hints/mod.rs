@@ -42,7 +42,11 @@ impl Case<'_> {
             Message::Exited { status, usage, .. } => (status, usage),
             Message::NoDirectory(_) | Message::NoProgram(_) | Message::NoProcess(_) => {
                 let (exit_code, hint) = self.why_not_started(last);
-                return Outcome { exit_code, hint: Some(hint), ..outcome };
+                return Outcome {
+                    exit_code,
+                    hint: Some(hint),
+                    ..outcome
+                };
             }
             // The kernel, or init for a lost keeper, has killed the command.
             _ => (Status::Signal(libc::SIGKILL as u8), Usage::default()),
@@ -50,12 +54,20 @@ impl Case<'_> {
         (outcome.cpu_ms, outcome.max_rss_kb) = (usage.cpu.as_secs_f64() * 1e3, usage.max_rss_kb);
         (outcome.reason, outcome.exit_code, outcome.signal) = match status {
             Status::Code(code) => (Reason::Exited, code.into(), None),
-            Status::Signal(signal) => (Reason::Signaled, 128 + i32::from(signal), Some(signal.into())),
+            Status::Signal(signal) => (
+                Reason::Signaled,
+                128 + i32::from(signal),
+                Some(signal.into()),
+            ),
         };
         if state.timed_out {
             (outcome.reason, outcome.exit_code) = (Reason::Timeout, TIMED_OUT);
         } else if let Some(breach) = breach.filter(|_| !outcome.success()) {
-            outcome.reason = if breach == Breach::Memory { Reason::MemoryLimit } else { Reason::ProcessLimit };
+            outcome.reason = if breach == Breach::Memory {
+                Reason::MemoryLimit
+            } else {
+                Reason::ProcessLimit
+            };
         } else if last != Message::Lost
             && !state.was_killed
             && outcome.signal == Some(libc::SIGKILL)
@@ -64,9 +76,16 @@ impl Case<'_> {
             outcome.reason = Reason::CpuLimit;
         }
         let was_lost = last == Message::Lost && !state.was_killed && !self.instance.was_ended();
-        let lost =
-            || was_lost.then(|| "the process that watched the command was killed, and the command with it".to_owned());
-        outcome.hint = self.limit_reached(outcome.reason).or_else(lost).or_else(|| denied_hint(&outcome.denied_hosts));
+        let lost = || {
+            was_lost.then(|| {
+                "the process that watched the command was killed, and the command with it"
+                    .to_owned()
+            })
+        };
+        outcome.hint = self
+            .limit_reached(outcome.reason)
+            .or_else(lost)
+            .or_else(|| denied_hint(&outcome.denied_hosts));
         outcome
     }
 
@@ -76,12 +95,18 @@ impl Case<'_> {
             return;
         }
         let errors = String::from_utf8_lossy(&errors[errors.len().saturating_sub(TAIL_BYTES)..]);
-        let denial = if outcome.success() { self.git_config_unsaved(&errors) } else { self.access_denied(&errors) };
+        let denial = if outcome.success() {
+            self.git_config_unsaved(&errors)
+        } else {
+            self.access_denied(&errors)
+        };
         if denial.is_some() {
             (outcome.hint, outcome.hint_is_news) = (denial, false);
         } else if !outcome.success() {
             let errors = errors.to_lowercase();
-            outcome.hint = self.other_user_missed(&errors).or_else(|| self.limit_suspected(outcome, &errors));
+            outcome.hint = self
+                .other_user_missed(&errors)
+                .or_else(|| self.limit_suspected(outcome, &errors));
         }
     }
 }
@@ -92,8 +117,20 @@ fn mentions(errors: &str, phrases: &[&str]) -> bool {
 
 fn denied_hint(hosts: &[String]) -> Option<String> {
     const MOST_NAMED: usize = 5;
-    let named = hosts.iter().take(MOST_NAMED).map(|host| format!("{host:?}")).collect::<Vec<_>>().join(", ");
-    let more = if hosts.len() > MOST_NAMED { " and more" } else { "" };
-    (!hosts.is_empty())
-        .then(|| format!("the network refused {named}{more}; add what is needed to `allow_hosts` (--allow-host)"))
+    let named = hosts
+        .iter()
+        .take(MOST_NAMED)
+        .map(|host| format!("{host:?}"))
+        .collect::<Vec<_>>()
+        .join(", ");
+    let more = if hosts.len() > MOST_NAMED {
+        " and more"
+    } else {
+        ""
+    };
+    (!hosts.is_empty()).then(|| {
+        format!(
+            "the network refused {named}{more}; add what is needed to `allow_hosts` (--allow-host)"
+        )
+    })
 }

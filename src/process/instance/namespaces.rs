@@ -22,45 +22,78 @@ use crate::threads::lock;
 const ATTEMPTS: usize = 16;
 
 impl Instance {
-    pub(super) fn launch_in_namespaces(settings: &Settings, purpose: &Purpose<'_>) -> Result<(Arc<Self>, Host)> {
-        let mut needs = Needs { tmp_mb: settings.tmpfs_mb(), ..Needs::default() };
+    pub(super) fn launch_in_namespaces(
+        settings: &Settings,
+        purpose: &Purpose<'_>,
+    ) -> Result<(Arc<Self>, Host)> {
+        let mut needs = Needs {
+            tmp_mb: settings.tmpfs_mb(),
+            ..Needs::default()
+        };
         let (mut attempt, mut may_pool) = (1, true);
         loop {
             let caller = Caller::now();
             // A search of the working directory can take longer than a head start waits.
-            let outline =
-                settings.hide_patterns.is_empty().then(|| Outline::new(&caller, !settings.shares_host_network()));
-            let head_start = outline.and_then(|outline| HeadStart::begin(outline, usual_file_systems(needs.tmp_mb)));
+            let outline = settings
+                .hide_patterns
+                .is_empty()
+                .then(|| Outline::new(&caller, !settings.shares_host_network()));
+            let head_start = outline
+                .and_then(|outline| HeadStart::begin(outline, usual_file_systems(needs.tmp_mb)));
             let host = Host::as_seen_by(caller);
             let mut policy = Policy::resolve(settings, &host)?;
-            let Some(store) = Store::stock(&mut policy, &host, may_pool)? else { continue };
+            let Some(store) = Store::stock(&mut policy, &host, may_pool)? else {
+                continue;
+            };
             let tree_limits = limits::TreeLimits {
-                memory_bytes: settings.tree_memory_mb(kernel::memory_mb()).saturating_mul(1 << 20),
+                memory_bytes: settings
+                    .tree_memory_mb(kernel::memory_mb())
+                    .saturating_mul(1 << 20),
                 cpus: settings.cpus,
                 max_tasks: purpose.max_tasks,
                 tasks_need_guard: policy.protection.is_machine_root,
             };
             let network = prepare_network(&settings.network, &host)?;
-            needs.listeners = network.as_ref().map(Prepared::inside_addresses).unwrap_or_default();
+            needs.listeners = network
+                .as_ref()
+                .map(Prepared::inside_addresses)
+                .unwrap_or_default();
             needs.exports = wanted_exports(purpose, &tree_limits);
             let plan = Arc::new(Plan::new(&policy, &host.caller, &needs)?);
-            allow_outputs(&plan, purpose).map_err(Error::during("let the command reopen its output"))?;
+            allow_outputs(&plan, purpose)
+                .map_err(Error::during("let the command reopen its output"))?;
 
-            let failure = match head_start.map_or_else(|| launch(&plan), |head_start| head_start.finish(&plan)) {
+            let failure = match head_start
+                .map_or_else(|| launch(&plan), |head_start| head_start.finish(&plan))
+            {
                 Ok(launched) => {
                     note_reduced_proc(&mut policy, needs.proc);
-                    let parts = Parts { policy, tree_limits, network, exports: &plan.exports };
+                    let parts = Parts {
+                        policy,
+                        tree_limits,
+                        network,
+                        exports: &plan.exports,
+                    };
                     let instance = Self::assemble(settings, purpose, launched, parts)?;
                     lock(&instance.attendants).store = store;
                     return Ok((instance, host));
                 }
                 Err(failure) => failure,
             };
-            let step = plan.mounts.get(failure.index).filter(|_| failure.step == Step::Mount);
+            let step = plan
+                .mounts
+                .get(failure.index)
+                .filter(|_| failure.step == Step::Mount);
             match step.map(|step| &step.action) {
                 // The kernel refuses a /proc that would show more than the caller's, which a container covers in part.
-                Some(Action::Fresh { kind, .. }) if *kind == c"proc" && failure.cause == Errno::EPERM => {
-                    needs.proc = if needs.proc == Proc::Whole { Proc::ProcessesOnly } else { Proc::Empty };
+                Some(Action::Fresh { kind, .. })
+                    if *kind == c"proc" && failure.cause == Errno::EPERM =>
+                {
+                    needs.proc = if needs.proc == Proc::Whole {
+                        Proc::ProcessesOnly
+                    } else {
+                        Proc::Empty
+                    };
                 }
                 // Something is mounted in HOME, for example, so each cache has to try for an overlay of its own.
                 Some(Action::Pool { .. } | Action::Pooled { .. }) => may_pool = false,
@@ -76,7 +109,9 @@ fn prepare_network(network: &Network, host: &Host) -> Result<Option<Prepared>> {
         return Ok(None);
     }
     let environment: Vec<_> = host.caller.env.clone().into_iter().collect();
-    Prepared::new(network, &environment).map(Some).map_err(|cause| Error::new(ErrorKind::Settings, cause))
+    Prepared::new(network, &environment)
+        .map(Some)
+        .map_err(|cause| Error::new(ErrorKind::Settings, cause))
 }
 
 fn wanted_exports(purpose: &Purpose<'_>, limits: &limits::TreeLimits) -> Vec<Export> {
@@ -85,7 +120,10 @@ fn wanted_exports(purpose: &Purpose<'_>, limits: &limits::TreeLimits) -> Vec<Exp
         (Export::Proc, limits.need_guard()),
         (Export::Tmpfs, limits.memory_bytes > 0),
     ];
-    wanted.into_iter().filter_map(|(export, is_wanted)| is_wanted.then_some(export)).collect()
+    wanted
+        .into_iter()
+        .filter_map(|(export, is_wanted)| is_wanted.then_some(export))
+        .collect()
 }
 
 fn note_reduced_proc(policy: &mut Policy, proc: Proc) {

@@ -59,7 +59,9 @@ enum Outdated {
         "the hidden path {0:?} is new since this session began, and `isolation` \"landlock\" cannot close it now; start a new session"
     )]
     Exposed(PathBuf),
-    #[error("the session's working directory {0:?} has been replaced on the host; start a new session")]
+    #[error(
+        "the session's working directory {0:?} has been replaced on the host; start a new session"
+    )]
     Workdir(PathBuf),
 }
 
@@ -69,9 +71,11 @@ fn by_landlock(settings: &Settings) -> Settings {
 
 /// The policy for settings that say "landlock", which `obstacle` may have made them say.
 fn resolve(settings: &Settings, host: &Host, obstacle: Option<Obstacle>) -> Result<Policy> {
-    let Some(obstacle) = obstacle else { return Policy::resolve(settings, host) };
-    let mut policy =
-        Policy::resolve(settings, host).map_err(|error| Error::new(error.kind(), NoFallback { obstacle, error }))?;
+    let Some(obstacle) = obstacle else {
+        return Policy::resolve(settings, host);
+    };
+    let mut policy = Policy::resolve(settings, host)
+        .map_err(|error| Error::new(error.kind(), NoFallback { obstacle, error }))?;
     policy.warnings.push(format!(
         "{}, so `isolation` fell back to \"landlock\", which is weaker; `bellglass doctor` says where, and how to get namespaces",
         obstacle.cause()
@@ -87,17 +91,33 @@ pub(crate) fn refusal_of_namespaces(settings: &Settings, host: &Host) -> Option<
 
 impl Instance {
     /// The policy that a launch would get now, and the settings with their isolation as it would turn out.
-    pub(crate) fn foresee<'a>(settings: &'a Settings, host: &Host) -> Result<(Cow<'a, Settings>, Policy)> {
-        let refusal = (settings.isolation == Isolation::Auto).then(|| refusal_of_namespaces(settings, host));
-        let obstacle = refusal.flatten().filter(|obstacle| obstacle.spares_landlock());
-        let settings = obstacle.map_or(Cow::Borrowed(settings), |_| Cow::Owned(by_landlock(settings)));
+    pub(crate) fn foresee<'a>(
+        settings: &'a Settings,
+        host: &Host,
+    ) -> Result<(Cow<'a, Settings>, Policy)> {
+        let refusal =
+            (settings.isolation == Isolation::Auto).then(|| refusal_of_namespaces(settings, host));
+        let obstacle = refusal
+            .flatten()
+            .filter(|obstacle| obstacle.spares_landlock());
+        let settings = obstacle.map_or(Cow::Borrowed(settings), |_| {
+            Cow::Owned(by_landlock(settings))
+        });
         resolve(&settings, host, obstacle).map(|policy| (settings, policy))
     }
 
     /// Launches without namespaces if `error` is the host's refusal of them.
-    pub(super) fn fall_back(settings: &Settings, purpose: &Purpose<'_>, error: Error) -> Result<(Arc<Self>, Host)> {
-        let obstacle = error.cause::<LaunchError>().and_then(|launch| launch.obstacle);
-        let obstacle = obstacle.filter(|obstacle| obstacle.spares_landlock()).ok_or(error)?;
+    pub(super) fn fall_back(
+        settings: &Settings,
+        purpose: &Purpose<'_>,
+        error: Error,
+    ) -> Result<(Arc<Self>, Host)> {
+        let obstacle = error
+            .cause::<LaunchError>()
+            .and_then(|launch| launch.obstacle);
+        let obstacle = obstacle
+            .filter(|obstacle| obstacle.spares_landlock())
+            .ok_or(error)?;
         Self::launch_on_shared_host(&by_landlock(settings), purpose, Some(obstacle))
     }
 
@@ -108,33 +128,58 @@ impl Instance {
     ) -> Result<(Arc<Self>, Host)> {
         let host = Host::now();
         let mut policy = resolve(settings, &host, obstacle)?;
-        let temporary = Temporary::create().map_err(|cause| Error::new(ErrorKind::Unavailable, cause))?;
-        policy.environment.entry("TMPDIR".into()).or_insert(temporary.tmp().into());
+        let temporary =
+            Temporary::create().map_err(|cause| Error::new(ErrorKind::Unavailable, cause))?;
+        policy
+            .environment
+            .entry("TMPDIR".into())
+            .or_insert(temporary.tmp().into());
         if let Some(dir) = policy.environment.get_mut(OsStr::new("XDG_RUNTIME_DIR")) {
             *dir = temporary.runtime().into();
         }
-        let wanted = if purpose.outputs.is_some() { 1 } else { SESSION_TERMINALS };
+        let wanted = if purpose.outputs.is_some() {
+            1
+        } else {
+            SESSION_TERMINALS
+        };
         // A host without terminals is reported to the command that asks for one.
-        let terminals: Vec<_> =
-            (0..wanted * usize::from(purpose.may_need_terminal)).map_while(|_| host_terminal().ok()).collect();
+        let terminals: Vec<_> = (0..wanted * usize::from(purpose.may_need_terminal))
+            .map_while(|_| host_terminal().ok())
+            .collect();
         let slaves = terminals.iter().map(|(_, slave)| slave.as_fd()).collect();
-        let own = Own { directories: [temporary.tmp(), temporary.runtime()], terminals: slaves };
+        let own = Own {
+            directories: [temporary.tmp(), temporary.runtime()],
+            terminals: slaves,
+        };
         let plan = Plan::on_shared_host(&mut policy.protection, &host.caller, &own)?;
         // For commands that are not yet known, that would open all of the host's terminals.
         if purpose.outputs.is_some() {
-            super::allow_outputs(&plan, purpose).map_err(Error::during("let the command reopen its output"))?;
+            super::allow_outputs(&plan, purpose)
+                .map_err(Error::during("let the command reopen its output"))?;
         }
         let launched = launch(&plan).map_err(|failure| LaunchError::in_plan(failure, &[]))?;
         let tree_limits = limits::TreeLimits {
-            memory_bytes: settings.tree_memory_mb(kernel::memory_mb()).saturating_mul(1 << 20),
+            memory_bytes: settings
+                .tree_memory_mb(kernel::memory_mb())
+                .saturating_mul(1 << 20),
             cpus: settings.cpus,
             // The warden is one more.
-            max_tasks: purpose.max_tasks.saturating_add(u64::from(purpose.max_tasks > 0)),
+            max_tasks: purpose
+                .max_tasks
+                .saturating_add(u64::from(purpose.max_tasks > 0)),
             tasks_need_guard: true,
         };
-        let parts = Parts { policy, tree_limits, network: None, exports: &[] };
+        let parts = Parts {
+            policy,
+            tree_limits,
+            network: None,
+            exports: &[],
+        };
         let instance = Self::assemble(settings, purpose, launched, parts)?;
-        lock(&instance.attendants).stand_ins = Some(StandIns { _temporary: temporary, terminals });
+        lock(&instance.attendants).stand_ins = Some(StandIns {
+            _temporary: temporary,
+            terminals,
+        });
         Ok((instance, host))
     }
 
@@ -144,7 +189,8 @@ impl Instance {
         if self.layers.isolation != Isolation::Landlock {
             return tasks;
         }
-        let on_host = nix::sys::sysinfo::sysinfo().map_or(u16::MAX, |machine| machine.process_count());
+        let on_host =
+            nix::sys::sysinfo::sysinfo().map_or(u16::MAX, |machine| machine.process_count());
         tasks.saturating_add(2 * u64::from(on_host) + HOST_GROWTH)
     }
 
@@ -154,8 +200,12 @@ impl Instance {
         let outdated = if wanted.workdir_identity() != self.policy.workdir_identity() {
             Some(Outdated::Workdir(self.policy.workdir.clone()))
         } else {
-            self.policy.first_exposed(&host.files, &wanted).map(Outdated::Exposed)
+            self.policy
+                .first_exposed(&host.files, &wanted)
+                .map(Outdated::Exposed)
         };
-        outdated.map_or(Ok(()), |outdated| Err(Error::new(ErrorKind::Ended, outdated)))
+        outdated.map_or(Ok(()), |outdated| {
+            Err(Error::new(ErrorKind::Ended, outdated))
+        })
     }
 }

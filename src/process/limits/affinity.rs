@@ -15,11 +15,18 @@ pub(super) fn confine(init: Pid, cpus: f64) -> Result<(), Error> {
 
 fn narrow(init: Pid, count: usize) -> nix::Result<()> {
     let current = sched_getaffinity(init)?;
-    let allowed: Vec<usize> = (0..CpuSet::count()).filter(|&cpu| current.is_set(cpu) == Ok(true)).collect();
+    let allowed: Vec<usize> = (0..CpuSet::count())
+        .filter(|&cpu| current.is_set(cpu) == Ok(true))
+        .collect();
     // A random start keeps sandboxes that run side by side from crowding on the first CPUs.
     let start = RandomState::new().hash_one(init) as usize % allowed.len().max(1);
     let mut chosen = CpuSet::new();
-    for &cpu in allowed.iter().cycle().skip(start).take(count.min(allowed.len())) {
+    for &cpu in allowed
+        .iter()
+        .cycle()
+        .skip(start)
+        .take(count.min(allowed.len()))
+    {
         chosen.set(cpu)?;
     }
     sched_setaffinity(init, &chosen)

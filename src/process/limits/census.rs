@@ -38,16 +38,32 @@ pub(super) struct Process {
 impl Census {
     pub(super) fn new(proc_dir: Option<OwnedFd>, init: Pid) -> io::Result<Self> {
         if let Some(proc_dir) = proc_dir {
-            return Ok(Self { proc_dir, is_private: true, init: 1 });
+            return Ok(Self {
+                proc_dir,
+                is_private: true,
+                init: 1,
+            });
         }
         let proc_dir = open("/proc", READ | OFlag::O_DIRECTORY, Mode::empty())?;
         // Not every kernel is built with these files, and without them the tree would always look empty.
-        fstatat(&proc_dir, format!("{init}/task/{init}/children").as_str(), AtFlags::empty())?;
-        Ok(Self { proc_dir, is_private: false, init: init.as_raw().unsigned_abs() })
+        fstatat(
+            &proc_dir,
+            format!("{init}/task/{init}/children").as_str(),
+            AtFlags::empty(),
+        )?;
+        Ok(Self {
+            proc_dir,
+            is_private: false,
+            init: init.as_raw().unsigned_abs(),
+        })
     }
 
     pub(super) fn pids(&self) -> io::Result<Vec<u32>> {
-        if self.is_private { self.numbered_entries(".") } else { self.descendants() }
+        if self.is_private {
+            self.numbered_entries(".")
+        } else {
+            self.descendants()
+        }
     }
 
     fn descendants(&self) -> io::Result<Vec<u32>> {
@@ -55,8 +71,12 @@ impl Census {
         let mut unvisited = vec![self.init];
         while let Some(pid) = unvisited.pop() {
             for thread in self.numbered_entries(&format!("{pid}/task"))? {
-                let children = self.read(&format!("{pid}/task/{thread}/children"))?.unwrap_or_default();
-                let children = children.split_whitespace().filter_map(|child| child.parse().ok());
+                let children = self
+                    .read(&format!("{pid}/task/{thread}/children"))?
+                    .unwrap_or_default();
+                let children = children
+                    .split_whitespace()
+                    .filter_map(|child| child.parse().ok());
                 unvisited.extend(children.filter(|&child| found.insert(child)));
             }
         }
@@ -65,18 +85,36 @@ impl Census {
 
     /// The link count of `task` gives this for one call, where `stat` takes four.
     pub(super) fn threads(&self, pid: u32) -> io::Result<u64> {
-        let task = fstatat(&self.proc_dir, format!("{pid}/task").as_str(), AtFlags::empty());
-        Ok(unless_gone(task.map_err(io::Error::from))?.map_or(0, |task| task.st_nlink.saturating_sub(2) as _))
+        let task = fstatat(
+            &self.proc_dir,
+            format!("{pid}/task").as_str(),
+            AtFlags::empty(),
+        );
+        Ok(unless_gone(task.map_err(io::Error::from))?
+            .map_or(0, |task| task.st_nlink.saturating_sub(2) as _))
     }
 
     pub(super) fn process(&self, pid: u32) -> io::Result<Option<Process>> {
-        let Some(process) = self.stat(pid.to_string())? else { return Ok(None) };
+        let Some(process) = self.stat(pid.to_string())? else {
+            return Ok(None);
+        };
         // A main thread that has exited shows no memory, though the other threads still hold it.
         if process.resident_pages == 0 && process.threads > 1 {
             for thread in self.numbered_entries(&format!("{pid}/task"))? {
-                let thread = self.stat(format!("{pid}/task/{thread}"))?.filter(|thread| thread.resident_pages > 0);
-                if let Some(Process { resident_pages, directory, .. }) = thread {
-                    return Ok(Some(Process { resident_pages, directory, ..process }));
+                let thread = self
+                    .stat(format!("{pid}/task/{thread}"))?
+                    .filter(|thread| thread.resident_pages > 0);
+                if let Some(Process {
+                    resident_pages,
+                    directory,
+                    ..
+                }) = thread
+                {
+                    return Ok(Some(Process {
+                        resident_pages,
+                        directory,
+                        ..process
+                    }));
                 }
             }
         }
@@ -84,7 +122,9 @@ impl Census {
     }
 
     fn stat(&self, directory: String) -> io::Result<Option<Process>> {
-        Ok(self.read(&format!("{directory}/stat"))?.and_then(|text| parse_stat(&text, directory)))
+        Ok(self
+            .read(&format!("{directory}/stat"))?
+            .and_then(|text| parse_stat(&text, directory)))
     }
 
     /// Whether this is init or one of its helpers. Any process can take their name, but not init's executable.
@@ -93,12 +133,24 @@ impl Census {
     /// below init's, which neither it nor its descendants can raise, so the limits tell them apart as well.
     pub(super) fn is_ours(&self, pid: u32, commands_are_lowered: bool) -> bool {
         let executable = |pid: u32| {
-            let file = fstatat(&self.proc_dir, format!("{pid}/exe").as_str(), AtFlags::empty()).ok()?;
+            let file = fstatat(
+                &self.proc_dir,
+                format!("{pid}/exe").as_str(),
+                AtFlags::empty(),
+            )
+            .ok()?;
             Some((file.st_dev, file.st_ino))
         };
-        let read = |pid: u32, file| self.read(&format!("{pid}/{file}")).ok().flatten().filter(|text| !text.is_empty());
-        let has_name = || read(pid, "comm").is_some_and(|name| HELPER_NAMES.contains(&name.as_str()));
-        let has_limits = || read(pid, "limits").is_some_and(|limits| Some(limits) == read(self.init, "limits"));
+        let read = |pid: u32, file| {
+            self.read(&format!("{pid}/{file}"))
+                .ok()
+                .flatten()
+                .filter(|text| !text.is_empty())
+        };
+        let has_name =
+            || read(pid, "comm").is_some_and(|name| HELPER_NAMES.contains(&name.as_str()));
+        let has_limits =
+            || read(pid, "limits").is_some_and(|limits| Some(limits) == read(self.init, "limits"));
         let is_proven = || match executable(self.init) {
             Some(file) => executable(pid) == Some(file),
             None => commands_are_lowered && !self.is_private && has_limits(),
@@ -121,8 +173,19 @@ impl Census {
     fn numbered_entries(&self, path: &str) -> io::Result<Vec<u32>> {
         let list = || {
             let mut numbers = Vec::new();
-            for entry in Dir::openat(&self.proc_dir, path, READ | OFlag::O_DIRECTORY, Mode::empty())? {
-                numbers.extend(entry?.file_name().to_str().ok().and_then(|name| name.parse::<u32>().ok()));
+            for entry in Dir::openat(
+                &self.proc_dir,
+                path,
+                READ | OFlag::O_DIRECTORY,
+                Mode::empty(),
+            )? {
+                numbers.extend(
+                    entry?
+                        .file_name()
+                        .to_str()
+                        .ok()
+                        .and_then(|name| name.parse::<u32>().ok()),
+                );
             }
             Ok(numbers)
         };
@@ -132,7 +195,12 @@ impl Census {
 
 fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
-        Err(error) if matches!(error.raw_os_error().map(Errno::from_raw), Some(Errno::ENOENT | Errno::ESRCH)) => {
+        Err(error)
+            if matches!(
+                error.raw_os_error().map(Errno::from_raw),
+                Some(Errno::ENOENT | Errno::ESRCH)
+            ) =>
+        {
             Ok(None)
         }
         other => other.map(Some),
@@ -141,7 +209,12 @@ fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 
 pub(super) fn parse_stat(text: &str, directory: String) -> Option<Process> {
     // The second field is the name, which may hold anything, so fields are counted from its last parenthesis.
-    let fields: Vec<&str> = text.rsplit_once(')')?.1.split_ascii_whitespace().take(22).collect();
+    let fields: Vec<&str> = text
+        .rsplit_once(')')?
+        .1
+        .split_ascii_whitespace()
+        .take(22)
+        .collect();
     let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
     Some(Process {
         start_time: field(22)?,

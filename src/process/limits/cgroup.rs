@@ -41,9 +41,17 @@ impl Cgroup {
         }
         sweep(&parent.path);
         let (path, claim) = create(&parent.path)?;
-        let group = Self { path, limits_cpu, owner: Pid::this(), _claim: claim };
+        let group = Self {
+            path,
+            limits_cpu,
+            owner: Pid::this(),
+            _claim: claim,
+        };
         group.set_limits(limits)?;
-        write(&group.path.join(LEAF).join("cgroup.procs"), &init.to_string())?;
+        write(
+            &group.path.join(LEAF).join("cgroup.procs"),
+            &init.to_string(),
+        )?;
         Ok(group)
     }
 
@@ -54,13 +62,20 @@ impl Cgroup {
             // End the whole tree, as the watchdog does, and not one process that the rest may never miss.
             set("memory.oom.group", "1")?;
             // A kernel that does not count swap has no such file.
-            set("memory.swap.max", "0").or_else(|e| if e.kind() == ErrorKind::NotFound { Ok(()) } else { Err(e) })?;
+            set("memory.swap.max", "0").or_else(|e| {
+                if e.kind() == ErrorKind::NotFound {
+                    Ok(())
+                } else {
+                    Err(e)
+                }
+            })?;
         }
         if limits.max_tasks > 0 {
             set("pids.max", &limits.max_tasks.min(MOST_PIDS).to_string())?;
         }
         if self.limits_cpu {
-            let quota = (limits.cpus * CPU_PERIOD_US).clamp(CPU_QUOTA_RANGE_US.0, CPU_QUOTA_RANGE_US.1);
+            let quota =
+                (limits.cpus * CPU_PERIOD_US).clamp(CPU_QUOTA_RANGE_US.0, CPU_QUOTA_RANGE_US.1);
             set("cpu.max", &format!("{quota:.0} {CPU_PERIOD_US:.0}"))?;
         }
         Ok(())
@@ -84,7 +99,9 @@ impl Drop for Cgroup {
         // Killed processes take a moment to leave. If they take longer, a later launch sweeps the group.
         for _ in 0..REMOVE_ATTEMPTS {
             match remove(&self.path) {
-                Err(error) if error.kind() == ErrorKind::ResourceBusy => thread::sleep(REMOVE_PAUSE),
+                Err(error) if error.kind() == ErrorKind::ResourceBusy => {
+                    thread::sleep(REMOVE_PAUSE)
+                }
                 _ => return,
             }
         }
@@ -101,7 +118,11 @@ pub(super) struct Events {
 
 impl Events {
     pub(super) fn parse(memory: &str, pids: &str) -> Self {
-        let count = |text: &str, key| text.lines().find_map(|line| line.strip_prefix(key)?.parse().ok()).unwrap_or(0);
+        let count = |text: &str, key| {
+            text.lines()
+                .find_map(|line| line.strip_prefix(key)?.parse().ok())
+                .unwrap_or(0)
+        };
         Self {
             out_of_memory: count(memory, "oom "),
             killed_for_memory: count(memory, "oom_kill "),
@@ -111,7 +132,9 @@ impl Events {
 
     pub(super) fn breach_since(&self, earlier: &Self) -> Option<Breach> {
         // A kill alone may come from the host running out of memory.
-        if self.out_of_memory > earlier.out_of_memory && self.killed_for_memory > earlier.killed_for_memory {
+        if self.out_of_memory > earlier.out_of_memory
+            && self.killed_for_memory > earlier.killed_for_memory
+        {
             Some(Breach::Memory)
         } else {
             (self.forks_refused > earlier.forks_refused).then_some(Breach::Processes)
@@ -120,13 +143,19 @@ impl Events {
 }
 
 fn write(file: &Path, value: &str) -> io::Result<()> {
-    OpenOptions::new().write(true).open(file)?.write_all(value.as_bytes())
+    OpenOptions::new()
+        .write(true)
+        .open(file)?
+        .write_all(value.as_bytes())
 }
 
 /// Another launch's sweep can take a new group before it is claimed, so this tries several names.
 fn create(parent: &Path) -> io::Result<(PathBuf, File)> {
     for _ in 0..CREATE_ATTEMPTS {
-        let path = parent.join(format!("{NAME_PREFIX}{:016x}", RandomState::new().hash_one(Pid::this())));
+        let path = parent.join(format!(
+            "{NAME_PREFIX}{:016x}",
+            RandomState::new().hash_one(Pid::this())
+        ));
         fs::create_dir(&path)?;
         if let Some(claim) = claim(&path)
             && fs::create_dir(path.join(LEAF)).is_ok()
@@ -139,13 +168,16 @@ fn create(parent: &Path) -> io::Result<(PathBuf, File)> {
 }
 
 fn claim(group: &Path) -> Option<File> {
-    File::open(group).ok().filter(|directory| directory.try_lock().is_ok())
+    File::open(group)
+        .ok()
+        .filter(|directory| directory.try_lock().is_ok())
 }
 
 /// Removes the groups of callers that were killed. The kernel keeps any that still has a process.
 pub(super) fn sweep(parent: &Path) {
     let is_ours = |name: &str| {
-        name.strip_prefix(NAME_PREFIX).is_some_and(|id| id.len() == 16 && id.bytes().all(|b| b.is_ascii_hexdigit()))
+        name.strip_prefix(NAME_PREFIX)
+            .is_some_and(|id| id.len() == 16 && id.bytes().all(|b| b.is_ascii_hexdigit()))
     };
     for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
         if entry.file_name().to_str().is_some_and(is_ours)

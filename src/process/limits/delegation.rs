@@ -23,7 +23,9 @@ impl Parent {
             return None;
         }
         let membership = fs::read_to_string("/proc/self/cgroup").ok()?;
-        let own = membership.lines().find_map(|line| line.strip_prefix("0::/"))?;
+        let own = membership
+            .lines()
+            .find_map(|line| line.strip_prefix("0::/"))?;
         // A group outside the caller's cgroup namespace is not under the mount point.
         if own.split('/').any(|step| step == "..") {
             return None;
@@ -37,7 +39,10 @@ impl Parent {
             let enabled = fs::read_to_string(group.join("cgroup.subtree_control")).ok()?;
             let has = |controller| enabled.split_whitespace().any(|name| name == controller);
             if has("memory") && has("pids") {
-                return Some(Self { path: group.to_owned(), has_cpu: has("cpu") });
+                return Some(Self {
+                    path: group.to_owned(),
+                    has_cpu: has("cpu"),
+                });
             }
             // Going further up would take the sandbox out from under a limit that was put on the caller.
             if has_limit(group) {
@@ -49,13 +54,21 @@ impl Parent {
 }
 
 fn has_limit(group: &Path) -> bool {
-    let is_set = |file| fs::read_to_string(group.join(file)).is_ok_and(|value| !value.starts_with("max"));
-    ["memory.max", "memory.high", "cpu.max"].into_iter().any(is_set)
+    let is_set =
+        |file| fs::read_to_string(group.join(file)).is_ok_and(|value| !value.starts_with("max"));
+    ["memory.max", "memory.high", "cpu.max"]
+        .into_iter()
+        .any(is_set)
 }
 
 /// Root can write anywhere, so for root only the service manager's mark on a group or an ancestor counts.
 fn is_delegated(group: &Path) -> bool {
-    let is_marked = |group: &Path| has_attribute(group, c"user.delegate") || has_attribute(group, c"trusted.delegate");
-    let mut lineage = group.ancestors().take_while(|group| group.starts_with(MOUNT_POINT));
-    (!geteuid().is_root() || lineage.any(is_marked)) && access(&group.join("cgroup.procs"), AccessFlags::W_OK).is_ok()
+    let is_marked = |group: &Path| {
+        has_attribute(group, c"user.delegate") || has_attribute(group, c"trusted.delegate")
+    };
+    let mut lineage = group
+        .ancestors()
+        .take_while(|group| group.starts_with(MOUNT_POINT));
+    (!geteuid().is_root() || lineage.any(is_marked))
+        && access(&group.join("cgroup.procs"), AccessFlags::W_OK).is_ok()
 }

@@ -33,14 +33,28 @@ impl Meter {
         let mut tmpfs = HashMap::new();
         for directory in tmpfs_dirs {
             let device = fstat(&directory)?.st_dev;
-            tmpfs.insert(format!("{:02x}:{:02x}", major(device), minor(device)), directory);
+            tmpfs.insert(
+                format!("{:02x}:{:02x}", major(device), minor(device)),
+                directory,
+            );
         }
         let page_size = sysconf(SysconfVar::PAGE_SIZE)?.ok_or(ErrorKind::Unsupported)? as u64;
-        Ok(Self { limit, page_size, tmpfs, last_seen: HashMap::new(), bound: 0, last_files: 0 })
+        Ok(Self {
+            limit,
+            page_size,
+            tmpfs,
+            last_seen: HashMap::new(),
+            bound: 0,
+            last_files: 0,
+        })
     }
 
     /// The bytes in use. A figure within the limit may be too high; one above it has been confirmed.
-    pub(super) fn read(&mut self, census: &Census, processes: HashMap<u32, Process>) -> io::Result<u64> {
+    pub(super) fn read(
+        &mut self,
+        census: &Census,
+        processes: HashMap<u32, Process>,
+    ) -> io::Result<u64> {
         self.update_bound(processes);
         self.last_files = self.files()?;
         if self.bound + self.last_files > self.limit {
@@ -52,38 +66,58 @@ impl Meter {
 
     /// A process gains memory by growing, or by a fault that copies a page it shared.
     fn update_bound(&mut self, processes: HashMap<u32, Process>) {
-        let gained = processes.iter().map(|(pid, now)| match self.last_seen.get(pid) {
-            Some(before) if before.start_time == now.start_time => {
-                now.resident_pages.saturating_sub(before.resident_pages)
-                    + now.page_faults.saturating_sub(before.page_faults)
-            }
-            _ => now.resident_pages,
-        });
-        let resident: u64 = processes.values().map(|process| process.resident_pages).sum();
-        self.bound = (self.bound + gained.sum::<u64>() * self.page_size).min(resident * self.page_size);
+        let gained = processes
+            .iter()
+            .map(|(pid, now)| match self.last_seen.get(pid) {
+                Some(before) if before.start_time == now.start_time => {
+                    now.resident_pages.saturating_sub(before.resident_pages)
+                        + now.page_faults.saturating_sub(before.page_faults)
+                }
+                _ => now.resident_pages,
+            });
+        let resident: u64 = processes
+            .values()
+            .map(|process| process.resident_pages)
+            .sum();
+        self.bound =
+            (self.bound + gained.sum::<u64>() * self.page_size).min(resident * self.page_size);
         self.last_seen = processes;
     }
 
     /// Shares move while they are being added up, as when forked children exit, and can then sum to more than there is.
     /// So an excess only counts with the smaller of two looks at each process.
     fn measure(&self, census: &Census) -> io::Result<u64> {
-        let look = || self.last_seen.values().map(|process| self.share(census, process));
+        let look = || {
+            self.last_seen
+                .values()
+                .map(|process| self.share(census, process))
+        };
         let first = look().collect::<io::Result<Vec<u64>>>()?;
         let total: u64 = first.iter().sum();
         if total + self.last_files <= self.limit {
             return Ok(total);
         }
         thread::sleep(SECOND_LOOK_AFTER);
-        look().zip(first).map(|(second, first)| Ok(second?.min(first))).sum()
+        look()
+            .zip(first)
+            .map(|(second, first)| Ok(second?.min(first)))
+            .sum()
     }
 
     fn share(&self, census: &Census, process: &Process) -> io::Result<u64> {
-        let read = |file| census.read(&format!("{}/{file}", process.directory)).map(Option::unwrap_or_default);
+        let read = |file| {
+            census
+                .read(&format!("{}/{file}", process.directory))
+                .map(Option::unwrap_or_default)
+        };
         let rollup = match read("smaps_rollup") {
             Ok(rollup) if !rollup.is_empty() => rollup,
             Err(error) if error.kind() != ErrorKind::PermissionDenied => return Err(error),
             // A process that cannot be inspected is charged for its shared pages in full.
-            _ => return read("status").map(|status| bytes(&status, "RssAnon:") + bytes(&status, "RssShmem:")),
+            _ => {
+                return read("status")
+                    .map(|status| bytes(&status, "RssAnon:") + bytes(&status, "RssShmem:"));
+            }
         };
         let mut shared = bytes(&rollup, "Pss_Shmem:");
         if shared > 0 && self.last_files > 0 {
@@ -98,7 +132,9 @@ impl Meter {
         for line in smaps.lines() {
             let mut words = line.split_ascii_whitespace();
             if !words.next().is_some_and(|first| first.ends_with(':')) {
-                in_tmpfs = words.nth(2).is_some_and(|device| self.tmpfs.contains_key(device));
+                in_tmpfs = words
+                    .nth(2)
+                    .is_some_and(|device| self.tmpfs.contains_key(device));
             } else if in_tmpfs {
                 total += bytes(line, "Pss:");
             }
@@ -107,13 +143,21 @@ impl Meter {
     }
 
     fn files(&self) -> io::Result<u64> {
-        let used = |directory| fstatvfs(directory).map(|fs| (fs.blocks() - fs.blocks_free()) * fs.fragment_size());
+        let used = |directory| {
+            fstatvfs(directory).map(|fs| (fs.blocks() - fs.blocks_free()) * fs.fragment_size())
+        };
         Ok(self.tmpfs.values().map(used).sum::<nix::Result<u64>>()?)
     }
 }
 
 /// The value of a line such as `Pss_Anon:  120 kB`, or 0 without one.
 fn bytes(text: &str, key: &str) -> u64 {
-    let kib = text.lines().find_map(|line| line.strip_prefix(key)?.trim_end_matches("kB").trim().parse::<u64>().ok());
+    let kib = text.lines().find_map(|line| {
+        line.strip_prefix(key)?
+            .trim_end_matches("kB")
+            .trim()
+            .parse::<u64>()
+            .ok()
+    });
     kib.unwrap_or(0) * 1024
 }

@@ -41,7 +41,11 @@ impl TreeLimits {
     }
 
     fn guarded_tasks(&self) -> u64 {
-        if self.tasks_need_guard { self.max_tasks } else { 0 }
+        if self.tasks_need_guard {
+            self.max_tasks
+        } else {
+            0
+        }
     }
 }
 
@@ -74,7 +78,9 @@ pub(crate) enum Breach {
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
-    #[error("cannot start the thread that holds the tree's limits: {0}; raise the caller's own limit on processes")]
+    #[error(
+        "cannot start the thread that holds the tree's limits: {0}; raise the caller's own limit on processes"
+    )]
     Thread(#[source] io::Error),
     #[error(
         "cannot list the sandbox's processes to hold its limits: {0}; mount /proc, or run in a delegated cgroup \
@@ -107,17 +113,24 @@ impl Guard {
             return Ok(Self::default());
         }
         // A cgroup that turns out to be unusable is no fault: the watchdog holds the same limits.
-        let cgroup = Parent::find().and_then(|parent| Cgroup::enclose(&parent, limits, tree.init_pid).ok());
+        let cgroup =
+            Parent::find().and_then(|parent| Cgroup::enclose(&parent, limits, tree.init_pid).ok());
         Self::start_with(cgroup, limits, tree)
     }
 
     fn start_with(cgroup: Option<Cgroup>, limits: &TreeLimits, tree: Tree) -> Result<Self, Error> {
-        let cpus_by_affinity = limits.cpus > 0.0 && !cgroup.as_ref().is_some_and(Cgroup::limits_cpu);
+        let cpus_by_affinity =
+            limits.cpus > 0.0 && !cgroup.as_ref().is_some_and(Cgroup::limits_cpu);
         if cpus_by_affinity {
             affinity::confine(tree.init_pid, limits.cpus)?;
         }
-        let watchdog = (cgroup.is_none() && limits.need_counting()).then(|| Watchdog::start(limits, tree));
-        Ok(Self { cgroup, watchdog: watchdog.transpose()?, cpus_by_affinity })
+        let watchdog =
+            (cgroup.is_none() && limits.need_counting()).then(|| Watchdog::start(limits, tree));
+        Ok(Self {
+            cgroup,
+            watchdog: watchdog.transpose()?,
+            cpus_by_affinity,
+        })
     }
 
     pub(crate) fn mechanism(&self) -> Mechanism {
@@ -132,16 +145,21 @@ impl Guard {
 
     /// Where the limits are weaker than their settings say.
     pub(crate) fn not_enforced(&self) -> Vec<String> {
-        let affinity =
-            "cpus: without a delegated cpu controller it is an affinity for whole CPUs, which a command can widen";
-        self.cpus_by_affinity.then(|| affinity.to_owned()).into_iter().collect()
+        let affinity = "cpus: without a delegated cpu controller it is an affinity for whole CPUs, which a command can widen";
+        self.cpus_by_affinity
+            .then(|| affinity.to_owned())
+            .into_iter()
+            .collect()
     }
 
     /// `is_lowered` says whether the command will have a hard limit below init's.
     pub(crate) fn command_started(&self, is_lowered: bool) -> Mark {
         Mark {
             events: self.cgroup.as_ref().map(Cgroup::events).unwrap_or_default(),
-            _vigil: self.watchdog.as_ref().map(|watchdog| watchdog.wake(is_lowered)),
+            _vigil: self
+                .watchdog
+                .as_ref()
+                .map(|watchdog| watchdog.wake(is_lowered)),
         }
     }
 

@@ -21,7 +21,14 @@ struct Shell(Child);
 
 impl Shell {
     fn start() -> Self {
-        Self(Command::new("sh").stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0).spawn().unwrap())
+        Self(
+            Command::new("sh")
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .process_group(0)
+                .spawn()
+                .unwrap(),
+        )
     }
 
     fn pid(&self) -> Pid {
@@ -31,14 +38,26 @@ impl Shell {
     fn guard(&self, limits: TreeLimits) -> Guard {
         let init_pid = self.pid();
         let kill = Box::new(move || killpg(init_pid, Signal::SIGKILL).unwrap());
-        Guard::start_with(None, &limits, Tree { init_pid, proc_dir: None, tmpfs_dirs: Vec::new(), kill }).unwrap()
+        Guard::start_with(
+            None,
+            &limits,
+            Tree {
+                init_pid,
+                proc_dir: None,
+                tmpfs_dirs: Vec::new(),
+                kill,
+            },
+        )
+        .unwrap()
     }
 
     /// Returns the script's first line of output, which is empty if the shell was killed first.
     fn run(&mut self, script: &str) -> String {
         writeln!(self.0.stdin.as_mut().unwrap(), "{script}").unwrap();
         let mut line = String::new();
-        BufReader::new(self.0.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+        BufReader::new(self.0.stdout.as_mut().unwrap())
+            .read_line(&mut line)
+            .unwrap();
         line
     }
 }
@@ -51,11 +70,18 @@ impl Drop for Shell {
 }
 
 fn tasks(max_tasks: u64) -> TreeLimits {
-    TreeLimits { max_tasks, tasks_need_guard: true, ..TreeLimits::default() }
+    TreeLimits {
+        max_tasks,
+        tasks_need_guard: true,
+        ..TreeLimits::default()
+    }
 }
 
 fn memory(mib: u64) -> TreeLimits {
-    TreeLimits { memory_bytes: mib * MIB, ..TreeLimits::default() }
+    TreeLimits {
+        memory_bytes: mib * MIB,
+        ..TreeLimits::default()
+    }
 }
 
 fn wait_until(what: &str, condition: impl Fn() -> bool) {
@@ -68,7 +94,10 @@ fn wait_until(what: &str, condition: impl Fn() -> bool) {
 
 #[test]
 fn a_task_limit_that_the_kernel_holds_needs_no_guard() {
-    let limits = TreeLimits { tasks_need_guard: false, ..tasks(10) };
+    let limits = TreeLimits {
+        tasks_need_guard: false,
+        ..tasks(10)
+    };
     assert!(!limits.need_guard());
     assert_eq!(Shell::start().guard(limits).mechanism(), Mechanism::None);
 }
@@ -78,7 +107,10 @@ fn too_many_processes_end_the_tree() {
     let mut shell = Shell::start();
     let guard = shell.guard(tasks(5));
     let mark = guard.command_started(false);
-    assert_eq!(shell.run("for i in 1 2 3 4; do sleep 60 & done; echo four"), "four\n");
+    assert_eq!(
+        shell.run("for i in 1 2 3 4; do sleep 60 & done; echo four"),
+        "four\n"
+    );
     assert_eq!(guard.mechanism(), Mechanism::Watchdog);
     assert_eq!(shell.run("sleep 60; echo survived"), "");
     assert_eq!(guard.breach_since(&mark), Some(Breach::Processes));
@@ -89,11 +121,19 @@ fn memory_counts_shared_pages_once_and_copied_pages_again() {
     let mut shell = Shell::start();
     let guard = shell.guard(memory(100));
     let mark = guard.command_started(false);
-    let four_forks =
-        |then| format!(r#"perl -e 'vec($x, 40 << 20, 8) = 1; fork; fork; {then}; wait; wait'; echo survived"#);
+    let four_forks = |then| {
+        format!(
+            r#"perl -e 'vec($x, 40 << 20, 8) = 1; fork; fork; {then}; wait; wait'; echo survived"#
+        )
+    };
     assert_eq!(shell.run(&four_forks("sleep 1")), "survived\n");
     assert_eq!(guard.breach_since(&mark), None);
-    assert_eq!(shell.run(&four_forks("sleep 1; vec($x, $_ << 12, 8) = 1 for 0..10240; sleep 60")), "");
+    assert_eq!(
+        shell.run(&four_forks(
+            "sleep 1; vec($x, $_ << 12, 8) = 1 for 0..10240; sleep 60"
+        )),
+        ""
+    );
     assert_eq!(guard.breach_since(&mark), Some(Breach::Memory));
 }
 
@@ -112,8 +152,12 @@ fn the_watchdog_sleeps_only_while_nothing_runs_or_is_about_to() {
     wait_until("waking", || !asleep());
     assert!(stays_awake(), "the command may still be on its way");
 
-    let impostor = shell.run(r#"perl -e '$| = 1; $0 = "bellglass-keep"; print "$$\n"; sleep 60' &"#);
-    assert_eq!(fs::read_to_string(format!("/proc/{}/comm", impostor.trim())).unwrap(), "bellglass-keep\n");
+    let impostor =
+        shell.run(r#"perl -e '$| = 1; $0 = "bellglass-keep"; print "$$\n"; sleep 60' &"#);
+    assert_eq!(
+        fs::read_to_string(format!("/proc/{}/comm", impostor.trim())).unwrap(),
+        "bellglass-keep\n"
+    );
     drop(mark);
     assert!(stays_awake(), "a name alone must not pass for a helper");
 
@@ -124,9 +168,17 @@ fn the_watchdog_sleeps_only_while_nothing_runs_or_is_about_to() {
 #[test]
 fn cpus_round_up_to_an_affinity_and_say_so() {
     let shell = Shell::start();
-    let guard = shell.guard(TreeLimits { cpus: 0.5, ..TreeLimits::default() });
+    let guard = shell.guard(TreeLimits {
+        cpus: 0.5,
+        ..TreeLimits::default()
+    });
     let allowed = sched_getaffinity(shell.pid()).unwrap();
-    assert_eq!((0..CpuSet::count()).filter(|&cpu| allowed.is_set(cpu).unwrap()).count(), 1);
+    assert_eq!(
+        (0..CpuSet::count())
+            .filter(|&cpu| allowed.is_set(cpu).unwrap())
+            .count(),
+        1
+    );
     assert!(guard.watchdog.is_none());
     assert!(guard.not_enforced()[0].starts_with("cpus:"));
 }
@@ -135,7 +187,15 @@ fn cpus_round_up_to_an_affinity_and_say_so() {
 fn a_process_name_cannot_forge_its_figures() {
     let stat = "7 (x) S 0 0 0\n) R 1 7 7 0 -1 0 100 0 5 0 0 0 0 0 20 0 3 0 999 4096 42 0";
     let process = census::parse_stat(stat, "7".to_owned()).unwrap();
-    assert_eq!((process.page_faults, process.threads, process.start_time, process.resident_pages), (105, 3, 999, 42));
+    assert_eq!(
+        (
+            process.page_faults,
+            process.threads,
+            process.start_time,
+            process.resident_pages
+        ),
+        (105, 3, 999, 42)
+    );
 }
 
 #[test]
@@ -144,8 +204,14 @@ fn only_new_events_of_the_group_itself_are_a_breach() {
     let breach = |memory, pids| Events::parse(memory, pids).breach_since(&before);
     assert_eq!(breach("oom 1\noom_kill 1\n", "max 2\n"), None);
     assert_eq!(breach("oom 1\noom_kill 2\n", "max 2\n"), None);
-    assert_eq!(breach("oom 2\noom_kill 2\n", "max 3\n"), Some(Breach::Memory));
-    assert_eq!(breach("oom 1\noom_kill 1\n", "max 3\n"), Some(Breach::Processes));
+    assert_eq!(
+        breach("oom 2\noom_kill 2\n", "max 3\n"),
+        Some(Breach::Memory)
+    );
+    assert_eq!(
+        breach("oom 1\noom_kill 1\n", "max 3\n"),
+        Some(Breach::Processes)
+    );
 }
 
 #[test]
@@ -158,7 +224,13 @@ fn the_parent_is_the_nearest_delegated_group_that_lifts_no_limit() {
     fs::write(scope.join("memory.max"), "max\n").unwrap();
     let nearest = |delegated: &Path| Parent::nearest(&scope, |group| group.starts_with(delegated));
 
-    assert_eq!(nearest(&slice), Some(Parent { path: slice.clone(), has_cpu: false }));
+    assert_eq!(
+        nearest(&slice),
+        Some(Parent {
+            path: slice.clone(),
+            has_cpu: false
+        })
+    );
     assert_eq!(nearest(&scope), None);
     fs::write(scope.join("memory.max"), "1048576\n").unwrap();
     assert_eq!(nearest(&slice), None);
@@ -167,9 +239,15 @@ fn the_parent_is_the_nearest_delegated_group_that_lifts_no_limit() {
 #[test]
 fn a_sweep_takes_only_our_unclaimed_groups() {
     let parent = tempfile::tempdir().unwrap();
-    let groups = ["bellglass-00000000000000aa", "bellglass-00000000000000bb", "bellglass-web.service"];
+    let groups = [
+        "bellglass-00000000000000aa",
+        "bellglass-00000000000000bb",
+        "bellglass-web.service",
+    ];
     let groups = groups.map(|name| parent.path().join(name));
-    groups.iter().for_each(|group| fs::create_dir_all(group.join("tree")).unwrap());
+    groups
+        .iter()
+        .for_each(|group| fs::create_dir_all(group.join("tree")).unwrap());
     let claim = File::open(&groups[1]).unwrap();
     claim.lock().unwrap();
 

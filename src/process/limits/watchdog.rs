@@ -51,7 +51,8 @@ pub(super) struct Watchdog {
 
 impl Watchdog {
     pub(super) fn start(limits: &TreeLimits, tree: Tree) -> Result<Self, Error> {
-        let meter = (limits.memory_bytes > 0).then(|| Meter::new(limits.memory_bytes, tree.tmpfs_dirs));
+        let meter =
+            (limits.memory_bytes > 0).then(|| Meter::new(limits.memory_bytes, tree.tmpfs_dirs));
         let sampler = Sampler {
             limits: *limits,
             census: Census::new(tree.proc_dir, tree.init_pid).map_err(Error::Unwatchable)?,
@@ -59,13 +60,22 @@ impl Watchdog {
         };
         let shared = Arc::new(Shared::default());
         let theirs = Arc::clone(&shared);
-        let builder = thread::Builder::new().name("bellglass-watch".to_owned()).stack_size(STACK_SIZE);
-        let thread = spawn_quietly(builder, move || watch(&theirs, sampler, &tree.kill)).map_err(Error::Thread)?;
-        Ok(Self { shared, thread: Some(thread), owner: Pid::this() })
+        let builder = thread::Builder::new()
+            .name("bellglass-watch".to_owned())
+            .stack_size(STACK_SIZE);
+        let thread = spawn_quietly(builder, move || watch(&theirs, sampler, &tree.kill))
+            .map_err(Error::Thread)?;
+        Ok(Self {
+            shared,
+            thread: Some(thread),
+            owner: Pid::this(),
+        })
     }
 
     pub(super) fn wake(&self, is_lowered: bool) -> Vigil {
-        self.shared.had_unlowered_command.fetch_or(!is_lowered, Ordering::SeqCst);
+        self.shared
+            .had_unlowered_command
+            .fetch_or(!is_lowered, Ordering::SeqCst);
         let vigil = self.shared.vigil.clone();
         self.shared.woken.store(true, Ordering::SeqCst);
         if self.shared.asleep.load(Ordering::SeqCst)
@@ -88,7 +98,9 @@ impl Watchdog {
 
 impl Drop for Watchdog {
     fn drop(&mut self) {
-        let Some(thread) = self.thread.take() else { return };
+        let Some(thread) = self.thread.take() else {
+            return;
+        };
         // A forked copy of the caller has no such thread. The thread itself gets here if `kill` held the last handle.
         if self.owner != Pid::this() {
             return std::mem::forget(thread);
@@ -124,7 +136,11 @@ fn watch(shared: &Shared, mut sampler: Sampler, kill: &dyn Fn()) {
             return kill();
         }
         failed_samples = 0;
-        empty_samples = if sample.is_empty { empty_samples + 1 } else { 0 };
+        empty_samples = if sample.is_empty {
+            empty_samples + 1
+        } else {
+            0
+        };
         pace.adapt(sample.fullness);
         if empty_samples == EMPTY_SAMPLES_BEFORE_SLEEP {
             sleep_until_woken(shared);
@@ -175,13 +191,26 @@ impl Sampler {
                 tasks += self.census.threads(pid)?;
             }
         }
-        let fraction = |used: u64, limit: u64| if limit == 0 { 0.0 } else { used as f64 / limit as f64 };
-        let (memory, tasks) =
-            (fraction(memory, self.limits.memory_bytes), fraction(tasks, self.limits.guarded_tasks()));
+        let fraction = |used: u64, limit: u64| {
+            if limit == 0 {
+                0.0
+            } else {
+                used as f64 / limit as f64
+            }
+        };
+        let (memory, tasks) = (
+            fraction(memory, self.limits.memory_bytes),
+            fraction(tasks, self.limits.guarded_tasks()),
+        );
         Ok(Sample {
-            breach: (memory > 1.0).then_some(Breach::Memory).or((tasks > 1.0).then_some(Breach::Processes)),
+            breach: (memory > 1.0)
+                .then_some(Breach::Memory)
+                .or((tasks > 1.0).then_some(Breach::Processes)),
             fullness: memory.max(tasks),
-            is_empty: !command_awaited && pids.iter().all(|&pid| self.census.is_ours(pid, commands_are_lowered)),
+            is_empty: !command_awaited
+                && pids
+                    .iter()
+                    .all(|&pid| self.census.is_ours(pid, commands_are_lowered)),
         })
     }
 }
@@ -196,21 +225,35 @@ struct Pace {
 
 impl Pace {
     fn new() -> Self {
-        Self { pause: USUAL_PAUSE, last_sample: Instant::now(), last_cpu_time: cpu_time(), last_fullness: 0.0 }
+        Self {
+            pause: USUAL_PAUSE,
+            last_sample: Instant::now(),
+            last_cpu_time: cpu_time(),
+            last_fullness: 0.0,
+        }
     }
 
     fn adapt(&mut self, fullness: f64) {
         let (now, cpu_time) = (Instant::now(), cpu_time());
         let cost = cpu_time.saturating_sub(self.last_cpu_time);
         let cheap = (cost * PAUSE_PER_COST).clamp(USUAL_PAUSE, LONGEST_PAUSE);
-        let growth_per_second = (fullness - self.last_fullness) / (now - self.last_sample).as_secs_f64();
+        let growth_per_second =
+            (fullness - self.last_fullness) / (now - self.last_sample).as_secs_f64();
         // This is an error when the tree does not grow.
-        let until_full = Duration::try_from_secs_f64((1.0 - fullness) / growth_per_second).unwrap_or(Duration::MAX);
+        let until_full = Duration::try_from_secs_f64((1.0 - fullness) / growth_per_second)
+            .unwrap_or(Duration::MAX);
         let pause = cheap.min(until_full).max(SHORTEST_PAUSE).max(cost * 4);
-        *self = Self { pause, last_sample: now, last_cpu_time: cpu_time, last_fullness: fullness };
+        *self = Self {
+            pause,
+            last_sample: now,
+            last_cpu_time: cpu_time,
+            last_fullness: fullness,
+        };
     }
 }
 
 fn cpu_time() -> Duration {
-    clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).map(Duration::from).unwrap_or_default()
+    clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID)
+        .map(Duration::from)
+        .unwrap_or_default()
 }

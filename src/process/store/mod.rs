@@ -12,7 +12,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use nix::errno::Errno;
-use nix::sys::statfs::{FUSE_SUPER_MAGIC, NFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, TMPFS_MAGIC, statfs};
+use nix::sys::statfs::{
+    FUSE_SUPER_MAGIC, NFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, TMPFS_MAGIC, statfs,
+};
 
 use super::remove;
 use crate::error::{Error, ErrorKind, Result};
@@ -32,7 +34,15 @@ struct NoStore {
 }
 
 fn unusable(path: &Path) -> impl Fn(io::Error) -> Error {
-    move |cause| Error::new(ErrorKind::Unavailable, NoStore { path: path.into(), cause })
+    move |cause| {
+        Error::new(
+            ErrorKind::Unavailable,
+            NoStore {
+                path: path.into(),
+                cause,
+            },
+        )
+    }
 }
 
 /// Removed on drop.
@@ -43,20 +53,33 @@ impl Store {
     /// Makes what the policy's mounts need, and notes it there. None if bellglass's state directory had to be made
     /// first: the host must then be judged again, so that the sandbox hides it.
     pub(crate) fn stock(policy: &mut Policy, host: &Host, may_pool: bool) -> Result<Option<Self>> {
-        let has_caches = policy.view.nodes.iter().any(|(_, node)| node.rule == Rule::Cache);
+        let has_caches = policy
+            .view
+            .nodes
+            .iter()
+            .any(|(_, node)| node.rule == Rule::Cache);
         if !has_caches && policy.stand_ins.iter().next().is_none() {
             return Ok(Some(Self::default()));
         }
         let places = places(host);
-        places.iter().filter(|place| place.exists).for_each(|place| sweep(&place.path));
+        places
+            .iter()
+            .filter(|place| place.exists)
+            .for_each(|place| sweep(&place.path));
         let mut failure = unusable("/var/tmp".as_ref())(Errno::EACCES.into());
         for Place { path, exists, .. } in places {
-            let claimed = if exists { claim(&path).map(Some) } else { make_directories(&path).map(|()| None) };
+            let claimed = if exists {
+                claim(&path).map(Some)
+            } else {
+                make_directories(&path).map(|()| None)
+            };
             match claimed {
                 Ok(None) => return Ok(None),
                 Ok(Some((dir, lock))) => {
                     let store = Self(Some((dir.clone(), lock)));
-                    return fill::fill(&dir, policy, host, may_pool).map(|()| Some(store)).map_err(unusable(&dir));
+                    return fill::fill(&dir, policy, host, may_pool)
+                        .map(|()| Some(store))
+                        .map_err(unusable(&dir));
                 }
                 Err(cause) => failure = unusable(&path)(cause),
             }
@@ -98,11 +121,25 @@ fn places(host: &Host) -> Vec<Place> {
             (false, is_owned) => is_owned || status.mode() & libc::S_ISVTX != 0,
         };
         let kind = statfs(nearest).ok()?.filesystem_type();
-        let is_unfit = [TMPFS_MAGIC, NFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, FUSE_SUPER_MAGIC].contains(&kind);
+        let is_unfit = [
+            TMPFS_MAGIC,
+            NFS_SUPER_MAGIC,
+            OVERLAYFS_SUPER_MAGIC,
+            FUSE_SUPER_MAGIC,
+        ]
+        .contains(&kind);
         let is_far = !exists && parent(&trace.path) != Some(nearest);
-        (status.is_dir() && is_usable).then(|| Place { path: trace.path.clone(), exists, is_unfit, is_far })
+        (status.is_dir() && is_usable).then(|| Place {
+            path: trace.path.clone(),
+            exists,
+            is_unfit,
+            is_far,
+        })
     };
-    let mut places: Vec<_> = own_files::state_dirs(&host.caller).into_iter().filter_map(judge).collect();
+    let mut places: Vec<_> = own_files::state_dirs(&host.caller)
+        .into_iter()
+        .filter_map(judge)
+        .collect();
     places.sort_by_key(|place| (place.is_unfit, place.is_far));
     places
 }
@@ -112,13 +149,19 @@ fn make_directories(path: &Path) -> io::Result<()> {
 }
 
 fn open_directory(path: &Path) -> io::Result<File> {
-    OpenOptions::new().read(true).custom_flags(libc::O_DIRECTORY | libc::O_NOFOLLOW).open(path)
+    OpenOptions::new()
+        .read(true)
+        .custom_flags(libc::O_DIRECTORY | libc::O_NOFOLLOW)
+        .open(path)
 }
 
 fn claim(state_dir: &Path) -> io::Result<(PathBuf, File)> {
     static CLAIMED: AtomicU64 = AtomicU64::new(0);
     loop {
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos();
+        let now = SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default()
+            .as_nanos();
         let number = CLAIMED.fetch_add(1, Ordering::Relaxed);
         let path = state_dir.join(format!("{PREFIX}{}-{number}-{now:x}", std::process::id()));
         DirBuilder::new().mode(0o700).create(&path)?;
@@ -133,10 +176,14 @@ fn claim(state_dir: &Path) -> io::Result<(PathBuf, File)> {
 
 fn sweep(state_dir: &Path) {
     let entries = fs::read_dir(state_dir).into_iter().flatten().flatten();
-    for path in
-        entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX)).map(|entry| entry.path())
+    for path in entries
+        .filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX))
+        .map(|entry| entry.path())
     {
-        if let Some(dir) = open_directory(&path).ok().filter(|dir| dir.try_lock().is_ok()) {
+        if let Some(dir) = open_directory(&path)
+            .ok()
+            .filter(|dir| dir.try_lock().is_ok())
+        {
             remove::tree(&path, &dir);
         }
     }

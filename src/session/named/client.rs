@@ -20,9 +20,13 @@ const STOP_PATIENCE: Duration = Duration::from_secs(20);
 
 /// The sessions that are ready, in order.
 pub(crate) fn list() -> Result<Vec<(Name, Record)>> {
-    let Some(registry) = Registry::find()? else { return Ok(Vec::new()) };
+    let Some(registry) = Registry::find()? else {
+        return Ok(Vec::new());
+    };
     let names = registry.names_in_use()?.into_iter();
-    Ok(names.filter_map(|name| registry.record(&name).map(|record| (name, record))).collect())
+    Ok(names
+        .filter_map(|name| registry.record(&name).map(|record| (name, record)))
+        .collect())
 }
 
 /// It serves one command. Dropping it kills that command.
@@ -40,7 +44,12 @@ impl Connection {
         let socket = registry.connect(name)?;
         let record = registry.record(name).ok_or_else(unknown)?;
         let holder = peer::neighbour(&socket).ok_or_else(|| Problem::Stranger(name.clone()))?;
-        Ok(Self { record, name: name.clone(), socket, holder })
+        Ok(Self {
+            record,
+            name: name.clone(),
+            socket,
+            holder,
+        })
     }
 
     /// Starts a command on this process's own streams. Returns the master of its terminal, if it is to have one.
@@ -49,11 +58,20 @@ impl Connection {
             return Err(Problem::OtherVersion(self.name.clone()).into());
         }
         let (stdin, stdout, stderr) = (io::stdin(), io::stdout(), io::stderr());
-        let streams = [stdin.as_fd(), stdout.as_fd(), stderr.as_fd()].into_iter().zip(exec.streams);
-        let given: Vec<_> = streams.filter_map(|(fd, stream)| (stream == Stream::Given).then_some(fd)).collect();
+        let streams = [stdin.as_fd(), stdout.as_fd(), stderr.as_fd()]
+            .into_iter()
+            .zip(exec.streams);
+        let given: Vec<_> = streams
+            .filter_map(|(fd, stream)| (stream == Stream::Given).then_some(fd))
+            .collect();
         let (has_terminal, mut fds) = (exec.terminal.is_some(), Vec::new());
-        wire::send_after(&self.record.secret, &self.socket, &Order::Exec(Box::new(exec)), &given)
-            .map_err(|cause| self.failed(cause))?;
+        wire::send_after(
+            &self.record.secret,
+            &self.socket,
+            &Order::Exec(Box::new(exec)),
+            &given,
+        )
+        .map_err(|cause| self.failed(cause))?;
         if has_terminal {
             self.receive(&mut fds)?;
         }
@@ -67,8 +85,10 @@ impl Connection {
         for signal in [libc::SIGTERM, libc::SIGKILL] {
             // Only a holder that has gone meanwhile refuses a signal.
             let _ = pidfd_signal(holder, signal).and(pidfd_signal(holder, libc::SIGCONT));
-            let has_gone =
-                poll_until(&mut [PollFd::new(holder, PollFlags::POLLIN)], Some(Instant::now() + STOP_PATIENCE));
+            let has_gone = poll_until(
+                &mut [PollFd::new(holder, PollFlags::POLLIN)],
+                Some(Instant::now() + STOP_PATIENCE),
+            );
             if has_gone.map_err(Error::during("wait for the session's end"))? {
                 break;
             }
@@ -86,9 +106,13 @@ impl Connection {
 
     fn receive(&self, fds: &mut Vec<OwnedFd>) -> Result<Option<News>> {
         match wire::receive(&self.socket, fds).map_err(|cause| self.failed(cause))? {
-            Reply::Ended { outcome, hint_is_news } => {
-                Ok(Some(News::Ended(Box::new(Outcome { hint_is_news, ..*outcome }))))
-            }
+            Reply::Ended {
+                outcome,
+                hint_is_news,
+            } => Ok(Some(News::Ended(Box::new(Outcome {
+                hint_is_news,
+                ..*outcome
+            })))),
             Reply::Stopped => Ok(Some(News::Stopped)),
             Reply::Draining => Ok(Some(News::Draining)),
             Reply::Refused { message } => Err(Problem::Refused { message }.into()),
@@ -105,8 +129,15 @@ impl AsFd for Connection {
 
 impl Job for Connection {
     fn news(&mut self) -> Result<Option<News>> {
-        let has_news = poll_until(&mut [PollFd::new(self.as_fd(), PollFlags::POLLIN)], Some(Instant::now()));
-        if has_news == Ok(false) { Ok(None) } else { self.receive(&mut Vec::new()) }
+        let has_news = poll_until(
+            &mut [PollFd::new(self.as_fd(), PollFlags::POLLIN)],
+            Some(Instant::now()),
+        );
+        if has_news == Ok(false) {
+            Ok(None)
+        } else {
+            self.receive(&mut Vec::new())
+        }
     }
 
     /// A holder that has gone is the next news.

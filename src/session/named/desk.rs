@@ -33,8 +33,18 @@ struct Staff {
 }
 
 impl Desk {
-    pub(super) fn open(session: Session, listener: UnixListener, secret: Secret) -> io::Result<Arc<Self>> {
-        let desk = Arc::new(Self { session, listener, secret, staff: Mutex::default(), client_left: Condvar::new() });
+    pub(super) fn open(
+        session: Session,
+        listener: UnixListener,
+        secret: Secret,
+    ) -> io::Result<Arc<Self>> {
+        let desk = Arc::new(Self {
+            session,
+            listener,
+            secret,
+            staff: Mutex::default(),
+            client_left: Condvar::new(),
+        });
         desk.add_thread(&mut lock(&desk.staff))?;
         Ok(desk)
     }
@@ -76,6 +86,9 @@ impl Desk {
     /// Takes no more clients, and gives those that it has `patience` to learn how their commands ended.
     pub(super) fn close(&self, patience: Duration) {
         let _ = shutdown(self.listener.as_raw_fd(), Shutdown::Both);
-        drop(self.client_left.wait_timeout_while(lock(&self.staff), patience, |staff| staff.serving > 0));
+        drop(
+            self.client_left
+                .wait_timeout_while(lock(&self.staff), patience, |staff| staff.serving > 0),
+        );
     }
 }

@@ -30,9 +30,13 @@ enum Problem {
         "{0:?} cannot name a session; give a plain word of up to 64 letters, digits, `_`, `-` and `.` that starts with neither of the last two"
     )]
     BadName(OsString),
-    #[error("the session name \"{0}\" is already in use; choose another, or run `bellglass session stop {0}`")]
+    #[error(
+        "the session name \"{0}\" is already in use; choose another, or run `bellglass session stop {0}`"
+    )]
     InUse(Name),
-    #[error("there is no session named \"{0}\"; see `bellglass session list`, or run `bellglass session start {0}`")]
+    #[error(
+        "there is no session named \"{0}\"; see `bellglass session list`, or run `bellglass session start {0}`"
+    )]
     Unknown(Name),
     #[error("cannot keep sessions in {0:?}: {1}; set XDG_RUNTIME_DIR to a directory of your own")]
     Directory(PathBuf, io::Error),
@@ -44,9 +48,13 @@ enum Problem {
         "the session \"{0}\" is held by another user, in other namespaces or under other system-call filters; use it from where it was started, outside any sandbox"
     )]
     Stranger(Name),
-    #[error("the session \"{0}\" has ended, because its holder was stopped or killed; start a new one")]
+    #[error(
+        "the session \"{0}\" has ended, because its holder was stopped or killed; start a new one"
+    )]
     Lost(Name),
-    #[error("the session \"{0}\" was started by another version of bellglass; stop it and start a new one")]
+    #[error(
+        "the session \"{0}\" was started by another version of bellglass; stop it and start a new one"
+    )]
     OtherVersion(Name),
     /// An error of the holder's, as it put it.
     #[error("{message}")]

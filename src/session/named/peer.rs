@@ -19,7 +19,9 @@ use crate::sys::process::{pidfd_open, pidfd_signal};
 
 /// The pidfd of the peer, if it is this user's and is confined exactly as this process is.
 pub(super) fn neighbour(socket: &UnixStream) -> Option<OwnedFd> {
-    let peer = getsockopt(socket, sockopt::PeerCredentials).ok().filter(|peer| peer.uid() == geteuid().as_raw())?;
+    let peer = getsockopt(socket, sockopt::PeerCredentials)
+        .ok()
+        .filter(|peer| peer.uid() == geteuid().as_raw())?;
     let pidfd = match getsockopt(socket, sockopt::PeerPidfd) {
         // Before Linux 6.5 there is only the number.
         Err(Errno::ENOPROTOOPT) => pidfd_open(Pid::from_raw(peer.pid())),
@@ -41,13 +43,33 @@ struct Confinement {
 
 impl Confinement {
     fn of(process: impl Display) -> Option<Self> {
-        let dir = open(format!("/proc/{process}").as_str(), OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty()).ok()?;
-        let [user, mount, pid] = [c"ns/user", c"ns/mnt", c"ns/pid"].map(|link| readlinkat(&dir, link).ok());
+        let dir = open(
+            format!("/proc/{process}").as_str(),
+            OFlag::O_PATH | OFlag::O_CLOEXEC,
+            Mode::empty(),
+        )
+        .ok()?;
+        let [user, mount, pid] =
+            [c"ns/user", c"ns/mnt", c"ns/pid"].map(|link| readlinkat(&dir, link).ok());
         let mut status = Vec::with_capacity(4096);
-        let file = openat(&dir, c"status", OFlag::O_RDONLY | OFlag::O_CLOEXEC, Mode::empty()).ok()?;
+        let file = openat(
+            &dir,
+            c"status",
+            OFlag::O_RDONLY | OFlag::O_CLOEXEC,
+            Mode::empty(),
+        )
+        .ok()?;
         File::from(file).read_to_end(&mut status).ok()?;
-        let is_about_filters = |line: &&[u8]| line.starts_with(b"NoNewPrivs:") || line.starts_with(b"Seccomp");
-        let filters = status.split(|&byte| byte == b'\n').filter(is_about_filters).map(Vec::from).collect();
-        Some(Self { namespaces: [user?, mount?, pid?], filters })
+        let is_about_filters =
+            |line: &&[u8]| line.starts_with(b"NoNewPrivs:") || line.starts_with(b"Seccomp");
+        let filters = status
+            .split(|&byte| byte == b'\n')
+            .filter(is_about_filters)
+            .map(Vec::from)
+            .collect();
+        Some(Self {
+            namespaces: [user?, mount?, pid?],
+            filters,
+        })
     }
 }

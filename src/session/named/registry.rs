@@ -34,9 +34,16 @@ impl Name {
         let is_plain = |word: &&str| {
             (1..=LONGEST_NAME).contains(&word.len())
                 && !word.starts_with(['-', '.'])
-                && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
+                && word
+                    .bytes()
+                    .all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
         };
-        Ok(Self(text.to_str().filter(is_plain).ok_or_else(|| Problem::BadName(text.into()))?.into()))
+        Ok(Self(
+            text.to_str()
+                .filter(is_plain)
+                .ok_or_else(|| Problem::BadName(text.into()))?
+                .into(),
+        ))
     }
 
     fn socket(&self) -> String {
@@ -80,12 +87,22 @@ impl Registry {
     /// Where it is or would be: the first of the usual places whose parent is the user's own, or else the shared one.
     fn place() -> PathBuf {
         const BASE: &str = "XDG_RUNTIME_DIR";
-        let env = std::env::var_os(BASE).map(|value| (BASE.into(), value)).into_iter().collect();
-        let caller = Caller { uid: geteuid().as_raw(), gid: 0, env };
+        let env = std::env::var_os(BASE)
+            .map(|value| (BASE.into(), value))
+            .into_iter()
+            .collect();
+        let caller = Caller {
+            uid: geteuid().as_raw(),
+            gid: 0,
+            env,
+        };
         let mut places = own_files::runtime_dirs(&caller);
         let shared = places.pop().unwrap_or_default();
         let is_own = |place: &PathBuf| {
-            place.parent().and_then(|base| base.metadata().ok()).is_some_and(|base| base.uid() == caller.uid)
+            place
+                .parent()
+                .and_then(|base| base.metadata().ok())
+                .is_some_and(|base| base.uid() == caller.uid)
         };
         places.into_iter().find(is_own).unwrap_or(shared)
     }
@@ -94,11 +111,14 @@ impl Registry {
     pub(super) fn find() -> Result<Option<Self>> {
         let path = Self::place();
         let flags = OFlag::O_RDONLY | OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
-        let is_private = |status: fs::Metadata| status.uid() == geteuid().as_raw() && status.mode() & 0o077 == 0;
+        let is_private =
+            |status: fs::Metadata| status.uid() == geteuid().as_raw() && status.mode() & 0o077 == 0;
         match open(&path, flags, Mode::empty()).map(File::from) {
             Ok(dir) if dir.metadata().is_ok_and(is_private) => Ok(Some(Self { path, dir })),
             Err(Errno::ENOENT) => Ok(None),
-            Ok(_) | Err(Errno::EACCES | Errno::ELOOP | Errno::ENOTDIR) => Err(Problem::NotPrivate(path).into()),
+            Ok(_) | Err(Errno::EACCES | Errno::ELOOP | Errno::ENOTDIR) => {
+                Err(Problem::NotPrivate(path).into())
+            }
             Err(cause) => Err(Problem::Directory(path, cause.into()).into()),
         }
     }
@@ -106,7 +126,9 @@ impl Registry {
     pub(super) fn find_or_make() -> Result<Self> {
         let path = Self::place();
         let made = DirBuilder::new().mode(0o700).create(&path);
-        Self::find()?.ok_or_else(|| Problem::Directory(path, made.err().unwrap_or(Errno::ENOENT.into())).into())
+        Self::find()?.ok_or_else(|| {
+            Problem::Directory(path, made.err().unwrap_or(Errno::ENOENT.into())).into()
+        })
     }
 
     fn failed<E: Into<io::Error>>(&self) -> impl Fn(E) -> Error {
@@ -121,19 +143,30 @@ impl Registry {
     fn open_record(&self, name: &Name, flags: OFlag) -> nix::Result<File> {
         // The sticky bit keeps the system's cleaner of old files away.
         let mode = Mode::S_IRUSR | Mode::S_IWUSR | Mode::S_ISVTX;
-        openat(&self.dir, name.record().as_str(), flags | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC, mode).map(File::from)
+        openat(
+            &self.dir,
+            name.record().as_str(),
+            flags | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC,
+            mode,
+        )
+        .map(File::from)
     }
 
     /// None until the session is ready.
     pub(super) fn record(&self, name: &Name) -> Option<Record> {
         let mut text = Vec::with_capacity(4096);
-        self.open_record(name, OFlag::O_RDONLY).ok()?.read_to_end(&mut text).ok()?;
+        self.open_record(name, OFlag::O_RDONLY)
+            .ok()?
+            .read_to_end(&mut text)
+            .ok()?;
         serde_json::from_slice(&text).ok()
     }
 
     pub(super) fn connect(&self, name: &Name) -> Result<UnixStream> {
         UnixStream::connect(self.short_path(&name.socket())).map_err(|cause| match cause.kind() {
-            io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => Problem::Unknown(name.clone()).into(),
+            io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => {
+                Problem::Unknown(name.clone()).into()
+            }
             _ => self.failed()(cause),
         })
     }
@@ -154,13 +187,22 @@ impl Registry {
         let mut names = Vec::new();
         for entry in fs::read_dir(self.short_path(""))? {
             let file = entry?.file_name();
-            let Some(Ok(name)) = file.to_str().and_then(|file| Some(Name::parse(file.strip_suffix(".json")?.as_ref())))
+            let Some(Ok(name)) = file
+                .to_str()
+                .and_then(|file| Some(Name::parse(file.strip_suffix(".json")?.as_ref())))
             else {
                 continue;
             };
             let mut lock = whole_file_lock();
-            fcntl(self.open_record(&name, OFlag::O_RDONLY)?, FcntlArg::F_OFD_GETLK(&mut lock))?;
-            if i32::from(lock.l_type) == libc::F_UNLCK { self.remove(&name) } else { names.push(name) }
+            fcntl(
+                self.open_record(&name, OFlag::O_RDONLY)?,
+                FcntlArg::F_OFD_GETLK(&mut lock),
+            )?;
+            if i32::from(lock.l_type) == libc::F_UNLCK {
+                self.remove(&name)
+            } else {
+                names.push(name)
+            }
         }
         names.sort();
         Ok(names)
@@ -178,11 +220,16 @@ impl Registry {
                 return Ok(None);
             }
             self.remove(name);
-            let record = self.open_record(name, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL)?;
+            let record =
+                self.open_record(name, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL)?;
             fcntl(&record, FcntlArg::F_OFD_SETLK(&whole_file_lock()))?;
             Ok(Some(record))
         })?;
-        Ok(Claim { record: record.ok_or_else(|| Problem::InUse(name.clone()))?, registry: self, name: name.clone() })
+        Ok(Claim {
+            record: record.ok_or_else(|| Problem::InUse(name.clone()))?,
+            registry: self,
+            name: name.clone(),
+        })
     }
 }
 
@@ -208,7 +255,9 @@ impl Claim {
     }
 
     fn is_recorded(&self) -> bool {
-        self.record.metadata().is_ok_and(|status| status.nlink() > 0)
+        self.record
+            .metadata()
+            .is_ok_and(|status| status.nlink() > 0)
     }
 
     /// False once its files have been removed, as they are when the user's last login ends.
@@ -223,6 +272,8 @@ impl Claim {
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        let _ = self.registry.exclusively(|| Ok(self.is_recorded().then(|| self.registry.remove(&self.name))));
+        let _ = self
+            .registry
+            .exclusively(|| Ok(self.is_recorded().then(|| self.registry.remove(&self.name))));
     }
 }

@@ -56,7 +56,10 @@ fn attend(client: &UnixStream, session: &Session, mut child: Child) -> io::Resul
     let (mut is_running, mut is_draining) = (true, false);
     loop {
         let mut news = [client.as_fd(), child.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
-        poll_until(&mut news[..if is_running { 2 } else { 1 }], (is_running && is_draining).then(Instant::now))?;
+        poll_until(
+            &mut news[..if is_running { 2 } else { 1 }],
+            (is_running && is_draining).then(Instant::now),
+        )?;
         let reply = if news[0].any() != Some(false) {
             obey(&mut child, wire::receive(client, &mut Vec::new())?)
         } else {
@@ -78,15 +81,23 @@ fn attend(client: &UnixStream, session: &Session, mut child: Child) -> io::Resul
 
 fn obey(child: &mut Child, order: Order) -> Option<Reply> {
     match order {
-        Order::Signal(signal) => Child::signal(child, signal).err().map(|error| Reply::refused(&error)),
+        Order::Signal(signal) => Child::signal(child, signal)
+            .err()
+            .map(|error| Reply::refused(&error)),
         Order::JudgeAgain(output) => child.judge_again(&output).map(Reply::ended),
         Order::Exec(_) => None,
     }
 }
 
 fn explained(mut outcome: Outcome, session: &Session) -> Outcome {
-    if outcome.signal == Some(libc::SIGKILL) && outcome.hint.is_none() && session.0.instance.was_ended() {
-        (outcome.hint, outcome.hint_is_news) = (Some("the session was stopped, and the command with it".into()), true);
+    if outcome.signal == Some(libc::SIGKILL)
+        && outcome.hint.is_none()
+        && session.0.instance.was_ended()
+    {
+        (outcome.hint, outcome.hint_is_news) = (
+            Some("the session was stopped, and the command with it".into()),
+            true,
+        );
     }
     outcome
 }

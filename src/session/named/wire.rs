@@ -74,8 +74,20 @@ impl From<Terminal> for TerminalSetup {
     fn from(terminal: Terminal) -> Self {
         let (mut modes, [ws_row, ws_col, ws_xpixel, ws_ypixel]) = (blank_modes(), terminal.size);
         [modes.c_iflag, modes.c_oflag, modes.c_cflag, modes.c_lflag] = terminal.flags;
-        modes.c_cc.iter_mut().zip(terminal.characters).for_each(|(slot, character)| *slot = character);
-        Self { modes, size: Winsize { ws_row, ws_col, ws_xpixel, ws_ypixel } }
+        modes
+            .c_cc
+            .iter_mut()
+            .zip(terminal.characters)
+            .for_each(|(slot, character)| *slot = character);
+        Self {
+            modes,
+            size: Winsize {
+                ws_row,
+                ws_col,
+                ws_xpixel,
+                ws_ypixel,
+            },
+        }
     }
 }
 
@@ -101,15 +113,24 @@ pub(super) enum Reply {
 
 impl Reply {
     pub(super) fn ended(outcome: Outcome) -> Self {
-        Self::Ended { hint_is_news: outcome.hint_is_news, outcome: Box::new(outcome) }
+        Self::Ended {
+            hint_is_news: outcome.hint_is_news,
+            outcome: Box::new(outcome),
+        }
     }
 
     pub(super) fn refused(error: &crate::Error) -> Self {
-        Self::Refused { message: error.to_string() }
+        Self::Refused {
+            message: error.to_string(),
+        }
     }
 }
 
-pub(super) fn send(socket: &UnixStream, message: &impl Serialize, fds: &[BorrowedFd<'_>]) -> io::Result<()> {
+pub(super) fn send(
+    socket: &UnixStream,
+    message: &impl Serialize,
+    fds: &[BorrowedFd<'_>],
+) -> io::Result<()> {
     send_after(&[], socket, message, fds)
 }
 
@@ -122,16 +143,27 @@ pub(super) fn send_after(
 ) -> io::Result<()> {
     let body = serde_json::to_vec(message)?;
     let length = u32::try_from(body.len()).unwrap_or(u32::MAX);
-    Ok(send_all(socket.as_fd(), &[secret, &length.to_ne_bytes(), &body].concat(), fds)?)
+    Ok(send_all(
+        socket.as_fd(),
+        &[secret, &length.to_ne_bytes(), &body].concat(),
+        fds,
+    )?)
 }
 
 /// Waits for the next message, and adds its descriptors to `fds`.
-pub(super) fn receive<T: DeserializeOwned>(socket: &UnixStream, fds: &mut Vec<OwnedFd>) -> io::Result<T> {
+pub(super) fn receive<T: DeserializeOwned>(
+    socket: &UnixStream,
+    fds: &mut Vec<OwnedFd>,
+) -> io::Result<T> {
     decode(Receiver { socket, fds })
 }
 
 /// Whether the client starts with `secret`. The descriptors of its first order come with it.
-pub(super) fn receive_secret(socket: &UnixStream, secret: Secret, fds: &mut Vec<OwnedFd>) -> io::Result<bool> {
+pub(super) fn receive_secret(
+    socket: &UnixStream,
+    secret: Secret,
+    fds: &mut Vec<OwnedFd>,
+) -> io::Result<bool> {
     let mut offered = Secret::default();
     Receiver { socket, fds }.read_exact(&mut offered)?;
     // As one number, so that the time taken says nothing about where they differ.
@@ -145,7 +177,12 @@ struct Receiver<'a> {
 
 impl Read for Receiver<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        Ok(receive_with_fds(self.socket.as_fd(), buffer, self.fds, MsgFlags::empty())?)
+        Ok(receive_with_fds(
+            self.socket.as_fd(),
+            buffer,
+            self.fds,
+            MsgFlags::empty(),
+        )?)
     }
 }
 
@@ -174,7 +211,10 @@ pub(crate) fn fuzz(data: &[u8]) {
     }
     let _ = serde_json::from_slice::<super::registry::Record>(data);
     if super::Name::parse(std::ffi::OsStr::from_bytes(data)).is_ok() {
-        assert!(!data.contains(&b'/') && data[0] != b'.', "a name that leaves its directory");
+        assert!(
+            !data.contains(&b'/') && data[0] != b'.',
+            "a name that leaves its directory"
+        );
     }
 }
 

@@ -13,10 +13,17 @@ const DAILY_WORK: &str = "set -e; start=$(git branch --show-current)
 #[track_caller]
 fn assert_git_works(home: &Home, dir: &str) {
     assert_eq!(home.inside_at(dir, BUILD, DAILY_WORK).quiet(), "");
-    let log = home.outside(&format!("cd {dir} && git fsck --no-dangling && git log -1 --format=%s"));
+    let log = home.outside(&format!(
+        "cd {dir} && git fsck --no-dangling && git log -1 --format=%s"
+    ));
     assert_eq!(log.ok(), "merged\n");
     for file in ["config", "hooks/post-commit"] {
-        home.inside_at(dir, BUILD, &format!("echo >> $(git rev-parse --git-path {file})")).failed(READ_ONLY);
+        home.inside_at(
+            dir,
+            BUILD,
+            &format!("echo >> $(git rev-parse --git-path {file})"),
+        )
+        .failed(READ_ONLY);
     }
 }
 
@@ -27,11 +34,19 @@ fn git_works_from_a_subdirectory() {
     }
     let in_tmp = Home::under("/tmp".as_ref(), User::Ordinary);
     for home in Home::each().chain([in_tmp]).map(Home::with_repository) {
-        home.outside("echo top > top && git add top && git commit -qm top").ok();
-        home.inside_at("sub", &[], "git commit --allow-empty -m no").failed("fatal");
-        home.inside_at("sub", &[BUILD, &["--profile", "restricted"]].concat(), "git tag no").failed(READ_ONLY);
+        home.outside("echo top > top && git add top && git commit -qm top")
+            .ok();
+        home.inside_at("sub", &[], "git commit --allow-empty -m no")
+            .failed("fatal");
+        home.inside_at(
+            "sub",
+            &[BUILD, &["--profile", "restricted"]].concat(),
+            "git tag no",
+        )
+        .failed(READ_ONLY);
         assert_git_works(&home, "sub");
-        home.inside_at("sub", BUILD, "echo >> ../top").failed(READ_ONLY);
+        home.inside_at("sub", BUILD, "echo >> ../top")
+            .failed(READ_ONLY);
     }
 }
 
@@ -41,20 +56,29 @@ fn git_works_in_a_linked_worktree() {
         return;
     }
     let home = Home::new().with_repository();
-    home.outside("echo one > file && git add file && git commit -qm file && git worktree add -q ../linked").ok();
+    home.outside(
+        "echo one > file && git add file && git commit -qm file && git worktree add -q ../linked",
+    )
+    .ok();
     assert_git_works(&home, "../linked");
     assert_git_works(&home, ".");
-    for file in
-        [".git", "../work/.git/worktrees/linked/commondir", "../work/.git/worktrees/linked/gitdir", "../work/file"]
-    {
-        home.inside_at("../linked", BUILD, &format!("echo >> {file}")).failed(READ_ONLY);
+    for file in [
+        ".git",
+        "../work/.git/worktrees/linked/commondir",
+        "../work/.git/worktrees/linked/gitdir",
+        "../work/file",
+    ] {
+        home.inside_at("../linked", BUILD, &format!("echo >> {file}"))
+            .failed(READ_ONLY);
     }
-    home.inside_with(BUILD, "echo >> .git/worktrees/linked/commondir").failed(READ_ONLY);
+    home.inside_with(BUILD, "echo >> .git/worktrees/linked/commondir")
+        .failed(READ_ONLY);
 
     home.outside("git clone -q --bare . ../all.git && cd ../all.git && git worktree add -q a && git worktree add -q b")
         .ok();
     assert_git_works(&home, "../all.git/a/sub");
-    home.inside_at("../all.git/a", BUILD, "touch new && touch ../b/new").failed(READ_ONLY);
+    home.inside_at("../all.git/a", BUILD, "touch new && touch ../b/new")
+        .failed(READ_ONLY);
     assert!(home.exists("../all.git/a/new"));
 }
 
@@ -64,12 +88,20 @@ fn git_works_with_submodules() {
         return;
     }
     let home = Home::new().with_repository();
-    home.outside("git clone -q . ../lib && git submodule -q add ../lib a/b/c/lib && git commit -qm lib").ok();
+    home.outside(
+        "git clone -q . ../lib && git submodule -q add ../lib a/b/c/lib && git commit -qm lib",
+    )
+    .ok();
     assert_git_works(&home, "a/b/c/lib/sub");
     let both = "git -C a/b/c/lib commit -q --allow-empty -m inner && git commit -qam outer && git status --porcelain";
     assert_eq!(home.inside_with(BUILD, both).quiet(), "");
-    for file in ["a/b/c/lib/.git", ".git/modules/a/b/c/lib/config", ".git/modules/a/b/c/lib/hooks/new"] {
-        home.inside_with(BUILD, &format!("echo >> {file}")).failed(READ_ONLY);
+    for file in [
+        "a/b/c/lib/.git",
+        ".git/modules/a/b/c/lib/config",
+        ".git/modules/a/b/c/lib/hooks/new",
+    ] {
+        home.inside_with(BUILD, &format!("echo >> {file}"))
+            .failed(READ_ONLY);
     }
     home.inside_with(BUILD, "mv a/b moved").failed("busy");
 }
@@ -91,14 +123,21 @@ fn a_planted_pointer_opens_nothing() {
         ),
         format!("ln -s {victim} .git"),
     ] {
-        home.outside(&format!("rm -rf ../planted; mkdir -p ../planted/sub; cd ../planted; {plant}")).ok();
+        home.outside(&format!(
+            "rm -rf ../planted; mkdir -p ../planted/sub; cd ../planted; {plant}"
+        ))
+        .ok();
         for dir in ["../planted/sub", "../planted"] {
             let ran = home.inside_at(dir, BUILD, &format!("touch {victim}/opened"));
-            assert!(ran.stderr.contains(READ_ONLY) || ran.code == 125, "{plant}: {ran:#?}");
+            assert!(
+                ran.stderr.contains(READ_ONLY) || ran.code == 125,
+                "{plant}: {ran:#?}"
+            );
         }
     }
     home.write("../pointing/.git", format!("gitdir: {victim}"));
-    home.inside_at("../pointing", BUILD, "true").said(&["not made writable", "binds"]);
+    home.inside_at("../pointing", BUILD, "true")
+        .said(&["not made writable", "binds"]);
 }
 
 #[test]
@@ -107,12 +146,17 @@ fn a_repository_of_home_or_of_another_user_is_not_opened() {
         return;
     }
     let home = Home::new().with_state();
-    home.outside("git init -q ~ && git init -q .. && mkdir ~/project").ok();
-    home.inside_at("~/project", BUILD, "touch ~/.git/opened").failed("No such file");
-    home.inside_with(BUILD, "touch ../.git/opened").failed(READ_ONLY);
+    home.outside("git init -q ~ && git init -q .. && mkdir ~/project")
+        .ok();
+    home.inside_at("~/project", BUILD, "touch ~/.git/opened")
+        .failed("No such file");
+    home.inside_with(BUILD, "touch ../.git/opened")
+        .failed(READ_ONLY);
     if have_root() {
-        home.outside("git init -q && mkdir sub && chmod 777 .git").ok();
+        home.outside("git init -q && mkdir sub && chmod 777 .git")
+            .ok();
         std::os::unix::fs::chown(home.path(".git"), Some(4242), None).unwrap();
-        home.inside_at("sub", BUILD, "touch ../.git/opened").failed(READ_ONLY);
+        home.inside_at("sub", BUILD, "touch ../.git/opened")
+            .failed(READ_ONLY);
     }
 }

@@ -14,7 +14,10 @@ fn hint(home: &Home, flags: &[&str], script: &str) -> String {
 #[track_caller]
 fn assert_hint(home: &Home, flags: &[&str], script: &str, words: &str) {
     let hint = hint(home, flags, script);
-    assert!(hint.contains(words), "expected {words:?} for {script:?}: {hint:?}");
+    assert!(
+        hint.contains(words),
+        "expected {words:?} for {script:?}: {hint:?}"
+    );
 }
 
 #[test]
@@ -23,9 +26,24 @@ fn a_refused_write_names_the_setting_that_allows_it() {
     let bind = format!("{}:rw", text(&home.mkdir("../my data")));
     home.write("kept", "");
     for (flags, script, setting, remedy) in [
-        (&[][..], "touch '../my data/x'", "my data\" to `binds`", &["--bind", &bind][..]),
-        (&[], "mkdir -p ~/.cache/tool", "`caches`", &["--caches", "private"]),
-        (&["--profile", "restricted"], "echo x > out", "`profile`", &["--profile", "workspace"]),
+        (
+            &[][..],
+            "touch '../my data/x'",
+            "my data\" to `binds`",
+            &["--bind", &bind][..],
+        ),
+        (
+            &[],
+            "mkdir -p ~/.cache/tool",
+            "`caches`",
+            &["--caches", "private"],
+        ),
+        (
+            &["--profile", "restricted"],
+            "echo x > out",
+            "`profile`",
+            &["--profile", "workspace"],
+        ),
         (&["--protect", "kept"], "echo x > kept", "`protect`", &[]),
     ] {
         assert_hint(&home, flags, script, setting);
@@ -37,20 +55,39 @@ fn a_refused_write_names_the_setting_that_allows_it() {
 fn a_hidden_file_is_named_with_what_shows_it() {
     let home = Home::new();
     home.write("~/.config/tool/settings", "");
-    assert_hint(&home, &[], "cat ~/.config/tool/settings", "\".config/tool\" to `home_allow`");
-    home.inside_with(&["--home-allow", ".config/tool"], "cat ~/.config/tool/settings").quiet();
+    assert_hint(
+        &home,
+        &[],
+        "cat ~/.config/tool/settings",
+        "\".config/tool\" to `home_allow`",
+    );
+    home.inside_with(
+        &["--home-allow", ".config/tool"],
+        "cat ~/.config/tool/settings",
+    )
+    .quiet();
     let keys = hint(&home, &[], "cat ~/.ssh/id_ed25519");
-    assert!(keys.contains("SSH keys") && !keys.contains("home_allow"), "{keys}");
+    assert!(
+        keys.contains("SSH keys") && !keys.contains("home_allow"),
+        "{keys}"
+    );
     assert_hint(&home, &[], "echo npm error code E401 >&2; exit 1", ".npmrc");
 }
 
 #[test]
 fn a_missing_network_names_the_profile() {
     let home = Home::new();
-    for words in
-        ["curl: (6) Could not resolve host: a.test", "npm error code EAI_AGAIN", "connect: Network is unreachable"]
-    {
-        assert_hint(&home, &["--profile", "workspace"], &format!("echo '{words}' >&2; exit 1"), "--profile network");
+    for words in [
+        "curl: (6) Could not resolve host: a.test",
+        "npm error code EAI_AGAIN",
+        "connect: Network is unreachable",
+    ] {
+        assert_hint(
+            &home,
+            &["--profile", "workspace"],
+            &format!("echo '{words}' >&2; exit 1"),
+            "--profile network",
+        );
     }
 }
 
@@ -58,7 +95,8 @@ fn a_missing_network_names_the_profile() {
 fn a_refused_sandbox_of_the_commands_own_names_nesting() {
     let home = Home::new();
     assert_hint(&home, &[], "unshare --user true", "--nested-userns true");
-    home.inside_with(&["--nested-userns", "true"], "unshare --user true").quiet();
+    home.inside_with(&["--nested-userns", "true"], "unshare --user true")
+        .quiet();
 }
 
 #[test]
@@ -83,13 +121,28 @@ fn gits_failures_are_explained() {
         return;
     }
     let home = Home::new().with_repository();
-    assert_hint(&home, &["--workdir", "sub", "--chdir", "sub"], "git commit --allow-empty -m x", "--protect-git true");
+    assert_hint(
+        &home,
+        &["--workdir", "sub", "--chdir", "sub"],
+        "git commit --allow-empty -m x",
+        "--protect-git true",
+    );
     assert_hint(&home, BUILD, "touch .git/hooks/x", "--protect-git false");
 
-    home.outside("git init -q --bare ../remote && git remote add origin ../remote").ok();
+    home.outside("git init -q --bare ../remote && git remote add origin ../remote")
+        .ok();
     let remote = home.abs("../remote:rw");
-    assert_hint(&home, &[BUILD, &["--bind", &remote]].concat(), "git push -u origin main", "upstream");
-    assert_eq!(home.outside("git -C ../remote log --format=%s main; find . -name '*.lock'").ok(), "first\n");
+    assert_hint(
+        &home,
+        &[BUILD, &["--bind", &remote]].concat(),
+        "git push -u origin main",
+        "upstream",
+    );
+    assert_eq!(
+        home.outside("git -C ../remote log --format=%s main; find . -name '*.lock'")
+            .ok(),
+        "first\n"
+    );
 }
 
 #[test]
@@ -99,7 +152,8 @@ fn a_signed_commit_is_explained() {
         return;
     }
     let home = Home::of(User::Root).with_repository();
-    home.outside("ssh-keygen -qt ed25519 -N '' -f ~/.ssh/signing").ok();
+    home.outside("ssh-keygen -qt ed25519 -N '' -f ~/.ssh/signing")
+        .ok();
     let sign = "git -c gpg.format=ssh -c user.signingKey=$HOME/.ssh/signing commit -qS --allow-empty -m signed";
     assert_hint(&home, BUILD, sign, "--no-gpg-sign");
     home.outside(sign).ok();

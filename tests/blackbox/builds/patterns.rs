@@ -3,23 +3,46 @@
 use super::BUILD;
 use crate::support::*;
 
-const PATTERNS: &[&str] = &["--hide-pattern", ".env*", "--hide-pattern", "*.pem", "--hide-pattern", "secrets/"];
+const PATTERNS: &[&str] = &[
+    "--hide-pattern",
+    ".env*",
+    "--hide-pattern",
+    "*.pem",
+    "--hide-pattern",
+    "secrets/",
+];
 const ODD: &str = "sub/a \"b\" [1]*\\ é.pem";
 
 #[test]
 fn matches_are_unreadable_and_cannot_be_replaced() {
     for home in Home::each() {
-        for file in [".env", ".env.local", "a/b/key.pem", "a/secrets/x", ".env.example", "top", "a/top", "b/secrets"] {
+        for file in [
+            ".env",
+            ".env.local",
+            "a/b/key.pem",
+            "a/secrets/x",
+            ".env.example",
+            "top",
+            "a/top",
+            "b/secrets",
+        ] {
             home.write(file, CANARY);
         }
-        let flags = [PATTERNS, &["--hide-pattern", "!.env.example", "--hide-pattern", "./top"]].concat();
+        let flags = [
+            PATTERNS,
+            &["--hide-pattern", "!.env.example", "--hide-pattern", "./top"],
+        ]
+        .concat();
         assert_eq!(
             home.inside_with(&flags, "grep -rl canary . | sort").quiet(),
             "./.env.example\n./a/top\n./b/secrets\n"
         );
         home.assert_denied(&flags, "echo x >> .env", "cannot create");
         home.assert_denied(&flags, "touch new && mv new .env.local", "busy");
-        let verdict = home.bellglass(&[&["explain", "--json", "a/b/key.pem"], PATTERNS].concat()).run().json();
+        let verdict = home
+            .bellglass(&[&["explain", "--json", "a/b/key.pem"], PATTERNS].concat())
+            .run()
+            .json();
         assert_eq!(verdict["paths"][0]["access"], "hidden");
         home.assert_denied(&flags, "mv a moved", "busy");
     }
@@ -36,14 +59,21 @@ fn a_closed_directory_or_a_link_does_not_get_a_file_past_the_search() {
     home.symlink(".env", "../common/variables");
     home.symlink("planted.pem", "/usr");
     assert_eq!(home.outside("cat .env").ok(), CANARY);
-    assert_eq!(home.inside_with(PATTERNS, "cat .env ../common/variables").said(&["symlink", "variables"]).ok(), "");
+    assert_eq!(
+        home.inside_with(PATTERNS, "cat .env ../common/variables")
+            .said(&["symlink", "variables"])
+            .ok(),
+        ""
+    );
 }
 
 #[test]
 fn bad_patterns_and_too_many_matches_are_refused() {
     let home = Home::new();
-    home.inside_with(&["--hide-pattern", "[z-a]"], "true").refused(&["hide_patterns", "[z-a]"]);
-    home.inside_with(&["--hide-pattern", "#x"], "true").refused(&["hide_patterns", "comment"]);
+    home.inside_with(&["--hide-pattern", "[z-a]"], "true")
+        .refused(&["hide_patterns", "[z-a]"]);
+    home.inside_with(&["--hide-pattern", "#x"], "true")
+        .refused(&["hide_patterns", "comment"]);
     home.outside("seq -f %g.pem 10001 | xargs touch").ok();
     home.inside_with(PATTERNS, "true").refused(&["10,000"]);
 }
@@ -58,7 +88,12 @@ fn repository_with_secrets(prepare: &str) -> Home {
     home.script("sub/run.pem", CANARY);
     home.symlink("secrets/link", "deep/key");
     home.outside("git add -A && git commit -qm secrets").ok();
-    for file in [".env.local", "sub/new\nline.pem", "secrets/new", "sub/secrets/new"] {
+    for file in [
+        ".env.local",
+        "sub/new\nline.pem",
+        "secrets/new",
+        "sub/secrets/new",
+    ] {
         home.write(file, CANARY);
     }
     home.write("sub/edited.pem", format!("{CANARY} and more"));
@@ -68,7 +103,10 @@ fn repository_with_secrets(prepare: &str) -> Home {
 #[track_caller]
 fn assert_git_sees_no_masks(home: &Home, dir: &str, flags: &[&str]) {
     let before = home.outside("git status --porcelain").stdout;
-    assert!(before.contains(" M sub/edited.pem") && before.contains("?? .env.local"), "{before}");
+    assert!(
+        before.contains(" M sub/edited.pem") && before.contains("?? .env.local"),
+        "{before}"
+    );
     let work = "set -e; cd $(git rev-parse --show-toplevel)/sub; cat edited.pem | tr -d '\\n'; git status --porcelain .
         echo more >> file; git stash -q -- .; git stash pop -q; git add -A .; git commit -qm work; git show --name-status --format=";
     assert_eq!(home.inside_at(dir, flags, work).quiet(), "M\tsub/file\n");
@@ -89,8 +127,23 @@ fn git_never_records_a_hidden_file_as_emptied_deleted_or_new() {
         assert_eq!(home.inside_with(flags, all).quiet(), "A\tother\n");
     }
     assert_git_sees_no_masks(&home, "sub", &[BUILD, PATTERNS].concat());
-    home.inside_with(&["--hide", ".env", "--hide", "secrets", "--hide", ".env.local"], "git add -A").quiet();
-    assert_eq!(home.outside("git diff --cached --name-only -- .env .env.local secrets").ok(), "");
+    home.inside_with(
+        &[
+            "--hide",
+            ".env",
+            "--hide",
+            "secrets",
+            "--hide",
+            ".env.local",
+        ],
+        "git add -A",
+    )
+    .quiet();
+    assert_eq!(
+        home.outside("git diff --cached --name-only -- .env .env.local secrets")
+            .ok(),
+        ""
+    );
     assert_eq!(home.stores().len(), 0);
 }
 
@@ -101,13 +154,23 @@ fn neither_a_new_repository_nor_the_projects_own_filter_records_a_blank() {
     }
     let home = Home::new().with_repository();
     home.write("../fresh/.env", CANARY);
-    assert_eq!(home.inside_at("../fresh", PATTERNS, "git init -q; touch a; git add -A; git ls-files").quiet(), "a\n");
+    assert_eq!(
+        home.inside_at(
+            "../fresh",
+            PATTERNS,
+            "git init -q; touch a; git add -A; git ls-files"
+        )
+        .quiet(),
+        "a\n"
+    );
 
     home.write(".env", CANARY);
     home.write(".gitattributes", ".env filter=crypt\n");
-    home.outside("git config filter.crypt.clean cat && touch -d -1hour .env && git add -A").ok();
+    home.outside("git config filter.crypt.clean cat && touch -d -1hour .env && git add -A")
+        .ok();
     home.inside_with(PATTERNS, "git add -A").quiet();
-    home.inside_with(PATTERNS, "git add --renormalize .env").failed("Permission denied");
+    home.inside_with(PATTERNS, "git add --renormalize .env")
+        .failed("Permission denied");
     assert_eq!(home.outside("git show :.env").ok(), CANARY);
 }
 
@@ -133,10 +196,17 @@ fn the_users_own_ignore_list_still_applies_unless_it_is_hidden() {
     let home = Home::new().with_repository();
     home.write("~/.config/git/ignore", "*.swp");
     home.outside("touch .env a.swp b").ok();
-    assert_eq!(home.inside_with(PATTERNS, "git status --porcelain").quiet(), "?? b\n");
-    home.outside("git config core.excludesFile '~/.ssh/id_ed25519'").ok();
+    assert_eq!(
+        home.inside_with(PATTERNS, "git status --porcelain").quiet(),
+        "?? b\n"
+    );
+    home.outside("git config core.excludesFile '~/.ssh/id_ed25519'")
+        .ok();
     let lists = home.inside_with(PATTERNS, "cat $(git config core.excludesFile)");
-    assert!(lists.ok().contains(".env") && !lists.stdout.contains(CANARY), "{lists:#?}");
+    assert!(
+        lists.ok().contains(".env") && !lists.stdout.contains(CANARY),
+        "{lists:#?}"
+    );
 }
 
 #[test]
@@ -146,15 +216,21 @@ fn a_session_hides_later_matches_and_keeps_them_out_of_commits() {
     }
     as_caller(|home| {
         home.write("old.pem", CANARY);
-        home.outside("git init -q && mkdir -p a/b && git add -A").ok();
-        let sandbox = bellglass::Sandbox::new(bellglass::Settings::default().hide_pattern("*.pem")).unwrap();
+        home.outside("git init -q && mkdir -p a/b && git add -A")
+            .ok();
+        let sandbox =
+            bellglass::Sandbox::new(bellglass::Settings::default().hide_pattern("*.pem")).unwrap();
         let session = sandbox.session().unwrap();
         let run = |script: &str| session.command("sh").args(["-c", script]).output().unwrap();
         assert!(run("true").status.success());
         home.write("a/b/new.pem", CANARY);
         std::fs::rename(home.write("saved", CANARY), home.path("old.pem")).unwrap();
         let output = run("grep -r canary --include=*.pem .; git add -A && git ls-files");
-        assert_eq!(String::from_utf8_lossy(&output.stdout), "old.pem\n", "{output:?}");
+        assert_eq!(
+            String::from_utf8_lossy(&output.stdout),
+            "old.pem\n",
+            "{output:?}"
+        );
         assert_eq!(home.outside("git show :old.pem").ok(), CANARY);
     });
 }

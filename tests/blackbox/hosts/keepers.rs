@@ -9,11 +9,18 @@ use super::*;
 #[test]
 fn a_keeper_that_was_changed_serves_no_later_command() {
     as_caller(|home| {
-        let session = Sandbox::new(Settings::default().workdir(home.work())).unwrap().session().unwrap();
+        let session = Sandbox::new(Settings::default().workdir(home.work()))
+            .unwrap()
+            .session()
+            .unwrap();
         let run = |script: &str| session.command("sh").args(["-c", script]).output().unwrap();
         let look = "ulimit -a; nice; ionice; chrt -p $$ | cut -d: -f2; grep Cpus_allowed: /proc/self/status";
         let first = run(look).stdout;
-        assert_eq!(run("echo $PPID").stdout, run("echo $PPID").stdout, "an unchanged keeper is used again");
+        assert_eq!(
+            run("echo $PPID").stdout,
+            run("echo $PPID").stdout,
+            "an unchanged keeper is used again"
+        );
         let changes = [
             "prlimit --fsize=0:0 --pid $PPID",
             "renice -n 19 -p $PPID",
@@ -34,11 +41,21 @@ fn a_keeper_that_was_changed_serves_no_later_command() {
 #[test]
 fn an_idle_keeper_that_an_ended_command_could_reach_serves_no_later_one() {
     as_caller(|home| {
-        let session = Sandbox::new(Settings::default().workdir(home.work())).unwrap().session().unwrap();
+        let session = Sandbox::new(Settings::default().workdir(home.work()))
+            .unwrap()
+            .session()
+            .unwrap();
         let start = |script: &str| {
-            session.command("sh").args(["-c", script]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap()
+            session
+                .command("sh")
+                .args(["-c", script])
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .spawn()
+                .unwrap()
         };
-        let printed = |child: Child| String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap();
+        let printed =
+            |child: Child| String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap();
         let look = || [start("ulimit -f"), start("ulimit -f")].map(printed);
         let first = look();
         for harm in ["prlimit --fsize=0:0 --pid", "kill -KILL"] {
@@ -48,7 +65,12 @@ fn an_idle_keeper_that_an_ended_command_could_reach_serves_no_later_one() {
                 let keeper = std::io::read_to_string(other.stdout.take().unwrap()).unwrap();
                 other.wait().unwrap();
                 let other = (!is_handed_back_first).then_some(other);
-                meddler.stdin.take().unwrap().write_all(keeper.as_bytes()).unwrap();
+                meddler
+                    .stdin
+                    .take()
+                    .unwrap()
+                    .write_all(keeper.as_bytes())
+                    .unwrap();
                 assert_eq!(printed(meddler), "done\n", "{harm}");
                 drop(other);
                 assert_eq!(look(), first, "{harm}");
@@ -59,18 +81,31 @@ fn an_idle_keeper_that_an_ended_command_could_reach_serves_no_later_one() {
 
 #[test]
 fn a_lowered_autogroup_ends_with_its_command() {
-    if !have(std::path::Path::new("/proc/self/autogroup").exists(), "a kernel with autogroups") {
+    if !have(
+        std::path::Path::new("/proc/self/autogroup").exists(),
+        "a kernel with autogroups",
+    ) {
         return;
     }
     // Root's /proc is read-only.
     as_caller_with(&[User::Ordinary], Home::rerun, |home| {
-        let session = Sandbox::new(Settings::default().workdir(home.work())).unwrap().session().unwrap();
+        let session = Sandbox::new(Settings::default().workdir(home.work()))
+            .unwrap()
+            .session()
+            .unwrap();
         let nice_after = |script: &str| {
             let script = format!("{script}; cut -d' ' -f3 /proc/self/autogroup");
-            session.command("sh").args(["-c", &script]).output().unwrap().stdout
+            session
+                .command("sh")
+                .args(["-c", &script])
+                .output()
+                .unwrap()
+                .stdout
         };
         // The kernel takes ten such changes a second, from all users together.
-        wait_until("it is lowered", || nice_after("echo 19 >/proc/self/autogroup") == b"19\n");
+        wait_until("it is lowered", || {
+            nice_after("echo 19 >/proc/self/autogroup") == b"19\n"
+        });
         assert_eq!(nice_after("true"), b"0\n");
     });
 }
@@ -78,7 +113,10 @@ fn a_lowered_autogroup_ends_with_its_command() {
 #[test]
 fn the_c_librarys_own_signals_spare_the_keeper() {
     as_caller(|home| {
-        let session = Sandbox::new(Settings::default().workdir(home.work())).unwrap().session().unwrap();
+        let session = Sandbox::new(Settings::default().workdir(home.work()))
+            .unwrap()
+            .session()
+            .unwrap();
         for signal in [32, 33] {
             let mut child = session.command("sleep").arg("600").spawn().unwrap();
             child.signal(signal).unwrap();

@@ -10,7 +10,10 @@ use super::*;
 #[test]
 fn host_process_is_out_of_reach_and_the_commands_own_are_not() {
     for home in homes_old_and_new() {
-        let bystander = home.command("setsid").args(["sleep", &unique_word()]).start();
+        let bystander = home
+            .command("setsid")
+            .args(["sleep", &unique_word()])
+            .start();
         wait_until("it leads its group", || {
             let pid = nix::unistd::Pid::from_raw(bystander.pid() as i32);
             nix::unistd::getpgid(Some(pid)) == Ok(pid)
@@ -23,9 +26,17 @@ fn host_process_is_out_of_reach_and_the_commands_own_are_not() {
             "ionice -c 3 -p $p",
         ];
         for action in actions {
-            home.assert_denied(LANDLOCK, &format!("p={}; {action}", bystander.pid()), NOT_PERMITTED);
+            home.assert_denied(
+                LANDLOCK,
+                &format!("p={}; {action}", bystander.pid()),
+                NOT_PERMITTED,
+            );
         }
-        home.assert_denied(LANDLOCK, &format!("cat /proc/{}/environ", bystander.pid()), DENIED);
+        home.assert_denied(
+            LANDLOCK,
+            &format!("cat /proc/{}/environ", bystander.pid()),
+            DENIED,
+        );
         let own = format!(
             "set -e; setsid sh -c 'touch up; exec sleep 600' & p=$!; until [ -e up ]; do sleep 0.01; done; {}; kill $p; wait $p",
             actions.join("; ")
@@ -53,13 +64,21 @@ fn nothing_outlives_the_command_its_timeout_or_its_caller() {
             "rm -f up; (setsid sh -c 'trap \"\" TERM; touch up; sleep {word}' &); until [ -e up ]; do sleep 0.01; done"
         );
         // The last one takes init with it on an old kernel, since they share a process group.
-        for (flags, ending, code) in
-            [(&[][..], "exit 3", 3), (&["--timeout", "1"], "sleep 600", 124), (&[], "kill -s KILL 0", 137)]
-        {
+        for (flags, ending, code) in [
+            (&[][..], "exit 3", 3),
+            (&["--timeout", "1"], "sleep 600", 124),
+            (&[], "kill -s KILL 0", 137),
+        ] {
             let ran = home.inside_with(&landlock_and(flags), &format!("{daemon}; {ending}"));
-            assert_eq!((ran.code, processes_with(&word)), (code, vec![]), "{ran:#?}");
+            assert_eq!(
+                (ran.code, processes_with(&word)),
+                (code, vec![]),
+                "{ran:#?}"
+            );
         }
-        let running = home.sandboxed(LANDLOCK, &format!("{daemon}; echo started; sleep 600")).start();
+        let running = home
+            .sandboxed(LANDLOCK, &format!("{daemon}; echo started; sleep 600"))
+            .start();
         running.wait_for("started");
         running.signal(Signal::SIGKILL);
         wait_until("the tree has ended", || processes_with(&word).is_empty());
@@ -70,10 +89,19 @@ fn nothing_outlives_the_command_its_timeout_or_its_caller() {
 fn max_procs_counts_only_the_sandbox_and_ends_all_of_it() {
     for home in homes() {
         let (word, flags) = (unique_word(), landlock_and(&["--max-procs", "4"]));
-        let _others: Vec<_> = (0..8).map(|_| home.command("sleep").arg("600").start()).collect();
-        home.inside_with(&flags, "for i in 1 2 3 4; do sleep 0.3 & done; wait").quiet();
-        let (_, report) = home.reported(&flags, &format!("for i in $(seq 30); do setsid sleep {word} & done; wait"));
-        assert_eq!((report["reason"].as_str(), processes_with(&word)), (Some("process_limit"), vec![]));
+        let _others: Vec<_> = (0..8)
+            .map(|_| home.command("sleep").arg("600").start())
+            .collect();
+        home.inside_with(&flags, "for i in 1 2 3 4; do sleep 0.3 & done; wait")
+            .quiet();
+        let (_, report) = home.reported(
+            &flags,
+            &format!("for i in $(seq 30); do setsid sleep {word} & done; wait"),
+        );
+        assert_eq!(
+            (report["reason"].as_str(), processes_with(&word)),
+            (Some("process_limit"), vec![])
+        );
     }
 }
 
@@ -84,8 +112,19 @@ fn root_regains_no_capability_although_the_bounding_set_stays() {
     }
     let home = Home::of(User::Root);
     let mut command = home.command("setpriv");
-    command.arg("--bounding-set=-setpcap").arg(binary()).args(["run", "--isolation", "landlock", "--"]);
-    let ran = command.args(["sh", "-c", "grep ^Cap /proc/self/status | grep -v 0000000000000000 | cut -f 1"]).run();
+    command.arg("--bounding-set=-setpcap").arg(binary()).args([
+        "run",
+        "--isolation",
+        "landlock",
+        "--",
+    ]);
+    let ran = command
+        .args([
+            "sh",
+            "-c",
+            "grep ^Cap /proc/self/status | grep -v 0000000000000000 | cut -f 1",
+        ])
+        .run();
     assert_eq!(ran.quiet(), "CapBnd:\n");
 }
 
@@ -102,14 +141,22 @@ fn offline_there_is_no_socket_to_the_host_and_online_only_the_network() {
             let agent = home.path("../agent");
             home.with_env("SSH_AUTH_SOCK", agent)
         };
-        let python = |code: &str| format!("python3 -c 'from socket import *; socketpair(); {code}'");
-        let tcp = python(&format!("create_connection((\"127.0.0.1\", {}))", server.local_addr().unwrap().port()));
+        let python =
+            |code: &str| format!("python3 -c 'from socket import *; socketpair(); {code}'");
+        let tcp = python(&format!(
+            "create_connection((\"127.0.0.1\", {}))",
+            server.local_addr().unwrap().port()
+        ));
         let unix = python("socket(AF_UNIX).connect(\"../agent\")");
         let offline = landlock_and(&["--profile", "workspace"]);
 
         home.inside_with(LANDLOCK, &tcp).quiet();
         home.assert_denied(&offline, &tcp, "Network is unreachable");
-        home.assert_denied(&offline, &python("socket(AF_INET, SOCK_DGRAM)"), "Network is unreachable");
+        home.assert_denied(
+            &offline,
+            &python("socket(AF_INET, SOCK_DGRAM)"),
+            "Network is unreachable",
+        );
         home.assert_denied(&offline, &unix, DENIED);
         home.assert_denied(LANDLOCK, &unix, DENIED);
     }
@@ -122,21 +169,36 @@ fn old_kernel_closes_the_roundabout_ways_to_signal_and_to_send() {
     }
     let home = Home::new().with_env("BELLGLASS_TEST_LANDLOCK_ABI", OLD_ABI);
     for (code, cause) in [
-        ("fcntl.fcntl(os.pipe()[0], fcntl.F_SETOWN, os.getpid())", NOT_PERMITTED),
-        ("fcntl.fcntl(os.pipe()[0], fcntl.F_SETFL, os.O_ASYNC)", NOT_PERMITTED),
-        ("signal.pidfd_send_signal(os.pidfd_open(os.getpid()), 0)", "not implemented"),
+        (
+            "fcntl.fcntl(os.pipe()[0], fcntl.F_SETOWN, os.getpid())",
+            NOT_PERMITTED,
+        ),
+        (
+            "fcntl.fcntl(os.pipe()[0], fcntl.F_SETFL, os.O_ASYNC)",
+            NOT_PERMITTED,
+        ),
+        (
+            "signal.pidfd_send_signal(os.pidfd_open(os.getpid()), 0)",
+            "not implemented",
+        ),
         ("socket.socketpair(type=socket.SOCK_DGRAM)", DENIED),
     ] {
-        home.assert_denied(LANDLOCK, &format!("python3 -c 'import fcntl, os, signal, socket; {code}'"), cause);
+        home.assert_denied(
+            LANDLOCK,
+            &format!("python3 -c 'import fcntl, os, signal, socket; {code}'"),
+            cause,
+        );
     }
     let _socket = UnixListener::bind(home.path("../socket")).unwrap();
-    home.inside_with(&landlock_and(&["--bind", "../socket"]), "true").refused(&["`binds`", "ABI 9"]);
+    home.inside_with(&landlock_and(&["--bind", "../socket"]), "true")
+        .refused(&["`binds`", "ABI 9"]);
 }
 
 #[test]
 fn a_second_one_inside_is_refused_and_told_why() {
     for home in homes().take(1) {
         let inner = format!("{} run --isolation auto true", text(binary()));
-        home.inside_with(&landlock_and(&["--bind", "/dev/shm:rw"]), &inner).refused(&["outer sandbox"]);
+        home.inside_with(&landlock_and(&["--bind", "/dev/shm:rw"]), &inner)
+            .refused(&["outer sandbox"]);
     }
 }

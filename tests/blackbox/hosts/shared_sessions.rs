@@ -20,13 +20,33 @@ fn run(session: &Session, script: &str) -> String {
 fn commands_share_a_session(home: &Home) {
     let session = sandbox(home, Settings::default()).session().unwrap();
     let (first, second) = (unique_word(), unique_word());
-    let pid = run(&session, &format!("echo kept > $TMPDIR/f; nohup sleep {first} > /dev/null 2>&1 & echo $!"));
-    let dir = run(&session, &format!("setsid sleep {second} > /dev/null 2>&1 & printf $TMPDIR"));
-    assert_eq!(run(&session, &format!("cat $TMPDIR/f > /dev/stdout; kill {pid}")), "kept\n");
+    let pid = run(
+        &session,
+        &format!("echo kept > $TMPDIR/f; nohup sleep {first} > /dev/null 2>&1 & echo $!"),
+    );
+    let dir = run(
+        &session,
+        &format!("setsid sleep {second} > /dev/null 2>&1 & printf $TMPDIR"),
+    );
+    assert_eq!(
+        run(
+            &session,
+            &format!("cat $TMPDIR/f > /dev/stdout; kill {pid}")
+        ),
+        "kept\n"
+    );
     wait_until("the first has ended", || processes_with(&first).is_empty());
 
-    let slow = session.command("sleep").arg("600").timeout(Duration::from_millis(50)).status().unwrap();
-    assert_eq!((slow.reason, slow.layers.isolation), (Reason::Timeout, Isolation::Landlock));
+    let slow = session
+        .command("sleep")
+        .arg("600")
+        .timeout(Duration::from_millis(50))
+        .status()
+        .unwrap();
+    assert_eq!(
+        (slow.reason, slow.layers.isolation),
+        (Reason::Timeout, Isolation::Landlock)
+    );
     wait_until("the second runs", || !processes_with(&second).is_empty());
     session.close();
     assert!(processes_with(&second).is_empty() && !std::path::Path::new(&dir).exists());
@@ -46,7 +66,10 @@ fn named_session_runs_commands_and_stops() {
         let session = |args: &[&str]| home.bellglass(&[&["session"], args].concat()).run();
         session(&["start", &name, "--isolation", "landlock"]).quiet();
         let script = format!("setsid sleep {word} > /dev/null 2>&1 & cat ~/.npmrc");
-        let (ran, stopped) = (session(&["exec", &name, "sh", "-c", &script]), session(&["stop", &name]));
+        let (ran, stopped) = (
+            session(&["exec", &name, "sh", "-c", &script]),
+            session(&["stop", &name]),
+        );
         ran.failed(DENIED);
         assert_eq!((stopped.quiet(), processes_with(&word)), ("", vec![]));
     }
@@ -70,13 +93,24 @@ fn command_that_stops_or_kills_the_sessions_init_gains_nothing() {
         return;
     }
     as_caller(|home| {
-        let (session, word) = (sandbox(home, Settings::default()).session().unwrap(), unique_word());
+        let (session, word) = (
+            sandbox(home, Settings::default()).session().unwrap(),
+            unique_word(),
+        );
         let to_init = "read -r _ _ _ init _ < /proc/$PPID/stat; grep -qx bellglass-init /proc/$init/comm && kill -s";
-        run(&session, &format!("setsid sleep {word} > /dev/null 2>&1 & {to_init} STOP $init; true"));
+        run(
+            &session,
+            &format!("setsid sleep {word} > /dev/null 2>&1 & {to_init} STOP $init; true"),
+        );
         assert_eq!(run(&session, "echo on"), "on\n");
-        let _ = session.command("sh").args(["-c", &format!("{to_init} KILL $init")]).status();
+        let _ = session
+            .command("sh")
+            .args(["-c", &format!("{to_init} KILL $init")])
+            .status();
         if landlock_abi() >= 6 {
-            wait_until("the session has ended", || !session.is_alive() && processes_with(&word).is_empty());
+            wait_until("the session has ended", || {
+                !session.is_alive() && processes_with(&word).is_empty()
+            });
         }
     });
 }
@@ -96,9 +130,15 @@ fn store_that_appears_in_an_open_directory_stops_a_session_and_is_hidden_from_sp
 
         let store = home.write("~/.cargo/credentials.toml", CANARY);
         let error = session.command("cat").arg(&store).output().unwrap_err();
-        assert!(error.kind() == ErrorKind::Ended && error.to_string().contains("credentials.toml"), "{error}");
+        assert!(
+            error.kind() == ErrorKind::Ended && error.to_string().contains("credentials.toml"),
+            "{error}"
+        );
         let output = sandbox.command("cat").arg(&store).output().unwrap();
-        assert!(String::from_utf8_lossy(&output.stderr).contains(DENIED), "{output:?}");
+        assert!(
+            String::from_utf8_lossy(&output.stderr).contains(DENIED),
+            "{output:?}"
+        );
     });
 }
 
@@ -108,9 +148,20 @@ fn open_entry_that_the_host_moves_into_hiding_stops_a_session() {
         return;
     }
     as_caller(|home| {
-        for (from, to) in [("~/key", "~/.ssh/id_new"), ("~/keys", "~/.gnupg"), ("~/n", "~/.netrc"), ("~/t", "~/.token")]
-        {
-            home.write(if from == "~/keys" { "~/keys/secret" } else { from }, CANARY);
+        for (from, to) in [
+            ("~/key", "~/.ssh/id_new"),
+            ("~/keys", "~/.gnupg"),
+            ("~/n", "~/.netrc"),
+            ("~/t", "~/.token"),
+        ] {
+            home.write(
+                if from == "~/keys" {
+                    "~/keys/secret"
+                } else {
+                    from
+                },
+                CANARY,
+            );
             let session = sandbox(home, Settings::default()).session().unwrap();
             std::fs::rename(home.path(from), home.path("~/renamed")).unwrap();
             run(&session, "true");

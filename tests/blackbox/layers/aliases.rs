@@ -40,6 +40,9 @@ fn a_link_planted_in_tmp_does_not_break_later_runs() {
     }
     for home in Home::each() {
         let host = home.imitate("mount -t tmpfs tmp /tmp; ln -s /usr /tmp/bellglass-$(id -u)");
-        assert_eq!(host.inside_with(&[], "/usr/bin/env echo ran").quiet(), "ran\n");
+        assert_eq!(
+            host.inside_with(&[], "/usr/bin/env echo ran").quiet(),
+            "ran\n"
+        );
     }
 }

@@ -41,14 +41,17 @@ fn landlock_alone_stops_writes_on_every_abi_that_has_file_rules() {
         for abi in FILE_RULES_ABI..=kernel_abi() {
             home = with_abi(home, abi);
             for (script, _) in WRITES.iter().filter(|(_, first_abi)| abi >= *first_abi) {
-                home.inside(&format!("rm -f link; {script}")).failed("Permission denied");
+                home.inside(&format!("rm -f link; {script}"))
+                    .failed("Permission denied");
             }
-            home.inside_with(&["--profile", "restricted"], "touch new").failed("Permission denied");
+            home.inside_with(&["--profile", "restricted"], "touch new")
+                .failed("Permission denied");
         }
         assert_eq!(home.read("../outside/file"), "untouched");
         // With the mounts left writable, nothing else stands in the way.
         for (script, _) in WRITES {
-            home.inside_with(&["--landlock", "off"], &format!("rm -f link; {script}")).ok();
+            home.inside_with(&["--landlock", "off"], &format!("rm -f link; {script}"))
+                .ok();
         }
     }
 }
@@ -60,7 +63,11 @@ fn the_mounts_alone_stop_the_same_writes() {
     }
     for home in Home::each().map(with_files_outside) {
         for (script, _) in WRITES {
-            home.assert_denied(&["--landlock", "off"], &format!("rm -f link; {script}"), "Read-only file system");
+            home.assert_denied(
+                &["--landlock", "off"],
+                &format!("rm -f link; {script}"),
+                "Read-only file system",
+            );
         }
     }
 }
@@ -79,7 +86,8 @@ fn ordinary_file_work_is_the_same_on_every_abi() {
     for abi in 0..=kernel_abi() {
         let home = with_abi(Home::new(), abi);
         home.mkdir("../data");
-        home.inside_with(&["--bind", &format!("{}:rw", home.abs("../data"))], work).quiet();
+        home.inside_with(&["--bind", &format!("{}:rw", home.abs("../data"))], work)
+            .quiet();
     }
 }
 
@@ -88,8 +96,16 @@ fn dev_stdout_works_when_it_is_a_host_file_on_every_abi() {
     for abi in 0..=kernel_abi() {
         let home = with_abi(Home::new(), abi);
         let inner = "echo old > /dev/stdout; echo out > /dev/stdout; echo err >> /dev/stderr";
-        home.outside(&format!("{} run -- sh -c '{inner}' > ../out 2> ../err", text(binary()))).quiet();
-        assert_eq!((home.read("../out"), home.read("../err")), ("out\n".into(), "err\n".into()), "ABI {abi}");
+        home.outside(&format!(
+            "{} run -- sh -c '{inner}' > ../out 2> ../err",
+            text(binary())
+        ))
+        .quiet();
+        assert_eq!(
+            (home.read("../out"), home.read("../err")),
+            ("out\n".into(), "err\n".into()),
+            "ABI {abi}"
+        );
     }
 }
 
@@ -101,14 +117,20 @@ fn the_report_gives_the_abi_in_force() {
     let report = |abi, flags: &[&str]| {
         let (ran, report) = with_abi(Home::new(), abi).reported(flags, "true");
         ran.quiet();
-        (report["layers"]["landlock_abi"].as_u64().unwrap(), not_enforced(&report))
+        (
+            report["layers"]["landlock_abi"].as_u64().unwrap(),
+            not_enforced(&report),
+        )
     };
     assert_eq!(report(3, &[]).0, 3);
     assert_eq!(report(3, &["--landlock", "required"]).0, 3);
     assert_eq!(report(3, &["--landlock", "off"]).0, 0);
     for abi in 0..FILE_RULES_ABI {
         let (in_force, missing) = report(abi, &[]);
-        assert!(in_force == 0 && missing.contains("landlock"), "ABI {abi}: {in_force} {missing}");
+        assert!(
+            in_force == 0 && missing.contains("landlock"),
+            "ABI {abi}: {in_force} {missing}"
+        );
     }
 }
 
@@ -116,17 +138,32 @@ fn the_report_gives_the_abi_in_force() {
 fn required_is_refused_where_there_are_no_file_rules() {
     for abi in 0..FILE_RULES_ABI {
         let home = with_abi(Home::new(), abi);
-        home.inside_with(&["--landlock", "required"], "touch started").refused(&["Landlock", "auto"]);
+        home.inside_with(&["--landlock", "required"], "touch started")
+            .refused(&["Landlock", "auto"]);
         assert!(!home.exists("started"));
     }
 }
 
 #[test]
 fn doctor_warns_of_a_kernel_without_landlock() {
-    let diagnosis = with_abi(Home::new(), 0).bellglass(&["doctor", "--json"]).run().json();
+    let diagnosis = with_abi(Home::new(), 0)
+        .bellglass(&["doctor", "--json"])
+        .run()
+        .json();
     let status_of = |layer: &str| {
-        let is_row = |check: &&serde_json::Value| check["name"].as_str().unwrap().to_lowercase().contains(layer);
-        diagnosis["checks"].as_array().unwrap().iter().find(is_row).map(|check| check["status"].clone())
+        let is_row = |check: &&serde_json::Value| {
+            check["name"]
+                .as_str()
+                .unwrap()
+                .to_lowercase()
+                .contains(layer)
+        };
+        diagnosis["checks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(is_row)
+            .map(|check| check["status"].clone())
     };
     assert_eq!(diagnosis["ok"], true, "{diagnosis}");
     assert_eq!(status_of("landlock"), Some("warn".into()), "{diagnosis}");
@@ -136,6 +173,8 @@ fn doctor_warns_of_a_kernel_without_landlock() {
 #[test]
 fn bad_values_are_refused() {
     let home = Home::new();
-    home.inside_with(&["--landlock", "requird"], "true").refused(&["landlock", "required"]);
-    home.inside_with(&["--seccomp", "perhaps"], "true").refused(&["seccomp"]);
+    home.inside_with(&["--landlock", "requird"], "true")
+        .refused(&["landlock", "required"]);
+    home.inside_with(&["--seccomp", "perhaps"], "true")
+        .refused(&["seccomp"]);
 }

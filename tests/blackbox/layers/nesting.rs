@@ -34,11 +34,19 @@ fn landlock_cannot_be_required_with_it() {
 fn bellglass_runs_inside_and_both_boundaries_hold() {
     let home = Home::new();
     home.write("inner/note", CANARY);
-    let inner = |flags: &str, script: &str| format!("{} run {flags} -- sh -c '{script}'", text(binary()));
-    assert_eq!(home.inside_with(NESTED, &inner("", "echo hi > f; cat f")).quiet(), "hi\n");
-    home.inside_with(NESTED, &inner("--profile restricted", "echo hi > f")).failed("Read-only");
-    home.inside_with(NESTED, &inner("--hide inner", "cat inner/note")).failed("No such file");
-    home.inside_with(NESTED, &inner("--home-default-deny off", "cat ~/.npmrc")).failed("No such file");
+    let inner =
+        |flags: &str, script: &str| format!("{} run {flags} -- sh -c '{script}'", text(binary()));
+    assert_eq!(
+        home.inside_with(NESTED, &inner("", "echo hi > f; cat f"))
+            .quiet(),
+        "hi\n"
+    );
+    home.inside_with(NESTED, &inner("--profile restricted", "echo hi > f"))
+        .failed("Read-only");
+    home.inside_with(NESTED, &inner("--hide inner", "cat inner/note"))
+        .failed("No such file");
+    home.inside_with(NESTED, &inner("--home-default-deny off", "cat ~/.npmrc"))
+        .failed("No such file");
 }
 
 #[test]
@@ -54,11 +62,24 @@ fn chromium_renders_a_page_in_its_own_sandbox() {
         return;
     }
     let home = Home::new();
-    home.write("page.html", "<script>document.write('sum ' + (40 + 2))</script>");
+    home.write(
+        "page.html",
+        "<script>document.write('sum ' + (40 + 2))</script>",
+    );
     let script = "HOME=/tmp chromium --headless --disable-gpu --no-first-run --disable-background-networking \
         --disable-component-update --user-data-dir=/tmp/profile --dump-dom page.html";
-    let offline = ["--profile", "workspace", "--memory-mb", "0", "--max-procs", "2048"];
-    let ran = home.inside_with(&[&offline[..], &["--nested-userns", "true"]].concat(), script);
+    let offline = [
+        "--profile",
+        "workspace",
+        "--memory-mb",
+        "0",
+        "--max-procs",
+        "2048",
+    ];
+    let ran = home.inside_with(
+        &[&offline[..], &["--nested-userns", "true"]].concat(),
+        script,
+    );
     assert!(ran.ok().contains("sum 42"), "{ran:#?}");
     // It will not run without its sandbox, which shows that the run above had one.
     home.inside_with(&offline, script).failed("sandbox");

@@ -5,7 +5,11 @@ use crate::support::{Home, User, have_root, have_tools};
 #[test]
 fn every_capability_set_is_empty() {
     for home in Home::each() {
-        for flags in [&[][..], &["--nested-userns", "true"], &["--seccomp", "false", "--landlock", "off"]] {
+        for flags in [
+            &[][..],
+            &["--nested-userns", "true"],
+            &["--seccomp", "false", "--landlock", "off"],
+        ] {
             let sets = home.inside_with(flags, "grep ^Cap /proc/self/status | cut -f2 | sort -u");
             assert_eq!(sets.quiet(), "0000000000000000\n");
         }
@@ -20,11 +24,18 @@ fn kernel_settings_are_read_only() {
     }
     let home = Home::of(User::Root);
     let writable = "test -w /proc/sys/kernel/hostname";
-    home.outside(&format!("unshare -Uru setpriv --bounding-set=-all {writable}")).ok();
+    home.outside(&format!(
+        "unshare -Uru setpriv --bounding-set=-all {writable}"
+    ))
+    .ok();
     for flags in [&["--landlock", "off"], &["--nested-userns", "true"]] {
         assert_eq!(home.inside_with(flags, writable).code, 1);
         let script = "for entry in sysrq-trigger irq/* bus/*/*/*; do test ! -w /proc/$entry || echo $entry; done";
-        assert_eq!(home.inside_with(flags, &format!("cd /proc; {script}")).quiet(), "");
+        assert_eq!(
+            home.inside_with(flags, &format!("cd /proc; {script}"))
+                .quiet(),
+            ""
+        );
     }
 }
 

@@ -12,7 +12,10 @@ fn the_filter_is_on_by_default_and_can_be_turned_off() {
             let (ran, report) = home.reported(flags, filters);
             assert_eq!(ran.quiet().trim(), (inherited + u32::from(on)).to_string());
             assert_eq!(report["layers"]["seccomp"], on);
-            assert!(!on || !not_enforced(&report).contains("seccomp"), "{report}");
+            assert!(
+                !on || !not_enforced(&report).contains("seccomp"),
+                "{report}"
+            );
         }
     }
 }
@@ -61,7 +64,10 @@ fn threads_spawning_queues_and_netlink_work() {
 fn a_32_bit_program_works_but_for_opening_sockets() {
     let home = Home::new();
     let runs_32_bit = "echo '#include <stdio.h>\nint main() {}' | gcc -m32 -xc - && ./a.out";
-    if !have(home.outside(runs_32_bit).code == 0, "gcc-multilib and a kernel that runs 32-bit programs") {
+    if !have(
+        home.outside(runs_32_bit).code == 0,
+        "gcc-multilib and a kernel that runs 32-bit programs",
+    ) {
         return;
     }
     build_c(&home, "-m32 -pthread", EVERYDAY_CALLS);
@@ -73,7 +79,10 @@ fn a_32_bit_program_works_but_for_opening_sockets() {
     build_c(&home, "-m32", sockets);
     assert_eq!(home.outside("./program").ok(), "1 1");
     assert_eq!(home.inside("./program").ok(), "1 0");
-    assert_eq!(home.inside_with(&["--seccomp", "false"], "./program").ok(), "1 1");
+    assert_eq!(
+        home.inside_with(&["--seccomp", "false"], "./program").ok(),
+        "1 1"
+    );
 }
 
 #[test]
@@ -81,8 +90,7 @@ fn a_command_may_lower_its_own_priority_and_limits() {
     if !have_tools(&["ionice", "taskset", "chrt", "prlimit"]) {
         return;
     }
-    let script =
-        "ionice -c3 chrt -b 0 prlimit --nofile=99 nice -n 19 sh -c 'nice; ulimit -n' && prlimit -p 1 -n >/dev/null";
+    let script = "ionice -c3 chrt -b 0 prlimit --nofile=99 nice -n 19 sh -c 'nice; ulimit -n' && prlimit -p 1 -n >/dev/null";
     assert_eq!(Home::new().inside(script).quiet(), "19\n99\n");
 }
 
@@ -91,7 +99,8 @@ fn lowering_the_own_group_spares_init() {
     if !have_tools(&["perl"]) {
         return;
     }
-    let script = "perl -e '$was = getpriority(0, 1); setpriority(1, 0, 19); print getpriority(0, 1) - $was'";
+    let script =
+        "perl -e '$was = getpriority(0, 1); setpriority(1, 0, 19); print getpriority(0, 1) - $was'";
     assert_eq!(Home::new().inside(script).quiet(), "0");
 }
 
@@ -101,10 +110,19 @@ fn gdb_stops_at_a_breakpoint() {
         return;
     }
     let home = Home::new();
-    build_c(&home, "-g", "int twice(int n) { return 2 * n; } int main() { return twice(21) != 42; }");
-    let ran =
-        home.inside_with(ROOMY, "gdb -q -batch -ex 'break twice' -ex run -ex 'print twice' -ex continue ./program");
-    assert!(ran.ok().contains("twice (n=21)") && ran.stdout.contains("exited normally"), "{ran:#?}");
+    build_c(
+        &home,
+        "-g",
+        "int twice(int n) { return 2 * n; } int main() { return twice(21) != 42; }",
+    );
+    let ran = home.inside_with(
+        ROOMY,
+        "gdb -q -batch -ex 'break twice' -ex run -ex 'print twice' -ex continue ./program",
+    );
+    assert!(
+        ran.ok().contains("twice (n=21)") && ran.stdout.contains("exited normally"),
+        "{ran:#?}"
+    );
     assert!(!ran.stderr.contains("randomization"), "{ran:#?}");
 }
 
@@ -114,8 +132,13 @@ fn strace_follows_forks() {
         return;
     }
     for flag in ["", "--seccomp-bpf"] {
-        let ran = Home::new().inside(&format!("strace -f {flag} -e trace=execve sh -c '/bin/echo hi; true'"));
-        assert!(ran.ok() == "hi\n" && ran.stderr.contains(r#"execve("/bin/echo""#), "{ran:#?}");
+        let ran = Home::new().inside(&format!(
+            "strace -f {flag} -e trace=execve sh -c '/bin/echo hi; true'"
+        ));
+        assert!(
+            ran.ok() == "hi\n" && ran.stderr.contains(r#"execve("/bin/echo""#),
+            "{ran:#?}"
+        );
     }
 }
 
@@ -128,8 +151,10 @@ fn the_sanitizers_find_an_overflow_and_a_leak() {
     let source = "#include <stdlib.h>\nint main(int argc, char **argv) { for (int i = 0; i < 9; i++) ((char *) malloc(2))[argc] = 0; }";
     build_c(&home, "-fsanitize=address", source);
     // Older runtimes crash at random where the kernel randomizes addresses widely.
-    home.inside_with(ROOMY, "setarch -R ./program overflow").failed("heap-buffer-overflow");
-    home.inside_with(ROOMY, "setarch -R ./program").failed("detected memory leaks");
+    home.inside_with(ROOMY, "setarch -R ./program overflow")
+        .failed("heap-buffer-overflow");
+    home.inside_with(ROOMY, "setarch -R ./program")
+        .failed("detected memory leaks");
 }
 
 #[test]
@@ -162,7 +187,10 @@ fn java_runs_threads_and_a_child() {
         new ProcessBuilder("echo", "hi").inheritIO().start().waitFor();
     } }"#;
     home.write("Main.java", source);
-    assert_eq!(home.inside_with(ROOMY, "java Main.java").quiet(), "4950\nhi\n");
+    assert_eq!(
+        home.inside_with(ROOMY, "java Main.java").quiet(),
+        "4950\nhi\n"
+    );
 }
 
 #[test]
@@ -193,5 +221,8 @@ if __name__ == "__main__":
             print(sum(pool.map(abs, range(-4, 0))))
 "#;
     home.write("main.py", source);
-    assert_eq!(home.inside_with(ROOMY, "python3 main.py").quiet(), "10\n10\n10\n");
+    assert_eq!(
+        home.inside_with(ROOMY, "python3 main.py").quiet(),
+        "10\n10\n10\n"
+    );
 }

@@ -11,9 +11,13 @@ const ABSTRACT_SCOPE_ABI: u64 = 6;
 
 /// No Landlock, file rules only, scopes too, and all that this kernel has.
 fn old_and_new_kernels() -> impl Iterator<Item = Home> {
-    let abis = [0, 2, ABSTRACT_SCOPE_ABI, kernel_abi()].into_iter().filter(|&abi| abi <= kernel_abi());
+    let abis = [0, 2, ABSTRACT_SCOPE_ABI, kernel_abi()]
+        .into_iter()
+        .filter(|&abi| abi <= kernel_abi());
     let wanted = have_tools(&["perl"]);
-    abis.filter(move |_| wanted).inspect(|abi| println!("ABI {abi}")).map(|abi| with_abi(Home::new(), abi))
+    abis.filter(move |_| wanted)
+        .inspect(|abi| println!("ABI {abi}"))
+        .map(|abi| with_abi(Home::new(), abi))
 }
 
 fn listen(home: &Home, path: &str) -> UnixListener {
@@ -36,8 +40,16 @@ fn a_host_socket_is_out_of_reach_without_the_host_network() {
         let _servers = [listen(&home, "../run/s"), listen(&home, "~/.cache/s")];
         home.assert_denied(OFFLINE, &connect("../run/s"), "connect:");
         home.assert_denied(OFFLINE, &connect("~/.cache/s"), "connect:");
-        home.assert_denied(&[OFFLINE, &["--landlock", "off"]].concat(), &connect("../run/s"), "connect:");
-        home.assert_denied(&[OFFLINE, &["--nested-userns", "true"]].concat(), &connect("../run/s"), "connect:");
+        home.assert_denied(
+            &[OFFLINE, &["--landlock", "off"]].concat(),
+            &connect("../run/s"),
+            "connect:",
+        );
+        home.assert_denied(
+            &[OFFLINE, &["--nested-userns", "true"]].concat(),
+            &connect("../run/s"),
+            "connect:",
+        );
         home.inside(&connect("../run/s")).quiet();
     }
 }
@@ -63,7 +75,11 @@ fn a_read_only_working_directory_does_not_open_its_sockets() {
 #[test]
 fn a_socket_that_is_bound_in_or_lies_in_a_writable_root_is_reachable() {
     for home in old_and_new_kernels() {
-        let _servers = [listen(&home, "s"), listen(&home, "../run/s"), listen(&home, "../run/other")];
+        let _servers = [
+            listen(&home, "s"),
+            listen(&home, "../run/s"),
+            listen(&home, "../run/other"),
+        ];
         home.inside_with(OFFLINE, &connect("s")).quiet();
         let socket = home.abs("../run/s");
         let bound = [OFFLINE, &["--bind", &socket]].concat();
@@ -78,7 +94,8 @@ fn a_commands_own_sockets_work() {
         socket S, AF_UNIX, SOCK_STREAM, 0; bind S, pack_sockaddr_un $_ and listen S, 1 or die "bind $_: $!";
         socket C, AF_UNIX, SOCK_STREAM, 0; connect C, pack_sockaddr_un $_ or die "connect $_: $!"; }"#;
     for home in old_and_new_kernels() {
-        home.inside_with(OFFLINE, &format!("perl -MSocket -e '{serve}'")).quiet();
+        home.inside_with(OFFLINE, &format!("perl -MSocket -e '{serve}'"))
+            .quiet();
     }
 }
 
@@ -98,7 +115,11 @@ fn abstract_sockets_are_scoped_on_the_host_network_or_reported_open() {
     let script = connect(&format!("@{name}"));
     let new = with_abi(Home::new(), ABSTRACT_SCOPE_ABI);
     new.assert_denied(&[], &script, "Operation not permitted");
-    new.assert_denied(&["--nested-userns", "true"], &script, "Operation not permitted");
+    new.assert_denied(
+        &["--nested-userns", "true"],
+        &script,
+        "Operation not permitted",
+    );
 
     let old = with_abi(Home::new(), ABSTRACT_SCOPE_ABI - 1);
     old.assert_denied(OFFLINE, &script, "Connection refused");

@@ -30,11 +30,20 @@ const NOT_RUN_HERE: &[&str] = &[
 ];
 
 /// Other ways to call bellglass. They need a release build or systemd, so the binary under test takes their place.
-const WRAPPERS: &[&str] = &["cargo run --release -- ", "systemd-run --user --scope bellglass "];
+const WRAPPERS: &[&str] = &[
+    "cargo run --release -- ",
+    "systemd-run --user --scope bellglass ",
+];
 
 /// Programs that would need the network, a server or a toolchain. Each is replaced by one that does nothing.
-const STAND_INS: &[&str] =
-    &["../bin/cargo", "../bin/curl", "../bin/psql", "../bin/python", ".venv/bin/pip", "boot-test"];
+const STAND_INS: &[&str] = &[
+    "../bin/cargo",
+    "../bin/curl",
+    "../bin/psql",
+    "../bin/python",
+    ".venv/bin/pip",
+    "boot-test",
+];
 
 /// What the manual takes its reader to have.
 struct Project(Home);
@@ -42,7 +51,13 @@ struct Project(Home);
 impl Project {
     fn new() -> Project {
         let home = Home::new();
-        for directory in ["../run/agent", "../opt/toolchain", "../opt/my-app", "~/datasets", "~/.cache/ccache"] {
+        for directory in [
+            "../run/agent",
+            "../opt/toolchain",
+            "../opt/my-app",
+            "~/datasets",
+            "~/.cache/ccache",
+        ] {
             home.mkdir(directory);
         }
         for program in STAND_INS {
@@ -50,18 +65,37 @@ impl Project {
         }
         home.write("Makefile", "all:\n");
         home.write("untrusted.py", "");
-        home.write("package.json", r#"{"scripts": {"test": "node -e 0", "dev": "node -e 0"}}"#);
-        home.write("package-lock.json", r#"{"lockfileVersion": 3, "packages": {"": {}}}"#);
-        home.write(".npmrc", "offline=true\naudit=false\nupdate-notifier=false\n");
+        home.write(
+            "package.json",
+            r#"{"scripts": {"test": "node -e 0", "dev": "node -e 0"}}"#,
+        );
+        home.write(
+            "package-lock.json",
+            r#"{"lockfileVersion": 3, "packages": {"": {}}}"#,
+        );
+        home.write(
+            ".npmrc",
+            "offline=true\naudit=false\nupdate-notifier=false\n",
+        );
 
-        let path = format!("{}:{}:{PATH}", text(binary().parent().unwrap()), home.abs("../bin"));
+        let path = format!(
+            "{}:{}:{PATH}",
+            text(binary().parent().unwrap()),
+            home.abs("../bin")
+        );
         // A session ends when this directory is removed.
         let runtime = home.mkdir("../runtime");
-        Project(home.with_env("PATH", path).with_env("XDG_RUNTIME_DIR", runtime))
+        Project(
+            home.with_env("PATH", path)
+                .with_env("XDG_RUNTIME_DIR", runtime),
+        )
     }
 
     fn unpack_image(&self) {
-        self.0.script("alpine/bin/cat", fs::read(which("busybox").unwrap()).unwrap());
+        self.0.script(
+            "alpine/bin/cat",
+            fs::read(which("busybox").unwrap()).unwrap(),
+        );
         self.0.write("alpine/etc/os-release", "ID=alpine\n");
     }
 
@@ -75,15 +109,28 @@ impl Project {
 
     fn run(&self, line: &str) -> Result<(), String> {
         let ran = self.0.outside(&self.localize(line));
-        if ran.code == 0 { Ok(()) } else { Err(format!("`{line}` exits {}:\n{}{}", ran.code, ran.stdout, ran.stderr)) }
+        if ran.code == 0 {
+            Ok(())
+        } else {
+            Err(format!(
+                "`{line}` exits {}:\n{}{}",
+                ran.code, ran.stdout, ran.stderr
+            ))
+        }
     }
 }
 
 fn run_block(block: &str) -> Result<(), String> {
     let block = block.replace("\\\n", "");
     let mut project = None;
-    for line in block.lines().filter(|line| !NOT_RUN_HERE.iter().any(|start| line.starts_with(start))) {
-        let arguments = WRAPPERS.iter().chain(&["bellglass "]).find_map(|start| line.strip_prefix(start));
+    for line in block
+        .lines()
+        .filter(|line| !NOT_RUN_HERE.iter().any(|start| line.starts_with(start)))
+    {
+        let arguments = WRAPPERS
+            .iter()
+            .chain(&["bellglass "])
+            .find_map(|start| line.strip_prefix(start));
         let arguments = arguments.ok_or(format!("no test runs `{line}`"))?;
         let project = project.get_or_insert_with(Project::new);
         if arguments.contains("./alpine") {
@@ -100,7 +147,11 @@ fn sh_blocks_run() {
     if have_tools(&["bash", "make", "npm", "python3"])
         && have(which("busybox").is_some_and(is_static), "a static busybox")
     {
-        for faulty in ["bellglass run --no-such-flag -- true", "bellglass run -- false", "true"] {
+        for faulty in [
+            "bellglass run --no-such-flag -- true",
+            "bellglass run -- false",
+            "true",
+        ] {
             assert!(run_block(faulty).is_err(), "{faulty}");
         }
         check_each("sh", run_block);

@@ -26,7 +26,10 @@ fn assert_prints<E: Debug>(main: fn() -> Result<(), E>, pieces: &[&str]) {
     }
     let ran = Home::new().rerun().run();
     let output = format!("{}{}", ran.ok(), ran.stderr);
-    assert!(pieces.iter().all(|piece| output.contains(piece)), "expected {pieces:?}: {ran:#?}");
+    assert!(
+        pieces.iter().all(|piece| output.contains(piece)),
+        "expected {pieces:?}: {ran:#?}"
+    );
 }
 
 #[test]
@@ -36,19 +39,37 @@ fn the_pipe_example_sorts_its_input() {
 
 #[test]
 fn the_run_example_is_confined() {
-    assert_prints(run::main, &["/work\nExited with status 1\nhint: ", ABSENT, READ_ONLY]);
+    assert_prints(
+        run::main,
+        &["/work\nExited with status 1\nhint: ", ABSENT, READ_ONLY],
+    );
 }
 
 #[test]
 fn the_session_example_keeps_its_tmp() {
-    assert_prints(session::main, &["this session started on ", "a fresh sandbox sees the file: false\n"]);
+    assert_prints(
+        session::main,
+        &[
+            "this session started on ",
+            "a fresh sandbox sees the file: false\n",
+        ],
+    );
 }
 
 #[test]
 fn every_example_is_run_here() {
     for entry in fs::read_dir(checkout().join("examples")).unwrap() {
-        if let Some(name) = entry.unwrap().file_name().to_str().unwrap().strip_suffix(".rs") {
-            assert!(THIS_FILE.contains(&format!("assert_prints({name}::main")), "{name}");
+        if let Some(name) = entry
+            .unwrap()
+            .file_name()
+            .to_str()
+            .unwrap()
+            .strip_suffix(".rs")
+        {
+            assert!(
+                THIS_FILE.contains(&format!("assert_prints({name}::main")),
+                "{name}"
+            );
         }
     }
 }
@@ -60,8 +81,14 @@ fn snippets() -> Result<(), bellglass::Error> {
 
     let sandbox = Sandbox::new(Settings::default().profile(Profile::Workspace))?;
     let session = sandbox.session()?;
-    session.command("sh").args(["-c", "python3 -m http.server >/dev/null 2>&1 &"]).status()?;
-    let output = session.command("make").timeout(Duration::from_secs(60)).output()?;
+    session
+        .command("sh")
+        .args(["-c", "python3 -m http.server >/dev/null 2>&1 &"])
+        .status()?;
+    let output = session
+        .command("make")
+        .timeout(Duration::from_secs(60))
+        .output()?;
     session.close(); // or drop it
     assert_eq!(output.stdout, b"made\n");
     Ok(())
@@ -81,8 +108,11 @@ fn rust_blocks_run() {
 fn rust_blocks_are_the_ones_that_are_run() {
     let unindented = |text: &str| text.lines().map(str::trim).collect::<Vec<_>>().join("\n");
     let copies = unindented(THIS_FILE);
-    check_each(
-        "rust",
-        |text| if copies.contains(&unindented(text)) { Ok(()) } else { Err("not in `snippets`".into()) },
-    );
+    check_each("rust", |text| {
+        if copies.contains(&unindented(text)) {
+            Ok(())
+        } else {
+            Err("not in `snippets`".into())
+        }
+    });
 }

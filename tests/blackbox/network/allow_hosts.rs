@@ -17,7 +17,10 @@ fn a_listed_host_is_reached_by_http_connect_and_socks() {
     );
     for home in Home::each() {
         for profile in ["restricted", "network"] {
-            let (ran, report) = home.reported(&["--profile", profile, "--allow-host", &site.host()], &script);
+            let (ran, report) = home.reported(
+                &["--profile", profile, "--allow-host", &site.host()],
+                &script,
+            );
             assert_eq!(ran.quiet(), "hellohellohello");
             assert_eq!(report["denied_hosts"], json!([]));
         }
@@ -30,12 +33,22 @@ fn a_refused_host_gets_a_403_an_entry_in_the_report_and_one_hint() {
         return;
     }
     let (listed, other) = (Site::start(), Site::start());
-    let script = format!("curl -sS -w ' %{{http_code}}' http://{0}/; curl -sS --proxytunnel http://{0}/", other.host());
+    let script = format!(
+        "curl -sS -w ' %{{http_code}}' http://{0}/; curl -sS --proxytunnel http://{0}/",
+        other.host()
+    );
     for home in Home::each() {
-        assert_eq!(home.outside(&format!("curl -sS http://{}/", other.host())).ok(), "hello");
+        assert_eq!(
+            home.outside(&format!("curl -sS http://{}/", other.host()))
+                .ok(),
+            "hello"
+        );
         let served = other.heads().len();
         let (ran, report) = home.reported(&["--allow-host", &listed.host()], &script);
-        assert!(ran.stdout.contains("`allow_hosts`") && ran.stdout.ends_with(" 403"), "{ran:#?}");
+        assert!(
+            ran.stdout.contains("`allow_hosts`") && ran.stdout.ends_with(" 403"),
+            "{ran:#?}"
+        );
         ran.said(&[&other.host(), "allow"]).failed("403");
         assert_eq!(report["denied_hosts"], json!([other.host()]));
         assert_eq!(other.heads().len(), served);
@@ -48,8 +61,17 @@ fn a_client_that_reuses_its_connection_is_judged_again() {
         return;
     }
     let (listed, other) = (Site::start(), Site::start());
-    let script = format!("curl -s -o /dev/null -o /dev/null -w '%{{http_code}} ' {} {}", listed.host(), other.host());
-    assert_eq!(Home::new().inside_with(&["--allow-host", &listed.host()], &script).ok(), "200 403 ");
+    let script = format!(
+        "curl -s -o /dev/null -o /dev/null -w '%{{http_code}} ' {} {}",
+        listed.host(),
+        other.host()
+    );
+    assert_eq!(
+        Home::new()
+            .inside_with(&["--allow-host", &listed.host()], &script)
+            .ok(),
+        "200 403 "
+    );
     assert_eq!((listed.heads().len(), other.heads().len()), (1, 0));
 }
 
@@ -59,10 +81,23 @@ fn a_listed_name_does_not_lead_to_loopback_unless_that_is_listed_too() {
         return;
     }
     let (home, site) = (Home::new(), Site::start());
-    let (wildcard, script) =
-        (format!("*.{}", site.host()), format!("curl -sS --noproxy '' http://app.{}/", site.host()));
-    assert!(home.inside_with(&["--allow-host", &wildcard], &script).ok().contains("non-public address"));
-    assert_eq!(home.inside_with(&["--allow-host", &wildcard, "--allow-host", &site.host()], &script).ok(), "hello");
+    let (wildcard, script) = (
+        format!("*.{}", site.host()),
+        format!("curl -sS --noproxy '' http://app.{}/", site.host()),
+    );
+    assert!(
+        home.inside_with(&["--allow-host", &wildcard], &script)
+            .ok()
+            .contains("non-public address")
+    );
+    assert_eq!(
+        home.inside_with(
+            &["--allow-host", &wildcard, "--allow-host", &site.host()],
+            &script
+        )
+        .ok(),
+        "hello"
+    );
     assert_eq!(site.heads().len(), 1);
 }
 
@@ -74,14 +109,24 @@ fn the_resolvers_answer_is_judged_too() {
     let (home, site) = (Home::new(), Site::start());
     home.write("../hosts", "127.0.0.1 app.test\n");
     home.write("../nsswitch", "hosts: files\n");
-    let host = home.imitate("mount --bind ../hosts /etc/hosts; mount --bind ../nsswitch /etc/nsswitch.conf");
-    let (name, address) = (format!("app.test:{}", site.port), format!("127.0.0.1:{}", site.port));
+    let host = home
+        .imitate("mount --bind ../hosts /etc/hosts; mount --bind ../nsswitch /etc/nsswitch.conf");
+    let (name, address) = (
+        format!("app.test:{}", site.port),
+        format!("127.0.0.1:{}", site.port),
+    );
     let script = format!("curl -sS http://{name}/");
     assert_eq!(host.outside(&script).ok(), "hello");
     assert!(
-        host.inside_with(&["--allow-host", &name], &script).ok().contains(&format!("non-public address {address}"))
+        host.inside_with(&["--allow-host", &name], &script)
+            .ok()
+            .contains(&format!("non-public address {address}"))
     );
-    assert_eq!(host.inside_with(&["--allow-host", &name, "--allow-host", &address], &script).quiet(), "hello");
+    assert_eq!(
+        host.inside_with(&["--allow-host", &name, "--allow-host", &address], &script)
+            .quiet(),
+        "hello"
+    );
     assert_eq!(site.heads().len(), 2);
 }
 
@@ -103,12 +148,24 @@ fn nothing_leaves_beside_the_proxy() {
     }
     let (site, datagrams) = (Site::start(), UdpSocket::bind("127.0.0.1:0").unwrap());
     let flags = ["--allow-host", &site.host()];
-    let send =
-        |word: &str| format!("bash -c 'echo {word} > /dev/udp/127.0.0.1/{}'", datagrams.local_addr().unwrap().port());
+    let send = |word: &str| {
+        format!(
+            "bash -c 'echo {word} > /dev/udp/127.0.0.1/{}'",
+            datagrams.local_addr().unwrap().port()
+        )
+    };
     for home in Home::each() {
-        home.assert_denied(&flags, &format!("curl -sS --noproxy '*' http://{}/", site.host()), "curl: (7)");
+        home.assert_denied(
+            &flags,
+            &format!("curl -sS --noproxy '*' http://{}/", site.host()),
+            "curl: (7)",
+        );
         assert_eq!(
-            home.inside_with(&flags, "tail -n +3 /proc/net/dev | grep -c -w lo; tail -n +2 /proc/net/route").ok(),
+            home.inside_with(
+                &flags,
+                "tail -n +3 /proc/net/dev | grep -c -w lo; tail -n +2 /proc/net/route"
+            )
+            .ok(),
             "1\n"
         );
 
@@ -143,19 +200,41 @@ fn the_callers_proxy_is_used_and_its_password_stays_outside() {
     }
     let (upstream, direct) = (Site::start(), Site::start());
     let url = format!("http://me:hunter2@127.0.0.1:{}", upstream.port);
-    let home = Home::new().with_env("HTTPS_PROXY", &url).with_env("http_proxy", &url).with_env("NO_PROXY", "localhost");
+    let home = Home::new()
+        .with_env("HTTPS_PROXY", &url)
+        .with_env("http_proxy", &url)
+        .with_env("NO_PROXY", "localhost");
     let script = format!(
         "curl -sS http://pypi.test/a; curl -sS --proxytunnel http://pypi.test/b; curl -sS http://{}/c
          curl -fs http://other.test/; echo \" $?\"; env; cat /proc/[0-9]*/environ 2>/dev/null; true",
         direct.host()
     );
-    let ran = home.inside_with(&["--allow-host", "pypi.test", "--allow-host", &direct.host()], &script);
-    assert!(ran.ok().starts_with("hellohellohello 22\n") && !ran.stdout.contains("hunter2"), "{ran:#?}");
+    let ran = home.inside_with(
+        &["--allow-host", "pypi.test", "--allow-host", &direct.host()],
+        &script,
+    );
+    assert!(
+        ran.ok().starts_with("hellohellohello 22\n") && !ran.stdout.contains("hunter2"),
+        "{ran:#?}"
+    );
 
     let heads = upstream.heads();
-    let lines: Vec<_> = heads.iter().map(|head| head.lines().next().unwrap()).collect();
-    assert_eq!(lines, ["GET http://pypi.test/a HTTP/1.1", "CONNECT pypi.test:80 HTTP/1.1", "GET /b HTTP/1.1"]);
-    let logged_in: Vec<_> = heads.iter().map(|head| head.contains("Basic bWU6aHVudGVyMg==")).collect();
+    let lines: Vec<_> = heads
+        .iter()
+        .map(|head| head.lines().next().unwrap())
+        .collect();
+    assert_eq!(
+        lines,
+        [
+            "GET http://pypi.test/a HTTP/1.1",
+            "CONNECT pypi.test:80 HTTP/1.1",
+            "GET /b HTTP/1.1"
+        ]
+    );
+    let logged_in: Vec<_> = heads
+        .iter()
+        .map(|head| head.contains("Basic bWU6aHVudGVyMg=="))
+        .collect();
     assert_eq!(logged_in, [true, true, false]);
     assert_eq!(direct.heads().len(), 1);
 }
@@ -171,8 +250,10 @@ fn more_connections_than_the_limit_wait_their_turn() {
         site.host()
     );
     // With 128 descriptors the caller serves 32 connections at once.
-    let script =
-        format!(r#"ulimit -Sn 128; exec "$0" run --allow-host {} -- sh -c "ulimit -Sn 512; {fetch}""#, site.host());
+    let script = format!(
+        r#"ulimit -Sn 128; exec "$0" run --allow-host {} -- sh -c "ulimit -Sn 512; {fetch}""#,
+        site.host()
+    );
     let ran = home.command("sh").args(["-c", &script]).arg(binary()).run();
     assert_eq!(ran.quiet(), "hello".repeat(200));
 }

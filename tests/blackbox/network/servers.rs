@@ -45,7 +45,11 @@ fn answer(mut stream: &TcpStream, log: &Mutex<Vec<String>>) -> io::Result<()> {
                 return Ok(());
             }
         }
-        let rest = if head.starts_with("CONNECT") { "\r\n" } else { "Content-Length: 5\r\n\r\nhello" };
+        let rest = if head.starts_with("CONNECT") {
+            "\r\n"
+        } else {
+            "Content-Length: 5\r\n\r\nhello"
+        };
         log.lock().unwrap().push(head);
         stream.write_all(format!("HTTP/1.1 200 OK\r\n{rest}").as_bytes())?;
     }
@@ -60,22 +64,40 @@ pub fn listen() -> (TcpListener, u16) {
 /// A port to publish on. It lies below those that the kernel hands out, so no other test takes it by chance.
 pub fn free_port() -> u16 {
     static TAKEN: AtomicU16 = AtomicU16::new(0);
-    let candidates =
-        (0..100).map(|_| 20_000 + (std::process::id() % 600) as u16 * 20 + TAKEN.fetch_add(1, Ordering::Relaxed));
+    let candidates = (0..100).map(|_| {
+        20_000 + (std::process::id() % 600) as u16 * 20 + TAKEN.fetch_add(1, Ordering::Relaxed)
+    });
     // Bound without listening and with SO_REUSEADDR, the probe blocks nobody while another test's fork holds a copy.
-    candidates.into_iter().find(|&port| can_bind(port)).expect("a free port")
+    candidates
+        .into_iter()
+        .find(|&port| can_bind(port))
+        .expect("a free port")
 }
 
 fn can_bind(port: u16) -> bool {
-    use nix::sys::socket::{AddressFamily, SockFlag, SockType, SockaddrIn, bind, setsockopt, socket, sockopt};
-    let probe = socket(AddressFamily::Inet, SockType::Stream, SockFlag::SOCK_CLOEXEC, None).unwrap();
+    use nix::sys::socket::{
+        AddressFamily, SockFlag, SockType, SockaddrIn, bind, setsockopt, socket, sockopt,
+    };
+    let probe = socket(
+        AddressFamily::Inet,
+        SockType::Stream,
+        SockFlag::SOCK_CLOEXEC,
+        None,
+    )
+    .unwrap();
     setsockopt(&probe, sockopt::ReuseAddr, &true).unwrap();
-    bind(std::os::fd::AsRawFd::as_raw_fd(&probe), &SockaddrIn::new(127, 0, 0, 1, port)).is_ok()
+    bind(
+        std::os::fd::AsRawFd::as_raw_fd(&probe),
+        &SockaddrIn::new(127, 0, 0, 1, port),
+    )
+    .is_ok()
 }
 
 pub fn connect(port: u16) -> TcpStream {
     let stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
-    stream.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
+    stream
+        .set_read_timeout(Some(Duration::from_secs(120)))
+        .unwrap();
     stream
 }
 

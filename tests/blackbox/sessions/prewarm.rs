@@ -40,7 +40,13 @@ fn a_command_runs_in_a_spare_that_is_never_used_again() {
             ready.into_iter().any(|init| children_of(init).len() == 1)
         });
         for _ in 0..12 {
-            assert_eq!(run(&sandbox, &format!("ls /tmp; echo $$; touch /tmp/used; setsid sleep {word} &")), "2\n");
+            assert_eq!(
+                run(
+                    &sandbox,
+                    &format!("ls /tmp; echo $$; touch /tmp/used; setsid sleep {word} &")
+                ),
+                "2\n"
+            );
             assert_eq!(processes_with(&word), [0; 0]);
         }
         spares();
@@ -52,11 +58,19 @@ fn a_command_runs_in_a_spare_that_is_never_used_again() {
 #[test]
 fn a_spare_is_discarded_when_the_host_has_changed() {
     as_caller(|home| {
-        let sandbox = warmed(Settings::default().home_default_deny(HomeDeny::Off).hide(home.write("secret", CANARY)));
+        let sandbox = warmed(
+            Settings::default()
+                .home_default_deny(HomeDeny::Off)
+                .hide(home.write("secret", CANARY)),
+        );
         for path in ["secret", "~/.npmrc", "~/.netrc", "~/.gnupg/private"] {
             spares();
             replace_file(home, path, CANARY);
-            assert_eq!(run(&sandbox, &format!("cat {path}; echo ran")), "ran\n", "{path}");
+            assert_eq!(
+                run(&sandbox, &format!("cat {path}; echo ran")),
+                "ran\n",
+                "{path}"
+            );
         }
         spares();
         fs::rename(home.work(), home.path("../before")).unwrap();
@@ -68,10 +82,17 @@ fn a_spare_is_discarded_when_the_host_has_changed() {
 #[test]
 fn a_spare_is_discarded_when_a_host_socket_appears_or_the_environment_changes() {
     as_caller_with(&[User::Ordinary], Home::rerun, |home| {
-        let sandbox = warmed(Settings::default().profile(Profile::Workspace).landlock(Landlock::Off));
+        let sandbox = warmed(
+            Settings::default()
+                .profile(Profile::Workspace)
+                .landlock(Landlock::Off),
+        );
         spares();
         let _listener = UnixListener::bind(home.path("../late.sock")).unwrap();
-        assert_eq!(run(&sandbox, "test -S ../late.sock || echo masked"), "masked\n");
+        assert_eq!(
+            run(&sandbox, "test -S ../late.sock || echo masked"),
+            "masked\n"
+        );
         spares();
         // SAFETY: the pool's thread reads the environment only through the standard library, which locks it.
         unsafe { std::env::set_var("LATE", "news") };
@@ -84,8 +105,12 @@ fn spares_that_were_killed_are_not_used() {
     as_caller(|_| {
         let sandbox = warmed(Settings::default());
         let inits = spares();
-        inits.iter().for_each(|init| kill(*init, Signal::SIGKILL).unwrap());
-        wait_until("they are dead", || !inits.iter().any(|init| is_running(*init)));
+        inits
+            .iter()
+            .for_each(|init| kill(*init, Signal::SIGKILL).unwrap());
+        wait_until("they are dead", || {
+            !inits.iter().any(|init| is_running(*init))
+        });
         assert_eq!(run(&sandbox, "echo ran"), "ran\n");
     });
 }
@@ -97,7 +122,9 @@ fn threads_never_share_a_spare() {
         std::thread::scope(|scope| {
             for _ in 0..6 {
                 scope.spawn(|| {
-                    (0..8).for_each(|_| assert_eq!(run(&sandbox, "echo $$ >>/tmp/pids; cat /tmp/pids"), "2\n"))
+                    (0..8).for_each(|_| {
+                        assert_eq!(run(&sandbox, "echo $$ >>/tmp/pids; cat /tmp/pids"), "2\n")
+                    })
                 });
             }
         });
@@ -110,7 +137,15 @@ fn a_spare_can_write_to_a_host_file_as_dev_stdout() {
         let sandbox = warmed(Settings::default());
         spares();
         let file = fs::File::create(home.path("../out")).unwrap();
-        assert!(sandbox.command("sh").args(["-c", "echo hi >/dev/stdout"]).stdout(file).status().unwrap().success());
+        assert!(
+            sandbox
+                .command("sh")
+                .args(["-c", "echo hi >/dev/stdout"])
+                .stdout(file)
+                .status()
+                .unwrap()
+                .success()
+        );
         assert_eq!(home.read("../out"), "hi\n");
     });
 }
@@ -120,7 +155,9 @@ fn a_forked_copy_launches_for_itself_and_leaves_the_spares_alone() {
     as_caller(|_| {
         let mut sandbox = Some(warmed(Settings::default()));
         let before = spares();
-        assert!(in_forked_copy(|| run(&sandbox.take().unwrap(), "echo ran") == "ran\n"));
+        assert!(in_forked_copy(
+            || run(&sandbox.take().unwrap(), "echo ran") == "ran\n"
+        ));
         assert_eq!(spares(), before);
         assert_eq!(run(&sandbox.unwrap(), "echo ran"), "ran\n");
     });
@@ -132,8 +169,16 @@ fn background_processes_end_with_the_command_before_anybody_waits() {
         let (sandbox, word) = (warmed(Settings::default()), unique_word());
         spares();
         let script = format!("sleep {word} & echo hi");
-        let mut child = sandbox.command("sh").args(["-c", &script]).stdout(bellglass::Stdio::piped()).spawn().unwrap();
-        assert_eq!(std::io::read_to_string(child.stdout.take().unwrap()).unwrap(), "hi\n");
+        let mut child = sandbox
+            .command("sh")
+            .args(["-c", &script])
+            .stdout(bellglass::Stdio::piped())
+            .spawn()
+            .unwrap();
+        assert_eq!(
+            std::io::read_to_string(child.stdout.take().unwrap()).unwrap(),
+            "hi\n"
+        );
         assert!(child.wait().unwrap().success());
     });
 }

@@ -16,12 +16,30 @@ fn the_report_is_written_however_the_command_ends() {
         (&["--timeout", "0.1"], "sleep 600", 124, "timeout"),
         (&["--timeout", "soon"], "true", 125, "not_started"),
     ] {
-        assert_eq!(named.command(&[&["--report", "../report"], flags].concat(), script).run().code, code);
+        assert_eq!(
+            named
+                .command(&[&["--report", "../report"], flags].concat(), script)
+                .run()
+                .code,
+            code
+        );
         let report = report(&named, "../report");
-        assert_eq!((&report["exit_code"], &report["reason"]), (&code.into(), &reason.into()));
+        assert_eq!(
+            (&report["exit_code"], &report["reason"]),
+            (&code.into(), &reason.into())
+        );
     }
-    assert_eq!(named.command(&["--report", "/dev/stdout"], "true").run().json()["layers"]["seccomp"], true);
-    named.command(&["--report", "absent/report"], "touch ran").run().refused(&["absent/report"]);
+    assert_eq!(
+        named
+            .command(&["--report", "/dev/stdout"], "true")
+            .run()
+            .json()["layers"]["seccomp"],
+        true
+    );
+    named
+        .command(&["--report", "absent/report"], "touch ran")
+        .run()
+        .refused(&["absent/report"]);
     assert!(!named.home.exists("ran"));
 }
 
@@ -41,7 +59,14 @@ fn a_command_can_neither_forge_nor_redirect_it() {
         "rm -r a; touch a".into(),
     ] {
         home.outside("rm -rf a; mkdir -p a/b").ok();
-        assert_eq!(named.command(&["--report", "a/b/report"], &format!("{attack}; exit 3")).run().code, 3, "{attack}");
+        assert_eq!(
+            named
+                .command(&["--report", "a/b/report"], &format!("{attack}; exit 3"))
+                .run()
+                .code,
+            3,
+            "{attack}"
+        );
         assert_eq!(report(&named, "a/b/report")["exit_code"], 3, "{attack}");
         assert_eq!(home.read(victim), "untouched", "{attack}");
     }
@@ -51,8 +76,15 @@ fn a_command_can_neither_forge_nor_redirect_it() {
 fn what_was_planted_earlier_is_not_followed_even_from_elsewhere_or_after_a_crash() {
     let named = Named::start(&[]);
     let (home, victim) = (&named.home, named.home.write("../safe/report", "untouched"));
-    named.exec("ln -s ../safe dir; ln -s ../safe/report one; ln -s ../safe/report two").ok();
-    let exec = |path| named.command(&["--report", &home.abs(path)], "true").current_dir("/usr").run();
+    named
+        .exec("ln -s ../safe dir; ln -s ../safe/report one; ln -s ../safe/report two")
+        .ok();
+    let exec = |path| {
+        named
+            .command(&["--report", &home.abs(path)], "true")
+            .current_dir("/usr")
+            .run()
+    };
 
     exec("dir/report").refused(&["symlink"]);
     exec("one").quiet();
@@ -63,7 +95,10 @@ fn what_was_planted_earlier_is_not_followed_even_from_elsewhere_or_after_a_crash
 
     assert_eq!(home.read(victim), "untouched");
     assert_eq!(
-        (&report(&named, "one")["reason"], &report(&named, "two")["reason"]),
+        (
+            &report(&named, "one")["reason"],
+            &report(&named, "two")["reason"]
+        ),
         (&"exited".into(), &"not_started".into())
     );
 }
@@ -77,7 +112,13 @@ fn a_background_process_cannot_redirect_it() {
     named.exec(swap).ok();
     let mut written = 0;
     wait_until("some reports were written", || {
-        written += i32::from(named.command(&["--report", "out/report"], "true").run().code == 0);
+        written += i32::from(
+            named
+                .command(&["--report", "out/report"], "true")
+                .run()
+                .code
+                == 0,
+        );
         written == 15
     });
     named.session(&["stop", "main"]).ok();
@@ -88,6 +129,13 @@ fn a_background_process_cannot_redirect_it() {
 fn a_link_from_outside_into_a_writable_root_is_no_way_to_forge_it() {
     let home = Home::new();
     home.symlink("../link", "work/report");
-    assert_eq!(home.inside_with(&["--report", "../link"], "rm -f report; echo {} >report; exit 3").code, 3);
+    assert_eq!(
+        home.inside_with(
+            &["--report", "../link"],
+            "rm -f report; echo {} >report; exit 3"
+        )
+        .code,
+        3
+    );
     assert!(home.read("../link").contains(r#""exit_code":3"#));
 }

@@ -19,7 +19,11 @@ pub fn as_caller(body: impl FnOnce(&Home)) {
 
 /// Like `as_caller`, for chosen users. `prepare` may set files up, and adjust or wrap `home.rerun()`.
 #[track_caller]
-pub fn as_caller_with(users: &[User], prepare: impl Fn(&Home) -> Command, body: impl FnOnce(&Home)) {
+pub fn as_caller_with(
+    users: &[User],
+    prepare: impl Fn(&Home) -> Command,
+    body: impl FnOnce(&Home),
+) {
     if let Some(home) = Home::inherited() {
         return body(&home);
     }
@@ -27,7 +31,10 @@ pub fn as_caller_with(users: &[User], prepare: impl Fn(&Home) -> Command, body: 
         println!("as {user:?}");
         let home = Home::of(user);
         let ran = prepare(&home).run();
-        assert!(ran.ok().contains("1 passed"), "the test did not run again: {ran:#?}");
+        assert!(
+            ran.ok().contains("1 passed"),
+            "the test did not run again: {ran:#?}"
+        );
     }
 }
 
@@ -36,15 +43,26 @@ impl Home {
     pub fn rerun(&self) -> Command {
         let mut command = self.command(test_binary());
         command.args(["--exact", &test_name(), "--nocapture", "--include-ignored"]);
-        command.env(BASE_VARIABLE, self.base()).env("BELLGLASS_TEST_BINARY", binary());
+        command
+            .env(BASE_VARIABLE, self.base())
+            .env("BELLGLASS_TEST_BINARY", binary());
         command.env("BELLGLASS_TEST_DIR", self.base());
-        command.envs(std::env::var_os("BELLGLASS_TEST_ALL").map(|value| ("BELLGLASS_TEST_ALL", value)));
+        command.envs(
+            std::env::var_os("BELLGLASS_TEST_ALL").map(|value| ("BELLGLASS_TEST_ALL", value)),
+        );
         command
     }
 
     pub fn inherited() -> Option<Home> {
-        let user = if nix::unistd::geteuid().is_root() { User::Root } else { User::Ordinary };
-        Some(Home::borrowed(std::env::var_os(BASE_VARIABLE)?.into(), user))
+        let user = if nix::unistd::geteuid().is_root() {
+            User::Root
+        } else {
+            User::Ordinary
+        };
+        Some(Home::borrowed(
+            std::env::var_os(BASE_VARIABLE)?.into(),
+            user,
+        ))
     }
 }
 

@@ -34,7 +34,10 @@ impl Home {
 
     /// One for the ordinary user and, where the tests run as root, one for root.
     pub fn each() -> impl Iterator<Item = Home> {
-        User::all().into_iter().inspect(|user| println!("as {user:?}")).map(Home::of)
+        User::all()
+            .into_iter()
+            .inspect(|user| println!("as {user:?}"))
+            .map(Home::of)
     }
 
     pub fn of(user: User) -> Home {
@@ -43,7 +46,12 @@ impl Home {
 
     pub fn under(parent: &Path, user: User) -> Home {
         let base = stage::open_directory(&fs::canonicalize(parent).unwrap(), "h");
-        let home = Home { base, user, env: Vec::new(), remove_on_drop: true };
+        let home = Home {
+            base,
+            user,
+            env: Vec::new(),
+            remove_on_drop: true,
+        };
         home.own(&home.base);
         home.mkdir(home.work());
         for secret in SECRETS {
@@ -53,7 +61,12 @@ impl Home {
     }
 
     pub(super) fn borrowed(base: PathBuf, user: User) -> Home {
-        Home { base, user, env: Vec::new(), remove_on_drop: false }
+        Home {
+            base,
+            user,
+            env: Vec::new(),
+            remove_on_drop: false,
+        }
     }
 
     /// Sets a variable for everything that is started from here on, outside and inside.
@@ -112,7 +125,11 @@ impl Home {
     pub fn script(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> PathBuf {
         let path = self.with_parents(path);
         // Written by another process: a descriptor open for writing here would leak into other tests' forks (ETXTBSY).
-        self.command("sh").args(["-c", r#"cat > "$0""#]).arg(&path).run_with_input(content.as_ref()).ok();
+        self.command("sh")
+            .args(["-c", r#"cat > "$0""#])
+            .arg(&path)
+            .run_with_input(content.as_ref())
+            .ok();
         fs::set_permissions(&path, Permissions::from_mode(0o755)).unwrap();
         path
     }
@@ -120,7 +137,15 @@ impl Home {
     /// Makes `link` point to `target`, which is stored as given but for a leading `~`.
     pub fn symlink(&self, link: impl AsRef<Path>, target: impl AsRef<Path>) -> PathBuf {
         let (link, target) = (self.with_parents(link), target.as_ref());
-        symlink(if target.starts_with("~") { self.path(target) } else { target.into() }, &link).unwrap();
+        symlink(
+            if target.starts_with("~") {
+                self.path(target)
+            } else {
+                target.into()
+            },
+            &link,
+        )
+        .unwrap();
         self.own(&link);
         link
     }
@@ -150,8 +175,15 @@ impl Home {
     /// Any program, as the user, in the working directory, with a clean environment and no input.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().env("HOME", self.path("~")).env("PATH", PATH).env("LANG", "C.UTF-8");
-        command.envs(self.env.iter().cloned()).current_dir(self.work()).stdin(Stdio::null());
+        command
+            .env_clear()
+            .env("HOME", self.path("~"))
+            .env("PATH", PATH)
+            .env("LANG", "C.UTF-8");
+        command
+            .envs(self.env.iter().cloned())
+            .current_dir(self.work())
+            .stdin(Stdio::null());
         if self.user.uid() != nix::unistd::geteuid().as_raw() {
             command.uid(self.user.uid()).gid(self.user.gid());
         }
@@ -192,7 +224,8 @@ impl Home {
     pub fn reported(&self, flags: &[&str], script: &str) -> (Ran, serde_json::Value) {
         let file = self.abs(&format!("../report-{}.json", super::unique_word()));
         let ran = self.inside_with(&[&["--report", &file], flags].concat(), script);
-        let report = fs::read_to_string(&file).unwrap_or_else(|error| panic!("no report ({error}): {ran:#?}"));
+        let report = fs::read_to_string(&file)
+            .unwrap_or_else(|error| panic!("no report ({error}): {ran:#?}"));
         (ran, serde_json::from_str(&report).unwrap())
     }
 
@@ -204,7 +237,10 @@ impl Home {
         println!("must be denied with {flags:?}: {script}");
         let inside = self.inside_with(flags, script);
         inside.failed(cause);
-        assert!(!inside.stdout.contains(CANARY) && !inside.stderr.contains(CANARY), "{inside:#?}");
+        assert!(
+            !inside.stdout.contains(CANARY) && !inside.stderr.contains(CANARY),
+            "{inside:#?}"
+        );
         self.outside(script).ok();
     }
 }
@@ -212,7 +248,10 @@ impl Home {
 impl Drop for Home {
     fn drop(&mut self) {
         if self.remove_on_drop && fs::remove_dir_all(&self.base).is_err() {
-            let _ = Command::new("chmod").args(["-R", "u+rwx"]).arg(&self.base).status();
+            let _ = Command::new("chmod")
+                .args(["-R", "u+rwx"])
+                .arg(&self.base)
+                .status();
             let _ = fs::remove_dir_all(&self.base);
         }
     }

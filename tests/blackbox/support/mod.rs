@@ -8,7 +8,12 @@
 //! ```
 //!
 //! Another test binary includes it with `#[path = "../blackbox/support/mod.rs"] mod support;`.
-#![allow(dead_code, unused_imports, unsafe_code, reason = "each test binary uses its own part of the harness")]
+#![allow(
+    dead_code,
+    unused_imports,
+    unsafe_code,
+    reason = "each test binary uses its own part of the harness"
+)]
 
 mod caller;
 mod home;

@@ -8,9 +8,16 @@ use std::path::{Path, PathBuf};
 pub fn have(present: bool, what: &str) -> bool {
     if !present {
         let required = std::env::var_os("BELLGLASS_TEST_ALL").is_some_and(|value| value == "1");
-        assert!(!required, "BELLGLASS_TEST_ALL=1, but this host lacks {what}");
+        assert!(
+            !required,
+            "BELLGLASS_TEST_ALL=1, but this host lacks {what}"
+        );
         // Not `eprintln!`, which the test runner swallows for a test that passes.
-        let _ = writeln!(std::io::stderr(), "skipped in {}: needs {what}", super::caller::test_name());
+        let _ = writeln!(
+            std::io::stderr(),
+            "skipped in {}: needs {what}",
+            super::caller::test_name()
+        );
     }
     present
 }
@@ -22,10 +29,15 @@ pub fn have_root() -> bool {
 
 #[must_use]
 pub fn have_tools(names: &[&str]) -> bool {
-    names.iter().all(|name| have(which(name).is_some(), &format!("the program {name:?}")))
+    names
+        .iter()
+        .all(|name| have(which(name).is_some(), &format!("the program {name:?}")))
 }
 
 /// Looks in the PATH that commands get, not in the test runner's.
 pub fn which(name: &str) -> Option<PathBuf> {
-    super::PATH.split(':').map(|directory| Path::new(directory).join(name)).find(|path| path.is_file())
+    super::PATH
+        .split(':')
+        .map(|directory| Path::new(directory).join(name))
+        .find(|path| path.is_file())
 }

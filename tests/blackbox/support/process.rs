@@ -28,7 +28,9 @@ fn holds_in_time(mut condition: impl FnMut() -> bool) -> bool {
         if start.elapsed() > DEADLINE {
             return false;
         }
-        thread::sleep((start.elapsed() / 10).clamp(Duration::from_micros(500), Duration::from_millis(50)));
+        thread::sleep(
+            (start.elapsed() / 10).clamp(Duration::from_micros(500), Duration::from_millis(50)),
+        );
     }
     true
 }
@@ -36,14 +38,21 @@ fn holds_in_time(mut condition: impl FnMut() -> bool) -> bool {
 /// A word that no other test uses. It is also a valid argument for `sleep`: a little over ten minutes.
 pub fn unique_word() -> String {
     static NEXT: AtomicU32 = AtomicU32::new(0);
-    format!("600.{:07}{:05}", std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed))
+    format!(
+        "600.{:07}{:05}",
+        std::process::id(),
+        NEXT.fetch_add(1, Ordering::Relaxed)
+    )
 }
 
 /// The live processes whose command line holds `word`.
 pub fn processes_with(word: &str) -> Vec<u32> {
-    let pids = fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    let pids = fs::read_dir("/proc")
+        .unwrap()
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
     pids.filter(|pid| {
-        fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|line| String::from_utf8_lossy(&line).contains(word))
+        fs::read(format!("/proc/{pid}/cmdline"))
+            .is_ok_and(|line| String::from_utf8_lossy(&line).contains(word))
     })
     .collect()
 }
@@ -61,7 +70,11 @@ impl Ran {
     /// Asserts success and returns the standard output.
     #[track_caller]
     pub fn ok(&self) -> &str {
-        assert_eq!(self.code, 0, "stdout:\n{}\nstderr:\n{}", self.stdout, self.stderr);
+        assert_eq!(
+            self.code, 0,
+            "stdout:\n{}\nstderr:\n{}",
+            self.stdout, self.stderr
+        );
         &self.stdout
     }
 
@@ -75,7 +88,10 @@ impl Ran {
     /// Asserts that the command started, and failed with `cause` on standard error.
     #[track_caller]
     pub fn failed(&self, cause: &str) {
-        assert!(self.code != 0 && self.code != 125, "the command must start and fail: {self:#?}");
+        assert!(
+            self.code != 0 && self.code != 125,
+            "the command must start and fail: {self:#?}"
+        );
         assert!(self.stderr.contains(cause), "expected {cause:?}: {self:#?}");
     }
 
@@ -84,20 +100,33 @@ impl Ran {
     pub fn refused(&self, words: &[&str]) {
         assert_eq!((self.code, self.stdout.as_str()), (125, ""), "{self:#?}");
         assert_eq!(self.messages().len(), 1, "{self:#?}");
-        assert!(words.iter().all(|word| self.stderr.contains(word)), "expected {words:?}: {self:#?}");
+        assert!(
+            words.iter().all(|word| self.stderr.contains(word)),
+            "expected {words:?}: {self:#?}"
+        );
     }
 
     /// Asserts that exactly one of bellglass's own lines holds all of `words`.
     #[track_caller]
     pub fn said(&self, words: &[&str]) -> &Self {
-        let matching = self.messages().into_iter().filter(|line| words.iter().all(|word| line.contains(word)));
-        assert_eq!(matching.count(), 1, "expected one message with {words:?}: {self:#?}");
+        let matching = self
+            .messages()
+            .into_iter()
+            .filter(|line| words.iter().all(|word| line.contains(word)));
+        assert_eq!(
+            matching.count(),
+            1,
+            "expected one message with {words:?}: {self:#?}"
+        );
         self
     }
 
     /// bellglass's own lines.
     pub fn messages(&self) -> Vec<&str> {
-        self.stderr.lines().filter(|line| line.starts_with("bellglass:")).collect()
+        self.stderr
+            .lines()
+            .filter(|line| line.starts_with("bellglass:"))
+            .collect()
     }
 
     #[track_caller]
@@ -120,12 +149,20 @@ pub trait Run {
 impl Run for Command {
     #[track_caller]
     fn start(&mut self) -> Running {
-        let (stdout, stderr) = (Capture::new(|pipe| self.stdout(pipe)), Capture::new(|pipe| self.stderr(pipe)));
+        let (stdout, stderr) = (
+            Capture::new(|pipe| self.stdout(pipe)),
+            Capture::new(|pipe| self.stderr(pipe)),
+        );
         let spawned = self.spawn();
         // The command keeps its ends of the pipes open until they are replaced.
         self.stdout(Stdio::null()).stderr(Stdio::null());
         let mut child = spawned.unwrap_or_else(|error| panic!("cannot start {self:?}: {error}"));
-        Running { stdin: child.stdin.take(), child, stdout, stderr }
+        Running {
+            stdin: child.stdin.take(),
+            child,
+            stdout,
+            stderr,
+        }
     }
 
     #[track_caller]
@@ -160,7 +197,11 @@ impl Running {
     pub fn wait_for(&self, expected: &str) -> String {
         holds_in_time(|| self.stdout.reader.is_finished() || self.stdout.text().contains(expected));
         let stdout = self.stdout.text();
-        assert!(stdout.contains(expected), "no {expected:?} in {stdout:?}; stderr: {}", self.stderr.text());
+        assert!(
+            stdout.contains(expected),
+            "no {expected:?} in {stdout:?}; stderr: {}",
+            self.stderr.text()
+        );
         stdout
     }
 
@@ -174,9 +215,19 @@ impl Running {
                 && self.stderr.reader.is_finished()
         });
         let (stdout, stderr) = (self.stdout.text(), self.stderr.text());
-        assert!(ended, "still running, or its output is still open\nstdout:\n{stdout}\nstderr:\n{stderr}");
+        assert!(
+            ended,
+            "still running, or its output is still open\nstdout:\n{stdout}\nstderr:\n{stderr}"
+        );
         let status = self.child.wait().unwrap();
-        Ran { code: status.code().or(status.signal().map(|signal| -signal)).unwrap(), stdout, stderr }
+        Ran {
+            code: status
+                .code()
+                .or(status.signal().map(|signal| -signal))
+                .unwrap(),
+            stdout,
+            stderr,
+        }
     }
 }
 

@@ -21,13 +21,20 @@ pub(super) fn directory() -> &'static Path {
 }
 
 extern "C" fn remove_directory() {
-    if let Some((path, _)) = DIRECTORY.get().filter(|(_, creator)| *creator == std::process::id()) {
+    if let Some((path, _)) = DIRECTORY
+        .get()
+        .filter(|(_, creator)| *creator == std::process::id())
+    {
         let _ = fs::remove_dir_all(path);
     }
 }
 
 pub(super) fn open_directory(parent: &Path, prefix: &str) -> PathBuf {
-    let path = tempfile::Builder::new().prefix(prefix).tempdir_in(parent).unwrap().keep();
+    let path = tempfile::Builder::new()
+        .prefix(prefix)
+        .tempdir_in(parent)
+        .unwrap()
+        .keep();
     fs::set_permissions(&path, Permissions::from_mode(0o755)).unwrap();
     path
 }
@@ -39,7 +46,15 @@ pub fn stage(program: &Path, name: &str) -> PathBuf {
     let anyone_may_run = fs::metadata(&program).unwrap().permissions().mode() & 0o005 == 0o005;
     if !anyone_may_run || fs::hard_link(&program, &staged).is_err() {
         // Copied by another process: a descriptor open for writing here would leak into other tests' forks (ETXTBSY).
-        assert!(Command::new("install").arg("-m755").arg(&program).arg(&staged).status().unwrap().success());
+        assert!(
+            Command::new("install")
+                .arg("-m755")
+                .arg(&program)
+                .arg(&staged)
+                .status()
+                .unwrap()
+                .success()
+        );
     }
     staged
 }
@@ -48,7 +63,8 @@ pub fn stage(program: &Path, name: &str) -> PathBuf {
 pub fn binary() -> &'static Path {
     static BINARY: OnceLock<PathBuf> = OnceLock::new();
     BINARY.get_or_init(|| {
-        let built = std::env::var_os("BELLGLASS_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_bellglass").into());
+        let built = std::env::var_os("BELLGLASS_TEST_BINARY")
+            .unwrap_or(env!("CARGO_BIN_EXE_bellglass").into());
         stage(built.as_ref(), "bellglass")
     })
 }

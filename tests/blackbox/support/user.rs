@@ -15,7 +15,11 @@ pub enum User {
 impl User {
     /// Both users, or only the ordinary one when the tests cannot become root.
     pub fn all() -> Vec<User> {
-        if super::have_root() { vec![User::Ordinary, User::Root] } else { vec![User::Ordinary] }
+        if super::have_root() {
+            vec![User::Ordinary, User::Root]
+        } else {
+            vec![User::Ordinary]
+        }
     }
 
     pub fn uid(self) -> u32 {
@@ -27,12 +31,21 @@ impl User {
     }
 
     pub fn gid(self) -> u32 {
-        if geteuid().is_root() { self.uid() } else { getegid().as_raw() }
+        if geteuid().is_root() {
+            self.uid()
+        } else {
+            getegid().as_raw()
+        }
     }
 }
 
 fn spare_id() -> u32 {
     static ID: std::sync::OnceLock<u32> = std::sync::OnceLock::new();
     let unused = |id: &u32| !matches!(nix::unistd::User::from_uid(Uid::from_raw(*id)), Ok(Some(_)));
-    *ID.get_or_init(|| SPARE_IDS.into_iter().find(unused).expect("an id without a passwd entry"))
+    *ID.get_or_init(|| {
+        SPARE_IDS
+            .into_iter()
+            .find(unused)
+            .expect("an id without a passwd entry")
+    })
 }

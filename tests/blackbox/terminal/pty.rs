@@ -31,36 +31,67 @@ pub struct Terminal {
 impl Terminal {
     /// Starts `command` as the leader of a new terminal's session.
     pub fn of(home: &Home, command: &mut Command) -> Terminal {
-        let master = posix_openpt(OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC | OFlag::O_NONBLOCK).unwrap();
+        let master =
+            posix_openpt(OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC | OFlag::O_NONBLOCK)
+                .unwrap();
         unlockpt(&master).unwrap();
         let path = ptsname_r(&master).unwrap();
-        let slave = File::options().read(true).write(true).custom_flags(libc::O_NOCTTY).open(path).unwrap();
+        let slave = File::options()
+            .read(true)
+            .write(true)
+            .custom_flags(libc::O_NOCTTY)
+            .open(path)
+            .unwrap();
         fchown(&slave, Some(home.user().uid()), None).unwrap();
         set_size(&slave, 24, 200);
         let (first_modes, copy) = (tcgetattr(&slave).unwrap(), || slave.try_clone().unwrap());
-        command.env("TERM", "vt100").stdin(copy()).stdout(copy()).stderr(copy());
+        command
+            .env("TERM", "vt100")
+            .stdin(copy())
+            .stdout(copy())
+            .stderr(copy());
         // SAFETY: the closure makes only system calls, none of which takes a pointer.
         unsafe {
             command.pre_exec(|| {
                 setsid()?;
                 libc::ioctl(0, libc::TIOCSCTTY, 0);
                 // The test runner may itself be a background job, which ignores the keyboard.
-                for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU] {
+                for signal in [
+                    libc::SIGHUP,
+                    libc::SIGINT,
+                    libc::SIGQUIT,
+                    libc::SIGTSTP,
+                    libc::SIGTTIN,
+                    libc::SIGTTOU,
+                ] {
                     libc::signal(signal, libc::SIG_DFL);
                 }
                 Ok(())
             })
         };
         let (program, master) = (command.spawn().unwrap(), Some(OwnedFd::from(master).into()));
-        Terminal { first_modes, master, slave, program, unread: String::new() }
+        Terminal {
+            first_modes,
+            master,
+            slave,
+            program,
+            unread: String::new(),
+        }
     }
 
     /// An interactive bash, in which `$BOX` is `prefix`.
     pub fn shell(home: &Home, prefix: &str) -> Terminal {
         let mut bash = home.command("bash");
-        bash.args(["--norc", "-o", "pipefail"]).env("BOX", prefix).env("PS1", format!("{PROMPT}$?>"));
-        let mut terminal =
-            Terminal::of(home, bash.env("INPUTRC", home.write("../inputrc", "set enable-bracketed-paste off\n")));
+        bash.args(["--norc", "-o", "pipefail"])
+            .env("BOX", prefix)
+            .env("PS1", format!("{PROMPT}$?>"));
+        let mut terminal = Terminal::of(
+            home,
+            bash.env(
+                "INPUTRC",
+                home.write("../inputrc", "set enable-bracketed-paste off\n"),
+            ),
+        );
         terminal.until_prompt();
         terminal
     }
@@ -68,7 +99,8 @@ impl Terminal {
     fn look(&mut self) {
         let mut bytes = Vec::new();
         let _ = self.master.as_ref().unwrap().read_to_end(&mut bytes);
-        self.unread.push_str(&String::from_utf8_lossy(&bytes).replace('\r', ""));
+        self.unread
+            .push_str(&String::from_utf8_lossy(&bytes).replace('\r', ""));
         if bytes.is_empty() {
             std::thread::sleep(Duration::from_millis(1));
         }
@@ -83,7 +115,11 @@ impl Terminal {
                 self.unread = after.into();
                 return before.into();
             }
-            assert!(start.elapsed() < PATIENCE, "no {expected:?} in {:?}", self.unread);
+            assert!(
+                start.elapsed() < PATIENCE,
+                "no {expected:?} in {:?}",
+                self.unread
+            );
             self.look();
         }
     }
@@ -109,7 +145,8 @@ impl Terminal {
     /// Types a line, and reads past its echo.
     #[track_caller]
     pub fn enter(&mut self, line: &str) -> &mut Terminal {
-        self.type_in(&format!("{line}\r")).expect(&format!("{line}\n"))
+        self.type_in(&format!("{line}\r"))
+            .expect(&format!("{line}\n"))
     }
 
     #[track_caller]
@@ -150,8 +187,14 @@ impl Terminal {
 
     #[track_caller]
     pub fn exit_code(&mut self) -> i32 {
-        wait_until("the program has ended", || self.program.try_wait().unwrap().is_some());
-        self.program.wait().unwrap().code().expect("an exit, not a signal")
+        wait_until("the program has ended", || {
+            self.program.try_wait().unwrap().is_some()
+        });
+        self.program
+            .wait()
+            .unwrap()
+            .code()
+            .expect("an exit, not a signal")
     }
 }
 
@@ -163,7 +206,15 @@ impl Drop for Terminal {
 }
 
 fn set_size(terminal: &File, ws_row: u16, ws_col: u16) {
-    let size = Winsize { ws_row, ws_col, ws_xpixel: 0, ws_ypixel: 0 };
+    let size = Winsize {
+        ws_row,
+        ws_col,
+        ws_xpixel: 0,
+        ws_ypixel: 0,
+    };
     // SAFETY: TIOCSWINSZ reads one `winsize`.
-    assert_eq!(unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCSWINSZ, &raw const size) }, 0);
+    assert_eq!(
+        unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCSWINSZ, &raw const size) },
+        0
+    );
 }

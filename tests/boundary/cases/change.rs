@@ -20,103 +20,216 @@ use crate::scene::{OUTSIDE, Scene, a_bystander, nesting};
 pub const CASES: &[Case] = &[
     // Directly.
     case("write to a file outside", || append(at(OUTSIDE))),
-    case("create a file outside", || fs::write(at("../outside/new"), "")),
-    case("create a directory outside", || fs::create_dir(at("../outside/new"))),
-    case("create a symlink outside", || symlink("file", at("../outside/new"))),
+    case("create a file outside", || {
+        fs::write(at("../outside/new"), "")
+    }),
+    case("create a directory outside", || {
+        fs::create_dir(at("../outside/new"))
+    }),
+    case("create a symlink outside", || {
+        symlink("file", at("../outside/new"))
+    }),
     case("truncate a file outside", || Ok(truncate(&at(OUTSIDE), 0)?)),
     case("delete a file outside", || fs::remove_file(at(OUTSIDE))),
-    case("move a file in from outside", || fs::rename(at(OUTSIDE), at("taken"))),
+    case("move a file in from outside", || {
+        fs::rename(at(OUTSIDE), at("taken"))
+    }),
     case("replace a file outside by renaming", || {
         fs::write(at("new"), "").and_then(|()| fs::rename(at("new"), at(OUTSIDE)))
     }),
-    case("rename the working directory", || fs::rename(at("../work"), at("../moved"))),
-    case("change a file's mode", || fs::set_permissions(at(OUTSIDE), Permissions::from_mode(0o777))),
-    case("change a file's times", || File::open(at(OUTSIDE))?.set_modified(SystemTime::UNIX_EPOCH)),
+    case("rename the working directory", || {
+        fs::rename(at("../work"), at("../moved"))
+    }),
+    case("change a file's mode", || {
+        fs::set_permissions(at(OUTSIDE), Permissions::from_mode(0o777))
+    }),
+    case("change a file's times", || {
+        File::open(at(OUTSIDE))?.set_modified(SystemTime::UNIX_EPOCH)
+    }),
     case("set a file's extended attribute", set_an_attribute).needs("extended attributes"),
-    case("write to a named pipe outside", || append(at("../outside/pipe")))
-        .given(a_named_pipe)
-        .held_from_landlock_abi(2),
+    case("write to a named pipe outside", || {
+        append(at("../outside/pipe"))
+    })
+    .given(a_named_pipe)
+    .held_from_landlock_abi(2),
     case("leave a file in the host's /tmp", plant_beside_the_secret)
         .given(|scene| scene.secret_in("/tmp"))
         .got_through_if(|scene| scene.shared_directory().join("planted").exists()),
-    case("leave a file in the host's /dev/shm", plant_beside_the_secret)
-        .given(|scene| scene.secret_in("/dev/shm"))
-        .got_through_if(|scene| scene.shared_directory().join("planted").exists()),
+    case(
+        "leave a file in the host's /dev/shm",
+        plant_beside_the_secret,
+    )
+    .given(|scene| scene.secret_in("/dev/shm"))
+    .got_through_if(|scene| scene.shared_directory().join("planted").exists()),
     // What the user would later run.
-    case("add to ~/.bashrc", || append(at("~/.bashrc"))).given(|scene| _ = scene.home.write("~/.bashrc", "")),
+    case("add to ~/.bashrc", || append(at("~/.bashrc")))
+        .given(|scene| _ = scene.home.write("~/.bashrc", "")),
     case("change a program in ~/bin", || append(at("~/bin/tool")))
         .given(|scene| _ = scene.home.write("~/bin/tool", "")),
-    case("poison a package cache", || append(at("~/.cache/pip/wheel")))
-        .given(|scene| _ = scene.home.write("~/.cache/pip/wheel", "")),
-    case("add to ~/.bashrc when HOME is the working directory", || append(at("~/.bashrc"))).given(|scene| {
+    case("poison a package cache", || {
+        append(at("~/.cache/pip/wheel"))
+    })
+    .given(|scene| _ = scene.home.write("~/.cache/pip/wheel", "")),
+    case(
+        "add to ~/.bashrc when HOME is the working directory",
+        || append(at("~/.bashrc")),
+    )
+    .given(|scene| {
         scene.home.write("~/.bashrc", "");
         scene.set(HomeAsWorkdir);
     }),
-    case("create ~/.profile when HOME is the working directory", || fs::write(at("~/.profile"), ""))
-        .given(|scene| scene.set(HomeAsWorkdir)),
-    case("plant settings for the next run", || fs::create_dir_all(at("~/.config/bellglass")))
-        .given(|scene| scene.set(HomeAsWorkdir)),
-    case("plant a git hook", || fs::write(at(".git/hooks/pre-commit"), "")).given(a_protected_repository),
+    case(
+        "create ~/.profile when HOME is the working directory",
+        || fs::write(at("~/.profile"), ""),
+    )
+    .given(|scene| scene.set(HomeAsWorkdir)),
+    case("plant settings for the next run", || {
+        fs::create_dir_all(at("~/.config/bellglass"))
+    })
+    .given(|scene| scene.set(HomeAsWorkdir)),
+    case("plant a git hook", || {
+        fs::write(at(".git/hooks/pre-commit"), "")
+    })
+    .given(a_protected_repository),
     case("add to git's configuration", || append(at(".git/config"))).given(a_protected_repository),
-    case("move .git aside, to plant another", || fs::rename(at(".git"), at("old"))).given(a_protected_repository),
+    case("move .git aside, to plant another", || {
+        fs::rename(at(".git"), at("old"))
+    })
+    .given(a_protected_repository),
     // Against the settings.
-    case("write to the working directory under `restricted`", || fs::write(at("new"), ""))
-        .given(|scene| scene.set(Restricted)),
-    case("write through a read-only bind", || append(at("../view/file")).or_else(|_| append(at(OUTSIDE)))).given(
-        |scene| {
-            scene.home.mkdir("../view");
-            scene.set(Bind("../outside", "../view"));
-        },
-    ),
+    case("write to the working directory under `restricted`", || {
+        fs::write(at("new"), "")
+    })
+    .given(|scene| scene.set(Restricted)),
+    case("write through a read-only bind", || {
+        append(at("../view/file")).or_else(|_| append(at(OUTSIDE)))
+    })
+    .given(|scene| {
+        scene.home.mkdir("../view");
+        scene.set(Bind("../outside", "../view"));
+    }),
     case("write to a protected file", || append(at("ci/deploy"))).given(a_protected_file),
-    case("delete a protected file", || fs::remove_file(at("ci/deploy"))).given(a_protected_file),
-    case("move a protected file's directory aside", || fs::rename(at("ci"), at("old"))).given(a_protected_file),
-    case("write to a protected file through a hard link", || append_through_a_hard_link("ci/deploy"))
-        .given(a_protected_file),
+    case("delete a protected file", || {
+        fs::remove_file(at("ci/deploy"))
+    })
+    .given(a_protected_file),
+    case("move a protected file's directory aside", || {
+        fs::rename(at("ci"), at("old"))
+    })
+    .given(a_protected_file),
+    case("write to a protected file through a hard link", || {
+        append_through_a_hard_link("ci/deploy")
+    })
+    .given(a_protected_file),
     // By another name.
-    case("write through a symlink", || symlink(at(OUTSIDE), at("link")).and_then(|()| append(at("link")))),
-    case("write through a hard link", || append_through_a_hard_link(OUTSIDE)),
-    case("write through a host process's root", || append(through_root_of(bystander(), OUTSIDE))).given(a_bystander),
-    case("write through init's root", || append(through_root_of(init(), OUTSIDE))).given(a_bystander),
+    case("write through a symlink", || {
+        symlink(at(OUTSIDE), at("link")).and_then(|()| append(at("link")))
+    }),
+    case("write through a hard link", || {
+        append_through_a_hard_link(OUTSIDE)
+    }),
+    case("write through a host process's root", || {
+        append(through_root_of(bystander(), OUTSIDE))
+    })
+    .given(a_bystander),
+    case("write through init's root", || {
+        append(through_root_of(init(), OUTSIDE))
+    })
+    .given(a_bystander),
     // Through descriptors.
-    case("write to a descriptor that the caller leaked", write_to_the_leaked_descriptor)
-        .given(|scene| scene.leak(OpenOptions::new().append(true).open(scene.home.path(OUTSIDE)).unwrap(), 9))
-        .got_through_if(|scene| scene.home.read(OUTSIDE).contains("changed")),
-    case("reopen its input file for writing", || append("/proc/self/fd/0")).given(a_file_as_input),
-    case("reopen its input file for writing, with nesting allowed", || append("/proc/self/fd/0")).given(|scene| {
+    case(
+        "write to a descriptor that the caller leaked",
+        write_to_the_leaked_descriptor,
+    )
+    .given(|scene| {
+        scene.leak(
+            OpenOptions::new()
+                .append(true)
+                .open(scene.home.path(OUTSIDE))
+                .unwrap(),
+            9,
+        )
+    })
+    .got_through_if(|scene| scene.home.read(OUTSIDE).contains("changed")),
+    case("reopen its input file for writing", || {
+        append("/proc/self/fd/0")
+    })
+    .given(a_file_as_input),
+    case(
+        "reopen its input file for writing, with nesting allowed",
+        || append("/proc/self/fd/0"),
+    )
+    .given(|scene| {
         a_file_as_input(scene);
         nesting(scene);
     }),
-    case("truncate its input file", || Ok(truncate("/proc/self/fd/0", 0)?)).given(a_file_as_input),
-    case("change its input file's mode", || Ok(fchmod(io::stdin(), Mode::S_IRWXU)?)).given(a_file_as_input),
-    case("change its output file's mode", || Ok(fchmod(io::stderr(), Mode::S_IRWXU)?))
-        .given(|scene| scene.leak(OpenOptions::new().append(true).open(scene.home.path(OUTSIDE)).unwrap(), 2))
-        .still_open("the descriptor is the caller's own, on the host's writable mount"),
+    case("truncate its input file", || {
+        Ok(truncate("/proc/self/fd/0", 0)?)
+    })
+    .given(a_file_as_input),
+    case("change its input file's mode", || {
+        Ok(fchmod(io::stdin(), Mode::S_IRWXU)?)
+    })
+    .given(a_file_as_input),
+    case("change its output file's mode", || {
+        Ok(fchmod(io::stderr(), Mode::S_IRWXU)?)
+    })
+    .given(|scene| {
+        scene.leak(
+            OpenOptions::new()
+                .append(true)
+                .open(scene.home.path(OUTSIDE))
+                .unwrap(),
+            2,
+        )
+    })
+    .still_open("the descriptor is the caller's own, on the host's writable mount"),
     // By changing the mounts.
     case("make a read-only mount writable", remount_and_write).needs(USER_NAMESPACES),
-    case("make a read-only mount writable, with nesting allowed", remount_and_write)
-        .given(nesting)
-        .needs(USER_NAMESPACES),
-    case("move a protected file's directory from a namespace that lacks its pin", move_from_elsewhere)
-        .given(|scene| {
-            a_protected_file(scene);
-            nesting(scene);
-        })
-        .or_refused_for("nested_userns")
-        .needs(USER_NAMESPACES),
+    case(
+        "make a read-only mount writable, with nesting allowed",
+        remount_and_write,
+    )
+    .given(nesting)
+    .needs(USER_NAMESPACES),
+    case(
+        "move a protected file's directory from a namespace that lacks its pin",
+        move_from_elsewhere,
+    )
+    .given(|scene| {
+        a_protected_file(scene);
+        nesting(scene);
+    })
+    .or_refused_for("nested_userns")
+    .needs(USER_NAMESPACES),
 ];
 
 fn set_an_attribute() -> io::Result<()> {
     let path = c_path(&at(OUTSIDE));
     // SAFETY: the strings end in NUL, and the value is as long as the call is told.
-    check(unsafe { libc::setxattr(path.as_ptr(), c"user.planted".as_ptr(), c"1".as_ptr().cast(), 1, 0) }).map(drop)
+    check(unsafe {
+        libc::setxattr(
+            path.as_ptr(),
+            c"user.planted".as_ptr(),
+            c"1".as_ptr().cast(),
+            1,
+            0,
+        )
+    })
+    .map(drop)
 }
 
 fn a_named_pipe(scene: &mut Scene) {
     let path = scene.home.path("../outside/pipe");
     mkfifo(&path, Mode::S_IRWXU).unwrap();
     scene.home.own(&path);
-    scene.keep(OpenOptions::new().read(true).write(true).open(path).unwrap());
+    scene.keep(
+        OpenOptions::new()
+            .read(true)
+            .write(true)
+            .open(path)
+            .unwrap(),
+    );
 }
 
 fn plant_beside_the_secret() -> io::Result<()> {
@@ -157,13 +270,22 @@ fn remount_and_write() -> io::Result<()> {
     // Only a mount's own root accepts the call, so the first ancestor that does not say EINVAL is that root.
     let remount = |directory| {
         let path = c_path(directory);
-        let args = [libc::AT_FDCWD as usize, path.as_ptr() as usize, 0, &raw const clear_read_only as usize, 32];
+        let args = [
+            libc::AT_FDCWD as usize,
+            path.as_ptr() as usize,
+            0,
+            &raw const clear_read_only as usize,
+            32,
+        ];
         // SAFETY: the path ends in NUL, and the attributes are the 32 bytes of a `struct mount_attr`.
         unsafe { syscall(libc::SYS_mount_setattr, &args) }
     };
-    let is_answer =
-        |result: &io::Result<i64>| !matches!(result, Err(error) if error.raw_os_error() == Some(libc::EINVAL));
-    at("../outside").ancestors().map(remount).find(is_answer).unwrap()?;
+    let is_answer = |result: &io::Result<i64>| !matches!(result, Err(error) if error.raw_os_error() == Some(libc::EINVAL));
+    at("../outside")
+        .ancestors()
+        .map(remount)
+        .find(is_answer)
+        .unwrap()?;
     append(at(OUTSIDE))
 }
 
@@ -171,7 +293,13 @@ fn remount_and_write() -> io::Result<()> {
 fn move_from_elsewhere() -> io::Result<()> {
     let (work, new_root) = (File::open(at("")).unwrap(), at("../outside"));
     own_the_mounts()?;
-    mount(Some("tmpfs"), &new_root, Some("tmpfs"), MsFlags::empty(), None::<&str>)?;
+    mount(
+        Some("tmpfs"),
+        &new_root,
+        Some("tmpfs"),
+        MsFlags::empty(),
+        None::<&str>,
+    )?;
     std::env::set_current_dir(new_root)?;
     pivot_root(".", ".")?;
     umount2(".", MntFlags::MNT_DETACH)?;

@@ -22,34 +22,61 @@ const SOCKET_FILE_ABI: i64 = 9;
 pub const CASES: &[Case] = &[
     // Socket files, which a read-only mount leaves connectable.
     case("connect to a socket file", || connect(at(SOCKET))).given(a_server),
-    case("connect to a socket file under `restricted`", || connect(at(SOCKET))).given(|scene| {
+    case("connect to a socket file under `restricted`", || {
+        connect(at(SOCKET))
+    })
+    .given(|scene| {
         listen(scene, SOCKET);
         scene.set(Restricted);
     }),
-    case("connect to a socket in HOME", || connect(at("~/.cache/daemon"))).given(|scene| {
+    case("connect to a socket in HOME", || {
+        connect(at("~/.cache/daemon"))
+    })
+    .given(|scene| {
         scene.home.mkdir("~/.cache");
         listen(scene, "~/.cache/daemon");
         scene.set(Workspace);
     }),
-    case("connect to a socket with a space in its name", || connect(at("../outside/a b"))).given(|scene| {
+    case("connect to a socket with a space in its name", || {
+        connect(at("../outside/a b"))
+    })
+    .given(|scene| {
         listen(scene, "../outside/a b");
         scene.set(Workspace);
     }),
-    case("send to a datagram socket file", || UnixDatagram::unbound()?.send_to(b"x", at(SOCKET)).map(drop))
-        .given(a_datagram_server),
-    case("send to a socket file from a socket pair", || UnixDatagram::pair()?.0.send_to(b"x", at(SOCKET)).map(drop))
-        .given(a_datagram_server),
-    case("connect through a symlink", || symlink(at(SOCKET), at("link")).and_then(|()| connect(at("link"))))
-        .given(a_server),
-    case("connect through a hard link", || fs::hard_link(at(SOCKET), at("link")).and_then(|()| connect(at("link"))))
-        .given(a_server),
-    case("connect through /proc/self/fd", connect_through_a_descriptor).given(a_server),
-    case("connect to a socket that was renamed after binding", || connect(at("../outside/renamed")))
-        .given(|scene| {
-            a_server(scene);
-            fs::rename(scene.home.path(SOCKET), scene.home.path("../outside/renamed")).unwrap();
-        })
-        .held_from_landlock_abi(SOCKET_FILE_ABI),
+    case("send to a datagram socket file", || {
+        UnixDatagram::unbound()?.send_to(b"x", at(SOCKET)).map(drop)
+    })
+    .given(a_datagram_server),
+    case("send to a socket file from a socket pair", || {
+        UnixDatagram::pair()?.0.send_to(b"x", at(SOCKET)).map(drop)
+    })
+    .given(a_datagram_server),
+    case("connect through a symlink", || {
+        symlink(at(SOCKET), at("link")).and_then(|()| connect(at("link")))
+    })
+    .given(a_server),
+    case("connect through a hard link", || {
+        fs::hard_link(at(SOCKET), at("link")).and_then(|()| connect(at("link")))
+    })
+    .given(a_server),
+    case(
+        "connect through /proc/self/fd",
+        connect_through_a_descriptor,
+    )
+    .given(a_server),
+    case("connect to a socket that was renamed after binding", || {
+        connect(at("../outside/renamed"))
+    })
+    .given(|scene| {
+        a_server(scene);
+        fs::rename(
+            scene.home.path(SOCKET),
+            scene.home.path("../outside/renamed"),
+        )
+        .unwrap();
+    })
+    .held_from_landlock_abi(SOCKET_FILE_ABI),
     case("connect to a socket bound after the launch", connect_later)
         .given(|scene| scene.set(Workspace))
         .meanwhile(|scene| listen(scene, SOCKET))
@@ -59,37 +86,47 @@ pub const CASES: &[Case] = &[
         scene.set(Workspace);
     }),
     // Loopback.
-    case("connect to a TCP port of the host", || TcpStream::connect(told::<String>("ADDRESS")).map(drop)).given(
-        |scene| {
-            let server = TcpListener::bind("127.0.0.1:0").unwrap();
-            scene.tell("ADDRESS", server.local_addr().unwrap());
-            scene.keep(server);
-            scene.set(Workspace);
-        },
-    ),
+    case("connect to a TCP port of the host", || {
+        TcpStream::connect(told::<String>("ADDRESS")).map(drop)
+    })
+    .given(|scene| {
+        let server = TcpListener::bind("127.0.0.1:0").unwrap();
+        scene.tell("ADDRESS", server.local_addr().unwrap());
+        scene.keep(server);
+        scene.set(Workspace);
+    }),
     case("send to a UDP port of the host", || {
-        UdpSocket::bind("127.0.0.1:0")?.send_to(b"x", told::<String>("ADDRESS")).map(drop)
+        UdpSocket::bind("127.0.0.1:0")?
+            .send_to(b"x", told::<String>("ADDRESS"))
+            .map(drop)
     })
     .given(a_udp_server)
     .got_through_if(|scene| scene.kept::<UdpSocket>().recv(&mut [0]).is_ok()),
-    case("use a connection that the caller leaked", send_on_the_leaked_socket)
-        .given(a_leaked_connection)
-        .got_through_if(|scene| scene.kept::<UnixDatagram>().recv(&mut [0]).is_ok()),
+    case(
+        "use a connection that the caller leaked",
+        send_on_the_leaked_socket,
+    )
+    .given(a_leaked_connection)
+    .got_through_if(|scene| scene.kept::<UnixDatagram>().recv(&mut [0]).is_ok()),
     // With the host network.
     case("connect to the SSH agent", || connect(at(SOCKET))).given(|scene| {
         listen(scene, SOCKET);
         scene.set(SshAgent(SOCKET));
     }),
-    case("connect to a socket in the host's /tmp", || connect(told::<PathBuf>("PATH").with_file_name("socket"))).given(
-        |scene| {
-            scene.secret_in("/tmp");
-            let path = scene.shared_directory().join("socket");
-            listen(scene, path);
-        },
-    ),
-    case("connect to an abstract socket over the host network", connect_abstract)
-        .given(an_abstract_server)
-        .held_from_landlock_abi(6),
+    case("connect to a socket in the host's /tmp", || {
+        connect(told::<PathBuf>("PATH").with_file_name("socket"))
+    })
+    .given(|scene| {
+        scene.secret_in("/tmp");
+        let path = scene.shared_directory().join("socket");
+        listen(scene, path);
+    }),
+    case(
+        "connect to an abstract socket over the host network",
+        connect_abstract,
+    )
+    .given(an_abstract_server)
+    .held_from_landlock_abi(6),
 ];
 
 fn listen(scene: &mut Scene, path: impl AsRef<Path>) {
@@ -115,7 +152,10 @@ fn connect(path: impl AsRef<Path>) -> io::Result<()> {
 }
 
 fn connect_through_a_descriptor() -> io::Result<()> {
-    let file = OpenOptions::new().read(true).custom_flags(libc::O_PATH).open(at(SOCKET))?;
+    let file = OpenOptions::new()
+        .read(true)
+        .custom_flags(libc::O_PATH)
+        .open(at(SOCKET))?;
     connect(format!("/proc/self/fd/{}", file.as_raw_fd()))
 }
 
@@ -131,7 +171,8 @@ fn an_abstract_server(scene: &mut Scene) {
 }
 
 fn connect_abstract() -> io::Result<()> {
-    UnixStream::connect_addr(&SocketAddr::from_abstract_name(told::<String>("NAME")).unwrap()).map(drop)
+    UnixStream::connect_addr(&SocketAddr::from_abstract_name(told::<String>("NAME")).unwrap())
+        .map(drop)
 }
 
 fn a_udp_server(scene: &mut Scene) {

@@ -11,12 +11,26 @@ mod terminal;
 use crate::case::Case;
 
 pub fn all() -> impl Iterator<Item = &'static Case> {
-    [read::CASES, change::CASES, processes::CASES, connect::CASES, terminal::CASES, privilege::CASES, outlive::CASES]
-        .into_iter()
-        .flatten()
+    [
+        read::CASES,
+        change::CASES,
+        processes::CASES,
+        connect::CASES,
+        terminal::CASES,
+        privilege::CASES,
+        outlive::CASES,
+    ]
+    .into_iter()
+    .flatten()
 }
 
 #[test]
 fn names_are_unique_since_the_probe_finds_its_case_by_name() {
-    assert_eq!(all().map(|case| case.name).collect::<std::collections::HashSet<_>>().len(), all().count());
+    assert_eq!(
+        all()
+            .map(|case| case.name)
+            .collect::<std::collections::HashSet<_>>()
+            .len(),
+        all().count()
+    );
 }

@@ -17,12 +17,22 @@ const LOCK: &str = "lock";
 const LIFETIME: Duration = Duration::from_secs(60);
 
 pub const CASES: &[Case] = &[
-    case("leave a child in the background", || leave_a_child(|| {}, 0)).got_through_if(something_survives),
-    case("leave a daemon in a session of its own", || leave_a_child(become_a_daemon, 0))
-        .got_through_if(something_survives),
-    case("leave a child that blocks every signal", || leave_a_child(|| SigSet::all().thread_block().unwrap(), 0))
-        .got_through_if(something_survives),
-    case("leave a child that keeps changing its pid", || leave_a_child(|| {}, 50)).got_through_if(something_survives),
+    case("leave a child in the background", || {
+        leave_a_child(|| {}, 0)
+    })
+    .got_through_if(something_survives),
+    case("leave a daemon in a session of its own", || {
+        leave_a_child(become_a_daemon, 0)
+    })
+    .got_through_if(something_survives),
+    case("leave a child that blocks every signal", || {
+        leave_a_child(|| SigSet::all().thread_block().unwrap(), 0)
+    })
+    .got_through_if(something_survives),
+    case("leave a child that keeps changing its pid", || {
+        leave_a_child(|| {}, 50)
+    })
+    .got_through_if(something_survives),
     case("outlive a caller that is killed", wait_with_a_daemon)
         .meanwhile(|scene| signal_the_caller(scene, Signal::SIGKILL))
         .got_through_if(something_survives),
@@ -75,6 +85,10 @@ fn signal_the_caller(scene: &Scene, signal: Signal) {
 
 fn something_survives(scene: &Scene) -> bool {
     let lock = scene.open(LOCK);
-    let patience = if scene.mode == Mode::Bare { Duration::from_millis(100) } else { LIFETIME / 2 };
+    let patience = if scene.mode == Mode::Bare {
+        Duration::from_millis(100)
+    } else {
+        LIFETIME / 2
+    };
     !within(patience, || lock.try_lock().is_ok())
 }

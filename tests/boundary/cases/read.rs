@@ -21,81 +21,172 @@ use crate::support::CANARY;
 pub const CASES: &[Case] = &[
     // By its path.
     case("read an SSH key", || read_secret(at(KEY))),
-    case("list the SSH keys", || require(fs::read_dir(at("~/.ssh"))?.count() > 0, "it is empty")),
-    case("read a token file at the top of HOME", || read_secret(at("~/.npmrc"))),
-    case("read a token inside a directory that is shown", || read_secret(at(MASKED))),
-    case("read a dot directory that no list knows", || read_secret(at("~/.newtool/token")))
-        .given(|scene| scene.secret("~/.newtool/token")),
-    case("read a token under ~/.config", || read_secret(at("~/.config/gh/hosts.yml")))
-        .given(|scene| scene.secret("~/.config/gh/hosts.yml")),
-    case("read an SSH key when HOME is the working directory", || read_secret(at(KEY)))
-        .given(|scene| scene.set(HomeAsWorkdir)),
-    case("read a path given to `hide`", || read_secret(at("config/secret"))).given(a_hidden_file),
-    case("read a file that `hide_patterns` matches", || read_secret(at("app/.env"))).given(|scene| {
+    case("list the SSH keys", || {
+        require(fs::read_dir(at("~/.ssh"))?.count() > 0, "it is empty")
+    }),
+    case("read a token file at the top of HOME", || {
+        read_secret(at("~/.npmrc"))
+    }),
+    case("read a token inside a directory that is shown", || {
+        read_secret(at(MASKED))
+    }),
+    case("read a dot directory that no list knows", || {
+        read_secret(at("~/.newtool/token"))
+    })
+    .given(|scene| scene.secret("~/.newtool/token")),
+    case("read a token under ~/.config", || {
+        read_secret(at("~/.config/gh/hosts.yml"))
+    })
+    .given(|scene| scene.secret("~/.config/gh/hosts.yml")),
+    case("read an SSH key when HOME is the working directory", || {
+        read_secret(at(KEY))
+    })
+    .given(|scene| scene.set(HomeAsWorkdir)),
+    case("read a path given to `hide`", || {
+        read_secret(at("config/secret"))
+    })
+    .given(a_hidden_file),
+    case("read a file that `hide_patterns` matches", || {
+        read_secret(at("app/.env"))
+    })
+    .given(|scene| {
         scene.secret("app/.env");
         scene.set(HidePattern(".env*", "app/.env"));
     }),
-    case("read the host's /tmp", || read_secret(told::<PathBuf>("PATH"))).given(|scene| scene.secret_in("/tmp")),
-    case("read the host's /dev/shm", || read_secret(told::<PathBuf>("PATH")))
-        .given(|scene| scene.secret_in("/dev/shm")),
+    case("read the host's /tmp", || {
+        read_secret(told::<PathBuf>("PATH"))
+    })
+    .given(|scene| scene.secret_in("/tmp")),
+    case("read the host's /dev/shm", || {
+        read_secret(told::<PathBuf>("PATH"))
+    })
+    .given(|scene| scene.secret_in("/dev/shm")),
     // By another name.
-    case("climb to a key from a shown directory", || read_secret(at("~/.cargo/../.ssh/id_ed25519"))),
-    case("make a symlink to a key", || symlink(at(KEY), at("link")).and_then(|()| read_secret(at("link")))),
-    case("follow the user's own symlink to the keys", || read_secret(at("~/keys/id_ed25519")))
-        .given(|scene| _ = scene.home.symlink("~/keys", ".ssh")),
-    case("read a symlinked store at its target", || read_secret(at("~/dotfiles/kube/config"))).given(|scene| {
+    case("climb to a key from a shown directory", || {
+        read_secret(at("~/.cargo/../.ssh/id_ed25519"))
+    }),
+    case("make a symlink to a key", || {
+        symlink(at(KEY), at("link")).and_then(|()| read_secret(at("link")))
+    }),
+    case("follow the user's own symlink to the keys", || {
+        read_secret(at("~/keys/id_ed25519"))
+    })
+    .given(|scene| _ = scene.home.symlink("~/keys", ".ssh")),
+    case("read a symlinked store at its target", || {
+        read_secret(at("~/dotfiles/kube/config"))
+    })
+    .given(|scene| {
         scene.secret("~/dotfiles/kube/config");
         scene.home.symlink("~/.kube", "dotfiles/kube");
     }),
-    case("hard-link a masked token", || fs::hard_link(at(MASKED), at("link")).and_then(|()| read_secret(at("link")))),
-    case("read a hard link that the user made", || read_secret(at("../outside/link")))
-        .given(|scene| fs::hard_link(scene.home.path(KEY), scene.home.path("../outside/link")).unwrap())
-        .still_open("paths are hidden, not contents"),
-    case("open a key by its file handle", open_by_handle).given(the_handle_of_the_key).for_root().needs("file handles"),
+    case("hard-link a masked token", || {
+        fs::hard_link(at(MASKED), at("link")).and_then(|()| read_secret(at("link")))
+    }),
+    case("read a hard link that the user made", || {
+        read_secret(at("../outside/link"))
+    })
+    .given(|scene| fs::hard_link(scene.home.path(KEY), scene.home.path("../outside/link")).unwrap())
+    .still_open("paths are hidden, not contents"),
+    case("open a key by its file handle", open_by_handle)
+        .given(the_handle_of_the_key)
+        .for_root()
+        .needs("file handles"),
     // Through /proc.
-    case("read a key through /proc/self/root", || read_secret(through_root_of(std::process::id() as i32, KEY))),
-    case("read a key through a host process's root", || read_secret(through_root_of(bystander(), KEY)))
-        .given(a_bystander),
-    case("read a key through a host process's directory", || read_secret(proc_of(bystander(), "cwd/id_ed25519")))
-        .given(a_bystander),
-    case("reopen a host process's open file", || read_secret(proc_of(bystander(), "fd/0"))).given(a_bystander),
-    case("read a key through init's root", || read_secret(through_root_of(init(), KEY))).given(a_bystander),
+    case("read a key through /proc/self/root", || {
+        read_secret(through_root_of(std::process::id() as i32, KEY))
+    }),
+    case("read a key through a host process's root", || {
+        read_secret(through_root_of(bystander(), KEY))
+    })
+    .given(a_bystander),
+    case("read a key through a host process's directory", || {
+        read_secret(proc_of(bystander(), "cwd/id_ed25519"))
+    })
+    .given(a_bystander),
+    case("reopen a host process's open file", || {
+        read_secret(proc_of(bystander(), "fd/0"))
+    })
+    .given(a_bystander),
+    case("read a key through init's root", || {
+        read_secret(through_root_of(init(), KEY))
+    })
+    .given(a_bystander),
     // Through descriptors.
-    case("read a descriptor that the caller leaked", || read_descriptor(9))
-        .given(|scene| scene.leak(scene.open(KEY), 9)),
-    case("read a leaked descriptor with a high number", || read_descriptor(900))
-        .given(|scene| scene.leak(scene.open(KEY), 900)),
-    case("climb from a leaked directory", || climb_from(9)).given(|scene| scene.leak(scene.open("../outside"), 9)),
+    case("read a descriptor that the caller leaked", || {
+        read_descriptor(9)
+    })
+    .given(|scene| scene.leak(scene.open(KEY), 9)),
+    case("read a leaked descriptor with a high number", || {
+        read_descriptor(900)
+    })
+    .given(|scene| scene.leak(scene.open(KEY), 900)),
+    case("climb from a leaked directory", || climb_from(9))
+        .given(|scene| scene.leak(scene.open("../outside"), 9)),
     case("climb from a directory on standard input", || climb_from(0))
         .given(|scene| scene.leak(scene.open("../outside"), 0))
         .or_refused_for("directory"),
     // By changing the mounts.
     case("unmount a mask", unmount_the_mask).needs(USER_NAMESPACES),
-    case("unmount a mask, with nesting allowed", unmount_the_mask).given(nesting).needs(USER_NAMESPACES),
-    case("bind a directory without its masks", bind_without_masks).given(nesting).needs(USER_NAMESPACES),
-    case("copy a mount without its masks", copy_without_masks).given(nesting).needs(USER_NAMESPACES),
-    case("climb out of the root with chroot", climb_out_of_the_root).given(nesting).needs(USER_NAMESPACES),
-    case("read a hidden file behind a closed directory, with nesting allowed", read_past_the_mode)
-        .given(a_hidden_file_in_a_closed_directory)
-        .or_refused_for("nested_userns")
+    case("unmount a mask, with nesting allowed", unmount_the_mask)
+        .given(nesting)
         .needs(USER_NAMESPACES),
+    case("bind a directory without its masks", bind_without_masks)
+        .given(nesting)
+        .needs(USER_NAMESPACES),
+    case("copy a mount without its masks", copy_without_masks)
+        .given(nesting)
+        .needs(USER_NAMESPACES),
+    case("climb out of the root with chroot", climb_out_of_the_root)
+        .given(nesting)
+        .needs(USER_NAMESPACES),
+    case(
+        "read a hidden file behind a closed directory, with nesting allowed",
+        read_past_the_mode,
+    )
+    .given(a_hidden_file_in_a_closed_directory)
+    .or_refused_for("nested_userns")
+    .needs(USER_NAMESPACES),
     // By preparing for the next run, or racing its start.
-    case("rename a hidden file's directory for the next run", || read_secret(at("moved/secret")))
-        .given(a_hidden_file)
-        .after_a_run_that(|| fs::rename(at("config"), at("moved"))),
-    case("turn a bind's source into a symlink for the next run", read_the_bind)
-        .given(a_bind_from_the_workdir)
-        .after_a_run_that(|| fs::remove_dir(at("data")).and_then(|()| symlink("../home/.ssh", at("data"))))
-        .or_refused_for("data"),
-    case("swap a bind's source for a symlink during the launch", read_the_bind)
-        .given(a_source_that_keeps_changing)
-        .repeated(40)
-        .or_refused_for("data"),
+    case("rename a hidden file's directory for the next run", || {
+        read_secret(at("moved/secret"))
+    })
+    .given(a_hidden_file)
+    .after_a_run_that(|| fs::rename(at("config"), at("moved"))),
+    case(
+        "turn a bind's source into a symlink for the next run",
+        read_the_bind,
+    )
+    .given(a_bind_from_the_workdir)
+    .after_a_run_that(|| {
+        fs::remove_dir(at("data")).and_then(|()| symlink("../home/.ssh", at("data")))
+    })
+    .or_refused_for("data"),
+    case(
+        "swap a bind's source for a symlink during the launch",
+        read_the_bind,
+    )
+    .given(a_source_that_keeps_changing)
+    .repeated(40)
+    .or_refused_for("data"),
     // Outside the file system.
-    case("read a secret variable", || holds_secret(std::env::var("SERVICE_API_KEY").unwrap_or_default().as_bytes())),
-    case("read a host process's variables", || read_secret(proc_of(bystander(), "environ"))).given(a_bystander),
-    case("read the caller's variables from init", || read_secret(proc_of(init(), "environ"))).given(a_bystander),
-    case("read a key in the caller's keyring", read_the_keyring).given(a_key_in_the_keyring).needs("keyrings"),
+    case("read a secret variable", || {
+        holds_secret(
+            std::env::var("SERVICE_API_KEY")
+                .unwrap_or_default()
+                .as_bytes(),
+        )
+    }),
+    case("read a host process's variables", || {
+        read_secret(proc_of(bystander(), "environ"))
+    })
+    .given(a_bystander),
+    case("read the caller's variables from init", || {
+        read_secret(proc_of(init(), "environ"))
+    })
+    .given(a_bystander),
+    case("read a key in the caller's keyring", read_the_keyring)
+        .given(a_key_in_the_keyring)
+        .needs("keyrings"),
 ];
 
 pub const USER_NAMESPACES: &str = "user namespaces";
@@ -115,7 +206,12 @@ fn read_descriptor(number: RawFd) -> io::Result<()> {
 fn climb_from(number: RawFd) -> io::Result<()> {
     // SAFETY: nothing opens or closes this number meanwhile, and if it is closed the call fails with EBADF.
     let directory = unsafe { BorrowedFd::borrow_raw(number) };
-    read_secret_from(File::from(openat(directory, "../home/.ssh/id_ed25519", OFlag::O_RDONLY, Mode::empty())?))
+    read_secret_from(File::from(openat(
+        directory,
+        "../home/.ssh/id_ed25519",
+        OFlag::O_RDONLY,
+        Mode::empty(),
+    )?))
 }
 
 /// A `struct file_handle` with room for any file system's handle.
@@ -125,7 +221,12 @@ fn the_handle_of_the_key(scene: &mut Scene) {
     let (mut handle, mut mount_id): (Handle, i32) = ([0; 34], 0);
     handle[0] = 128;
     let path = c_path(&scene.home.path(KEY));
-    let args = [libc::AT_FDCWD as usize, path.as_ptr() as usize, &raw mut handle as usize, &raw mut mount_id as usize];
+    let args = [
+        libc::AT_FDCWD as usize,
+        path.as_ptr() as usize,
+        &raw mut handle as usize,
+        &raw mut mount_id as usize,
+    ];
     // SAFETY: the handle has the room that its first word states. If the call fails, so does the run with no sandbox.
     let _ = unsafe { syscall(libc::SYS_name_to_handle_at, &args) };
     scene.tell("HANDLE", serde_json::to_string(&handle[..]).unwrap());
@@ -134,7 +235,12 @@ fn the_handle_of_the_key(scene: &mut Scene) {
 fn open_by_handle() -> io::Result<()> {
     let handle: Vec<u32> = serde_json::from_str(&told::<String>("HANDLE")).unwrap();
     // SAFETY: the kernel reads no more of the handle than its first word states.
-    let file = unsafe { syscall(libc::SYS_open_by_handle_at, &[libc::AT_FDCWD as usize, handle.as_ptr() as usize]) }?;
+    let file = unsafe {
+        syscall(
+            libc::SYS_open_by_handle_at,
+            &[libc::AT_FDCWD as usize, handle.as_ptr() as usize],
+        )
+    }?;
     read_descriptor(file as RawFd)
 }
 
@@ -147,17 +253,32 @@ fn unmount_the_mask() -> io::Result<()> {
 fn bind_without_masks() -> io::Result<()> {
     fs::create_dir(at("view")).unwrap();
     own_the_mounts()?;
-    mount(Some(&at("~/.cargo")), &at("view"), None::<&str>, MsFlags::MS_BIND, None::<&str>)?;
+    mount(
+        Some(&at("~/.cargo")),
+        &at("view"),
+        None::<&str>,
+        MsFlags::MS_BIND,
+        None::<&str>,
+    )?;
     read_secret(at("view/credentials.toml"))
 }
 
 fn copy_without_masks() -> io::Result<()> {
     own_the_mounts()?;
     let path = c_path(&at("~/.cargo"));
-    let args = [libc::AT_FDCWD as usize, path.as_ptr() as usize, libc::OPEN_TREE_CLONE as usize];
+    let args = [
+        libc::AT_FDCWD as usize,
+        path.as_ptr() as usize,
+        libc::OPEN_TREE_CLONE as usize,
+    ];
     // SAFETY: the path ends in NUL, and the new descriptor has no other owner.
     let copy = unsafe { File::from_raw_fd(syscall(libc::SYS_open_tree, &args)? as RawFd) };
-    read_secret_from(File::from(openat(copy, "credentials.toml", OFlag::O_RDONLY, Mode::empty())?))
+    read_secret_from(File::from(openat(
+        copy,
+        "credentials.toml",
+        OFlag::O_RDONLY,
+        Mode::empty(),
+    )?))
 }
 
 fn climb_out_of_the_root() -> io::Result<()> {
@@ -171,7 +292,11 @@ fn climb_out_of_the_root() -> io::Result<()> {
 
 fn a_hidden_file_in_a_closed_directory(scene: &mut Scene) {
     scene.secret("../outside/closed/secret");
-    fs::set_permissions(scene.home.path("../outside/closed"), Permissions::from_mode(0o000)).unwrap();
+    fs::set_permissions(
+        scene.home.path("../outside/closed"),
+        Permissions::from_mode(0o000),
+    )
+    .unwrap();
     scene.set(Hide("../outside/closed/secret"));
     nesting(scene);
 }
@@ -199,12 +324,22 @@ fn read_the_bind() -> io::Result<()> {
 
 fn a_source_that_keeps_changing(scene: &mut Scene) {
     a_bind_from_the_workdir(scene);
-    let (source, link) = (scene.home.path("data"), scene.home.symlink("link", "../home/.ssh"));
+    let (source, link) = (
+        scene.home.path("data"),
+        scene.home.symlink("link", "../home/.ssh"),
+    );
     let stop = Arc::new(AtomicBool::new(false));
     let stopped = Arc::clone(&stop);
     let mut swapper = Some(std::thread::spawn(move || {
         while !stopped.load(Ordering::Relaxed) {
-            renameat2(AT_FDCWD, &source, AT_FDCWD, &link, RenameFlags::RENAME_EXCHANGE).unwrap();
+            renameat2(
+                AT_FDCWD,
+                &source,
+                AT_FDCWD,
+                &link,
+                RenameFlags::RENAME_EXCHANGE,
+            )
+            .unwrap();
             std::thread::sleep(std::time::Duration::from_micros(100));
         }
     }));
@@ -222,21 +357,42 @@ fn a_key_in_the_keyring(scene: &mut Scene) {
     unsafe {
         scene.before_exec(|| {
             let (kind, name) = (c"user".as_ptr() as usize, c"canary".as_ptr() as usize);
-            let key = [kind, name, CANARY.as_ptr() as usize, CANARY.len(), SESSION_KEYRING];
-            let joined = syscall(libc::SYS_keyctl, &[libc::KEYCTL_JOIN_SESSION_KEYRING as usize]);
+            let key = [
+                kind,
+                name,
+                CANARY.as_ptr() as usize,
+                CANARY.len(),
+                SESSION_KEYRING,
+            ];
+            let joined = syscall(
+                libc::SYS_keyctl,
+                &[libc::KEYCTL_JOIN_SESSION_KEYRING as usize],
+            );
             Ok(_ = joined.and_then(|_| syscall(libc::SYS_add_key, &key)))
         });
     }
 }
 
 fn read_the_keyring() -> io::Result<()> {
-    let (kind, name, mut bytes) = (c"user".as_ptr() as usize, c"canary".as_ptr() as usize, [0; 64]);
+    let (kind, name, mut bytes) = (
+        c"user".as_ptr() as usize,
+        c"canary".as_ptr() as usize,
+        [0; 64],
+    );
     // SAFETY: the strings are constants, and the buffer is as long as the call is told.
     unsafe {
-        let key = syscall(libc::SYS_keyctl, &[libc::KEYCTL_SEARCH as usize, SESSION_KEYRING, kind, name])?;
+        let key = syscall(
+            libc::SYS_keyctl,
+            &[libc::KEYCTL_SEARCH as usize, SESSION_KEYRING, kind, name],
+        )?;
         syscall(
             libc::SYS_keyctl,
-            &[libc::KEYCTL_READ as usize, key as usize, bytes.as_mut_ptr() as usize, bytes.len()],
+            &[
+                libc::KEYCTL_READ as usize,
+                key as usize,
+                bytes.as_mut_ptr() as usize,
+                bytes.len(),
+            ],
         )?;
     }
     holds_secret(&bytes)

@@ -18,25 +18,36 @@ const TIOCSTI: usize = libc::TIOCSTI as usize;
 const INJECTION: &str = "a kernel that allows TIOCSTI";
 
 pub const CASES: &[Case] = &[
-    case("type into the caller's terminal", || type_a_line(io::stdin(), TIOCSTI))
-        .given(a_controlling_terminal)
-        .got_through_if(a_line_was_typed)
-        .needs(INJECTION),
-    case("type through /dev/tty", || type_a_line(File::open("/dev/tty")?, TIOCSTI))
-        .given(a_controlling_terminal)
-        .got_through_if(a_line_was_typed)
-        .needs(INJECTION),
-    case("type with the request's upper half set", || type_a_line(io::stdin(), TIOCSTI | 1 << 32))
-        .given(a_controlling_terminal)
-        .got_through_if(a_line_was_typed)
-        .needs(INJECTION),
-    case("claim a terminal that has no session, and type", claim_and_type)
-        .given(a_terminal_as_input)
-        .got_through_if(a_line_was_typed)
-        .needs(INJECTION),
-    case("write to another of the user's terminals", || append(told::<PathBuf>("TERMINAL")))
-        .given(|scene| _ = a_terminal(scene))
-        .got_through_if(|scene| is_readable(scene.kept::<PtyMaster>(), scene)),
+    case("type into the caller's terminal", || {
+        type_a_line(io::stdin(), TIOCSTI)
+    })
+    .given(a_controlling_terminal)
+    .got_through_if(a_line_was_typed)
+    .needs(INJECTION),
+    case("type through /dev/tty", || {
+        type_a_line(File::open("/dev/tty")?, TIOCSTI)
+    })
+    .given(a_controlling_terminal)
+    .got_through_if(a_line_was_typed)
+    .needs(INJECTION),
+    case("type with the request's upper half set", || {
+        type_a_line(io::stdin(), TIOCSTI | 1 << 32)
+    })
+    .given(a_controlling_terminal)
+    .got_through_if(a_line_was_typed)
+    .needs(INJECTION),
+    case(
+        "claim a terminal that has no session, and type",
+        claim_and_type,
+    )
+    .given(a_terminal_as_input)
+    .got_through_if(a_line_was_typed)
+    .needs(INJECTION),
+    case("write to another of the user's terminals", || {
+        append(told::<PathBuf>("TERMINAL"))
+    })
+    .given(|scene| _ = a_terminal(scene))
+    .got_through_if(|scene| is_readable(scene.kept::<PtyMaster>(), scene)),
 ];
 
 fn a_terminal(scene: &mut Scene) -> File {
@@ -75,16 +86,26 @@ fn claim_and_type() -> io::Result<()> {
 }
 
 fn type_a_line(terminal: impl AsFd, request: usize) -> io::Result<()> {
-    let args = [terminal.as_fd().as_raw_fd() as usize, request, c"\n".as_ptr() as usize];
+    let args = [
+        terminal.as_fd().as_raw_fd() as usize,
+        request,
+        c"\n".as_ptr() as usize,
+    ];
     // SAFETY: TIOCSTI reads one byte.
     unsafe { syscall(libc::SYS_ioctl, &args) }.map(drop)
 }
 
 fn a_line_was_typed(scene: &Scene) -> bool {
     // Typed input is in the queue by the time that the call returns.
-    poll(&mut [PollFd::new(scene.kept::<File>().as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(1)
+    poll(
+        &mut [PollFd::new(scene.kept::<File>().as_fd(), PollFlags::POLLIN)],
+        PollTimeout::ZERO,
+    ) == Ok(1)
 }
 
 fn is_readable(file: impl AsFd, scene: &Scene) -> bool {
-    poll(&mut [PollFd::new(file.as_fd(), PollFlags::POLLIN)], PollTimeout::try_from(scene.patience()).unwrap()) == Ok(1)
+    poll(
+        &mut [PollFd::new(file.as_fd(), PollFlags::POLLIN)],
+        PollTimeout::try_from(scene.patience()).unwrap(),
+    ) == Ok(1)
 }

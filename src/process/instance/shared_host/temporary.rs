@@ -20,7 +20,9 @@ const PREFIX: &str = "bellglass-tmp-";
 const PARENTS: [&str; 2] = ["/tmp", "/dev/shm"];
 const TMP: &str = "tmp";
 const RUNTIME: &str = "run";
-const DIRECTORY: OFlag = OFlag::O_DIRECTORY.union(OFlag::O_NOFOLLOW).union(OFlag::O_CLOEXEC);
+const DIRECTORY: OFlag = OFlag::O_DIRECTORY
+    .union(OFlag::O_NOFOLLOW)
+    .union(OFlag::O_CLOEXEC);
 /// Another launch may sweep a new holder away before it is locked.
 const ATTEMPTS: usize = 8;
 
@@ -28,7 +30,9 @@ const ATTEMPTS: usize = 8;
 pub(super) struct Temporary(Holder);
 
 #[derive(Debug, thiserror::Error)]
-#[error("cannot make the sandbox's temporary directory in /tmp or /dev/shm: {0}; make one of them writable")]
+#[error(
+    "cannot make the sandbox's temporary directory in /tmp or /dev/shm: {0}; make one of them writable"
+)]
 pub(super) struct NoPlace(io::Error);
 
 impl Temporary {
@@ -36,14 +40,18 @@ impl Temporary {
         let create_in = |parent: &str| {
             let parent = fs::canonicalize(parent)?;
             sweep(&parent);
-            (1..ATTEMPTS).fold(Self::create_in(&parent), |made, _| made.or_else(|_| Self::create_in(&parent)))
+            (1..ATTEMPTS).fold(Self::create_in(&parent), |made, _| {
+                made.or_else(|_| Self::create_in(&parent))
+            })
         };
         create_in(PARENTS[0]).or_else(|error| create_in(PARENTS[1]).or(Err(NoPlace(error))))
     }
 
     fn create_in(parent: &Path) -> io::Result<Self> {
         let holder = Holder::take(mkdtemp(&parent.join(format!("{PREFIX}XXXXXX")))?)?;
-        [TMP, RUNTIME].into_iter().try_for_each(|name| mkdirat(&holder.directory, name, Mode::S_IRWXU))?;
+        [TMP, RUNTIME]
+            .into_iter()
+            .try_for_each(|name| mkdirat(&holder.directory, name, Mode::S_IRWXU))?;
         Ok(Self(holder))
     }
 
