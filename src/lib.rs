@@ -23,36 +23,45 @@
 //!
 //! It needs Linux 5.14 or newer, on x86-64 or aarch64. Turn off the default feature `cli` to build without clap.
 
+mod api;
 #[cfg(feature = "cli")]
 mod bwrap;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
-mod command;
+#[cfg(feature = "cli")]
+mod daemon;
 mod doctor;
+mod engine;
 mod error;
 #[cfg(feature = "test-hooks")]
 #[doc(hidden)]
 pub mod fuzzing;
+mod git;
 mod host;
+mod landlock_only;
 mod launch;
+mod limits;
 mod net;
 mod plan;
 mod policy;
-mod process;
-mod sandbox;
-mod session;
+mod report;
 mod settings;
+mod stdio;
+mod storage;
 mod sys;
 mod threads;
 
-pub use command::Command;
+pub use api::child::Child;
+pub use api::command::Command;
+pub use api::outcome::{Layers, Outcome, Reason, TreeLimits};
+pub use api::output::Output;
+pub use api::sandbox::Sandbox;
+pub use api::session::Session;
 pub use doctor::{Check, CheckStatus, Diagnosis, doctor};
 pub use error::{Error, ErrorKind};
 pub use policy::{Access, Description, Explanation};
-pub use process::{Child, Layers, Outcome, Output, Reason, Stdio, TreeLimits};
-pub use sandbox::Sandbox;
-pub use session::Session;
 pub use settings::{
     Bind, Caches, HomeDeny, Isolation, Landlock, Preset, Profile, Root, Settings, Value,
 };
+pub use stdio::streams::Stdio;

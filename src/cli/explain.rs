@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use clap::{Arg, ArgMatches, value_parser};
 
 use super::{flags, print, print_json, warn};
+use crate::engine::instance::Instance;
 use crate::error::Result;
 use crate::host::Host;
 use crate::policy::{Description, Explanation};
-use crate::process::instance::Instance;
 use crate::settings::from_current_directory;
 
 /// A longer path pushes its own row's rule along, and not every row's.

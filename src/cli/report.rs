@@ -12,9 +12,9 @@ use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat, openat2, renamea
 use nix::sys::stat::{FchmodatFlags, Mode, fchmodat, fstat, mkdirat};
 use nix::unistd::{AccessFlags, UnlinkatFlags, access, geteuid, unlinkat};
 
+use crate::api::outcome::Outcome;
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{Entry, Snapshot, Trace, parent, rest_below};
-use crate::process::Outcome;
 use crate::settings::{Settings, from_current_directory};
 use crate::sys::by_descriptor;
 

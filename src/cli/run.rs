@@ -7,9 +7,9 @@ use clap::{Arg, ArgMatches, ValueHint, value_parser};
 
 use super::report::{Report, Writable};
 use super::{flags, say, supervise};
+use crate::api::outcome::Outcome;
+use crate::api::sandbox::Sandbox;
 use crate::error::{Error, Result};
-use crate::process::Outcome;
-use crate::sandbox::Sandbox;
 use crate::settings::Settings;
 
 pub(super) fn define(command: clap::Command) -> clap::Command {

@@ -10,9 +10,10 @@ use serde_json::json;
 use super::report::{Report, Writable};
 use super::supervise::{Supervisor, should_read_errors};
 use super::{flags, print, print_json, run, warn};
+use crate::api::outcome::Outcome;
+use crate::daemon;
+use crate::daemon::{Connection, Exec, Name, Stream};
 use crate::error::Result;
-use crate::process::Outcome;
-use crate::session::named::{self, Connection, Exec, Name, Stream};
 use crate::settings::{Settings, Value, from_current_directory};
 use crate::sys::process::is_open;
 
@@ -62,7 +63,7 @@ fn define_exec(exec: Command) -> Command {
 pub(super) fn run(matches: &ArgMatches) -> Result<u8> {
     match matches.subcommand() {
         Some(("start", matches)) => {
-            warn(&named::start(&name(matches)?, flags::settings(matches)?)?)
+            warn(&daemon::start(&name(matches)?, flags::settings(matches)?)?)
         }
         Some(("exec", matches)) => return exec(matches),
         Some(("stop", matches)) => Connection::to(&name(matches)?)?.stop()?,
@@ -173,7 +174,7 @@ fn order(matches: &ArgMatches, streams: [Stream; 3]) -> Result<Exec> {
 }
 
 fn list(as_json: bool) -> Result<()> {
-    let sessions = named::list()?;
+    let sessions = daemon::list()?;
     if as_json {
         let described = sessions.iter().map(|(name, record)| {
             let (name, workdir) = (name.to_string(), record.workdir.to_string_lossy());

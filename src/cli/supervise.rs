@@ -13,11 +13,12 @@ use nix::unistd::Pid;
 
 use super::busy_pipes::BusyPipes;
 use super::terminal::{HostTerminal, Relay};
-use crate::command::Command;
+use crate::api::command::Command;
+use crate::api::outcome::Outcome;
+use crate::daemon::{Job, News};
 use crate::error::{Error, Result};
-use crate::process::streams::Route;
-use crate::process::{Outcome, poll_until};
-use crate::session::named::{Job, News};
+use crate::stdio::streams::Route;
+use crate::sys::poll::poll_until;
 use crate::sys::process::is_ignored;
 
 /// These are about bellglass itself. Every other signal is caught, so none leaves the terminal in our modes.

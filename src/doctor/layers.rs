@@ -1,7 +1,8 @@
 //! A row for each layer, from what a real run reported.
 
 use super::Check;
-use crate::process::{Layers, limits};
+use crate::api::outcome::Layers;
+use crate::limits;
 use crate::settings::{Isolation, Landlock, Settings};
 
 pub(super) fn checks(settings: &Settings, layers: &Layers) -> Vec<Check> {

@@ -6,10 +6,10 @@ mod probe;
 
 use serde::Serialize;
 
+use crate::engine::launch_error::{LaunchError, Obstacle};
+use crate::engine::resolve::refusal_of_namespaces;
 use crate::error::{Error, ErrorKind};
 use crate::host::{Host, kernel};
-use crate::process::instance::shared_host::refusal_of_namespaces;
-use crate::process::launch_error::{LaunchError, Obstacle};
 
 use crate::settings::{Isolation, Settings};
 

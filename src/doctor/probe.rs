@@ -4,9 +4,9 @@ use std::fs;
 use std::path::PathBuf;
 
 use super::Check;
+use crate::api::outcome::{Outcome, Reason};
+use crate::api::sandbox::Sandbox;
 use crate::error::{Error, Result};
-use crate::process::{Outcome, Reason};
-use crate::sandbox::Sandbox;
 use crate::settings::{Bind, Settings};
 
 /// Only a shell's built-in commands, so that it runs in the barest root.

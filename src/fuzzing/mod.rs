@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 
 pub use policy::policy;
 
-use crate::process::line::{Message, Status};
+use crate::engine::init_conn::{Message, Status};
 use crate::settings::{Settings, Value, parse_file};
 
 /// A config file.
@@ -73,5 +73,5 @@ pub fn bwrap(data: &[u8]) {
 /// The messages between the holder of a named session and its clients.
 #[cfg(feature = "cli")]
 pub fn session(data: &[u8]) {
-    crate::session::named::fuzz(data);
+    crate::daemon::fuzz(data);
 }

@@ -10,8 +10,8 @@ mod clone;
 mod cpus;
 #[cfg(feature = "cli")]
 pub(crate) mod door;
+mod early_clone;
 mod failure;
-mod head_start;
 mod init_program;
 pub(crate) mod reopen;
 pub(crate) mod restore;
@@ -26,8 +26,8 @@ use nix::unistd::Pid;
 
 use child::{Job, Orders, Waiter};
 pub(crate) use clone::Process;
+pub(crate) use early_clone::HeadStart;
 pub(crate) use failure::{Failure, Step};
-pub(crate) use head_start::HeadStart;
 
 use crate::plan::mount::Action;
 use crate::plan::{Outline, Plan};

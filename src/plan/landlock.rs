@@ -16,13 +16,13 @@ use crate::sys::restrict::landlock_grant;
 const TRUNCATE_ABI: u32 = 3;
 
 /// Writing to a file that exists.
-pub(super) const WRITE: BitFlags<AccessFs> = make_bitflags!(AccessFs::{WriteFile | Truncate});
+pub(crate) const WRITE: BitFlags<AccessFs> = make_bitflags!(AccessFs::{WriteFile | Truncate});
 /// Changing a directory. `Refer` lets a rename or link cross directories.
-pub(super) const REARRANGE: BitFlags<AccessFs> = make_bitflags!(AccessFs::{
+pub(crate) const REARRANGE: BitFlags<AccessFs> = make_bitflags!(AccessFs::{
     RemoveDir | RemoveFile | MakeChar | MakeDir | MakeReg | MakeSock | MakeFifo | MakeBlock | MakeSym | Refer
 });
 /// Reaching a socket that was bound outside.
-pub(super) const CONNECT: BitFlags<AccessFs> = make_bitflags!(AccessFs::{ResolveUnix});
+pub(crate) const CONNECT: BitFlags<AccessFs> = make_bitflags!(AccessFs::{ResolveUnix});
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -36,7 +36,7 @@ pub(crate) struct Ruleset {
 }
 
 impl Ruleset {
-    pub(super) fn new(protection: &Protection) -> Result<Option<Self>> {
+    pub(crate) fn new(protection: &Protection) -> Result<Option<Self>> {
         let mut handled = BitFlags::EMPTY;
         if protection.file_rules {
             handled = WRITE | REARRANGE;
@@ -54,7 +54,7 @@ impl Ruleset {
         .map(Some)
     }
 
-    pub(super) fn create(
+    pub(crate) fn create(
         handled: BitFlags<AccessFs>,
         scopes: Option<BitFlags<Scope>>,
     ) -> Result<Self> {
@@ -80,7 +80,7 @@ impl Ruleset {
     }
 
     /// Grants those of `rights` that this ruleset restricts.
-    pub(super) fn grant(
+    pub(crate) fn grant(
         &self,
         place: BorrowedFd<'_>,
         rights: BitFlags<AccessFs>,
@@ -88,7 +88,7 @@ impl Ruleset {
         landlock_grant(self.as_fd(), place, (self.handled & rights).bits())
     }
 
-    pub(super) fn handled(&self) -> u64 {
+    pub(crate) fn handled(&self) -> u64 {
         self.handled.bits()
     }
 

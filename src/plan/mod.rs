@@ -1,10 +1,10 @@
 //! A policy turned into kernel steps. A plan holds every string and buffer that the launch will need.
 
+pub(crate) mod backing_dirs;
 pub(crate) mod landlock;
 pub(crate) mod mount;
 mod mounts;
-mod seccomp;
-pub(crate) mod shared_host;
+pub(crate) mod seccomp;
 
 use std::borrow::Cow;
 use std::net::SocketAddr;
@@ -125,7 +125,7 @@ impl Plan {
         }
     }
 
-    fn empty(outline: Outline) -> Self {
+    pub(crate) fn empty(outline: Outline) -> Self {
         Self {
             outline,
             mounts: Vec::new(),

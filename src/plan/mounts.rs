@@ -6,6 +6,7 @@ use std::path::Path;
 
 use landlock::BitFlags;
 
+use super::backing_dirs::{Found, Pool, Stocked, Writes};
 use super::landlock::{CONNECT, REARRANGE, WRITE};
 use super::mount::{
     Action, Dest, Expect, Mount, NO_DEVICES, NO_EXEC, NO_SUID, READ_ONLY, Source, c_path,
@@ -14,7 +15,6 @@ use super::{Export, Needs, Proc};
 use crate::error::{Error, Result};
 use crate::host::{FileKind, Meta, ancestors, kernel, parent};
 use crate::policy::Policy;
-use crate::policy::stock::{Found, Pool, Stocked, Writes};
 use crate::policy::view::{Kind, Mode, Node, Rule};
 
 const ALWAYS: u64 = NO_SUID | NO_DEVICES;

@@ -16,7 +16,7 @@ const SSH_DROP_INS: &str = "/etc/ssh/ssh_config.d";
 const STAND_IN_HOME: &str = "/home/sandbox";
 
 impl Draft<'_> {
-    pub(super) fn show_base(&mut self) -> Result<()> {
+    pub(crate) fn show_base(&mut self) -> Result<()> {
         let root = Path::new("/");
         match &self.settings.root {
             Root::Host => self.show_as_root(root)?,
@@ -48,7 +48,7 @@ impl Draft<'_> {
         Ok(())
     }
 
-    pub(super) fn has_host_root(&self) -> bool {
+    pub(crate) fn has_host_root(&self) -> bool {
         match &self.settings.root {
             Root::Host => true,
             Root::Minimal => false,
@@ -56,11 +56,11 @@ impl Draft<'_> {
         }
     }
 
-    pub(super) fn runtime_dir(&self) -> PathBuf {
+    pub(crate) fn runtime_dir(&self) -> PathBuf {
         format!("/run/user/{}", self.host.caller.uid).into()
     }
 
-    pub(super) fn private_home(&self) -> PathBuf {
+    pub(crate) fn private_home(&self) -> PathBuf {
         let usable = |home: &&PathBuf| self.policy.homes.laid_out.contains(home);
         self.policy
             .homes
@@ -72,7 +72,7 @@ impl Draft<'_> {
     }
 
     /// Mounts something of the sandbox's own at `path`, whether or not the root has such a directory.
-    pub(super) fn provide(&mut self, path: &Path, kind: Kind) -> Result<()> {
+    pub(crate) fn provide(&mut self, path: &Path, kind: Kind) -> Result<()> {
         let dest = self.make_place("root", path)?;
         self.policy.view.cover(&dest, Node::new(kind, Rule::Base));
         Ok(())

@@ -10,14 +10,14 @@ use crate::error::Result;
 use crate::host::{End, parent};
 
 /// The symlinks through which a path that shapes the sandbox was reached.
-pub(super) struct Way {
+pub(crate) struct Way {
     what: &'static str,
     path: PathBuf,
     steps: Vec<PathBuf>,
 }
 
 impl Draft<'_> {
-    pub(super) fn note_way(&mut self, what: &'static str, path: &Path, steps: Vec<PathBuf>) {
+    pub(crate) fn note_way(&mut self, what: &'static str, path: &Path, steps: Vec<PathBuf>) {
         if !steps.is_empty() {
             self.ways.push(Way {
                 what,
@@ -27,7 +27,7 @@ impl Draft<'_> {
         }
     }
 
-    pub(super) fn check_that_nothing_can_be_planted(&self) -> Result<()> {
+    pub(crate) fn check_that_nothing_can_be_planted(&self) -> Result<()> {
         if !self
             .policy
             .view

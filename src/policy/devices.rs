@@ -13,7 +13,7 @@ use crate::host::{FileKind, Trace};
 const DEV: &str = "/dev";
 
 impl Draft<'_> {
-    pub(super) fn show_devices(&mut self) -> Result<()> {
+    pub(crate) fn show_devices(&mut self) -> Result<()> {
         let dev = Path::new(DEV);
         self.provide(dev, Kind::Private { writable: false })?;
         let view = &mut self.policy.view;

@@ -60,7 +60,7 @@ fn is_stripped(name: &OsStr) -> bool {
 }
 
 impl Draft<'_> {
-    pub(super) fn compose_environment(&mut self) {
+    pub(crate) fn compose_environment(&mut self) {
         let settings = self.settings;
         let is_kept = |name: &OsStr| {
             let by_default = if settings.clear_env {

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use serde::{Serialize, Serializer};
 
 use super::Policy;
-use super::layers::{Grants, Reach};
 use super::view::{Kind, Mode, Node, Rule};
 use crate::host::{End, FileKind, Host, PathMap, Snapshot, Trace, rest_below};
+use crate::landlock_only::grants::{Grants, Reach};
 
 /// What a command can do with a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -46,7 +46,7 @@ pub struct Explanation {
     pub rule: String,
 }
 
-pub(super) fn lossy<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+pub(crate) fn lossy<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(&path.to_string_lossy())
 }
 
@@ -145,7 +145,7 @@ impl Policy {
     }
 
     /// Also weighs what the policy has no say in: a command's descriptors, and the host's read-only mounts.
-    pub(super) fn explain_among(
+    pub(crate) fn explain_among(
         &self,
         read_only: &PathMap<bool>,
         files: &Snapshot,
@@ -175,14 +175,14 @@ impl Policy {
     }
 
     /// What the settings alone make of `path`.
-    pub(super) fn explain_by_policy(&self, files: &Snapshot, path: &Path) -> Explanation {
+    pub(crate) fn explain_by_policy(&self, files: &Snapshot, path: &Path) -> Explanation {
         match &self.protection.grants {
             Some(grants) => self.explain_by_grants(grants, files, path),
             None => self.explain_by_view(files, path),
         }
     }
 
-    pub(super) fn explain_by_view(&self, files: &Snapshot, path: &Path) -> Explanation {
+    pub(crate) fn explain_by_view(&self, files: &Snapshot, path: &Path) -> Explanation {
         let trace = self.view.trace(files, path);
         let decisive = decisive_path(&trace);
         let (access, rule) = match self.view.nodes.nearest(decisive) {

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::host::{End, Entry, FileKind, PathMap, Trace, kernel, own_files, rest_below};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Class {
+pub(crate) enum Class {
     /// A credential store or bellglass's config, which a command must not create either.
     Guarded,
     /// Another credential store, or bellglass's state.
@@ -26,22 +26,22 @@ pub(super) enum Class {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Hidden {
-    pub(super) class: Class,
-    pub(super) holds: &'static str,
+pub(crate) struct Hidden {
+    pub(crate) class: Class,
+    pub(crate) holds: &'static str,
     /// None for a symlink, which is left out where that is possible. Its target has an entry of its own.
-    pub(super) end: Option<End>,
+    pub(crate) end: Option<End>,
 }
 
 #[derive(Debug, Default, PartialEq)]
-pub(super) struct HiddenPaths {
-    pub(super) files: PathMap<Hidden>,
-    pub(super) sockets: PathMap<Hidden>,
+pub(crate) struct HiddenPaths {
+    pub(crate) files: PathMap<Hidden>,
+    pub(crate) sockets: PathMap<Hidden>,
 }
 
 impl Hidden {
     /// For the setting `key`, whose `path` lies in this hidden path at `place`.
-    pub(super) fn refusal(&self, place: &Path, key: &'static str, path: &Path) -> Error {
+    pub(crate) fn refusal(&self, place: &Path, key: &'static str, path: &Path) -> Error {
         Refusal::InHidden {
             key,
             path: path.into(),
@@ -54,26 +54,26 @@ impl Hidden {
 
 impl HiddenPaths {
     /// Whether `path` is a hidden file or directory, or lies in one.
-    pub(super) fn hides(&self, path: &Path) -> bool {
+    pub(crate) fn hides(&self, path: &Path) -> bool {
         self.files.nearest(path).is_some()
     }
 
     /// Whether `path` itself is a hidden path or socket.
-    pub(super) fn contains(&self, path: &Path) -> bool {
+    pub(crate) fn contains(&self, path: &Path) -> bool {
         self.files.get(path).or(self.sockets.get(path)).is_some()
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = (&Path, &Hidden)> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&Path, &Hidden)> {
         self.files.iter().chain(self.sockets.iter())
     }
 
     /// The hidden paths and sockets at or above `path`.
-    pub(super) fn covering(&self, path: &Path) -> impl Iterator<Item = (&Path, &Hidden)> {
+    pub(crate) fn covering(&self, path: &Path) -> impl Iterator<Item = (&Path, &Hidden)> {
         self.files.covering(path).chain(self.sockets.covering(path))
     }
 
     /// Fails if the real `path`, to which `spelled` leads, lies in something that `reveal` may not open.
-    pub(super) fn refuse_unrevealable(&self, path: &Path, spelled: &Path) -> Result<()> {
+    pub(crate) fn refuse_unrevealable(&self, path: &Path, spelled: &Path) -> Result<()> {
         let closed = self
             .files
             .covering(path)
@@ -86,7 +86,7 @@ impl HiddenPaths {
 
 const ROOT: &str = "/";
 const OWN_CONFIG: &str = "bellglass's configuration";
-pub(super) const OWN_STATE: &str = "bellglass's own state";
+pub(crate) const OWN_STATE: &str = "bellglass's own state";
 const HERMES: &str = "the Hermes agent's keys and history";
 
 /// Whether `path` is one of the sandbox's own file systems, or belongs to a process that does not exist inside.
@@ -104,7 +104,7 @@ fn is_provided(path: &Path) -> bool {
 
 impl Draft<'_> {
     /// The stricter classes come first, since a path keeps the first class that it gets.
-    pub(super) fn find_hidden_paths(&mut self) -> Result<()> {
+    pub(crate) fn find_hidden_paths(&mut self) -> Result<()> {
         let (root, caller) = (Path::new(ROOT), &self.host.caller);
         let homes = self.policy.homes.all.clone();
         for home in &homes {
@@ -208,7 +208,7 @@ impl Draft<'_> {
     }
 
     /// Hides `path`, followed from the real directory `dir`.
-    pub(super) fn hide(&mut self, dir: &Path, path: &Path, class: Class, holds: &'static str) {
+    pub(crate) fn hide(&mut self, dir: &Path, path: &Path, class: Class, holds: &'static str) {
         let Trace {
             path: real,
             end,
@@ -266,7 +266,7 @@ impl Draft<'_> {
         )
     }
 
-    pub(super) fn holds_home(&self, path: &Path) -> bool {
+    pub(crate) fn holds_home(&self, path: &Path) -> bool {
         path == Path::new(ROOT)
             || self
                 .policy

@@ -12,11 +12,11 @@ use crate::host::{Entry, Host, Snapshot, joined, rest_below};
 use crate::settings::HomeDeny;
 
 #[derive(Debug, Default)]
-pub(super) struct Homes {
+pub(crate) struct Homes {
     /// The real path of each home, whether or not it can have a layout.
-    pub(super) all: Vec<PathBuf>,
+    pub(crate) all: Vec<PathBuf>,
     /// Those that can, outermost first.
-    pub(super) laid_out: Vec<PathBuf>,
+    pub(crate) laid_out: Vec<PathBuf>,
     /// Each way in which a home is spelled, with its real path.
     spellings: Vec<(PathBuf, PathBuf)>,
     /// The symlinks on the way to a home.
@@ -81,7 +81,7 @@ impl Homes {
     }
 
     /// The entry that `home_allow` would have to name for the real `path` to show.
-    pub(super) fn denied_unit(&self, path: &Path) -> Option<PathBuf> {
+    pub(crate) fn denied_unit(&self, path: &Path) -> Option<PathBuf> {
         let (home, rest) = self
             .laid_out
             .iter()
@@ -100,7 +100,7 @@ impl Homes {
 }
 
 impl Draft<'_> {
-    pub(super) fn find_homes(&mut self) {
+    pub(crate) fn find_homes(&mut self) {
         let Host {
             caller,
             files,
@@ -163,7 +163,7 @@ impl Draft<'_> {
         has_layout
     }
 
-    pub(super) fn find_allowed_units(&mut self) {
+    pub(crate) fn find_allowed_units(&mut self) {
         let homes = &self.policy.homes;
         let path_entries = std::env::split_paths(self.host.caller.var("PATH").unwrap_or_default());
         let mut allowed = Vec::new();
@@ -210,7 +210,7 @@ impl Draft<'_> {
     }
 
     /// Lays out each home at or below `dir`, which has just been shown at its own path. True if there was one.
-    pub(super) fn lay_out_homes_in(&mut self, dir: &Path, mode: Mode) -> bool {
+    pub(crate) fn lay_out_homes_in(&mut self, dir: &Path, mode: Mode) -> bool {
         let homes = self
             .policy
             .homes
@@ -290,7 +290,7 @@ impl Draft<'_> {
     }
 
     /// Recreates the links on the way to a home where a private directory left them out, so that `$HOME` leads there.
-    pub(super) fn keep_ways_to_homes(&mut self) {
+    pub(crate) fn keep_ways_to_homes(&mut self) {
         for link in &self.policy.homes.links {
             let view = &mut self.policy.view;
             let is_left_out = view.entry(&self.host.files, link) == Entry::Missing
@@ -302,7 +302,7 @@ impl Draft<'_> {
     }
 
     /// The units of every home, and its split directories, that are symlinks.
-    pub(super) fn symlinked_units(&self) -> Vec<PathBuf> {
+    pub(crate) fn symlinked_units(&self) -> Vec<PathBuf> {
         let mut links = Vec::new();
         for home in &self.policy.homes.laid_out {
             for dir in list_unit_directories(&self.host.files, home) {

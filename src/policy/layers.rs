@@ -1,11 +1,8 @@
 //! Which layers these settings get on this host, and what they then lack.
 
-mod exposure;
-mod grants;
 mod nesting;
-mod shared_host;
 
-pub(crate) use grants::{Grant, Grants, Reach};
+use crate::landlock_only::grants::Grants;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{Host, kernel};
@@ -15,8 +12,8 @@ use super::refusal::Refusal;
 
 /// The first Landlock ABI that can allow renames between directories, without which file rules break ordinary work.
 const FILE_RULES_ABI: u32 = 2;
-const SCOPES_ABI: u32 = 6;
-const SOCKET_RULES_ABI: u32 = 9;
+pub(crate) const SCOPES_ABI: u32 = 6;
+pub(crate) const SOCKET_RULES_ABI: u32 = 9;
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Protection {
@@ -47,7 +44,7 @@ enum Lacking {
     Landlock(u32),
 }
 
-fn describe(abi: u32) -> String {
+pub(crate) fn describe(abi: u32) -> String {
     if abi == 0 {
         "no Landlock".into()
     } else {
@@ -56,7 +53,7 @@ fn describe(abi: u32) -> String {
 }
 
 impl Protection {
-    pub(super) fn choose(settings: &Settings, host: &Host) -> Result<Self> {
+    pub(crate) fn choose(settings: &Settings, host: &Host) -> Result<Self> {
         let release = kernel::release();
         if !kernel::is_supported(&release) {
             return Err(Error::new(
@@ -105,7 +102,7 @@ impl Protection {
     }
 
     /// Whether the host's sockets have to be found and masked one by one.
-    pub(super) fn masks_sockets(&self) -> bool {
+    pub(crate) fn masks_sockets(&self) -> bool {
         self.own_network && !self.socket_rules && self.grants.is_none()
     }
 

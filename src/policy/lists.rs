@@ -1,9 +1,9 @@
 //! The policy's lists, as data. The launch and `explain` read the same tables.
 
 /// Paths that share a reason to be hidden.
-pub(super) struct Group {
-    pub(super) holds: &'static str,
-    pub(super) paths: &'static [&'static str],
+pub(crate) struct Group {
+    pub(crate) holds: &'static str,
+    pub(crate) paths: &'static [&'static str],
 }
 
 const fn group(holds: &'static str, paths: &'static [&'static str]) -> Group {
@@ -11,11 +11,11 @@ const fn group(holds: &'static str, paths: &'static [&'static str]) -> Group {
 }
 
 /// The directories of HOME whose children are allowed one by one.
-pub(super) const SPLIT_DIRECTORIES: &[&str] = &[".config", ".local", ".local/share"];
+pub(crate) const SPLIT_DIRECTORIES: &[&str] = &[".config", ".local", ".local/share"];
 
 /// What shells and toolchains need of HOME.
 #[rustfmt::skip]
-pub(super) const ALLOWED_UNITS: &[&str] = &[
+pub(crate) const ALLOWED_UNITS: &[&str] = &[
     // Shells and editors
     ".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".bash_aliases", ".profile", ".zshrc", ".zshenv",
     ".zprofile", ".inputrc", ".gitconfig", ".editorconfig", ".tool-versions", ".terminfo",
@@ -33,7 +33,7 @@ pub(super) const ALLOWED_UNITS: &[&str] = &[
 
 /// Hidden in each home. A command must not be able to create one either, since tools obey what they find there.
 #[rustfmt::skip]
-pub(super) const CREDENTIAL_STORES: &[Group] = &[
+pub(crate) const CREDENTIAL_STORES: &[Group] = &[
     group("SSH keys", &[".ssh"]),
     group("GnuPG keys", &[".gnupg", ".gpg"]),
     group("cloud credentials", &[".aws", ".azure", ".boto", ".s3cmd", ".config/gcloud", ".config/rclone", ".terraform.d"]),
@@ -61,7 +61,7 @@ pub(super) const CREDENTIAL_STORES: &[Group] = &[
 
 /// Hidden in each home where they exist.
 #[rustfmt::skip]
-pub(super) const FURTHER_STORES: &[Group] = &[
+pub(crate) const FURTHER_STORES: &[Group] = &[
     group("git credentials", &[".cache/git/credential"]),
     group("a browser's or mail reader's data", &[
         ".cache/mozilla", ".cache/thunderbird", ".cache/google-chrome", ".cache/chromium", ".cache/BraveSoftware",
@@ -78,7 +78,7 @@ pub(super) const FURTHER_STORES: &[Group] = &[
 ];
 
 /// In `/etc`. Root reads these as their owner, with no capability. SSH host keys are found by name besides.
-pub(super) const ROOT_SECRETS: &[Group] = &[
+pub(crate) const ROOT_SECRETS: &[Group] = &[
     group(
         "password hashes",
         &["shadow", "shadow-", "gshadow", "gshadow-"],
@@ -88,14 +88,14 @@ pub(super) const ROOT_SECRETS: &[Group] = &[
 
 /// In `/run` and `/var/run`. A read-only mount does not stop `connect`, and each of these starts programs outside.
 #[rustfmt::skip]
-pub(super) const RUN_CONTROL_SOCKETS: &[Group] = &[
+pub(crate) const RUN_CONTROL_SOCKETS: &[Group] = &[
     group("a container engine's control socket", &["docker.sock", "docker", "containerd", "podman", "crio", "buildkit"]),
     group("a hypervisor's control socket", &["libvirt"]),
     group("a system service's control socket", &["dbus", "systemd/private", "snapd.socket"]),
     group("the way out to Windows", &["WSL"]),
 ];
 
-pub(super) const OTHER_CONTROL_SOCKETS: &[Group] = &[group(
+pub(crate) const OTHER_CONTROL_SOCKETS: &[Group] = &[group(
     "a container engine's control socket",
     &[
         "/var/lib/lxd/unix.socket",
@@ -106,7 +106,7 @@ pub(super) const OTHER_CONTROL_SOCKETS: &[Group] = &[group(
 
 /// What WSL2 shares between its distributions.
 #[rustfmt::skip]
-pub(super) const WSL_SOCKETS: &[Group] = &[
+pub(crate) const WSL_SOCKETS: &[Group] = &[
     group("the Windows desktop's display and sound", &["/mnt/wslg"]),
     group("a container engine's sockets and mounts", &[
         "/mnt/wsl/docker-desktop", "/mnt/wsl/docker-desktop-data", "/mnt/wsl/docker-desktop-bind-mounts",
@@ -114,9 +114,9 @@ pub(super) const WSL_SOCKETS: &[Group] = &[
     ]),
 ];
 
-pub(super) const BASIC_DEVICES: &[&str] = &["null", "zero", "full", "random", "urandom", "tty"];
+pub(crate) const BASIC_DEVICES: &[&str] = &["null", "zero", "full", "random", "urandom", "tty"];
 
-pub(super) const DEVICE_LINKS: &[(&str, &str)] = &[
+pub(crate) const DEVICE_LINKS: &[(&str, &str)] = &[
     ("fd", "/proc/self/fd"),
     ("stdin", "/proc/self/fd/0"),
     ("stdout", "/proc/self/fd/1"),
@@ -126,7 +126,7 @@ pub(super) const DEVICE_LINKS: &[(&str, &str)] = &[
 
 /// What a minimal root shows, where the host has it.
 #[rustfmt::skip]
-pub(super) const MINIMAL_ROOT: &[&str] = &[
+pub(crate) const MINIMAL_ROOT: &[&str] = &[
     // Programs and libraries
     "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/gnu/store", "/run/current-system",
     "/etc/alternatives", "/etc/ld.so.cache", "/etc/ld.so.conf", "/etc/ld.so.conf.d",
@@ -145,4 +145,4 @@ pub(super) const MINIMAL_ROOT: &[&str] = &[
 
 /// A minimal root also shows the entries of `/etc` that start so. Debian's builds of these keep a part of themselves
 /// there, and link to it from `/usr`.
-pub(super) const MINIMAL_ETC_PREFIXES: &[&str] = &["java-", "python3", "chromium"];
+pub(crate) const MINIMAL_ETC_PREFIXES: &[&str] = &["java-", "python3", "chromium"];

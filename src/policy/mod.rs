@@ -2,25 +2,23 @@
 //!
 //! Nothing here changes the host, so `explain` and the launch can both rely on it.
 
-mod base;
-mod caches;
-mod checks;
-mod description;
-mod devices;
-mod environment;
-mod explain;
+pub(crate) mod base;
+pub(crate) mod caches;
+pub(crate) mod checks;
+pub(crate) mod description;
+pub(crate) mod devices;
+pub(crate) mod environment;
+pub(crate) mod explain;
 pub(crate) mod git;
 pub(crate) mod guards;
-mod hidden;
-mod home;
+pub(crate) mod hidden;
+pub(crate) mod home;
 pub(crate) mod layers;
-mod lists;
-mod patterns;
-mod place;
-mod refusal;
-mod remedies;
-mod shown;
-pub(crate) mod stock;
+pub(crate) mod lists;
+pub(crate) mod patterns;
+pub(crate) mod place;
+pub(crate) mod refusal;
+pub(crate) mod shown;
 pub(crate) mod view;
 
 use std::path::{Path, PathBuf};
@@ -53,18 +51,18 @@ pub(crate) struct Policy {
     /// By the place of each mask that covers tracked files: what git is to find there.
     pub(crate) stand_ins: PathMap<Vec<git::StandIn>>,
     /// What was made on disk for the caches and those masks. Empty until the launch.
-    pub(crate) stock: stock::Stock,
-    homes: Homes,
-    hidden: HiddenPaths,
+    pub(crate) stock: crate::plan::backing_dirs::Stock,
+    pub(crate) homes: Homes,
+    pub(crate) hidden: HiddenPaths,
     /// Real host paths that stay read-only.
-    protected: PathMap<()>,
+    pub(crate) protected: PathMap<()>,
 }
 
 /// A policy while it is being worked out.
-struct Draft<'a> {
-    settings: &'a Settings,
-    host: &'a Host,
-    policy: Policy,
+pub(crate) struct Draft<'a> {
+    pub(crate) settings: &'a Settings,
+    pub(crate) host: &'a Host,
+    pub(crate) policy: Policy,
     /// Paths whose way must not be changeable, which only the finished view can tell.
     ways: Vec<checks::Way>,
     /// Real host paths that the settings show.
@@ -90,7 +88,7 @@ impl Policy {
             is_offline: !settings.shares_host_network() && settings.network.allow_hosts.is_none(),
             git: git::GitWatch::default(),
             stand_ins: PathMap::default(),
-            stock: stock::Stock::default(),
+            stock: crate::plan::backing_dirs::Stock::default(),
             homes: Homes::default(),
             hidden: HiddenPaths::default(),
             protected: PathMap::default(),

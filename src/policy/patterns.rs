@@ -74,7 +74,7 @@ fn unusable(pattern: &str) -> impl Fn(ignore::Error) -> Error {
 }
 
 /// People write `./x` for git's `/x`, which git would take for a pattern that matches nothing.
-pub(super) fn as_git_reads(pattern: &str) -> String {
+pub(crate) fn as_git_reads(pattern: &str) -> String {
     let (negation, rest) = pattern
         .strip_prefix('!')
         .map_or(("", pattern), |rest| ("!", rest));
@@ -83,7 +83,7 @@ pub(super) fn as_git_reads(pattern: &str) -> String {
 }
 
 impl Draft<'_> {
-    pub(super) fn hide_matching_paths(&mut self) -> Result<()> {
+    pub(crate) fn hide_matching_paths(&mut self) -> Result<()> {
         if self.settings.hide_patterns.is_empty() {
             return Ok(());
         }

@@ -12,7 +12,7 @@ use crate::host::{End, Entry, parent, rest_below};
 
 impl Draft<'_> {
     /// Follows `spelled` inside, and sees to it that something can be mounted where it leads.
-    pub(super) fn make_place(&mut self, key: &'static str, spelled: &Path) -> Result<PathBuf> {
+    pub(crate) fn make_place(&mut self, key: &'static str, spelled: &Path) -> Result<PathBuf> {
         let view = &self.policy.view;
         let trace = view.trace(&self.host.files, spelled);
         let host_steps = trace

@@ -6,10 +6,10 @@ use nix::errno::Errno;
 
 use crate::error::{Error, ErrorKind};
 
-pub(super) const MAX_MOUNTS: usize = 10_000;
+pub(crate) const MAX_MOUNTS: usize = 10_000;
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Refusal {
+pub(crate) enum Refusal {
     #[error("cannot use {path:?} for `{key}`: {cause}; create it, or change `{key}`")]
     Unusable {
         key: &'static str,
@@ -112,7 +112,7 @@ impl From<Refusal> for Error {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Warning {
+pub(crate) enum Warning {
     #[error(
         "the working directory {path:?} belongs to uid {owner}; only the caller's uid exists inside, so files there may be unreadable or unwritable, even for root"
     )]

@@ -11,15 +11,15 @@ use crate::host::{Entry, FileKind, Meta, parent, rest_below};
 use crate::settings::{Bind, Profile};
 
 /// A real host path to show.
-pub(super) struct Shown {
-    pub(super) key: &'static str,
-    pub(super) source: PathBuf,
-    pub(super) meta: Meta,
-    pub(super) mode: Mode,
+pub(crate) struct Shown {
+    pub(crate) key: &'static str,
+    pub(crate) source: PathBuf,
+    pub(crate) meta: Meta,
+    pub(crate) mode: Mode,
 }
 
 impl Draft<'_> {
-    pub(super) fn show_named_paths(&mut self) -> Result<()> {
+    pub(crate) fn show_named_paths(&mut self) -> Result<()> {
         let settings = self.settings;
         let workdir_mode = Mode::writable_if(settings.profile != Profile::Restricted);
         // These have to wait for `reveal`, which may open them.
@@ -249,7 +249,7 @@ impl Draft<'_> {
     }
 
     /// Mounts `shown` at `dest`, which `make_place` gave.
-    pub(super) fn show(&mut self, shown: Shown, dest: &Path) -> Result<()> {
+    pub(crate) fn show(&mut self, shown: Shown, dest: &Path) -> Result<()> {
         let Shown {
             key,
             source,

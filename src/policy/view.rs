@@ -49,7 +49,7 @@ pub(crate) enum Mode {
 }
 
 impl Mode {
-    pub(super) fn writable_if(writable: bool) -> Self {
+    pub(crate) fn writable_if(writable: bool) -> Self {
         if writable {
             Self::Writable
         } else {
@@ -89,11 +89,11 @@ impl Rule {
 }
 
 impl Node {
-    pub(super) fn new(kind: Kind, rule: Rule) -> Self {
+    pub(crate) fn new(kind: Kind, rule: Rule) -> Self {
         Self { kind, rule }
     }
 
-    pub(super) fn host(source: PathBuf, meta: Meta, mode: Mode, rule: Rule) -> Self {
+    pub(crate) fn host(source: PathBuf, meta: Meta, mode: Mode, rule: Rule) -> Self {
         Self {
             kind: Kind::Host { source, meta, mode },
             rule,
@@ -116,7 +116,7 @@ impl Node {
         matches!(self.kind, Kind::Private { .. } | Kind::Dir)
     }
 
-    pub(super) fn is_mount(&self) -> bool {
+    pub(crate) fn is_mount(&self) -> bool {
         !matches!(self.kind, Kind::Dir | Kind::File { .. } | Kind::Link { .. })
     }
 }
@@ -130,17 +130,17 @@ pub(crate) struct View {
 }
 
 impl View {
-    pub(super) fn insert(&mut self, dest: impl Into<PathBuf>, node: Node) {
+    pub(crate) fn insert(&mut self, dest: impl Into<PathBuf>, node: Node) {
         self.nodes.insert(dest.into(), node);
     }
 
     /// Mounts `node` at `dest`, which drops the nodes below.
-    pub(super) fn cover(&mut self, dest: &Path, node: Node) {
+    pub(crate) fn cover(&mut self, dest: &Path, node: Node) {
         self.cover_except(dest, node, |_, _| false);
     }
 
     /// Like `cover`, but the nodes that `stays` picks remain, with those below them.
-    pub(super) fn cover_except(
+    pub(crate) fn cover_except(
         &mut self,
         dest: &Path,
         node: Node,
@@ -172,13 +172,13 @@ impl View {
     }
 
     /// Whether the entry `path` is in a host directory that a command can change.
-    pub(super) fn lies_in_writable_root(&self, path: &Path) -> bool {
+    pub(crate) fn lies_in_writable_root(&self, path: &Path) -> bool {
         self.above(path)
             .is_some_and(|(_, above)| above.changes_host())
     }
 
     /// Whether the entry `path` is on a tmpfs of the sandbox's own.
-    pub(super) fn lies_in_made_directory(&self, path: &Path) -> bool {
+    pub(crate) fn lies_in_made_directory(&self, path: &Path) -> bool {
         self.above(path)
             .is_some_and(|(_, above)| above.is_made_directory())
     }
@@ -193,13 +193,13 @@ impl View {
     }
 
     /// The host path that shows at `path`, or else the one that is left out there.
-    pub(super) fn host_path(&self, path: &Path) -> PathBuf {
+    pub(crate) fn host_path(&self, path: &Path) -> PathBuf {
         self.origin(path)
             .map_or_else(|| path.into(), |(origin, _)| origin)
     }
 
     /// Every path inside at which the real host path `origin` shows, each with the node that shows it.
-    pub(super) fn places(&self, origin: &Path) -> Vec<(PathBuf, &Node)> {
+    pub(crate) fn places(&self, origin: &Path) -> Vec<(PathBuf, &Node)> {
         let moved = self.elsewhere.covering(origin).flat_map(|(source, dests)| {
             dests
                 .iter()
@@ -216,14 +216,14 @@ impl View {
     }
 
     /// Whether a command can write the host file, or add to the host directory, `origin`.
-    pub(super) fn can_write(&self, origin: &Path) -> bool {
+    pub(crate) fn can_write(&self, origin: &Path) -> bool {
         self.places(origin)
             .iter()
             .any(|(_, node)| node.changes_host())
     }
 
     /// Whether a command can create, rename or remove the host's directory entry `origin`.
-    pub(super) fn can_replace(&self, origin: &Path) -> bool {
+    pub(crate) fn can_replace(&self, origin: &Path) -> bool {
         let Some((dir, name)) = parent(origin).zip(origin.file_name()) else {
             return false;
         };
@@ -236,7 +236,7 @@ impl View {
     }
 
     /// What a command finds at `path`, with no symlink followed.
-    pub(super) fn entry(&self, files: &Snapshot, path: &Path) -> Entry {
+    pub(crate) fn entry(&self, files: &Snapshot, path: &Path) -> Entry {
         let Some((dest, node)) = self.nodes.nearest(path) else {
             return Entry::Missing;
         };

@@ -8,7 +8,10 @@ pub(crate) mod door;
 #[cfg(feature = "cli")]
 pub(crate) mod job;
 pub(crate) mod mount;
+pub(crate) mod poll;
 pub(crate) mod process;
+#[path = "../../init/protocol.rs"]
+pub(crate) mod protocol;
 pub(crate) mod restrict;
 pub(crate) mod socket;
 pub(crate) mod status;

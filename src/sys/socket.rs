@@ -52,6 +52,21 @@ pub(crate) fn send_with_fds(
         .map(|sent| sent as usize)
 }
 
+/// Sends all of `bytes`. `fds` travel with the first byte.
+pub(crate) fn send_all(
+    socket: BorrowedFd<'_>,
+    mut bytes: &[u8],
+    mut fds: &[BorrowedFd<'_>],
+) -> nix::Result<()> {
+    while !bytes.is_empty() {
+        match send_with_fds(socket, bytes, fds) {
+            Err(Errno::EINTR) => {}
+            sent => (bytes, fds) = (&bytes[sent?..], &[]),
+        }
+    }
+    Ok(())
+}
+
 /// Receives into `buffer`, and adds the descriptors that came with it to `fds`. This one allocates.
 pub(crate) fn receive_with_fds(
     socket: BorrowedFd<'_>,

@@ -14,8 +14,9 @@ use nix::sys::termios::{LocalFlags, OutputFlags, SpecialCharacterIndices, tcgeta
 use nix::unistd::{read, tcgetpgrp, write};
 
 use super::HostTerminal;
-use crate::process::{keep_tail, poll_until};
+use crate::stdio::tee::keep_tail;
 use crate::sys::job::{open_slave, signal_foreground};
+use crate::sys::poll::poll_until;
 use crate::sys::terminal::set_window_size;
 
 /// A shell tells a running job nothing when it brings it to the foreground, so the job has to look.

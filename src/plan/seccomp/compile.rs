@@ -20,7 +20,7 @@ const LONGEST_CHAIN: usize = 4;
 
 /// What becomes of a call that a rule matches.
 #[derive(Clone, Copy, Default)]
-pub(super) enum Verdict {
+pub(crate) enum Verdict {
     #[default]
     Refuse,
     /// The filter's listener decides.
@@ -28,7 +28,7 @@ pub(super) enum Verdict {
 }
 
 /// The program that stops what `rules` list, on both of this machine's ABIs.
-pub(super) fn compile<'a>(
+pub(crate) fn compile<'a>(
     rules: impl IntoIterator<Item = &'a Rule<'a>>,
     verdict: Verdict,
 ) -> Vec<sock_filter> {
@@ -39,7 +39,7 @@ pub(super) fn compile<'a>(
     )
 }
 
-pub(super) fn compile_for(
+pub(crate) fn compile_for(
     abis: [Abi; 2],
     rules: &[&Rule<'_>],
     on_match: Verdict,

@@ -9,7 +9,7 @@ use super::Options;
 use super::rule::Arg::{HasBits, Is, IsNot, NotNull};
 use super::rule::{ABSENT, Arg, Call, Rule, deny, deny_if};
 
-pub(super) fn rules(options: Options) -> impl Iterator<Item = &'static Rule<'static>> {
+pub(crate) fn rules(options: Options) -> impl Iterator<Item = &'static Rule<'static>> {
     let namespaces = match options {
         Options {
             nested_userns: false,
@@ -287,8 +287,8 @@ const FSMOUNT: Call = Call::everywhere(432);
 const FSOPEN: Call = Call::everywhere(430);
 const FSPICK: Call = Call::everywhere(433);
 const INIT_MODULE: Call = Call([175, 128, 105, 128]);
-pub(super) const IOCTL: Call = Call([16, 54, 29, 54]);
-pub(super) const IOPRIO_SET: Call = Call([251, 289, 30, 314]);
+pub(crate) const IOCTL: Call = Call([16, 54, 29, 54]);
+pub(crate) const IOPRIO_SET: Call = Call([251, 289, 30, 314]);
 const IO_URING_ENTER: Call = Call::everywhere(426);
 const IO_URING_REGISTER: Call = Call::everywhere(427);
 const IO_URING_SETUP: Call = Call::everywhere(425);
@@ -310,10 +310,10 @@ const SCHED_SETATTR: Call = Call([314, 351, 274, 380]);
 const SCHED_SETPARAM: Call = Call([142, 154, 118, 154]);
 const SCHED_SETSCHEDULER: Call = Call([144, 156, 119, 156]);
 const SETNS: Call = Call([308, 346, 268, 375]);
-pub(super) const SETPRIORITY: Call = Call([141, 97, 140, 97]);
-pub(super) const SOCKET: Call = Call([41, 359, 198, 281]);
+pub(crate) const SETPRIORITY: Call = Call([141, 97, 140, 97]);
+pub(crate) const SOCKET: Call = Call([41, 359, 198, 281]);
 const SOCKETCALL: Call = Call([ABSENT, 102, ABSENT, ABSENT]);
-pub(super) const SOCKETPAIR: Call = Call([53, 360, 199, 288]);
+pub(crate) const SOCKETPAIR: Call = Call([53, 360, 199, 288]);
 const SYSLOG: Call = Call([103, 103, 116, 103]);
 const UMOUNT: Call = Call([ABSENT, 22, ABSENT, ABSENT]);
 const UMOUNT2: Call = Call([166, 52, 39, 52]);

@@ -1,17 +1,16 @@
 //! The system-call filter: a deny list, and its translation into one short BPF program.
 
-mod compile;
-mod deny_list;
+pub(crate) mod compile;
+pub(crate) mod deny_list;
 #[path = "../../../init/referred.rs"]
 #[expect(dead_code, reason = "only the warden reads the arguments")]
-mod referred;
-mod rule;
-mod shared_host;
+pub(crate) mod referred;
+pub(crate) mod rule;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use crate::landlock_only::seccomp::SharedHost;
 use compile::{Verdict, compile};
-pub(crate) use shared_host::SharedHost;
 
 /// What the settings change about the filter.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

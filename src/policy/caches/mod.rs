@@ -7,7 +7,7 @@ use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
 
 use owners::foreign_entries;
-pub(super) use places::would_cover;
+pub(crate) use places::would_cover;
 use places::{CACHES, Cache, IN_EVERY_HOME, PNPM_STORE, VAR_TMP};
 
 use super::hidden::Class;
@@ -25,7 +25,7 @@ impl<'a> Draft<'a> {
     }
 
     /// A cache that a variable has moved takes its credential files along.
-    pub(super) fn hide_credentials_in_moved_caches(&mut self) {
+    pub(crate) fn hide_credentials_in_moved_caches(&mut self) {
         for cache in CACHES {
             let in_cache =
                 |path: &&'static str| rest_below(Path::new(*path), cache.in_home.as_ref());
@@ -42,7 +42,7 @@ impl<'a> Draft<'a> {
         }
     }
 
-    pub(super) fn show_private_caches(&mut self) {
+    pub(crate) fn show_private_caches(&mut self) {
         self.show_private_var_tmp();
         let homes = &self.policy.homes.laid_out;
         let homes = if self.has_host_root() {
@@ -255,7 +255,7 @@ impl<'a> Draft<'a> {
     }
 
     /// Tells tools what they would otherwise find out the hard way. The caller's own choices stay.
-    pub(super) fn advise_tools(&mut self) {
+    pub(crate) fn advise_tools(&mut self) {
         let mut advice: Vec<(&str, PathBuf)> = Vec::new();
         if self.settings.has_private_caches() {
             // A hard link cannot lead from a cache into the project. uv would warn of that, and pnpm would move its

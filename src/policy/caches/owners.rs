@@ -14,7 +14,7 @@ const SAMPLED_FILES: usize = 32;
 
 /// An overlay cannot copy up a file whose owner or group does not exist inside. Gives the directories of `cache` in
 /// which a sample finds one, or none if the cache as a whole is of no use.
-pub(super) fn foreign_entries(
+pub(crate) fn foreign_entries(
     cache: &Path,
     kept: &[PathBuf],
     caller: &Caller,

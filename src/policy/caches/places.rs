@@ -5,17 +5,17 @@ use std::path::{Path, PathBuf};
 
 use crate::host::{joined, parent, rest_below};
 
-pub(super) const VAR_TMP: &str = "/var/tmp";
-pub(super) const PNPM_STORE: &str = ".local/share/pnpm/store";
+pub(crate) const VAR_TMP: &str = "/var/tmp";
+pub(crate) const PNPM_STORE: &str = ".local/share/pnpm/store";
 
-pub(super) struct Cache {
-    pub(super) in_home: &'static str,
+pub(crate) struct Cache {
+    pub(crate) in_home: &'static str,
     /// A variable that moves it, and where it then is below that variable's directory.
     moved_by: &'static [(&'static str, &'static str)],
     /// Provided even where the host has none.
-    pub(super) is_usual: bool,
+    pub(crate) is_usual: bool,
     /// Entries that are the tool and not its cache. They stay read-only, and are there even if the cache starts empty.
-    pub(super) keeps: &'static [&'static str],
+    pub(crate) keeps: &'static [&'static str],
 }
 
 const fn usual(in_home: &'static str, moved_by: &'static [(&'static str, &'static str)]) -> Cache {
@@ -38,7 +38,7 @@ const fn if_used(
 }
 
 /// Outer directories come first, so that one inside them needs no mount of its own.
-pub(super) const CACHES: &[Cache] = &[
+pub(crate) const CACHES: &[Cache] = &[
     usual(".cache", &[("XDG_CACHE_HOME", "")]),
     usual(
         ".npm",
@@ -65,10 +65,10 @@ pub(super) const CACHES: &[Cache] = &[
     if_used(".pub-cache", &[("PUB_CACHE", "")]),
 ];
 /// Java takes its home from passwd, and ignores `$HOME`.
-pub(super) const IN_EVERY_HOME: &[&str] = &[".m2", ".gradle"];
+pub(crate) const IN_EVERY_HOME: &[&str] = &[".m2", ".gradle"];
 
 impl Cache {
-    pub(super) fn moved_places<'a>(
+    pub(crate) fn moved_places<'a>(
         &self,
         variable: impl Fn(&str) -> Option<&'a OsStr>,
     ) -> impl Iterator<Item = PathBuf> {
@@ -83,7 +83,7 @@ impl Cache {
 }
 
 /// Whether private caches would make `path` writable.
-pub(in crate::policy) fn would_cover<'a>(
+pub(crate) fn would_cover<'a>(
     path: &Path,
     homes: &[PathBuf],
     variable: impl Fn(&str) -> Option<&'a OsStr>,

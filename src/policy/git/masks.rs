@@ -12,11 +12,12 @@ use std::time::Duration;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-use super::config::{Config, user_file};
-use super::index::{self, Tracked};
-use super::read_file;
-use super::repository::Repository;
 use crate::error::{Error, ErrorKind, Result};
+use crate::git::config::{Config, user_file};
+use crate::git::file::read_file;
+use crate::git::index;
+use crate::git::index::Tracked;
+use crate::git::repository::Repository;
 use crate::host::{Entry, FileKind, PathMap, ancestors, parent, rest_below};
 use crate::policy::Draft;
 use crate::policy::patterns::as_git_reads;
@@ -169,7 +170,7 @@ fn quoted(text: &[u8]) -> Vec<u8> {
 }
 
 impl Draft<'_> {
-    pub(in crate::policy) fn keep_masks_from_git(&mut self) -> Result<()> {
+    pub(crate) fn keep_masks_from_git(&mut self) -> Result<()> {
         let has_masks = self.settings.isolation != Isolation::Landlock;
         if !has_masks || (self.settings.hide.is_empty() && self.settings.hide_patterns.is_empty()) {
             return Ok(());

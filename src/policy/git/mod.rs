@@ -2,20 +2,12 @@
 //!
 //! An earlier command may have written any file that is read here, so none is taken at its word.
 
-mod config;
-mod index;
 mod masks;
 mod protect;
-mod repository;
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
-
-use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
-
-pub(crate) use index::has_stray_submodule;
 pub(crate) use masks::{StandIn, StandInKind};
+
+use std::path::PathBuf;
 
 use crate::host::PathMap;
 
@@ -40,26 +32,4 @@ pub(crate) struct Absent {
     pub(crate) first: PathBuf,
     /// Git itself never makes it, so it is planted whenever it is found.
     pub(crate) is_never_legitimate: bool,
-}
-
-/// Reads the regular file at a real path, if it has at most `limit` bytes. A FIFO in its place cannot hold the caller,
-/// and a symlink that has appeared on the way cannot lead elsewhere.
-pub(crate) fn read_file(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
-    let flags = OFlag::O_RDONLY | OFlag::O_NONBLOCK | OFlag::O_NOCTTY | OFlag::O_CLOEXEC;
-    let file = File::from(openat2(
-        AT_FDCWD,
-        path,
-        OpenHow::new()
-            .flags(flags)
-            .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS),
-    )?);
-    let status = file.metadata()?;
-    if !status.is_file() {
-        return Err(io::ErrorKind::InvalidInput.into());
-    } else if status.len() > limit {
-        return Err(io::ErrorKind::FileTooLarge.into());
-    }
-    let mut content = Vec::with_capacity(status.len() as usize + 1);
-    file.take(limit).read_to_end(&mut content)?;
-    Ok(content)
 }

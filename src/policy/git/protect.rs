@@ -4,9 +4,9 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::Absent;
-use super::config::Config;
-use super::repository::{Repository, has_entry, main_git_dir, pointer};
 use crate::error::{Error, ErrorKind, Result};
+use crate::git::config::Config;
+use crate::git::repository::{Repository, has_entry, main_git_dir, pointer};
 use crate::host::{End, Entry, PathMap, ancestors, parent, rest_below};
 use crate::policy::Draft;
 use crate::policy::shown::Shown;
@@ -62,13 +62,13 @@ enum Doubt {
 
 impl Draft<'_> {
     /// The repository that git finds from the real directory `dir`. One of HOME or above it belongs to no project.
-    pub(super) fn repository_holding(&self, dir: &Path) -> Option<Repository> {
+    pub(crate) fn repository_holding(&self, dir: &Path) -> Option<Repository> {
         let mut candidates = ancestors(dir).take_while(|dir| !self.holds_home(dir));
         candidates.find_map(|dir| Repository::at(&self.host.files, dir))
     }
 
     /// Shows the git directory where it lies outside the working directory. What the settings show wins over this.
-    pub(in crate::policy) fn open_git_directory(&mut self) -> Result<()> {
+    pub(crate) fn open_git_directory(&mut self) -> Result<()> {
         let Some(workdir) = self.real_workdir() else {
             return Ok(());
         };
@@ -162,7 +162,7 @@ impl Draft<'_> {
     }
 
     /// Protects the repository of each writable root, those nested in the working directory, and git's global files.
-    pub(in crate::policy) fn keep_git_files(&mut self) -> Result<()> {
+    pub(crate) fn keep_git_files(&mut self) -> Result<()> {
         let writable_root = |(_, node): (&Path, &Node)| match (&node.kind, node.rule) {
             (
                 Kind::Host {

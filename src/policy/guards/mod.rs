@@ -66,7 +66,7 @@ fn unpinned_above<'a>(view: &'a View, path: &'a Path) -> impl Iterator<Item = &'
 }
 
 impl Draft<'_> {
-    pub(super) fn mask_hidden_paths(&mut self) {
+    pub(crate) fn mask_hidden_paths(&mut self) {
         let view = &mut self.policy.view;
         let mut needed = masks(view, &self.policy.hidden);
         needed.sort_by(|left, right| left.0.as_os_str().cmp(right.0.as_os_str()));
@@ -92,7 +92,7 @@ impl Draft<'_> {
         }
     }
 
-    pub(super) fn keep_protected_paths(&mut self) -> Result<()> {
+    pub(crate) fn keep_protected_paths(&mut self) -> Result<()> {
         for path in &self.settings.protect {
             let trace = self.trace_named("the `protect` path", path);
             trace.found().map_err(|cause| Refusal::Unusable {
@@ -139,7 +139,7 @@ impl Draft<'_> {
     }
 
     /// Without pins a command could rename a directory above a mount, and the next run would look in the wrong place.
-    pub(super) fn pin_directories(&mut self) {
+    pub(crate) fn pin_directories(&mut self) {
         let view = &mut self.policy.view;
         let mut held: Vec<PathBuf> = view.nodes.iter().map(|(dest, _)| dest.to_owned()).collect();
         for source in self

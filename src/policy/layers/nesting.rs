@@ -15,7 +15,7 @@ use crate::policy::{Draft, Policy};
 struct Unguardable(PathBuf);
 
 impl Draft<'_> {
-    pub(in crate::policy) fn limit_nesting(&mut self) -> Result<()> {
+    pub(crate) fn limit_nesting(&mut self) -> Result<()> {
         let Policy {
             view,
             protection,

@@ -1,0 +1,182 @@
+//! The builder of one command.
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::time::Duration;
+
+use super::child::Child;
+use super::outcome::Outcome;
+use super::output::Output;
+use crate::engine::command_spec::Request;
+use crate::engine::slot::Lease;
+use crate::error::Result;
+use crate::settings::{CommandLimits, from_current_directory};
+use crate::stdio::streams::Stdio;
+use crate::stdio::streams::{Route, Streams};
+
+/// Finds a sandbox for a command that is about to start.
+type Lessor = dyn Fn(&Request, &Streams) -> Result<Lease> + Send + Sync;
+
+/// A command to run in a [`Sandbox`](crate::Sandbox) or a [`Session`](crate::Session). It reads like
+/// [`std::process::Command`].
+///
+/// An `Err` means that no sandbox could be had. A program or directory that is missing inside is an [`Outcome`] whose
+/// reason is [`NotStarted`](crate::Reason::NotStarted), with the status that a shell would give.
+pub struct Command {
+    lessor: Box<Lessor>,
+    pub(crate) request: Request,
+    streams: [Option<Stdio>; 3],
+}
+
+impl Command {
+    pub(crate) fn new(lessor: Box<Lessor>, limits: CommandLimits, program: &OsStr) -> Self {
+        let request = Request {
+            words: vec![program.into()],
+            variables: Default::default(),
+            directory: None,
+            limits,
+            terminal: None,
+            reads_errors: false,
+        };
+        Self {
+            lessor,
+            request,
+            streams: [None, None, None],
+        }
+    }
+
+    /// Adds an argument.
+    pub fn arg(&mut self, argument: impl AsRef<OsStr>) -> &mut Self {
+        self.args([argument])
+    }
+
+    /// Adds arguments.
+    pub fn args(&mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> &mut Self {
+        self.request.words.extend(
+            arguments
+                .into_iter()
+                .map(|argument| argument.as_ref().into()),
+        );
+        self
+    }
+
+    /// Sets a variable, on top of the sandbox's environment. It is never stripped as a secret.
+    pub fn env(&mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> &mut Self {
+        self.envs([(name, value)])
+    }
+
+    /// Sets variables.
+    pub fn envs(
+        &mut self,
+        variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
+    ) -> &mut Self {
+        self.request.variables.extend(
+            variables
+                .into_iter()
+                .map(|(name, value)| (name.as_ref().into(), Some(value.as_ref().into()))),
+        );
+        self
+    }
+
+    /// Leaves out a variable of the sandbox's environment.
+    pub fn env_remove(&mut self, name: impl AsRef<OsStr>) -> &mut Self {
+        self.request.variables.insert(name.as_ref().into(), None);
+        self
+    }
+
+    /// Starts the command here and not in the working directory. It does not change what is writable. A relative path
+    /// starts at the caller's current directory.
+    pub fn current_dir(&mut self, dir: impl AsRef<Path>) -> &mut Self {
+        self.request.directory = Some(dir.as_ref().into());
+        self
+    }
+
+    /// Sets the input. The default is the caller's, and for [`output`](Self::output) it is empty.
+    pub fn stdin(&mut self, stream: impl Into<Stdio>) -> &mut Self {
+        self.streams[0] = Some(stream.into());
+        self
+    }
+
+    /// Sets the output. The default is the caller's, and for [`output`](Self::output) a pipe.
+    pub fn stdout(&mut self, stream: impl Into<Stdio>) -> &mut Self {
+        self.streams[1] = Some(stream.into());
+        self
+    }
+
+    /// Sets where errors go. The default is the caller's, and for [`output`](Self::output) a pipe.
+    pub fn stderr(&mut self, stream: impl Into<Stdio>) -> &mut Self {
+        self.streams[2] = Some(stream.into());
+        self
+    }
+
+    /// Replaces the `timeout` setting for this command. Zero is off.
+    pub fn timeout(&mut self, limit: Duration) -> &mut Self {
+        self.request.limits.timeout = limit;
+        self
+    }
+
+    /// Replaces the `memory_mb` setting for this command.
+    pub fn memory_mb(&mut self, limit: u64) -> &mut Self {
+        self.request.limits.memory_mb = limit;
+        self
+    }
+
+    /// Replaces the `cpu_seconds` setting for this command.
+    pub fn cpu_seconds(&mut self, limit: u64) -> &mut Self {
+        self.request.limits.cpu_seconds = limit;
+        self
+    }
+
+    /// Replaces the `max_procs` setting for this command. In a session, the other commands' processes count too.
+    pub fn max_procs(&mut self, limit: u64) -> &mut Self {
+        self.request.limits.max_procs = limit;
+        self
+    }
+
+    /// Starts the command.
+    pub fn spawn(&mut self) -> Result<Child> {
+        self.start([Route::Inherit, Route::Inherit, Route::Inherit], |_| {})
+    }
+
+    /// Runs the command to its end.
+    pub fn status(&mut self) -> Result<Outcome> {
+        self.spawn()?.wait()
+    }
+
+    /// Runs the command to its end, and collects its output.
+    pub fn output(&mut self) -> Result<Output> {
+        self.start([Route::Null, Route::Piped, Route::Piped], |_| {})?
+            .wait_with_output()
+    }
+
+    /// `announce` sees the sandbox's warnings before the command can write anything.
+    pub(crate) fn start(
+        &self,
+        defaults: [Route; 3],
+        announce: impl FnOnce(&[String]),
+    ) -> Result<Child> {
+        let mut request = self.request.clone();
+        request.check()?;
+        request.directory = request
+            .directory
+            .map(|dir| from_current_directory("chdir", &dir))
+            .transpose()?;
+        let streams = Streams::open(std::array::from_fn(|stream| {
+            self.streams[stream]
+                .as_ref()
+                .map_or(&defaults[stream], |set| &set.0)
+        }))?;
+        let lease = (self.lessor)(&request, &streams)?;
+        announce(&lease.instance.policy.warnings);
+        Child::start(lease, request, streams)
+    }
+}
+
+impl std::fmt::Debug for Command {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter
+            .debug_tuple("Command")
+            .field(&self.request.words)
+            .finish()
+    }
+}

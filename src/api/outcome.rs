@@ -1,0 +1,117 @@
+//! How a command ended. It serializes to the run report.
+
+use serde::{Deserialize, Serialize};
+
+use crate::settings::Isolation;
+
+pub(crate) const TIMED_OUT: i32 = 124;
+pub(crate) const NOT_STARTED: i32 = 125;
+
+/// How a command ended, what it used, and what protected the host from it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The command's own status; 128 plus the signal that ended it; 124 after a timeout; 125 if it could not be
+    /// started, 126 if it is not executable, 127 if it was not found. A command may give those too, so see `reason`.
+    pub exit_code: i32,
+    /// The signal that ended it.
+    pub signal: Option<i32>,
+    /// Why it ended.
+    pub reason: Reason,
+    /// What probably went wrong and which setting would help, where there is evidence.
+    pub hint: Option<String>,
+    /// From its start to its end.
+    pub wall_ms: f64,
+    /// User and system time of the command and of the children that it waited for.
+    pub cpu_ms: f64,
+    /// The resident memory of the largest of those processes.
+    pub max_rss_kb: u64,
+    /// The hosts that `allow_hosts` refused.
+    pub denied_hosts: Vec<String>,
+    /// What deserves a look, although the command ran.
+    pub warnings: Vec<String>,
+    /// What was in force.
+    pub layers: Layers,
+    /// The command's own output does not say what the hint says, so the command line prints it.
+    #[serde(skip)]
+    pub(crate) hint_is_news: bool,
+}
+
+/// Why a command ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Reason {
+    /// It exited by itself.
+    Exited,
+    /// A signal ended it.
+    Signaled,
+    /// It ran past `timeout`.
+    Timeout,
+    /// It used up `cpu_seconds`.
+    CpuLimit,
+    /// Its tree went over `total_memory_mb`.
+    MemoryLimit,
+    /// Its tree went over `max_procs`, as a cgroup or the watchdog saw.
+    ProcessLimit,
+    /// It never ran.
+    NotStarted,
+}
+
+/// The layers that were in force.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Layers {
+    /// Never [`Isolation::Auto`], but what that chose.
+    pub isolation: Isolation,
+    /// Whether the system-call filter was on.
+    pub seccomp: bool,
+    /// The kernel's Landlock ABI, or 0 if Landlock was not in force.
+    pub landlock_abi: u32,
+    /// What held the whole-tree limits.
+    pub tree_limits: TreeLimits,
+    /// The default layers that this host or these settings could not give.
+    pub not_enforced: Vec<String>,
+}
+
+/// What holds the limits on a whole tree of processes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum TreeLimits {
+    /// No such limit is set.
+    #[default]
+    None,
+    /// A delegated cgroup v2.
+    Cgroup,
+    /// A thread of the caller that samples the tree.
+    Watchdog,
+}
+
+impl Outcome {
+    /// Whether the command ran and exited with 0.
+    pub fn success(&self) -> bool {
+        self.reason == Reason::Exited && self.exit_code == 0
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn of_error(error: &crate::error::Error) -> Self {
+        Self::not_started(Some(error.to_string()))
+    }
+
+    pub(crate) fn not_started(hint: Option<String>) -> Self {
+        Self {
+            exit_code: NOT_STARTED,
+            signal: None,
+            reason: Reason::NotStarted,
+            hint,
+            wall_ms: 0.0,
+            cpu_ms: 0.0,
+            max_rss_kb: 0,
+            denied_hosts: Vec::new(),
+            warnings: Vec::new(),
+            layers: Layers::default(),
+            hint_is_news: true,
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Settings that have been checked, from which sandboxes are launched.
+
+use std::ffi::OsStr;
+use std::os::fd::BorrowedFd;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::command::Command;
+use super::session::Session;
+use crate::engine::command_spec::Request;
+use crate::engine::instance::{Instance, Purpose};
+use crate::engine::prewarm::Pool;
+use crate::engine::slot::{Lease, Release};
+use crate::error::{Error, ErrorKind, Result};
+use crate::host::Host;
+use crate::policy::{Description, Explanation, Policy};
+use crate::settings::{Settings, from_current_directory};
+use crate::stdio::streams::Streams;
+
+/// Runs each command in a sandbox of its own. Every launch judges the host afresh, so a credential store that appears
+/// later is hidden too. It is cheap to clone, and may be used from any thread.
+#[derive(Clone)]
+pub struct Sandbox {
+    pub(crate) settings: Arc<Settings>,
+    spares: Option<Arc<Pool>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "`prewarm` cannot be combined with `publish`, since only one sandbox can hold a host port; use a session"
+)]
+struct PrewarmedPorts;
+
+impl Sandbox {
+    /// Checks the settings against the host. Relative paths, and the default working directory, are fixed now.
+    pub fn new(settings: Settings) -> Result<Self> {
+        let mut sandbox = Self::unjudged(settings)?;
+        Policy::resolve(&sandbox.settings, &Host::now())?;
+        if sandbox.settings.prewarm > 0 {
+            if !sandbox.settings.network.publish.is_empty() {
+                return Err(Error::new(ErrorKind::Settings, PrewarmedPorts));
+            }
+            sandbox.spares = Some(Arc::new(Pool::start(Arc::clone(&sandbox.settings))?));
+        }
+        Ok(sandbox)
+    }
+
+    /// For a caller that is about to launch, which judges the settings anyway.
+    pub(crate) fn unjudged(settings: Settings) -> Result<Self> {
+        Ok(Self {
+            settings: Arc::new(settings.anchored()?),
+            spares: None,
+        })
+    }
+
+    /// A command that will get a fresh sandbox. A program without a slash is looked for in the PATH inside.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let (sandbox, limits) = (self.clone(), self.settings.command_limits());
+        let lessor = move |request: &Request, streams: &Streams| {
+            sandbox.lease(request, &streams.given_outputs())
+        };
+        Command::new(Box::new(lessor), limits, program.as_ref())
+    }
+
+    /// Launches one sandbox that many commands can share.
+    pub fn session(&self) -> Result<Session> {
+        Session::start(Arc::clone(&self.settings))
+    }
+
+    /// What a command started now could do with `path`, and why.
+    ///
+    /// ```
+    /// # use bellglass::{Access, Sandbox, Settings};
+    /// # let dir = tempfile::tempdir()?;
+    /// let sandbox = Sandbox::new(Settings::default().workdir(dir.path()))?;
+    /// assert_eq!(sandbox.explain("/etc/hosts")?.access, Access::ReadOnly);
+    /// assert_eq!(sandbox.explain(dir.path().join("new"))?.access, Access::Writable);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn explain(&self, path: impl AsRef<Path>) -> Result<Explanation> {
+        let host = Host::now();
+        Ok(Instance::foresee(&self.settings, &host)?
+            .1
+            .explain(&host.files, &from_current_directory("path", path.as_ref())?))
+    }
+
+    /// The whole policy that a command started now would get.
+    pub fn describe(&self) -> Result<Description> {
+        let host = Host::now();
+        let (settings, policy) = Instance::foresee(&self.settings, &host)?;
+        Ok(policy.describe(&settings, &host))
+    }
+
+    fn lease(&self, request: &Request, outputs: &[BorrowedFd<'_>]) -> Result<Lease> {
+        let suits_spare = request.terminal.is_none()
+            && request.limits.max_procs == self.settings.command_limits().max_procs;
+        if let Some(lease) = self
+            .spares
+            .as_ref()
+            .filter(|_| suits_spare)
+            .and_then(|spares| spares.lease())
+        {
+            return Ok(lease);
+        }
+        let purpose =
+            Purpose::one_command(Some(outputs), request.terminal.is_some(), &request.limits);
+        let (instance, _) = Instance::launch(&self.settings, &purpose)?;
+        Ok(Lease::whole(instance, Release::End))
+    }
+}
+
+impl std::fmt::Debug for Sandbox {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter
+            .debug_struct("Sandbox")
+            .field("workdir", &self.settings.workdir)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,66 @@
+//! Sandboxes that stand before their commands are known: sessions, and spares that were launched ahead of time.
+
+use std::ffi::OsStr;
+use std::sync::Arc;
+
+use crate::engine::session::Standing;
+
+use super::command::Command;
+use crate::error::Result;
+use crate::settings::Settings;
+
+/// One standing sandbox for many commands, from any number of threads.
+///
+/// `/tmp` and background processes last until it is closed or dropped. Its commands can see and signal each other.
+///
+/// ```
+/// # use bellglass::{Sandbox, Settings};
+/// # let dir = tempfile::tempdir()?;
+/// let session = Sandbox::new(Settings::default().workdir(dir.path()))?.session()?;
+/// session.command("sh").args(["-c", "echo kept > /tmp/note"]).status()?;
+/// assert_eq!(session.command("cat").arg("/tmp/note").output()?.stdout, b"kept\n");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Session(pub(crate) Arc<Standing>);
+
+impl Session {
+    pub(crate) fn start(settings: Arc<Settings>) -> Result<Self> {
+        Standing::start(settings).map(Self)
+    }
+
+    /// A command that will run in this session. A program without a slash is looked for in the PATH inside.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let (standing, limits) = (Arc::clone(&self.0), self.0.settings.command_limits());
+        Command::new(
+            Box::new(move |_, _| standing.lease()),
+            limits,
+            program.as_ref(),
+        )
+    }
+
+    /// False once it has been closed, has gone over a whole-tree limit, or was killed from outside.
+    pub fn is_alive(&self) -> bool {
+        self.0.instance.is_alive()
+    }
+
+    /// Kills every process in the session, and returns when they are gone. It is safe to call twice.
+    pub fn close(&self) {
+        self.0.instance.end();
+        self.0.instance.set_aside_commondirs();
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+impl std::fmt::Debug for Session {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter
+            .debug_struct("Session")
+            .field("workdir", &self.0.instance.policy.workdir)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,94 @@
+//! The threads that take a holder's clients. One always waits in `accept`, so no client waits for a thread to be made.
+
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixListener;
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::Duration;
+
+use nix::sys::socket::{Shutdown, shutdown};
+
+use super::serve::serve;
+use super::wire::Secret;
+use crate::api::session::Session;
+use crate::threads::{lock, quiet_thread};
+
+/// Enough that commands which follow each other closely make no new thread.
+const MOST_WAITING: usize = 3;
+/// A holder that is out of descriptors waits for a command to end, and must not spin meanwhile.
+const PAUSE_WHEN_FULL: Duration = Duration::from_millis(20);
+
+pub(super) struct Desk {
+    pub(super) session: Session,
+    listener: UnixListener,
+    secret: Secret,
+    staff: Mutex<Staff>,
+    client_left: Condvar,
+}
+
+#[derive(Default)]
+struct Staff {
+    waiting: usize,
+    serving: usize,
+}
+
+impl Desk {
+    pub(super) fn open(
+        session: Session,
+        listener: UnixListener,
+        secret: Secret,
+    ) -> io::Result<Arc<Self>> {
+        let desk = Arc::new(Self {
+            session,
+            listener,
+            secret,
+            staff: Mutex::default(),
+            client_left: Condvar::new(),
+        });
+        desk.add_thread(&mut lock(&desk.staff))?;
+        Ok(desk)
+    }
+
+    fn add_thread(self: &Arc<Self>, staff: &mut Staff) -> io::Result<()> {
+        let desk = Arc::clone(self);
+        quiet_thread("bellglass-exec", move || while desk.serve_next() {})?;
+        staff.waiting += 1;
+        Ok(())
+    }
+
+    /// False when this thread is no longer needed.
+    fn serve_next(self: &Arc<Self>) -> bool {
+        let client = match self.listener.accept() {
+            Ok((client, _)) => client,
+            Err(closed) if closed.kind() == io::ErrorKind::InvalidInput => return false,
+            Err(_) => {
+                std::thread::sleep(PAUSE_WHEN_FULL);
+                return true;
+            }
+        };
+        let mut staff = lock(&self.staff);
+        (staff.waiting, staff.serving) = (staff.waiting - 1, staff.serving + 1);
+        if staff.waiting == 0 {
+            // Without one, the next client waits for this one.
+            let _ = self.add_thread(&mut staff);
+        }
+        drop(staff);
+
+        let _ = serve(&client, &self.session, self.secret);
+
+        let mut staff = lock(&self.staff);
+        let stays = staff.waiting < MOST_WAITING;
+        (staff.waiting, staff.serving) = (staff.waiting + usize::from(stays), staff.serving - 1);
+        self.client_left.notify_one();
+        stays
+    }
+
+    /// Takes no more clients, and gives those that it has `patience` to learn how their commands ended.
+    pub(super) fn close(&self, patience: Duration) {
+        let _ = shutdown(self.listener.as_raw_fd(), Shutdown::Both);
+        drop(
+            self.client_left
+                .wait_timeout_while(lock(&self.staff), patience, |staff| staff.serving > 0),
+        );
+    }
+}

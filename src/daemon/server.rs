@@ -1,0 +1,152 @@
+//! The process that owns a named session, and lasts exactly as long.
+
+use std::fs::File;
+use std::io::Read;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use nix::poll::{PollFd, PollFlags};
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+
+use super::Problem;
+use super::accept_pool::Desk;
+use super::registry::{Claim, Name, Record, Registry};
+use super::wire;
+use super::wire::{Reply, Secret};
+use crate::api::session::Session;
+use crate::error::{Error, Result};
+use crate::policy::view::Kind;
+use crate::settings::Settings;
+use crate::sys::job::{detach, signal_on_removal};
+use crate::sys::poll::poll_until;
+
+/// How long the clients have to learn how their commands ended, once the session has.
+const FAREWELL: Duration = Duration::from_secs(3);
+
+/// Returns the session's warnings once it takes commands.
+pub(crate) fn start(name: &Name, settings: Settings) -> Result<Vec<String>> {
+    let settings = Arc::new(settings.anchored()?);
+    let (ours, theirs) = UnixStream::pair().map_err(Error::during("make a socket"))?;
+    detach(theirs.into(), |starter| {
+        hold(name, settings, starter.into())
+    })
+    .map_err(Error::during("start a process"))?;
+    match wire::receive(&ours, &mut Vec::new()) {
+        Ok(Reply::Ready { warnings }) => Ok(warnings),
+        Ok(Reply::Refused { message }) => Err(Problem::Refused { message }.into()),
+        _ => Err(Problem::Lost(name.clone()).into()),
+    }
+}
+
+fn hold(name: &Name, settings: Arc<Settings>, starter: UnixStream) {
+    let holder = Holder::new(name, settings);
+    let reply = match &holder {
+        Ok(holder) => Reply::Ready {
+            warnings: holder.desk.session.0.instance.policy.warnings.clone(),
+        },
+        Err(error) => Reply::refused(error),
+    };
+    // Nobody would know of a session whose start was interrupted.
+    let is_known = wire::send(&starter, &reply, &[]).is_ok();
+    drop(starter);
+    let Ok(holder) = holder else { return };
+    if is_known {
+        holder.wait_for_end();
+    }
+    holder.end();
+}
+
+struct Holder {
+    desk: Arc<Desk>,
+    claim: Claim,
+    signals: SignalFd,
+}
+
+impl Holder {
+    fn new(name: &Name, settings: Arc<Settings>) -> Result<Self> {
+        let _ = nix::sys::prctl::set_name(c"bellglass-hold");
+        let caught = SigSet::from_iter([
+            Signal::SIGTERM,
+            Signal::SIGINT,
+            Signal::SIGHUP,
+            Signal::SIGIO,
+        ]);
+        let signals = caught
+            .thread_set_mask()
+            .and_then(|()| {
+                SignalFd::with_flags(&caught, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)
+            })
+            .map_err(Error::during("watch for signals"))?;
+        let mut secret = Secret::default();
+        File::open("/dev/urandom")
+            .and_then(|mut source| source.read_exact(&mut secret))
+            .map_err(Error::during("make a secret"))?;
+        // Before the launch, since a sandbox hides only what exists.
+        let claim = Registry::find_or_make()?.claim(name)?;
+        let _ = signal_on_removal(claim.directory());
+        let session = Session::start(settings)?;
+        let listener = claim.publish(&record(&session, secret))?;
+        let desk =
+            Desk::open(session, listener, secret).map_err(Error::during("start a thread"))?;
+        Ok(Self {
+            desk,
+            claim,
+            signals,
+        })
+    }
+
+    fn wait_for_end(&self) {
+        let init = &self.desk.session.0.instance.init;
+        let mut news =
+            [init.as_fd(), self.signals.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+        while poll_until(&mut news, None).is_ok()
+            && news[0].any() == Some(false)
+            && !self.is_told_to_end()
+        {}
+    }
+
+    fn end(self) {
+        let session = &self.desk.session;
+        // The clients of a session that has died must first see what killed it.
+        if session.is_alive() {
+            session.close();
+        }
+        drop(self.claim);
+        self.desk.close(FAREWELL);
+        session.close();
+    }
+
+    fn is_told_to_end(&self) -> bool {
+        let signal = self.signals.read_signal().ok().flatten();
+        signal.is_some_and(|signal| {
+            signal.ssi_signo != libc::SIGIO as u32 || !self.claim.is_reachable()
+        })
+    }
+}
+
+fn record(session: &Session, secret: Secret) -> Record {
+    let policy = &session.0.instance.policy;
+    let writable = policy
+        .view
+        .nodes
+        .iter()
+        .filter_map(|(_, node)| match &node.kind {
+            Kind::Host { source, .. } if node.changes_host() => Some(source.into()),
+            _ => None,
+        });
+    Record {
+        version: wire::VERSION.into(),
+        secret,
+        pid: std::process::id(),
+        started: SystemTime::UNIX_EPOCH
+            .elapsed()
+            .map_or(0, |since| since.as_secs()),
+        workdir: policy.workdir.clone().into(),
+        writable_roots: writable.collect(),
+        memory_mb: session.0.settings.command_limits().memory_mb,
+        warnings_said: policy.warnings.len(),
+    }
+}

@@ -1,0 +1,241 @@
+//! What a client and a holder say to each other. The client starts with the secret; after that, a message is its
+//! length and its JSON. Descriptors travel with the first byte that is sent.
+
+use std::ffi::OsString;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use nix::errno::Errno;
+use nix::pty::Winsize;
+use nix::sys::socket::MsgFlags;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::api::outcome::Outcome;
+use crate::engine::command_spec::TerminalSetup;
+use crate::sys::job::blank_modes;
+use crate::sys::socket::receive_with_fds;
+use crate::sys::socket::send_all;
+
+pub(super) const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// Room for the longest command line, whose every byte may take four here.
+const MOST_BYTES: u32 = 64 << 20;
+
+pub(super) type Secret = [u8; 16];
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Order {
+    /// The first order. It carries a descriptor for each stream that is `Given`.
+    Exec(Box<Exec>),
+    Signal(i32),
+    /// The end of the terminal's output, after the command has failed. It is answered by another `Ended`.
+    JudgeAgain(Vec<u8>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Exec {
+    pub(crate) words: Vec<OsString>,
+    pub(crate) variables: Vec<(OsString, OsString)>,
+    pub(crate) directory: Option<OsString>,
+    /// None leaves the session's.
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) streams: [Stream; 3],
+    pub(crate) terminal: Option<Terminal>,
+    pub(crate) reads_errors: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Stream {
+    Closed,
+    Given,
+    Terminal,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Terminal {
+    flags: [u32; 4],
+    characters: Vec<u8>,
+    size: [u16; 4],
+}
+
+impl From<TerminalSetup> for Terminal {
+    fn from(TerminalSetup { modes, size }: TerminalSetup) -> Self {
+        Self {
+            flags: [modes.c_iflag, modes.c_oflag, modes.c_cflag, modes.c_lflag],
+            characters: modes.c_cc.into(),
+            size: [size.ws_row, size.ws_col, size.ws_xpixel, size.ws_ypixel],
+        }
+    }
+}
+
+impl From<Terminal> for TerminalSetup {
+    fn from(terminal: Terminal) -> Self {
+        let (mut modes, [ws_row, ws_col, ws_xpixel, ws_ypixel]) = (blank_modes(), terminal.size);
+        [modes.c_iflag, modes.c_oflag, modes.c_cflag, modes.c_lflag] = terminal.flags;
+        modes
+            .c_cc
+            .iter_mut()
+            .zip(terminal.characters)
+            .for_each(|(slot, character)| *slot = character);
+        Self {
+            modes,
+            size: Winsize {
+                ws_row,
+                ws_col,
+                ws_xpixel,
+                ws_ypixel,
+            },
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Reply {
+    /// To the process that started the holder.
+    Ready {
+        warnings: Vec<String>,
+    },
+    /// It carries the master of the command's terminal.
+    Terminal,
+    Stopped,
+    /// Sent once.
+    Draining,
+    Ended {
+        outcome: Box<Outcome>,
+        hint_is_news: bool,
+    },
+    Refused {
+        message: String,
+    },
+}
+
+impl Reply {
+    pub(super) fn ended(outcome: Outcome) -> Self {
+        Self::Ended {
+            hint_is_news: outcome.hint_is_news,
+            outcome: Box::new(outcome),
+        }
+    }
+
+    pub(super) fn refused(error: &crate::Error) -> Self {
+        Self::Refused {
+            message: error.to_string(),
+        }
+    }
+}
+
+pub(super) fn send(
+    socket: &UnixStream,
+    message: &impl Serialize,
+    fds: &[BorrowedFd<'_>],
+) -> io::Result<()> {
+    send_after(&[], socket, message, fds)
+}
+
+/// Sends `secret` and `message` in one call, so that the holder is woken once.
+pub(super) fn send_after(
+    secret: &[u8],
+    socket: &UnixStream,
+    message: &impl Serialize,
+    fds: &[BorrowedFd<'_>],
+) -> io::Result<()> {
+    let body = serde_json::to_vec(message)?;
+    let length = u32::try_from(body.len()).unwrap_or(u32::MAX);
+    Ok(send_all(
+        socket.as_fd(),
+        &[secret, &length.to_ne_bytes(), &body].concat(),
+        fds,
+    )?)
+}
+
+/// Waits for the next message, and adds its descriptors to `fds`.
+pub(super) fn receive<T: DeserializeOwned>(
+    socket: &UnixStream,
+    fds: &mut Vec<OwnedFd>,
+) -> io::Result<T> {
+    decode(Receiver { socket, fds })
+}
+
+/// Whether the client starts with `secret`. The descriptors of its first order come with it.
+pub(super) fn receive_secret(
+    socket: &UnixStream,
+    secret: Secret,
+    fds: &mut Vec<OwnedFd>,
+) -> io::Result<bool> {
+    let mut offered = Secret::default();
+    Receiver { socket, fds }.read_exact(&mut offered)?;
+    // As one number, so that the time taken says nothing about where they differ.
+    Ok(u128::from_ne_bytes(offered) == u128::from_ne_bytes(secret))
+}
+
+struct Receiver<'a> {
+    socket: &'a UnixStream,
+    fds: &'a mut Vec<OwnedFd>,
+}
+
+impl Read for Receiver<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        Ok(receive_with_fds(
+            self.socket.as_fd(),
+            buffer,
+            self.fds,
+            MsgFlags::empty(),
+        )?)
+    }
+}
+
+fn decode<T: DeserializeOwned>(mut source: impl Read) -> io::Result<T> {
+    let mut header = [0; size_of::<u32>()];
+    source.read_exact(&mut header)?;
+    let length = u32::from_ne_bytes(header);
+    if length > MOST_BYTES {
+        return Err(Errno::E2BIG.into());
+    }
+    let mut body = Vec::with_capacity(length.min(1 << 16) as usize);
+    source.take(length.into()).read_to_end(&mut body)?;
+    Ok(serde_json::from_slice(&body)?)
+}
+
+/// Gives `data` to every decoder, as it is and behind its true length.
+#[cfg(feature = "test-hooks")]
+pub(crate) fn fuzz(data: &[u8]) {
+    use std::os::unix::ffi::OsStrExt;
+
+    for bytes in [data, &[&(data.len() as u32).to_ne_bytes(), data].concat()] {
+        if let Ok(Order::Exec(exec)) = decode(bytes) {
+            let _ = exec.terminal.map(TerminalSetup::from);
+        }
+        let _ = decode::<Reply>(bytes);
+    }
+    let _ = serde_json::from_slice::<super::registry::Record>(data);
+    if super::Name::parse(std::ffi::OsStr::from_bytes(data)).is_ok() {
+        assert!(
+            !data.contains(&b'/') && data[0] != b'.',
+            "a name that leaves its directory"
+        );
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_whole_messages_are_accepted() {
+        let (ours, mut theirs) = UnixStream::pair().unwrap();
+        send(&ours, &Order::JudgeAgain(vec![0, 255]), &[]).unwrap();
+        drop(ours);
+        let mut bytes = Vec::new();
+        theirs.read_to_end(&mut bytes).unwrap();
+
+        assert!(matches!(decode(&bytes[..]), Ok(Order::JudgeAgain(output)) if output == [0, 255]));
+        for length in 0..bytes.len() {
+            assert!(decode::<Order>(&bytes[..length]).is_err(), "{length}");
+            fuzz(&bytes[length..]);
+        }
+        let endless = u32::MAX.to_ne_bytes();
+        assert!(decode::<Order>(endless.chain(io::repeat(b' '))).is_err());
+    }
+}

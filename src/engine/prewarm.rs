@@ -1,0 +1,184 @@
+//! Sandboxes launched ahead of time by a thread of the caller, each used once.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use nix::unistd::Pid;
+
+use super::instance::{Instance, Purpose};
+use super::slot::{Lease, Release};
+use crate::error::{Error, Result};
+use crate::host::{Caller, Host, Watch};
+use crate::policy::Policy;
+use crate::settings::Settings;
+use crate::threads::{lock, quiet_thread};
+
+/// A launch would compete with the start of the command that made room for it, so it waits this long for its end.
+const REFILL_DELAY: Duration = Duration::from_millis(3);
+
+pub(crate) struct Pool {
+    shared: Arc<Shared>,
+    thread: Option<JoinHandle<()>>,
+    owner: Pid,
+}
+
+struct Shared {
+    settings: Arc<Settings>,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    spares: VecDeque<Spare>,
+    /// Used or stale, and waiting to be ended.
+    retired: Vec<Arc<Instance>>,
+    /// The last launch failed. The next command launches for itself, which reports why.
+    is_stalled: bool,
+    is_closed: bool,
+}
+
+/// A sandbox, and what it was judged on.
+struct Spare {
+    instance: Arc<Instance>,
+    caller: Caller,
+    watch: Watch,
+}
+
+impl Spare {
+    fn launch(settings: &Settings) -> Result<Self> {
+        let purpose = Purpose::one_command(None, false, &settings.command_limits());
+        let (instance, host) = Instance::launch(settings, &purpose)?;
+        let mut watch = Watch::from(host.files);
+        // The first look is the thorough one, so it is taken here and not by the command.
+        watch.is_current();
+        Ok(Self {
+            instance,
+            caller: host.caller,
+            watch,
+        })
+    }
+
+    fn is_fresh(&mut self, settings: &Settings, caller: &Caller) -> bool {
+        // A search of the working directory and git's own files are more than the watch can vouch for.
+        let same_view = || {
+            Policy::resolve(settings, &Host::as_seen_by(caller.clone()))
+                .is_ok_and(|now| now.view == self.instance.policy.view)
+        };
+        let is_beyond_watch = !settings.hide_patterns.is_empty() || settings.protects_git();
+        self.caller == *caller
+            && self.instance.is_alive()
+            && (!is_beyond_watch || same_view())
+            && self.watch.is_current()
+    }
+}
+
+impl Pool {
+    pub(crate) fn start(settings: Arc<Settings>) -> Result<Self> {
+        let shared = Arc::new(Shared {
+            settings,
+            state: Mutex::default(),
+            changed: Condvar::new(),
+        });
+        let worker = Arc::clone(&shared);
+        let thread = quiet_thread("bellglass-warm", move || worker.tend())
+            .map_err(Error::during("start a thread"))?;
+        Ok(Self {
+            shared,
+            thread: Some(thread),
+            owner: Pid::this(),
+        })
+    }
+
+    /// A spare that is what a launch would give now, if there is one.
+    pub(crate) fn lease(&self) -> Option<Lease> {
+        if Pid::this() != self.owner {
+            return None;
+        }
+        let caller = Caller::now();
+        loop {
+            let mut state = lock(&self.shared.state);
+            state.is_stalled = false;
+            let spare = state.spares.pop_front();
+            drop(state);
+            self.shared.changed.notify_one();
+            let mut spare = spare?;
+            if spare.is_fresh(&self.shared.settings, &caller) {
+                let shared = Arc::clone(&self.shared);
+                let release = Release::Retire(Box::new(move |instance| shared.retire(instance)));
+                return Some(Lease::whole(spare.instance, release));
+            }
+            self.shared.retire(spare.instance);
+        }
+    }
+}
+
+impl Shared {
+    fn retire(&self, instance: Arc<Instance>) {
+        let mut state = lock(&self.state);
+        if state.is_closed {
+            drop(state);
+            instance.end();
+        } else {
+            state.retired.push(instance);
+            self.changed.notify_one();
+        }
+    }
+
+    fn wants_spare(&self, state: &State) -> bool {
+        state.spares.len() < self.settings.prewarm && !state.is_stalled && !state.is_closed
+    }
+
+    fn tend(&self) {
+        loop {
+            let mut state = self.wait_for_work();
+            let (retired, wants_spare, is_closed) = (
+                std::mem::take(&mut state.retired),
+                self.wants_spare(&state),
+                state.is_closed,
+            );
+            drop(state);
+            if wants_spare {
+                let spare = Spare::launch(&self.settings);
+                let mut state = lock(&self.state);
+                state.is_stalled = spare.is_err();
+                state.spares.extend(spare);
+            }
+            retired.iter().for_each(|instance| instance.end());
+            if is_closed {
+                return;
+            }
+        }
+    }
+
+    fn wait_for_work(&self) -> MutexGuard<'_, State> {
+        let is_quiet = |state: &mut State| state.retired.is_empty() && !state.is_closed;
+        let mut state = lock(&self.state);
+        if is_quiet(&mut state) && !self.wants_spare(&state) {
+            state = self
+                .changed
+                .wait_while(state, |state| is_quiet(state) && !self.wants_spare(state))
+                .unwrap_or_else(PoisonError::into_inner);
+            state = self
+                .changed
+                .wait_timeout_while(state, REFILL_DELAY, is_quiet)
+                .unwrap_or_else(PoisonError::into_inner)
+                .0;
+        }
+        state
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        if Pid::this() != self.owner {
+            return std::mem::forget(self.thread.take());
+        }
+        lock(&self.shared.state).is_closed = true;
+        self.shared.changed.notify_one();
+        self.thread.take().map(JoinHandle::join);
+        lock(&self.shared.state).spares.clear();
+    }
+}

@@ -1,0 +1,123 @@
+//! A session's sandbox: a keeper for each command, and the check of the host before it.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use super::instance::{Gone, Instance, Purpose};
+use super::launch_error::LaunchError;
+use super::slot::Lease;
+use super::subreaper::IdleKeeper;
+use crate::error::{Error, ErrorKind, Result};
+use crate::host::{Caller, Host, Watch};
+use crate::launch::restore::{Needed, restore};
+use crate::plan::mount::c_path;
+use crate::policy::Policy;
+use crate::policy::guards::Guard;
+use crate::settings::{Isolation, Settings};
+use crate::threads::lock;
+
+pub(crate) struct Standing {
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) instance: Arc<Instance>,
+    /// As it was at the start, so that a change of the caller's HOME does not move the boundary.
+    caller: Caller,
+    watch: Mutex<Watch>,
+    idle_keeper: IdleKeeper,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Outgrown {
+    #[error("the session's directory {0:?} has been replaced on the host; start a new session")]
+    Replaced(PathBuf),
+    #[error(
+        "a path in a writable root now has to be guarded, and this session's `nested_userns` would let a command undo that; start a new session"
+    )]
+    Nesting,
+}
+
+impl Standing {
+    pub(crate) fn start(settings: Arc<Settings>) -> Result<Arc<Self>> {
+        let max_procs = settings.command_limits().max_procs;
+        // Init, the command and its keeper, one keeper that idles and one that is on its way out.
+        let max_tasks = if max_procs == 0 {
+            0
+        } else {
+            max_procs.saturating_add(5)
+        };
+        let (instance, host) = Instance::launch(
+            &settings,
+            &Purpose {
+                outputs: None,
+                may_need_terminal: true,
+                max_tasks,
+            },
+        )?;
+        let watch = Mutex::new(host.files.into());
+        Ok(Arc::new(Self {
+            settings,
+            instance,
+            caller: host.caller,
+            watch,
+            idle_keeper: IdleKeeper::default(),
+        }))
+    }
+
+    pub(crate) fn lease(&self) -> Result<Lease> {
+        if !self.instance.init.is_ours() {
+            return Err(Gone::Forked.into());
+        }
+        self.keep_up_with_host()?;
+        let (line, loan) = self.idle_keeper.lend(&self.instance)?;
+        Ok(Lease::in_session(Arc::clone(&self.instance), line, loan))
+    }
+
+    /// A mount lapses when the host replaces its path, and a secret may be new since the launch. Other commands wait
+    /// meanwhile, so that none starts before the guards are back.
+    fn keep_up_with_host(&self) -> Result<()> {
+        let mut watch = lock(&self.watch);
+        // The watch cannot vouch for a search of the working directory.
+        if self.settings.hide_patterns.is_empty() && watch.is_current() {
+            return Ok(());
+        }
+        let restored = self.restore_guards();
+        if restored.is_err() && !self.instance.is_alive() {
+            return Err(Gone::Session.into());
+        }
+        *watch = restored?;
+        Ok(())
+    }
+
+    fn restore_guards(&self) -> Result<Watch> {
+        let host = Host::as_seen_by(self.caller.clone());
+        if self.instance.layers.isolation == Isolation::Landlock {
+            return self
+                .instance
+                .check_grants(&self.settings, &host)
+                .map(|()| host.files.into());
+        }
+        let (standing, wanted) = (
+            &self.instance.policy,
+            Policy::resolve(&self.settings, &host)?,
+        );
+        if let Some(dir) = wanted.replaced_since(standing) {
+            return Err(Error::new(ErrorKind::Ended, Outgrown::Replaced(dir.into())));
+        } else if standing.protection.nested_mounts && !wanted.protection.nested_mounts {
+            return Err(Error::new(ErrorKind::Ended, Outgrown::Nesting));
+        }
+        let needed = |(path, guard): (&Path, &Guard)| Needed {
+            path: c_path(path),
+            guard: *guard,
+            optional: standing.may_skip_guard(path),
+        };
+        let guards: Vec<_> = wanted.guards_for(standing).iter().map(needed).collect();
+        restore(&self.instance.init, &guards).map_err(|failure| {
+            LaunchError::in_restoring(
+                failure,
+                guards
+                    .get(failure.index)
+                    .map(|needed| needed.path.as_c_str()),
+            )
+        })?;
+        Ok(host.files.into())
+    }
+}

@@ -1,0 +1,78 @@
+//! A session's keeper between two commands. Using it again saves a fork.
+//!
+//! Any command can kill a keeper or change its limits. One that was killed may take a while to show it, and a keeper
+//! looks for changes only as its own command ends. So none is used again if another command has ended since it was lent.
+
+use std::os::fd::AsFd;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use nix::poll::{PollFd, PollFlags};
+
+use super::init_conn::Line;
+use super::instance::Instance;
+use crate::error::Result;
+use crate::sys::poll::poll_until;
+use crate::threads::lock;
+
+#[derive(Default)]
+pub(crate) struct IdleKeeper(Arc<Mutex<State>>);
+
+#[derive(Default)]
+struct State {
+    line: Option<Arc<Line>>,
+    commands_ended: u64,
+}
+
+/// One command's use of a keeper.
+pub(crate) struct Loan {
+    state: Arc<Mutex<State>>,
+    ended_before: u64,
+}
+
+impl IdleKeeper {
+    /// The line to the keeper that idles, or else to a new one.
+    pub(crate) fn lend(&self, instance: &Instance) -> Result<(Arc<Line>, Loan)> {
+        let mut state = lock(&self.0);
+        let (idle, loan) = (
+            state.line.take(),
+            Loan {
+                state: Arc::clone(&self.0),
+                ended_before: state.commands_ended,
+            },
+        );
+        drop(state);
+        match idle.filter(|line| is_quiet(line, instance)) {
+            Some(line) => Ok((line, loan)),
+            None => Ok((Arc::new(instance.new_keeper()?), loan)),
+        }
+    }
+}
+
+/// An idle keeper says nothing, so news means that it or init has been killed.
+fn is_quiet(keeper: &Line, instance: &Instance) -> bool {
+    let mut news =
+        [keeper.as_fd(), instance.line.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+    poll_until(&mut news, Some(Instant::now())) == Ok(false)
+}
+
+impl Loan {
+    /// To be called once, before the command's outcome is told.
+    pub(crate) fn note_end(&self) {
+        let mut state = lock(&self.state);
+        state.commands_ended += 1;
+        if let Some(other) = state.line.take() {
+            other.hang_up();
+        }
+    }
+
+    /// For a keeper whose command has ended and left nothing behind.
+    pub(crate) fn give_back(&self, line: &Arc<Line>) {
+        let mut state = lock(&self.state);
+        if state.commands_ended == self.ended_before + 1 {
+            state.line = Some(Arc::clone(line));
+        } else {
+            line.hang_up();
+        }
+    }
+}

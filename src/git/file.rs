@@ -1,0 +1,29 @@
+//! Reads a file that a command may have replaced.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
+
+/// Reads the regular file at a real path, if it has at most `limit` bytes. A FIFO in its place cannot hold the caller,
+/// and a symlink that has appeared on the way cannot lead elsewhere.
+pub(crate) fn read_file(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let flags = OFlag::O_RDONLY | OFlag::O_NONBLOCK | OFlag::O_NOCTTY | OFlag::O_CLOEXEC;
+    let file = File::from(openat2(
+        AT_FDCWD,
+        path,
+        OpenHow::new()
+            .flags(flags)
+            .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS),
+    )?);
+    let status = file.metadata()?;
+    if !status.is_file() {
+        return Err(io::ErrorKind::InvalidInput.into());
+    } else if status.len() > limit {
+        return Err(io::ErrorKind::FileTooLarge.into());
+    }
+    let mut content = Vec::with_capacity(status.len() as usize + 1);
+    file.take(limit).read_to_end(&mut content)?;
+    Ok(content)
+}

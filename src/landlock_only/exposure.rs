@@ -1,0 +1,106 @@
+//! Whether the grants of a standing sandbox, which cannot be changed, still keep a newer policy's paths closed.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::grants::{Grant, Grants, Reach};
+use crate::host::{End, Entry, Snapshot};
+use crate::policy::Policy;
+use crate::policy::view::{Kind, Rule};
+
+/// How far below a hidden path a moved file is looked for. A browser's profile is too large to search whole.
+const SEARCH_DEPTH: usize = 2;
+
+/// The first path at or below `path` whose device and inode are among `wanted`.
+fn find_inode(path: &Path, wanted: &[(u64, u64)], depth: usize) -> Option<PathBuf> {
+    let status = path.symlink_metadata().ok()?;
+    if wanted.contains(&(status.dev(), status.ino())) {
+        return Some(path.into());
+    }
+    let depth = depth.checked_sub(1).filter(|_| status.is_dir())?;
+    path.read_dir()
+        .ok()?
+        .flatten()
+        .find_map(|entry| find_inode(&entry.path(), wanted, depth))
+}
+
+impl Grant {
+    fn is_still_at(&self, files: &Snapshot, path: &Path) -> bool {
+        matches!(files.entry(path), Entry::Present(now) if now.inode == self.meta.inode)
+    }
+}
+
+impl Grants {
+    /// A hidden path of `newer` that these grants open further than its own would.
+    fn first_left_open(&self, files: &Snapshot, newer: &Policy) -> Option<PathBuf> {
+        newer.hidden.iter().find_map(|(path, hidden)| {
+            let is_dir = match hidden.end {
+                Some(End::Present(meta)) => meta.is_dir(),
+                Some(End::Blocked { .. }) => true,
+                _ => return None,
+            };
+            let allowed = newer
+                .protection
+                .grants
+                .as_ref()
+                .and_then(|grants| grants.reach(path));
+            let in_force = self
+                .0
+                .covering(path)
+                .filter(|(place, grant)| grant.is_still_at(files, place));
+            let given = in_force.map(|(_, grant)| grant.reach).max();
+            (given > allowed && (is_dir || given > Some(Reach::List))).then(|| path.into())
+        })
+    }
+
+    /// A rule follows its inode, so what the host has moved to a place that `newer` closes is still open there.
+    fn first_moved_into_hiding(&self, files: &Snapshot, newer: &Policy) -> Option<PathBuf> {
+        let moved = self
+            .iter()
+            .filter(|(path, grant)| !grant.is_still_at(files, path));
+        let moved: Vec<_> = moved
+            .map(|(_, grant)| (grant.meta.device, grant.meta.inode))
+            .collect();
+        let open = newer
+            .protection
+            .grants
+            .as_ref()
+            .filter(|_| !moved.is_empty())?;
+        let layouts = newer
+            .view
+            .nodes
+            .iter()
+            .filter(|(_, node)| node.rule == Rule::Home && node.is_made_directory());
+        let entries = layouts
+            .flat_map(|(dir, _)| dir.read_dir().into_iter().flatten().flatten())
+            .map(|entry| entry.path());
+        let denied = entries.filter(|path| newer.view.nodes.get(path).is_none());
+        let closed = newer
+            .hidden
+            .files
+            .iter()
+            .map(|(path, _)| path.to_owned())
+            .chain(denied);
+        closed
+            .filter_map(|path| find_inode(&path, &moved, SEARCH_DEPTH))
+            .find(|path| open.reach(path) < Some(Reach::Read))
+    }
+}
+
+impl Policy {
+    /// A hidden path of the `newer` policy that this one's rules leave open.
+    pub(crate) fn first_exposed(&self, files: &Snapshot, newer: &Self) -> Option<PathBuf> {
+        let grants = self.protection.grants.as_ref()?;
+        grants
+            .first_left_open(files, newer)
+            .or_else(|| grants.first_moved_into_hiding(files, newer))
+    }
+
+    /// The device and inode of the working directory.
+    pub(crate) fn workdir_identity(&self) -> Option<(u64, u64)> {
+        let Kind::Host { meta, .. } = &self.view.nodes.get(&self.workdir)?.kind else {
+            return None;
+        };
+        Some((meta.device, meta.inode))
+    }
+}

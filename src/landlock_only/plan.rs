@@ -1,0 +1,259 @@
+//! The plan of a sandbox without namespaces: no mounts, and a Landlock rule for each path that the policy grants.
+
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use landlock::{AccessFs, BitFlags, Scope, make_bitflags};
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
+use nix::sched::CloneFlags;
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::stat::fstat;
+
+use super::grants::{Grant, Grants, Reach};
+use crate::error::{Error, ErrorKind, Result};
+use crate::host::{Caller, FileKind};
+use crate::plan::landlock::{CONNECT, REARRANGE, Ruleset, WRITE};
+use crate::plan::seccomp;
+use crate::plan::seccomp::SharedHost;
+use crate::plan::{Outline, Plan};
+use crate::policy::layers::Protection;
+
+const READ: BitFlags<AccessFs> = make_bitflags!(AccessFs::{ReadFile | ReadDir});
+
+/// What the sandbox gets for its own use, beside the policy's grants.
+pub(crate) struct Own<'a> {
+    /// Real paths.
+    pub(crate) directories: [PathBuf; 2],
+    pub(crate) terminals: Vec<BorrowedFd<'a>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "cannot make a Landlock rule for {path:?}: {cause}; check that the caller can reach it, and try again"
+)]
+struct Ungrantable {
+    path: PathBuf,
+    cause: Errno,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "`isolation` \"landlock\" needs the system call openat2, which an outer sandbox refuses; run outside it"
+)]
+struct NoOpenat2;
+
+impl Plan {
+    /// Leaves in `protection` the grants as they were really made, for a session to compare with the host later.
+    pub(crate) fn on_shared_host(
+        protection: &mut Protection,
+        caller: &Caller,
+        own: &Own<'_>,
+    ) -> Result<Self> {
+        let walls = walls(protection, own)?;
+        let host = SharedHost {
+            is_offline: protection.own_network,
+            has_socket_rules: protection.socket_rules,
+            has_scopes: protection.scopes,
+        };
+        let is_root = |(_, grant): &(&Path, &Grant)| {
+            grant.reach == Reach::Write && grant.meta.kind != FileKind::Device
+        };
+        let roots = protection
+            .grants
+            .iter()
+            .flat_map(|grants| grants.iter())
+            .filter(is_root)
+            .map(|(path, _)| path);
+        let orders = orders(
+            &seccomp::referrals_on(host),
+            roots.chain(own.directories.iter().map(PathBuf::as_path)),
+        )
+        .map_err(Error::during("make a memfd"))?;
+        Ok(Self {
+            landlock: Some(walls),
+            seccomp: Some(seccomp::filter_on(host).into()),
+            warden: Some([nesting(protection)?.into(), orders]),
+            ..Self::empty(Outline {
+                namespaces: CloneFlags::empty(),
+                ..Outline::new(caller, false)
+            })
+        })
+    }
+}
+
+fn walls(protection: &mut Protection, own: &Own<'_>) -> Result<Ruleset> {
+    let mut handled = READ | WRITE | REARRANGE;
+    handled.set(AccessFs::ResolveUnix, protection.socket_rules);
+    let ruleset = Ruleset::create(
+        handled,
+        protection
+            .scopes
+            .then_some(Scope::AbstractUnixSocket | Scope::Signal),
+    )?;
+    if let Some(grants) = &mut protection.grants {
+        make_rules(&ruleset, grants)?;
+    }
+    own.directories
+        .iter()
+        .try_for_each(|dir| ruleset.grant(open_exactly(dir)?.as_fd(), READ | WRITE | REARRANGE))
+        .and_then(|()| {
+            own.terminals
+                .iter()
+                .try_for_each(|slave| ruleset.grant(*slave, WRITE | AccessFs::ReadFile))
+        })
+        .map_err(Error::during("make a Landlock rule"))?;
+    Ok(ruleset)
+}
+
+/// Keeps the grants that got a rule. Only a rule keeps its inode's number from passing to another file.
+fn make_rules(ruleset: &Ruleset, grants: &mut Grants) -> Result<()> {
+    let mut made = Grants::default();
+    for (path, grant) in grants.iter() {
+        let granted = open_judged(path, grant)
+            .and_then(|(place, found)| ruleset.grant(place.as_fd(), rights(grant)).map(|()| found));
+        match granted {
+            Ok(found) => made.insert(path, found),
+            Err(Errno::ENOSYS) => return Err(Error::new(ErrorKind::Unavailable, NoOpenat2)),
+            // It has changed since the scan, or is of a kind that takes no rule. Either way it stays closed.
+            Err(Errno::ENOENT | Errno::ESTALE | Errno::ELOOP | Errno::EACCES | Errno::EBADFD)
+                if !grant.is_named => {}
+            Err(cause) => {
+                return Err(Error::new(
+                    ErrorKind::Setup,
+                    Ungrantable {
+                        path: path.into(),
+                        cause,
+                    },
+                ));
+            }
+        }
+    }
+    *grants = made;
+    Ok(())
+}
+
+fn rights(grant: &Grant) -> BitFlags<AccessFs> {
+    let mut rights = match grant.reach {
+        Reach::List => AccessFs::ReadDir.into(),
+        Reach::Read => READ,
+        Reach::Write => READ | WRITE | REARRANGE,
+    };
+    if !grant.meta.is_dir() {
+        rights &= WRITE | AccessFs::ReadFile;
+    }
+    if grant.opens_sockets {
+        rights | CONNECT
+    } else {
+        rights
+    }
+}
+
+fn open_exactly(path: &Path) -> nix::Result<OwnedFd> {
+    let how = OpenHow::new()
+        .flags(OFlag::O_PATH | OFlag::O_CLOEXEC)
+        .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+    openat2(AT_FDCWD, path, how)
+}
+
+/// Fails with ESTALE if `path` is not what the policy judged. A file that was saved by rename still counts, and the
+/// grant that is returned names its inode.
+fn open_judged(path: &Path, grant: &Grant) -> nix::Result<(OwnedFd, Grant)> {
+    let place = open_exactly(path)?;
+    let status = fstat(&place)?;
+    let is_same = (status.st_dev, status.st_ino) == (grant.meta.device, grant.meta.inode)
+        || (grant.meta.kind == FileKind::Regular && status.st_mode & libc::S_IFMT == libc::S_IFREG);
+    let mut found = *grant;
+    (found.meta.device, found.meta.inode) = (status.st_dev, status.st_ino);
+    if is_same {
+        Ok((place, found))
+    } else {
+        Err(Errno::ESTALE)
+    }
+}
+
+/// A ruleset that takes no file away. Whoever enforces it can no longer trace, or with scopes signal, those who have not.
+fn nesting(protection: &Protection) -> Result<Ruleset> {
+    // Renames between directories need this right from every ruleset in force.
+    let refer = AccessFs::Refer.into();
+    let ruleset = Ruleset::create(refer, protection.scopes.then_some(Scope::Signal.into()))?;
+    open_exactly("/".as_ref())
+        .and_then(|root| ruleset.grant(root.as_fd(), refer))
+        .map_err(Error::during("make a Landlock rule"))?;
+    Ok(ruleset)
+}
+
+/// The file from which the warden learns its filter, and where a command may change a file's metadata.
+fn orders<'a>(
+    filter: &[libc::sock_filter],
+    roots: impl Iterator<Item = &'a Path>,
+) -> std::io::Result<OwnedFd> {
+    let mut bytes = size_of_val(filter).to_ne_bytes().to_vec();
+    for &libc::sock_filter { code, jt, jf, k } in filter {
+        bytes.extend(
+            code.to_ne_bytes()
+                .into_iter()
+                .chain([jt, jf])
+                .chain(k.to_ne_bytes()),
+        );
+    }
+    bytes.extend(roots.flat_map(|root| root.as_os_str().as_bytes().iter().chain(&[0])));
+    let mut file = File::from(memfd_create(c"bellglass-orders", MFdFlags::MFD_CLOEXEC)?);
+    file.write_all(&bytes)?;
+    Ok(file.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::os::unix::fs::MetadataExt;
+
+    use super::*;
+    use crate::host::{Entry, Snapshot};
+
+    #[test]
+    fn the_grants_that_are_kept_name_the_inodes_that_got_a_rule() {
+        let ruleset = match Ruleset::create(READ, None) {
+            Err(_) if std::env::var_os("BELLGLASS_TEST_ALL").is_none_or(|all| all != "1") => {
+                return eprintln!("skipped: needs Landlock");
+            }
+            created => created.unwrap(),
+        };
+        let dir = tempfile::tempdir().unwrap();
+        let [kept, removed, replaced, draft] = ["kept", "removed", "replaced", "draft"]
+            .map(|name| dir.path().canonicalize().unwrap().join(name));
+        let mut grants = Grants::default();
+        for path in [&kept, &removed, &replaced] {
+            fs::write(path, "").unwrap();
+            let Entry::Present(meta) = Snapshot::default().entry(path) else {
+                panic!("no {path:?}")
+            };
+            grants.insert(
+                path,
+                Grant {
+                    meta,
+                    reach: Reach::Read,
+                    opens_sockets: false,
+                    is_named: false,
+                },
+            );
+        }
+        fs::write(&draft, "")
+            .and_then(|()| fs::rename(&draft, &replaced))
+            .and_then(|()| fs::remove_file(removed))
+            .unwrap();
+
+        make_rules(&ruleset, &mut grants).unwrap();
+        let inodes: Vec<_> = grants
+            .iter()
+            .map(|(path, grant)| (path, grant.meta.inode))
+            .collect();
+        assert_eq!(
+            inodes,
+            [&kept, &replaced].map(|path| (path.as_path(), path.metadata().unwrap().ino()))
+        );
+    }
+}

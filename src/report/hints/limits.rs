@@ -1,0 +1,198 @@
+//! Hints for a command that a limit ended, or probably made fail.
+
+use std::ffi::OsString;
+
+use super::{Case, mentions};
+use crate::api::outcome::{Outcome, Reason};
+
+/// What programs say when an allocation or a mapping is refused, in lower case.
+const OUT_OF_MEMORY: &[&str] = &[
+    "memoryerror",
+    "cannot allocate memory",
+    "out of memory",
+    "memory allocation of",
+    "memory allocation failed",
+    "memory exhausted",
+    "bad_alloc",
+    "failed to map segment",
+    "could not reserve enough space",
+    "could not allocate",
+    "failed to reserve",
+    "insufficient memory",
+    "fatal process oom",
+];
+const NO_MORE_PROCESSES: &[&str] = &[
+    "cannot fork",
+    "can't fork",
+    "fork: retry",
+    "fork: resource temporarily unavailable",
+];
+/// A thread needs a stack as well as a process slot, so either limit may be at fault.
+const NO_MORE_THREADS: &[&str] = &[
+    "can't start new thread",
+    "failed to spawn thread",
+    "unable to create thread",
+    "unable to create native thread",
+    "pthread_create",
+];
+
+/// Runtimes that reserve far more address space than they use, with the megabytes below which they fail.
+const HUNGRY_RUNTIMES: &[(&[&str], u64)] = &[
+    (
+        &[
+            "java", "javac", "mvn", "gradle", "gradlew", "kotlinc", "scala",
+        ],
+        4096,
+    ),
+    (&["node", "npm", "npx", "yarn", "pnpm", "tsc"], 768),
+    (&["cargo", "rustc"], 512),
+];
+
+/// The names of the programs that a command line starts, those in a shell's `-c` script included.
+fn programs(words: &[OsString]) -> Vec<String> {
+    let is_script_flag = |word: &OsString| {
+        word.to_str()
+            .is_some_and(|word| word.starts_with('-') && word.ends_with('c'))
+    };
+    let is_shell = words[0].to_string_lossy().ends_with("sh");
+    let script = words
+        .windows(2)
+        .find(|pair| is_shell && is_script_flag(&pair[0]))
+        .map(|pair| pair[1].to_string_lossy());
+    let line = script.unwrap_or_else(|| {
+        words
+            .iter()
+            .map(|word| word.to_string_lossy())
+            .collect::<Vec<_>>()
+            .join(" ")
+            .into()
+    });
+    let is_prefix = |word: &&str| {
+        word.contains('=')
+            || [
+                "exec",
+                "env",
+                "/usr/bin/env",
+                "time",
+                "nice",
+                "nohup",
+                "eval",
+                "then",
+                "do",
+            ]
+            .contains(word)
+    };
+    let commands = line.split(|letter| is_shell && "\n;|&(".contains(letter));
+    let first_words =
+        commands.filter_map(|command| command.split_whitespace().find(|word| !is_prefix(word)));
+    first_words
+        .filter_map(|word| {
+            word.trim_matches(['\'', '"'])
+                .rsplit('/')
+                .next()
+                .map(str::to_owned)
+        })
+        .collect()
+}
+
+impl Case<'_> {
+    /// The kernel checks the limit on its clock ticks, so the time that it reports falls short on a busy machine.
+    pub(super) fn used_up_cpu(&self, outcome: &Outcome) -> bool {
+        let limit = self
+            .request
+            .limits
+            .cpu_seconds
+            .min(self.instance.hard_limits[1]);
+        limit != 0 && outcome.cpu_ms >= limit as f64 * 500.0
+    }
+
+    pub(super) fn limit_reached(&self, reason: Reason) -> Option<String> {
+        let limits = &self.request.limits;
+        Some(match reason {
+            Reason::Timeout => {
+                format!(
+                    "the command ran past its timeout of {:?}; raise `timeout` (--timeout)",
+                    limits.timeout
+                )
+            }
+            Reason::CpuLimit => format!(
+                "a process used up its {} s of CPU time; raise `cpu_seconds` (--cpu-seconds)",
+                limits.cpu_seconds
+            ),
+            Reason::MemoryLimit => format!(
+                "the command's processes and temporary files together went over {} MB; raise `total_memory_mb` (--total-memory-mb)",
+                self.instance.tree_limits.memory_bytes >> 20
+            ),
+            Reason::ProcessLimit => {
+                format!(
+                    "the command reached its limit of {} processes and threads; raise `max_procs` (--max-procs)",
+                    limits.max_procs
+                )
+            }
+            _ => return None,
+        })
+    }
+
+    /// An rlimit leaves no record, so this goes by the status, the usage, the programs and `errors` in lower case.
+    pub(super) fn limit_suspected(&self, outcome: &Outcome, errors: &str) -> Option<String> {
+        let limits = &self.request.limits;
+        let child_was_killed =
+            outcome.exit_code == 128 + libc::SIGKILL || errors.contains("killed");
+        let binds_processes = limits.max_procs != 0 && !self.instance.tree_limits.tasks_need_guard;
+        if outcome.reason == Reason::Exited && child_was_killed && self.used_up_cpu(outcome) {
+            self.limit_reached(Reason::CpuLimit)
+        } else if binds_processes && mentions(errors, NO_MORE_PROCESSES) {
+            self.limit_reached(Reason::ProcessLimit)
+        } else if limits.memory_mb != 0 && self.looks_short_of_address_space(outcome, errors) {
+            Some(format!(
+                "the command probably ran out of address space, of which each process has {} MB; raise `memory_mb` (--memory-mb), or set it to 0",
+                limits.memory_mb
+            ))
+        } else if binds_processes && mentions(errors, NO_MORE_THREADS) {
+            self.limit_reached(Reason::ProcessLimit)
+        } else {
+            None
+        }
+    }
+
+    fn looks_short_of_address_space(&self, outcome: &Outcome, errors: &str) -> bool {
+        /// The stack that a thread reserves by default.
+        const STACK_MB: u64 = 8;
+        let limits = &self.request.limits;
+        let signal = outcome.exit_code - 128;
+        if mentions(errors, OUT_OF_MEMORY) {
+            return true;
+        } else if mentions(errors, NO_MORE_THREADS) {
+            return limits.max_procs == 0 || limits.memory_mb / STACK_MB < limits.max_procs;
+        } else if matches!(
+            signal,
+            -2 | -1 | libc::SIGHUP | libc::SIGINT | libc::SIGKILL | libc::SIGPIPE | libc::SIGTERM
+        ) {
+            return false;
+        }
+        let programs = programs(&self.request.words);
+        let is_starved = |(names, needed): &(&[&str], u64)| {
+            limits.memory_mb < *needed && programs.iter().any(|name| names.contains(&name.as_str()))
+        };
+        let was_nearly_full = outcome.max_rss_kb / 1024 >= limits.memory_mb.saturating_mul(3) / 4;
+        let gave_up_unheard = matches!(signal, libc::SIGABRT | libc::SIGTRAP)
+            && errors.is_empty()
+            && outcome.max_rss_kb >= 8 << 10;
+        HUNGRY_RUNTIMES.iter().any(is_starved) || was_nearly_full || gave_up_unheard
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_words_in_the_place_of_a_program_count() {
+        let programs =
+            |words: &[&str]| super::programs(&words.iter().map(Into::into).collect::<Vec<_>>());
+        assert_eq!(programs(&["/usr/bin/env", "A=1", "java"]), ["java"]);
+        assert_eq!(programs(&["grep", "node", "a;java"]), ["grep"]);
+        assert_eq!(
+            programs(&["bash", "-lc", "echo java && X=1 exec /bin/node x"]),
+            ["echo", "node"]
+        );
+    }
+}

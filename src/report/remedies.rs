@@ -1,0 +1,120 @@
+//! Which one setting would let a command do what it was kept from.
+
+use std::path::{Path, PathBuf};
+
+use crate::host::{Environment, Snapshot, ancestors};
+use crate::policy::view::Rule;
+use crate::policy::{Access, Policy, caches};
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Remedy {
+    #[error("{0:?} is a cache, and read-only here; set `caches` to \"private\" (--caches private)")]
+    PrivateCaches(PathBuf),
+    #[error(
+        "{0:?} is kept read-only, so git saved nothing there, such as a remote or a branch's upstream; do that outside, or set `protect_git` to false (--protect-git false)"
+    )]
+    UnprotectGit(PathBuf),
+    #[error(
+        "git's directory {0:?} is outside the working directory; set `protect_git` to open it safely (--protect-git true)"
+    )]
+    OpenGit(PathBuf),
+    #[error("{0:?} is kept read-only; take it out of `protect` (--protect)")]
+    Unprotect(PathBuf),
+    #[error(
+        "the working directory is read-only; set `profile` to \"workspace\" (--profile workspace)"
+    )]
+    Workspace,
+    #[error("{path:?} is read-only; add {dir:?} to `binds` read-write (--bind DIR:rw)")]
+    Bind { path: PathBuf, dir: PathBuf },
+    #[error(
+        "{0:?} is read-only; create it outside, and add it to `binds` read-write (--bind PATH:rw)"
+    )]
+    CreateAndBind(PathBuf),
+    #[error("{path:?} is not shown from HOME; add {unit:?} to `home_allow` (--home-allow)")]
+    Allow { path: PathBuf, unit: PathBuf },
+    #[error("{path:?} is hidden: {rule}")]
+    Hidden { path: PathBuf, rule: String },
+}
+
+impl Policy {
+    /// For a write to the absolute `path` that failed. None if this policy would have let it through.
+    pub(crate) fn remedy_for_write(
+        &self,
+        files: &Snapshot,
+        environment: &Environment,
+        path: &Path,
+    ) -> Option<Remedy> {
+        let access = self.explain_by_policy(files, path).access;
+        let path = self.view.trace(files, path).path;
+        let (_, node) = self.view.nodes.nearest(&path)?;
+        let origin = self.view.host_path(&path);
+        let has_caches = self
+            .view
+            .nodes
+            .iter()
+            .any(|(_, node)| node.rule == Rule::Cache);
+        let variable = |name: &str| {
+            environment
+                .get(std::ffi::OsStr::new(name))
+                .map(AsRef::as_ref)
+        };
+        let git_dir = ancestors(&path).find(|dir| dir.ends_with(".git"));
+        Some(match node.rule {
+            _ if access == Access::Writable || self.hidden.covering(&origin).next().is_some() => {
+                return None;
+            }
+            Rule::Base | Rule::RuntimeDir => return None,
+            _ if self.git.kept.nearest(&origin).is_some() && node.rule == Rule::Protect => {
+                Remedy::UnprotectGit(path)
+            }
+            _ if self.protected.nearest(&origin).is_some() => Remedy::Unprotect(path),
+            Rule::Named("workdir") => Remedy::Workspace,
+            _ if !has_caches && caches::would_cover(&path, &self.homes.all, variable) => {
+                Remedy::PrivateCaches(path)
+            }
+            _ if git_dir.is_some() && self.git.searched.is_none() => {
+                Remedy::OpenGit(git_dir?.into())
+            }
+            _ => self.bind_for(files, &path),
+        })
+    }
+
+    fn bind_for(&self, files: &Snapshot, path: &Path) -> Remedy {
+        // A writable bind of a directory that holds a hidden path is refused, or opens far more than was needed.
+        let can_be_bound = |dir: &&Path| self.hidden.files.below(dir).next().is_none();
+        let dir = ancestors(path)
+            .find(|dir| files.trace(dir).is_dir())
+            .filter(can_be_bound);
+        match dir.or(files.trace(path).meta().map(|_| path)) {
+            Some(dir) => Remedy::Bind {
+                path: path.into(),
+                dir: dir.into(),
+            },
+            None => Remedy::CreateAndBind(path.into()),
+        }
+    }
+
+    /// For an absolute `path` that a command missed. None unless the host has it and this policy hides it.
+    pub(crate) fn remedy_for_read(&self, files: &Snapshot, path: &Path) -> Option<Remedy> {
+        let real = Some(files.trace(path))
+            .filter(|trace| trace.meta().is_some())?
+            .path;
+        let verdict = Some(self.explain_by_policy(files, path))
+            .filter(|verdict| verdict.access == Access::Hidden)?;
+        Some(
+            match (
+                self.hidden.covering(&real).next(),
+                self.homes.denied_unit(&real),
+            ) {
+                (None, Some(unit)) => Remedy::Allow {
+                    path: path.into(),
+                    unit,
+                },
+                _ => Remedy::Hidden {
+                    path: path.into(),
+                    rule: verdict.rule,
+                },
+            },
+        )
+    }
+}

@@ -1,0 +1,5 @@
+//! A command's standard streams.
+
+pub(crate) mod read_only_reopen;
+pub(crate) mod streams;
+pub(crate) mod tee;

@@ -1,0 +1,54 @@
+//! A host file that a command is given only to read, as any of its streams, and must not be able to change.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+
+use nix::fcntl::{FcntlArg, fcntl};
+use nix::sys::stat::FileStat;
+use nix::sys::statvfs::{FsFlags, fstatvfs};
+use nix::unistd::{Whence, geteuid, lseek};
+
+use crate::launch::reopen;
+
+/// Whether holding `file`, which was opened only for reading, would let a command change it.
+pub(crate) fn is_exposed(file: &OwnedFd, status: &FileStat) -> bool {
+    status.st_mode & libc::S_IFMT == libc::S_IFREG
+        && status.st_nlink > 0
+        && (status.st_uid == geteuid().as_raw() || status.st_mode & 0o022 != 0)
+        && fcntl(file, FcntlArg::F_GETFL)
+            .is_ok_and(|flags| flags & libc::O_ACCMODE == libc::O_RDONLY)
+        && !fstatvfs(file).is_ok_and(|mount| mount.flags().contains(FsFlags::ST_RDONLY))
+}
+
+/// The caller's descriptor, and the one on a read-only mount that the command gets in its place.
+pub(crate) struct Shielded {
+    original: Arc<OwnedFd>,
+    pub(crate) given: Arc<OwnedFd>,
+    start: i64,
+}
+
+impl Shielded {
+    pub(crate) fn new(original: Arc<OwnedFd>) -> Option<Self> {
+        let given = Arc::new(reopen::read_only(original.as_fd())?);
+        let start = position(&original)
+            .and_then(|start| lseek(&given, start, Whence::SeekSet))
+            .ok()?;
+        Some(Self {
+            original,
+            given,
+            start,
+        })
+    }
+
+    /// Leaves the caller's descriptor where the command stopped reading, as sharing it would have.
+    pub(crate) fn hand_back(self) {
+        // Another stream may stand for the same descriptor, and be the one that was read.
+        if let Some(end) = position(&self.given).ok().filter(|end| *end != self.start) {
+            let _ = lseek(&self.original, end, Whence::SeekSet);
+        }
+    }
+}
+
+fn position(file: &OwnedFd) -> nix::Result<i64> {
+    lseek(file, 0, Whence::SeekCur)
+}

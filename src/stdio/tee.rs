@@ -1,0 +1,133 @@
+//! A pipe whose bytes a thread copies on, remembering the last of them.
+
+use std::io::{self, PipeReader, PipeWriter};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::Duration;
+
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::poll::{PollFd, PollFlags};
+use nix::unistd::{read, write};
+
+use crate::sys::poll::poll_until;
+use crate::sys::terminal::unread_bytes;
+use crate::threads::{lock, quiet_thread};
+
+pub(crate) const TAIL_BYTES: usize = 8192;
+
+pub(crate) struct Tap {
+    shared: Arc<Shared>,
+    /// How many bytes had been written to the pipe at the first flush.
+    owed: Option<usize>,
+}
+
+struct Shared {
+    state: Mutex<State>,
+    progressed: Condvar,
+}
+
+struct State {
+    /// The pipe and where it leads, until the copying has ended.
+    ends: Option<(Arc<PipeReader>, Arc<OwnedFd>)>,
+    read: usize,
+    written: usize,
+    tail: Vec<u8>,
+}
+
+/// Adds `bytes` to the end that is remembered of a stream.
+pub(crate) fn keep_tail(tail: &mut Vec<u8>, bytes: &[u8]) {
+    tail.extend_from_slice(&bytes[bytes.len().saturating_sub(TAIL_BYTES)..]);
+    tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
+}
+
+impl Tap {
+    pub(crate) fn new(dest: Arc<OwnedFd>) -> io::Result<(Self, PipeWriter)> {
+        let (reader, writer) = io::pipe()?;
+        fcntl(&reader, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+        let state = State {
+            ends: Some((Arc::new(reader), dest)),
+            read: 0,
+            written: 0,
+            tail: Vec::new(),
+        };
+        let shared = Arc::new(Shared {
+            state: Mutex::new(state),
+            progressed: Condvar::new(),
+        });
+        Ok((Self { shared, owed: None }, writer))
+    }
+
+    /// The thread lasts until every writer has closed the pipe, which in a session may be long after the command.
+    pub(crate) fn start(&self) -> io::Result<()> {
+        let shared = Arc::clone(&self.shared);
+        let copy = move || {
+            // On a failure the pipe closes, so the command learns of it as it would from the real destination.
+            let _ = shared.copy();
+            lock(&shared.state).ends = None;
+            shared.progressed.notify_all();
+        };
+        quiet_thread("bellglass-tap", copy).map(drop)
+    }
+
+    /// Waits until all that was written before the first call is passed on. False if `patience` runs out.
+    pub(crate) fn flush(&mut self, patience: Duration) -> bool {
+        let state = lock(&self.shared.state);
+        let Some((reader, _)) = &state.ends else {
+            return true;
+        };
+        let owed = *self
+            .owed
+            .get_or_insert_with(|| state.read + unread_bytes(reader.as_fd()).unwrap_or(0));
+        let is_behind = |state: &mut State| state.ends.is_some() && state.written < owed;
+        let waited = self
+            .shared
+            .progressed
+            .wait_timeout_while(state, patience, is_behind);
+        !waited.unwrap_or_else(PoisonError::into_inner).1.timed_out()
+    }
+
+    pub(crate) fn tail(&self) -> Vec<u8> {
+        lock(&self.shared.state).tail.clone()
+    }
+}
+
+impl Shared {
+    fn copy(&self) -> nix::Result<()> {
+        let Some((reader, dest)) = lock(&self.state).ends.clone() else {
+            return Ok(());
+        };
+        let mut buffer = vec![0; 64 << 10];
+        loop {
+            let mut state = lock(&self.state);
+            let count = match read(&reader, &mut buffer) {
+                Ok(0) => return Ok(()),
+                Err(Errno::EAGAIN) => {
+                    drop(state);
+                    poll_until(&mut [PollFd::new(reader.as_fd(), PollFlags::POLLIN)], None)?;
+                    continue;
+                }
+                count => count?,
+            };
+            state.read += count;
+            keep_tail(&mut state.tail, &buffer[..count]);
+            drop(state);
+            write_all(dest.as_fd(), &buffer[..count])?;
+            lock(&self.state).written += count;
+            self.progressed.notify_all();
+        }
+    }
+}
+
+fn write_all(dest: BorrowedFd<'_>, mut bytes: &[u8]) -> nix::Result<()> {
+    while !bytes.is_empty() {
+        match write(dest, bytes) {
+            Err(Errno::EAGAIN | Errno::EINTR) => drop(poll_until(
+                &mut [PollFd::new(dest, PollFlags::POLLOUT)],
+                None,
+            )?),
+            count => bytes = &bytes[count?..],
+        }
+    }
+    Ok(())
+}

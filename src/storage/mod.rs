@@ -1,0 +1,5 @@
+//! What a running sandbox keeps on disk.
+
+pub(crate) mod fill;
+pub(crate) mod remove_tree;
+pub(crate) mod state_dir;

@@ -1,0 +1,188 @@
+//! A sandbox's directory on disk, which holds what is written to its private caches and the stand-ins for git.
+//!
+//! Its owner holds a lock on it. One without a lock was left by a caller that was killed, and the next one removes it.
+
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use nix::errno::Errno;
+use nix::sys::statfs::{
+    FUSE_SUPER_MAGIC, NFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, TMPFS_MAGIC, statfs,
+};
+
+use super::remove_tree;
+use crate::error::{Error, ErrorKind, Result};
+use crate::host::{End, Host, own_files, parent};
+use crate::policy::Policy;
+use crate::policy::view::Rule;
+
+const PREFIX: &str = "sandbox-";
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "cannot keep the sandbox's private files in {path:?}: {cause}; point XDG_STATE_HOME to a directory of yours with free space"
+)]
+struct NoStore {
+    path: PathBuf,
+    cause: io::Error,
+}
+
+fn unusable(path: &Path) -> impl Fn(io::Error) -> Error {
+    move |cause| {
+        Error::new(
+            ErrorKind::Unavailable,
+            NoStore {
+                path: path.into(),
+                cause,
+            },
+        )
+    }
+}
+
+/// Removed on drop.
+#[derive(Default)]
+pub(crate) struct Store(Option<(PathBuf, File)>);
+
+impl Store {
+    /// Makes what the policy's mounts need, and notes it there. None if bellglass's state directory had to be made
+    /// first: the host must then be judged again, so that the sandbox hides it.
+    pub(crate) fn stock(policy: &mut Policy, host: &Host, may_pool: bool) -> Result<Option<Self>> {
+        let has_caches = policy
+            .view
+            .nodes
+            .iter()
+            .any(|(_, node)| node.rule == Rule::Cache);
+        if !has_caches && policy.stand_ins.iter().next().is_none() {
+            return Ok(Some(Self::default()));
+        }
+        let places = places(host);
+        places
+            .iter()
+            .filter(|place| place.exists)
+            .for_each(|place| sweep(&place.path));
+        let mut failure = unusable("/var/tmp".as_ref())(Errno::EACCES.into());
+        for Place { path, exists, .. } in places {
+            let claimed = if exists {
+                claim(&path).map(Some)
+            } else {
+                make_directories(&path).map(|()| None)
+            };
+            match claimed {
+                Ok(None) => return Ok(None),
+                Ok(Some((dir, lock))) => {
+                    let store = Self(Some((dir.clone(), lock)));
+                    return super::fill::fill(&dir, policy, host, may_pool)
+                        .map(|()| Some(store))
+                        .map_err(unusable(&dir));
+                }
+                Err(cause) => failure = unusable(&path)(cause),
+            }
+        }
+        Err(failure)
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        if let Some((path, dir)) = &self.0 {
+            remove_tree::remove_tree(path, dir);
+        }
+    }
+}
+
+struct Place {
+    path: PathBuf,
+    exists: bool,
+    /// An overlay cannot write there, or the writes would take memory.
+    is_unfit: bool,
+    /// More than bellglass's own directory would have to be made.
+    is_far: bool,
+}
+
+/// The real state directories that are the caller's own or could be, best first.
+fn places(host: &Host) -> Vec<Place> {
+    let judge = |dir: PathBuf| {
+        let trace = host.files.trace(&dir);
+        let nearest = match &trace.end {
+            End::Present(_) => &trace.path,
+            End::Missing { first } => parent(first)?,
+            End::Blocked { .. } => return None,
+        };
+        let (status, exists) = (fs::symlink_metadata(nearest).ok()?, trace.meta().is_some());
+        // Anyone can take a name in a shared directory, and root must leave nothing of its own in a user's home.
+        let is_usable = match (exists, status.uid() == host.caller.uid) {
+            (true, is_owned) => is_owned && status.mode() & 0o022 == 0 && !dir.is_symlink(),
+            (false, is_owned) => is_owned || status.mode() & libc::S_ISVTX != 0,
+        };
+        let kind = statfs(nearest).ok()?.filesystem_type();
+        let is_unfit = [
+            TMPFS_MAGIC,
+            NFS_SUPER_MAGIC,
+            OVERLAYFS_SUPER_MAGIC,
+            FUSE_SUPER_MAGIC,
+        ]
+        .contains(&kind);
+        let is_far = !exists && parent(&trace.path) != Some(nearest);
+        (status.is_dir() && is_usable).then(|| Place {
+            path: trace.path.clone(),
+            exists,
+            is_unfit,
+            is_far,
+        })
+    };
+    let mut places: Vec<_> = own_files::state_dirs(&host.caller)
+        .into_iter()
+        .filter_map(judge)
+        .collect();
+    places.sort_by_key(|place| (place.is_unfit, place.is_far));
+    places
+}
+
+pub(super) fn make_directories(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+fn open_directory(path: &Path) -> io::Result<File> {
+    OpenOptions::new()
+        .read(true)
+        .custom_flags(libc::O_DIRECTORY | libc::O_NOFOLLOW)
+        .open(path)
+}
+
+fn claim(state_dir: &Path) -> io::Result<(PathBuf, File)> {
+    static CLAIMED: AtomicU64 = AtomicU64::new(0);
+    loop {
+        let now = SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default()
+            .as_nanos();
+        let number = CLAIMED.fetch_add(1, Ordering::Relaxed);
+        let path = state_dir.join(format!("{PREFIX}{}-{number}-{now:x}", std::process::id()));
+        DirBuilder::new().mode(0o700).create(&path)?;
+        // Until it is locked, another launch may sweep it away.
+        match open_directory(&path).and_then(|dir| dir.lock().map(|()| dir)) {
+            Ok(dir) if path.is_dir() => return Ok((path, dir)),
+            Err(cause) if cause.kind() != io::ErrorKind::NotFound => return Err(cause),
+            _ => {}
+        }
+    }
+}
+
+fn sweep(state_dir: &Path) {
+    let entries = fs::read_dir(state_dir).into_iter().flatten().flatten();
+    for path in entries
+        .filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX))
+        .map(|entry| entry.path())
+    {
+        if let Some(dir) = open_directory(&path)
+            .ok()
+            .filter(|dir| dir.try_lock().is_ok())
+        {
+            remove_tree::remove_tree(&path, &dir);
+        }
+    }
+}
