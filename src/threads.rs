@@ -7,14 +7,14 @@ use std::thread::{Builder, JoinHandle};
 use nix::sys::signal::{SigSet, SigmaskHow};
 
 /// Starts a thread with every signal blocked, so that it never takes one that is meant for the caller's own threads.
-pub(crate) fn quiet_thread(
+pub(crate) fn spawn_without_signals(
     name: &str,
     work: impl FnOnce() + Send + 'static,
 ) -> io::Result<JoinHandle<()>> {
-    spawn_quietly(Builder::new().name(name.into()), work)
+    spawn_builder_without_signals(Builder::new().name(name.into()), work)
 }
 
-pub(crate) fn spawn_quietly<T: Send + 'static>(
+pub(crate) fn spawn_builder_without_signals<T: Send + 'static>(
     builder: Builder,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> io::Result<JoinHandle<T>> {

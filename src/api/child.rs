@@ -9,17 +9,17 @@ use std::time::{Duration, Instant};
 use nix::errno::Errno;
 
 use super::outcome::{Outcome, Reason};
-use crate::engine::command_spec::Request;
-use crate::engine::init_conn::Message;
+use crate::engine::command_spec::CommandSpec;
+use crate::engine::init_conn::InitEvent;
 use crate::engine::instance::{Baseline, Gone};
-use crate::engine::running::Run;
-use crate::engine::slot::{Lease, Release};
+use crate::engine::running::RunningCommand;
+use crate::engine::slot::{Release, Slot};
 use crate::error::{Error, ErrorKind, Result};
 use crate::report::hints::Case;
-use crate::stdio::read_only_reopen::Shielded;
+use crate::stdio::read_only_reopen::ReadOnlyReopen;
 use crate::stdio::streams::{Pty, Streams, Transcript};
 use crate::sys::protocol;
-use crate::threads::quiet_thread;
+use crate::threads::spawn_without_signals;
 
 /// How long a reader that has stalled may hold up a command that was asked or made to end.
 const LAST_PATIENCE: Duration = Duration::from_secs(1);
@@ -39,16 +39,16 @@ pub struct Child {
     pub(crate) pty: Option<Pty>,
     /// Set when a command with a terminal has been stopped, until the reader clears it.
     pub(crate) has_stopped: bool,
-    pub(super) run: Arc<Run>,
-    request: Request,
+    pub(super) run: Arc<RunningCommand>,
+    request: CommandSpec,
     release: Release,
-    shielded: Vec<Shielded>,
+    reopened: Vec<ReadOnlyReopen>,
     transcript: Transcript,
     baseline: Baseline,
     timer: Option<JoinHandle<()>>,
     started: Instant,
     /// The last message, and the outcome unless the session was lost.
-    pub(super) end: Option<(Message, Option<Outcome>)>,
+    pub(super) end: Option<(InitEvent, Option<Outcome>)>,
     /// It has ended, and its output has been passed on or given up. Only then is the outcome told.
     is_drained: bool,
 }
@@ -58,14 +58,14 @@ pub struct Child {
 struct NoSuchSignal(i32);
 
 impl Child {
-    pub(crate) fn start(lease: Lease, request: Request, mut streams: Streams) -> Result<Self> {
-        let Lease {
+    pub(crate) fn start(slot: Slot, request: CommandSpec, mut streams: Streams) -> Result<Self> {
+        let Slot {
             instance,
-            line,
+            conn,
             own_tasks,
             release,
-        } = lease;
-        let shielded = streams.shield(instance.policy.protection.file_rules)?;
+        } = slot;
+        let reopened = streams.reopen_read_only(instance.policy.protection.file_rules)?;
         let transcript = streams.interpose(request.reads_errors, instance.rules_are_fixed)?;
         let open_pty = |setup| Pty::set_up(instance.new_terminal()?, setup);
         let pty = request
@@ -84,7 +84,7 @@ impl Child {
         let (header, body) = request.encode(&instance, flags, own_tasks);
 
         let (baseline, started) = (instance.baseline(&header), Instant::now());
-        match line.send(header, &body, &fds) {
+        match conn.send(header, &body, &fds) {
             // Waiting for the command tells who has gone.
             Ok(()) | Err(Errno::EPIPE | Errno::ECONNRESET) => {}
             Err(cause) => return Err(Error::during("pass the command to the sandbox")(cause)),
@@ -94,7 +94,7 @@ impl Child {
             readers: [stdout, stderr],
             ..
         } = streams;
-        let run = Run::new(instance, line);
+        let run = RunningCommand::new(instance, conn);
         let mut child = Self {
             stdin,
             stdout,
@@ -104,7 +104,7 @@ impl Child {
             run,
             request,
             release,
-            shielded,
+            reopened,
             transcript,
             baseline,
             timer: None,
@@ -122,7 +122,7 @@ impl Child {
     fn start_threads(&mut self) -> io::Result<()> {
         let (run, timeout) = (Arc::clone(&self.run), self.request.limits.timeout);
         if !timeout.is_zero() {
-            self.timer = Some(quiet_thread("bellglass-timer", move || {
+            self.timer = Some(spawn_without_signals("bellglass-timer", move || {
                 run.enforce(timeout)
             })?);
         }
@@ -169,9 +169,9 @@ impl Child {
         drain_time: Duration,
     ) -> Result<Option<Outcome>> {
         self.check_owner()?;
-        while self.end.is_none() && self.run.line.wait(self.run.instance.init.as_fd(), deadline) {
+        while self.end.is_none() && self.run.conn.wait(self.run.instance.init.as_fd(), deadline) {
             match self.run.take() {
-                Message::Stopped => self.has_stopped = true,
+                InitEvent::Stopped => self.has_stopped = true,
                 last => self.end = Some((last, self.finish(last))),
             }
         }
@@ -185,21 +185,21 @@ impl Child {
         self.end.is_some()
     }
 
-    fn finish(&mut self, message: Message) -> Option<Outcome> {
+    fn finish(&mut self, message: InitEvent) -> Option<Outcome> {
         let (wall, state) = (self.started.elapsed(), self.run.conclude());
         let instance = &self.run.instance;
         let (breach, denied_hosts) = instance.events_since(&std::mem::take(&mut self.baseline));
         let is_explained = breach.is_some() || state.timed_out || state.was_killed;
-        let session_is_lost = message == Message::Lost
+        let session_is_lost = message == InitEvent::Lost
             && matches!(self.release, Release::Keep(_))
             && !(is_explained || instance.answers() || instance.was_ended());
         match &self.release {
             Release::Retire(retire) if left_nothing(message) => retire(Arc::clone(instance)),
             Release::End | Release::Retire(_) => instance.end(),
-            Release::Keep(loan) => loan.note_end(),
+            Release::Keep(ticket) => ticket.note_end(),
         }
         self.timer.take().map(JoinHandle::join);
-        self.shielded.drain(..).for_each(Shielded::hand_back);
+        self.reopened.drain(..).for_each(ReadOnlyReopen::hand_back);
 
         let case = Case {
             instance,
@@ -208,7 +208,7 @@ impl Child {
         let mut outcome = case.judge(message, state, breach, wall, denied_hosts);
         outcome.warnings.extend(
             instance
-                .lookout
+                .git_audit
                 .look(&instance.policy.git, self.started.elapsed()),
         );
         (!session_is_lost).then_some(outcome)
@@ -275,10 +275,10 @@ impl Child {
     }
 }
 
-fn left_nothing(message: Message) -> bool {
+fn left_nothing(message: InitEvent) -> bool {
     matches!(
         message,
-        Message::Exited {
+        InitEvent::Exited {
             left_processes: false,
             ..
         }
@@ -287,7 +287,7 @@ fn left_nothing(message: Message) -> bool {
 
 impl AsFd for Child {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.run.line.as_fd()
+        self.run.conn.as_fd()
     }
 }
 
@@ -310,7 +310,7 @@ impl Drop for Child {
             self.run.kill();
             let _ = self.wait();
         }
-        if let Release::Keep(loan) = &self.release {
+        if let Release::Keep(ticket) = &self.release {
             // A keeper that has had a terminal stays tied to it, and after a failed start has one more reply.
             if self
                 .end
@@ -318,9 +318,9 @@ impl Drop for Child {
                 .is_some_and(|(last, _)| left_nothing(*last))
                 && self.request.terminal.is_none()
             {
-                loan.give_back(&self.run.line);
+                ticket.give_back(&self.run.conn);
             } else {
-                self.run.line.hang_up();
+                self.run.conn.hang_up();
             }
         }
     }

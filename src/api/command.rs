@@ -7,15 +7,15 @@ use std::time::Duration;
 use super::child::Child;
 use super::outcome::Outcome;
 use super::output::Output;
-use crate::engine::command_spec::Request;
-use crate::engine::slot::Lease;
+use crate::engine::command_spec::CommandSpec;
+use crate::engine::slot::Slot;
 use crate::error::Result;
-use crate::settings::{CommandLimits, from_current_directory};
+use crate::settings::{CommandLimits, absolute_path};
 use crate::stdio::streams::Stdio;
 use crate::stdio::streams::{Route, Streams};
 
 /// Finds a sandbox for a command that is about to start.
-type Lessor = dyn Fn(&Request, &Streams) -> Result<Lease> + Send + Sync;
+type Target = dyn Fn(&CommandSpec, &Streams) -> Result<Slot> + Send + Sync;
 
 /// A command to run in a [`Sandbox`](crate::Sandbox) or a [`Session`](crate::Session). It reads like
 /// [`std::process::Command`].
@@ -23,14 +23,14 @@ type Lessor = dyn Fn(&Request, &Streams) -> Result<Lease> + Send + Sync;
 /// An `Err` means that no sandbox could be had. A program or directory that is missing inside is an [`Outcome`] whose
 /// reason is [`NotStarted`](crate::Reason::NotStarted), with the status that a shell would give.
 pub struct Command {
-    lessor: Box<Lessor>,
-    pub(crate) request: Request,
+    target: Box<Target>,
+    pub(crate) request: CommandSpec,
     streams: [Option<Stdio>; 3],
 }
 
 impl Command {
-    pub(crate) fn new(lessor: Box<Lessor>, limits: CommandLimits, program: &OsStr) -> Self {
-        let request = Request {
+    pub(crate) fn new(target: Box<Target>, limits: CommandLimits, program: &OsStr) -> Self {
+        let request = CommandSpec {
             words: vec![program.into()],
             variables: Default::default(),
             directory: None,
@@ -39,7 +39,7 @@ impl Command {
             reads_errors: false,
         };
         Self {
-            lessor,
+            target,
             request,
             streams: [None, None, None],
         }
@@ -159,16 +159,16 @@ impl Command {
         request.check()?;
         request.directory = request
             .directory
-            .map(|dir| from_current_directory("chdir", &dir))
+            .map(|dir| absolute_path("chdir", &dir))
             .transpose()?;
         let streams = Streams::open(std::array::from_fn(|stream| {
             self.streams[stream]
                 .as_ref()
                 .map_or(&defaults[stream], |set| &set.0)
         }))?;
-        let lease = (self.lessor)(&request, &streams)?;
-        announce(&lease.instance.policy.warnings);
-        Child::start(lease, request, streams)
+        let slot = (self.target)(&request, &streams)?;
+        announce(&slot.instance.policy.warnings);
+        Child::start(slot, request, streams)
     }
 }
 

@@ -7,14 +7,14 @@ use std::sync::Arc;
 
 use super::command::Command;
 use super::session::Session;
-use crate::engine::command_spec::Request;
+use crate::engine::command_spec::CommandSpec;
 use crate::engine::instance::{Instance, Purpose};
 use crate::engine::prewarm::Pool;
-use crate::engine::slot::{Lease, Release};
+use crate::engine::slot::{Release, Slot};
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::Host;
 use crate::policy::{Description, Explanation, Policy};
-use crate::settings::{Settings, from_current_directory};
+use crate::settings::{Settings, absolute_path};
 use crate::stdio::streams::Streams;
 
 /// Runs each command in a sandbox of its own. Every launch judges the host afresh, so a credential store that appears
@@ -34,7 +34,7 @@ struct PrewarmedPorts;
 impl Sandbox {
     /// Checks the settings against the host. Relative paths, and the default working directory, are fixed now.
     pub fn new(settings: Settings) -> Result<Self> {
-        let mut sandbox = Self::unjudged(settings)?;
+        let mut sandbox = Self::unchecked(settings)?;
         Policy::resolve(&sandbox.settings, &Host::now())?;
         if sandbox.settings.prewarm > 0 {
             if !sandbox.settings.network.publish.is_empty() {
@@ -46,9 +46,9 @@ impl Sandbox {
     }
 
     /// For a caller that is about to launch, which judges the settings anyway.
-    pub(crate) fn unjudged(settings: Settings) -> Result<Self> {
+    pub(crate) fn unchecked(settings: Settings) -> Result<Self> {
         Ok(Self {
-            settings: Arc::new(settings.anchored()?),
+            settings: Arc::new(settings.with_absolute_paths()?),
             spares: None,
         })
     }
@@ -56,10 +56,10 @@ impl Sandbox {
     /// A command that will get a fresh sandbox. A program without a slash is looked for in the PATH inside.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let (sandbox, limits) = (self.clone(), self.settings.command_limits());
-        let lessor = move |request: &Request, streams: &Streams| {
-            sandbox.lease(request, &streams.given_outputs())
+        let target = move |request: &CommandSpec, streams: &Streams| {
+            sandbox.slot(request, &streams.given_outputs())
         };
-        Command::new(Box::new(lessor), limits, program.as_ref())
+        Command::new(Box::new(target), limits, program.as_ref())
     }
 
     /// Launches one sandbox that many commands can share.
@@ -81,7 +81,7 @@ impl Sandbox {
         let host = Host::now();
         Ok(Instance::foresee(&self.settings, &host)?
             .1
-            .explain(&host.files, &from_current_directory("path", path.as_ref())?))
+            .explain(&host.files, &absolute_path("path", path.as_ref())?))
     }
 
     /// The whole policy that a command started now would get.
@@ -91,21 +91,21 @@ impl Sandbox {
         Ok(policy.describe(&settings, &host))
     }
 
-    fn lease(&self, request: &Request, outputs: &[BorrowedFd<'_>]) -> Result<Lease> {
+    fn slot(&self, request: &CommandSpec, outputs: &[BorrowedFd<'_>]) -> Result<Slot> {
         let suits_spare = request.terminal.is_none()
             && request.limits.max_procs == self.settings.command_limits().max_procs;
-        if let Some(lease) = self
+        if let Some(slot) = self
             .spares
             .as_ref()
             .filter(|_| suits_spare)
-            .and_then(|spares| spares.lease())
+            .and_then(|spares| spares.slot())
         {
-            return Ok(lease);
+            return Ok(slot);
         }
         let purpose =
             Purpose::one_command(Some(outputs), request.terminal.is_some(), &request.limits);
         let (instance, _) = Instance::launch(&self.settings, &purpose)?;
-        Ok(Lease::whole(instance, Release::End))
+        Ok(Slot::whole(instance, Release::End))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::sync::Arc;
 
-use crate::engine::session::Standing;
+use crate::engine::session::SessionSandbox;
 
 use super::command::Command;
 use crate::error::Result;
@@ -21,18 +21,18 @@ use crate::settings::Settings;
 /// assert_eq!(session.command("cat").arg("/tmp/note").output()?.stdout, b"kept\n");
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-pub struct Session(pub(crate) Arc<Standing>);
+pub struct Session(pub(crate) Arc<SessionSandbox>);
 
 impl Session {
     pub(crate) fn start(settings: Arc<Settings>) -> Result<Self> {
-        Standing::start(settings).map(Self)
+        SessionSandbox::start(settings).map(Self)
     }
 
     /// A command that will run in this session. A program without a slash is looked for in the PATH inside.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let (standing, limits) = (Arc::clone(&self.0), self.0.settings.command_limits());
         Command::new(
-            Box::new(move |_, _| standing.lease()),
+            Box::new(move |_, _| standing.slot()),
             limits,
             program.as_ref(),
         )

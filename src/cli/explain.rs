@@ -10,7 +10,7 @@ use crate::engine::instance::Instance;
 use crate::error::Result;
 use crate::host::Host;
 use crate::policy::{Description, Explanation};
-use crate::settings::from_current_directory;
+use crate::settings::absolute_path;
 
 /// A longer path pushes its own row's rule along, and not every row's.
 const WIDEST_PATH: usize = 44;
@@ -27,14 +27,16 @@ pub(super) fn define(command: clap::Command) -> clap::Command {
 }
 
 pub(super) fn run(matches: &ArgMatches) -> Result<u8> {
-    let (settings, host) = (flags::settings(matches)?.anchored()?, Host::now());
+    let (settings, host) = (
+        flags::settings(matches)?.with_absolute_paths()?,
+        Host::now(),
+    );
     let (settings, policy) = Instance::foresee(&settings, &host)?;
     let home = host
         .caller
         .path_var("HOME")
         .filter(|home| home.parent().is_some());
-    let explain =
-        |path: &PathBuf| Ok(policy.explain(&host.files, &from_current_directory("PATH", path)?));
+    let explain = |path: &PathBuf| Ok(policy.explain(&host.files, &absolute_path("PATH", path)?));
     let paths = matches
         .get_many("paths")
         .map(|paths| paths.map(explain).collect::<Result<Vec<_>>>())

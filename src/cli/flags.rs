@@ -10,7 +10,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint, value_parser};
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{Caller, own_files};
 use crate::settings::keys::{BadSetting, Flag, KEYS};
-use crate::settings::{Settings, Value, from_current_directory};
+use crate::settings::{Settings, Value, absolute_path};
 
 /// Offers words to help and completion, and leaves the judging to the settings, which are more lenient than clap.
 #[derive(Clone)]
@@ -123,7 +123,7 @@ pub(super) fn settings(matches: &ArgMatches) -> Result<Settings> {
     }
     // In a file a relative `hide` starts at HOME, but on a command line it is what the shell would complete.
     for path in &mut settings.hide[hidden_by_file..] {
-        *path = from_current_directory("hide", path)?;
+        *path = absolute_path("hide", path)?;
     }
     Ok(settings)
 }

@@ -14,8 +14,8 @@ use nix::unistd::{AccessFlags, UnlinkatFlags, access, geteuid, unlinkat};
 
 use crate::api::outcome::Outcome;
 use crate::error::{Error, ErrorKind, Result};
-use crate::host::{Entry, Snapshot, Trace, parent, rest_below};
-use crate::settings::{Settings, from_current_directory};
+use crate::host::{Entry, Lookup, Snapshot, parent, rest_below};
+use crate::settings::{Settings, absolute_path};
 use crate::sys::by_descriptor;
 
 /// A background process of a session may be changing the same names meanwhile.
@@ -58,7 +58,7 @@ pub(super) enum Writable {
 
 impl Writable {
     pub(super) fn under(settings: &Settings) -> Self {
-        let Ok(settings) = settings.clone().anchored() else {
+        let Ok(settings) = settings.clone().with_absolute_paths() else {
             return Self::Unknown;
         };
         let binds = settings
@@ -72,7 +72,7 @@ impl Writable {
             .chain(&settings.scratch)
             .chain(binds.map(|bind| &bind.src));
         let files = Snapshot::default();
-        Self::Roots(roots.map(|root| files.trace(root).path).collect())
+        Self::Roots(roots.map(|root| files.lookup(root).path).collect())
     }
 
     fn holds(&self, path: &Path) -> bool {
@@ -90,17 +90,17 @@ impl Writable {
 impl Report {
     /// Fails before the command starts if the report could not be written after it.
     pub(super) fn prepare(path: &Path, writable: &Writable) -> Result<Self> {
-        let (files, path) = (Snapshot::default(), from_current_directory("report", path)?);
+        let (files, path) = (Snapshot::default(), absolute_path("report", path)?);
         let (dir, name) = path
             .parent()
             .zip(path.file_name())
             .ok_or(Errno::EISDIR)
             .map_err(unwritable(&path))?;
-        let refuse_planted = |trace: &Trace| {
+        let refuse_planted = |lookup: &Lookup| {
             let is_planted = |step: &&PathBuf| {
                 writable.holds(step) && matches!(files.entry(step), Entry::Link(_))
             };
-            let link = trace.steps.iter().find(is_planted).cloned();
+            let link = lookup.steps.iter().find(is_planted).cloned();
             link.map_or(Ok(()), |link| {
                 Err(Error::new(
                     ErrorKind::Settings,
@@ -108,11 +108,11 @@ impl Report {
                 ))
             })
         };
-        let dir = files.trace(dir);
+        let dir = files.lookup(dir);
         refuse_planted(&dir)?;
         let mut real = dir.path.join(name);
         if !writable.holds(&real) {
-            let whole = files.trace(&real);
+            let whole = files.lookup(&real);
             // What follows a step into `/proc` is a descriptor's file, whose path is no part of the way.
             let decisive = whole
                 .steps

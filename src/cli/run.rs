@@ -78,7 +78,7 @@ fn run_command(matches: &ArgMatches, settings: Settings, has_report: bool) -> Re
         .into_iter()
         .flatten();
     let mut command =
-        Sandbox::unjudged(settings)?.command(words.next().cloned().unwrap_or_default());
+        Sandbox::unchecked(settings)?.command(words.next().cloned().unwrap_or_default());
     command.args(words);
     if let Some(dir) = flags::path(matches, "chdir") {
         command.current_dir(dir);

@@ -14,7 +14,7 @@ use crate::api::outcome::Outcome;
 use crate::daemon;
 use crate::daemon::{Connection, Exec, Name, Stream};
 use crate::error::Result;
-use crate::settings::{Settings, Value, from_current_directory};
+use crate::settings::{Settings, Value, absolute_path};
 use crate::sys::process::is_open;
 
 pub(super) fn define(command: Command) -> Command {
@@ -160,7 +160,7 @@ fn order(matches: &ArgMatches, streams: [Stream; 3]) -> Result<Exec> {
         .map(|text| given.set("timeout", Value::Text(text)))
         .transpose()?;
     let directory = flags::path(matches, "chdir")
-        .map(|dir| from_current_directory("chdir", &dir))
+        .map(|dir| absolute_path("chdir", &dir))
         .transpose()?;
     Ok(Exec {
         words: texts("command").collect(),

@@ -11,14 +11,14 @@ use nix::sys::socket::{Shutdown, shutdown};
 use super::serve::serve;
 use super::wire::Secret;
 use crate::api::session::Session;
-use crate::threads::{lock, quiet_thread};
+use crate::threads::{lock, spawn_without_signals};
 
 /// Enough that commands which follow each other closely make no new thread.
 const MOST_WAITING: usize = 3;
 /// A holder that is out of descriptors waits for a command to end, and must not spin meanwhile.
 const PAUSE_WHEN_FULL: Duration = Duration::from_millis(20);
 
-pub(super) struct Desk {
+pub(super) struct AcceptPool {
     pub(super) session: Session,
     listener: UnixListener,
     secret: Secret,
@@ -32,26 +32,26 @@ struct Staff {
     serving: usize,
 }
 
-impl Desk {
+impl AcceptPool {
     pub(super) fn open(
         session: Session,
         listener: UnixListener,
         secret: Secret,
     ) -> io::Result<Arc<Self>> {
-        let desk = Arc::new(Self {
+        let accept_pool = Arc::new(Self {
             session,
             listener,
             secret,
             staff: Mutex::default(),
             client_left: Condvar::new(),
         });
-        desk.add_thread(&mut lock(&desk.staff))?;
-        Ok(desk)
+        accept_pool.add_thread(&mut lock(&accept_pool.staff))?;
+        Ok(accept_pool)
     }
 
     fn add_thread(self: &Arc<Self>, staff: &mut Staff) -> io::Result<()> {
-        let desk = Arc::clone(self);
-        quiet_thread("bellglass-exec", move || while desk.serve_next() {})?;
+        let accept_pool = Arc::clone(self);
+        spawn_without_signals("bellglass-exec", move || while accept_pool.serve_next() {})?;
         staff.waiting += 1;
         Ok(())
     }

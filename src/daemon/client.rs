@@ -36,7 +36,7 @@ pub(crate) struct Connection {
     pub(crate) record: Record,
     name: Name,
     socket: UnixStream,
-    holder: OwnedFd,
+    daemon: OwnedFd,
 }
 
 impl Connection {
@@ -45,12 +45,12 @@ impl Connection {
         let registry = Registry::find()?.ok_or_else(unknown)?;
         let socket = registry.connect(name)?;
         let record = registry.record(name).ok_or_else(unknown)?;
-        let holder = peer::neighbour(&socket).ok_or_else(|| Problem::Stranger(name.clone()))?;
+        let daemon = peer::neighbour(&socket).ok_or_else(|| Problem::Stranger(name.clone()))?;
         Ok(Self {
             record,
             name: name.clone(),
             socket,
-            holder,
+            daemon,
         })
     }
 
@@ -83,12 +83,12 @@ impl Connection {
     /// Returns when the holder and every process of the session are gone.
     pub(crate) fn stop(self) -> Result<()> {
         drop(self.socket);
-        let holder = self.holder.as_fd();
+        let daemon = self.daemon.as_fd();
         for signal in [libc::SIGTERM, libc::SIGKILL] {
             // Only a holder that has gone meanwhile refuses a signal.
-            let _ = pidfd_signal(holder, signal).and(pidfd_signal(holder, libc::SIGCONT));
+            let _ = pidfd_signal(daemon, signal).and(pidfd_signal(daemon, libc::SIGCONT));
             let has_gone = poll_until(
-                &mut [PollFd::new(holder, PollFlags::POLLIN)],
+                &mut [PollFd::new(daemon, PollFlags::POLLIN)],
                 Some(Instant::now() + STOP_PATIENCE),
             );
             if has_gone.map_err(Error::during("wait for the session's end"))? {

@@ -12,7 +12,7 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 
 use super::Problem;
-use super::accept_pool::Desk;
+use super::accept_pool::AcceptPool;
 use super::registry::{Claim, Name, Record, Registry};
 use super::wire;
 use super::wire::{Reply, Secret};
@@ -28,7 +28,7 @@ const FAREWELL: Duration = Duration::from_secs(3);
 
 /// Returns the session's warnings once it takes commands.
 pub(crate) fn start(name: &Name, settings: Settings) -> Result<Vec<String>> {
-    let settings = Arc::new(settings.anchored()?);
+    let settings = Arc::new(settings.with_absolute_paths()?);
     let (ours, theirs) = UnixStream::pair().map_err(Error::during("make a socket"))?;
     detach(theirs.into(), |starter| {
         hold(name, settings, starter.into())
@@ -42,30 +42,37 @@ pub(crate) fn start(name: &Name, settings: Settings) -> Result<Vec<String>> {
 }
 
 fn hold(name: &Name, settings: Arc<Settings>, starter: UnixStream) {
-    let holder = Holder::new(name, settings);
-    let reply = match &holder {
-        Ok(holder) => Reply::Ready {
-            warnings: holder.desk.session.0.instance.policy.warnings.clone(),
+    let daemon = Daemon::new(name, settings);
+    let reply = match &daemon {
+        Ok(daemon) => Reply::Ready {
+            warnings: daemon
+                .accept_pool
+                .session
+                .0
+                .instance
+                .policy
+                .warnings
+                .clone(),
         },
         Err(error) => Reply::refused(error),
     };
     // Nobody would know of a session whose start was interrupted.
     let is_known = wire::send(&starter, &reply, &[]).is_ok();
     drop(starter);
-    let Ok(holder) = holder else { return };
+    let Ok(daemon) = daemon else { return };
     if is_known {
-        holder.wait_for_end();
+        daemon.wait_for_end();
     }
-    holder.end();
+    daemon.end();
 }
 
-struct Holder {
-    desk: Arc<Desk>,
+struct Daemon {
+    accept_pool: Arc<AcceptPool>,
     claim: Claim,
     signals: SignalFd,
 }
 
-impl Holder {
+impl Daemon {
     fn new(name: &Name, settings: Arc<Settings>) -> Result<Self> {
         let _ = nix::sys::prctl::set_name(c"bellglass-hold");
         let caught = SigSet::from_iter([
@@ -89,17 +96,17 @@ impl Holder {
         let _ = signal_on_removal(claim.directory());
         let session = Session::start(settings)?;
         let listener = claim.publish(&record(&session, secret))?;
-        let desk =
-            Desk::open(session, listener, secret).map_err(Error::during("start a thread"))?;
+        let accept_pool =
+            AcceptPool::open(session, listener, secret).map_err(Error::during("start a thread"))?;
         Ok(Self {
-            desk,
+            accept_pool,
             claim,
             signals,
         })
     }
 
     fn wait_for_end(&self) {
-        let init = &self.desk.session.0.instance.init;
+        let init = &self.accept_pool.session.0.instance.init;
         let mut news =
             [init.as_fd(), self.signals.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
         while poll_until(&mut news, None).is_ok()
@@ -109,13 +116,13 @@ impl Holder {
     }
 
     fn end(self) {
-        let session = &self.desk.session;
+        let session = &self.accept_pool.session;
         // The clients of a session that has died must first see what killed it.
         if session.is_alive() {
             session.close();
         }
         drop(self.claim);
-        self.desk.close(FAREWELL);
+        self.accept_pool.close(FAREWELL);
         session.close();
     }
 

@@ -42,7 +42,7 @@ pub(super) fn run(settings: &Settings) -> Result<(Outcome, Vec<Check>)> {
         .clone()
         .bind(Bind::read_only(&files.0))
         .hide(files.0.join("hidden"));
-    let sandbox = Sandbox::unjudged(settings)?;
+    let sandbox = Sandbox::unchecked(settings)?;
     let try_shell = |shell: &[&str]| {
         sandbox
             .command(shell[0])

@@ -17,7 +17,7 @@ const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sb
 const MAX_BODY_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Request {
+pub(crate) struct CommandSpec {
     /// The program, then its arguments.
     pub(crate) words: Vec<OsString>,
     /// Changes to the sandbox's environment; none removes a variable.
@@ -54,7 +54,7 @@ enum Unpassable {
     TooLong,
 }
 
-impl Request {
+impl CommandSpec {
     /// Refuses what `execve` could not be given.
     pub(crate) fn check(&self) -> Result<()> {
         let has_nul = |text: &OsStr| text.as_bytes().contains(&0);

@@ -31,7 +31,7 @@ pub(crate) struct Usage {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Message {
+pub(crate) enum InitEvent {
     Exited {
         status: Status,
         usage: Usage,
@@ -46,7 +46,7 @@ pub(crate) enum Message {
     Lost,
 }
 
-impl Message {
+impl InitEvent {
     pub(crate) fn decode(bytes: &[u8]) -> Self {
         let (&[kind, value, cpu_micros, max_rss_kb], []) = bytes.as_chunks() else {
             return Self::Lost;
@@ -91,21 +91,21 @@ impl Message {
 }
 
 #[derive(Debug)]
-pub(crate) struct Line(UnixStream);
+pub(crate) struct InitConn(UnixStream);
 
-impl From<UnixStream> for Line {
+impl From<UnixStream> for InitConn {
     fn from(socket: UnixStream) -> Self {
         Self(socket)
     }
 }
 
-impl AsFd for Line {
+impl AsFd for InitConn {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }
 }
 
-impl Line {
+impl InitConn {
     pub(crate) fn send(
         &self,
         request: protocol::Request,
@@ -158,19 +158,19 @@ impl Line {
     }
 
     /// The message that `wait` announced.
-    pub(crate) fn take(&self, fds: &mut Vec<OwnedFd>) -> Message {
+    pub(crate) fn take(&self, fds: &mut Vec<OwnedFd>) -> InitEvent {
         self.receive(fds, MsgFlags::MSG_DONTWAIT)
     }
 
     /// The same, left in place for whoever waits for the command.
-    pub(crate) fn peek(&self) -> Message {
+    pub(crate) fn peek(&self) -> InitEvent {
         self.receive(&mut Vec::new(), MsgFlags::MSG_DONTWAIT | MsgFlags::MSG_PEEK)
     }
 
-    fn receive(&self, fds: &mut Vec<OwnedFd>, flags: MsgFlags) -> Message {
+    fn receive(&self, fds: &mut Vec<OwnedFd>, flags: MsgFlags) -> InitEvent {
         let mut bytes = [0; REPLY_BYTES];
         receive_with_fds(self.as_fd(), &mut bytes, fds, flags)
-            .map_or(Message::Lost, |count| Message::decode(&bytes[..count]))
+            .map_or(InitEvent::Lost, |count| InitEvent::decode(&bytes[..count]))
     }
 
     /// Closes it for every copy, those in forked callers too.
@@ -180,19 +180,19 @@ impl Line {
 }
 
 /// The line to init for requests that any thread may make at any time.
-pub(crate) struct SideLine {
-    pub(crate) line: Mutex<Line>,
+pub(crate) struct ControlConn {
+    pub(crate) conn: Mutex<InitConn>,
     pub(crate) init: Arc<OwnedFd>,
 }
 
-impl SideLine {
+impl ControlConn {
     /// A new TCP socket of the sandbox's network namespace.
     pub(crate) fn socket_inside(&self, family: AddressFamily) -> nix::Result<OwnedFd> {
-        let (line, mut fds) = (lock(&self.line), Vec::new());
-        line.ask(protocol::SOCKET, family as u64, &[])?;
-        line.wait(self.init.as_fd(), None);
-        match line.take(&mut fds) {
-            Message::SocketMade(cause) => fds.pop().ok_or(cause),
+        let (conn, mut fds) = (lock(&self.conn), Vec::new());
+        conn.ask(protocol::SOCKET, family as u64, &[])?;
+        conn.wait(self.init.as_fd(), None);
+        match conn.take(&mut fds) {
+            InitEvent::SocketMade(cause) => fds.pop().ok_or(cause),
             _ => Err(Errno::EPIPE),
         }
     }
@@ -202,25 +202,25 @@ impl SideLine {
 mod tests {
     use super::*;
 
-    fn decode(words: [u64; 4]) -> Message {
-        Message::decode(&words.map(u64::to_ne_bytes).concat())
+    fn decode(words: [u64; 4]) -> InitEvent {
+        InitEvent::decode(&words.map(u64::to_ne_bytes).concat())
     }
 
     #[test]
     fn nonsense_is_never_an_exit() {
         assert!(matches!(
             decode([protocol::EXITED, 3 << 8, 0, 0]),
-            Message::Exited {
+            InitEvent::Exited {
                 status: Status::Code(3),
                 ..
             }
         ));
-        assert_eq!(decode([protocol::EXITED, 1 << 32, 0, 0]), Message::Lost);
-        assert_eq!(decode([protocol::EXITED, 0x137f, 0, 0]), Message::Lost);
-        assert_eq!(decode([0; 4]), Message::Lost);
+        assert_eq!(decode([protocol::EXITED, 1 << 32, 0, 0]), InitEvent::Lost);
+        assert_eq!(decode([protocol::EXITED, 0x137f, 0, 0]), InitEvent::Lost);
+        assert_eq!(decode([0; 4]), InitEvent::Lost);
         assert_eq!(
-            Message::decode(&protocol::EXITED.to_ne_bytes()),
-            Message::Lost
+            InitEvent::decode(&protocol::EXITED.to_ne_bytes()),
+            InitEvent::Lost
         );
     }
 }

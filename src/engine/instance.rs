@@ -10,7 +10,7 @@ use nix::errno::Errno;
 use nix::sys::socket::AddressFamily;
 use rlimit::Resource;
 
-use super::init_conn::{Line, SideLine};
+use super::init_conn::{ControlConn, InitConn};
 use crate::api::outcome::{Layers, TreeLimits};
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{Environment, Host};
@@ -20,9 +20,9 @@ use crate::limits::{Breach, Guard, Mark, Mechanism, Tree};
 use crate::net::{Prepared, Services};
 use crate::plan::{Export, Plan};
 use crate::policy::Policy;
-use crate::report::git_audit::Lookout;
+use crate::report::git_audit::GitAudit;
 use crate::settings::{CommandLimits, Isolation, Settings};
-use crate::storage::state_dir::Store;
+use crate::storage::state_dir::StateDir;
 use crate::sys::protocol;
 use crate::threads::lock;
 
@@ -56,8 +56,8 @@ impl<'a> Purpose<'a> {
 
 pub(crate) struct Instance {
     pub(crate) init: Process,
-    pub(crate) line: Arc<Line>,
-    side_line: Arc<SideLine>,
+    pub(crate) conn: Arc<InitConn>,
+    control: Arc<ControlConn>,
     pub(crate) policy: Policy,
     pub(crate) environment: Environment,
     pub(crate) layers: Layers,
@@ -66,17 +66,17 @@ pub(crate) struct Instance {
     pub(crate) tree_limits: limits::TreeLimits,
     /// Landlock's file rules were made without knowing the commands' streams.
     pub(crate) rules_are_fixed: bool,
-    pub(crate) lookout: Lookout,
+    pub(crate) git_audit: GitAudit,
     was_ended: AtomicBool,
-    pub(super) attendants: Mutex<Attendants>,
+    pub(super) resources: Mutex<Resources>,
 }
 
 /// What lasts exactly as long as the sandbox.
 #[derive(Default)]
-pub(super) struct Attendants {
+pub(super) struct Resources {
     services: Option<Services>,
     guard: Guard,
-    pub(super) store: Store,
+    pub(super) store: StateDir,
     terminals: Option<Arc<OwnedFd>>,
     pub(super) stand_ins: Option<super::resolve::StandIns>,
 }
@@ -126,7 +126,7 @@ impl Instance {
         let Launched {
             init,
             socket,
-            side_socket,
+            control_socket,
             mut handed_out,
         } = launched;
         let Parts {
@@ -158,11 +158,11 @@ impl Instance {
             .iter()
             .for_each(|network| network.adjust_environment(&mut environment));
         environment.extend(settings.env.iter().cloned());
-        let side_line = Arc::new(SideLine {
-            line: Mutex::new(side_socket.into()),
+        let control = Arc::new(ControlConn {
+            conn: Mutex::new(control_socket.into()),
             init: init.pidfd(),
         });
-        let dialer = Arc::clone(&side_line);
+        let dialer = Arc::clone(&control);
         let services = network.map(|network| {
             network.serve(
                 listeners,
@@ -174,8 +174,8 @@ impl Instance {
             .map_err(Error::during("serve the sandbox's network"))?;
         Ok(Arc::new(Self {
             init,
-            line: Arc::new(socket.into()),
-            side_line,
+            conn: Arc::new(socket.into()),
+            control,
             layers: layers(&policy, &guard),
             hard_limits: [Resource::AS, Resource::CPU, Resource::NPROC]
                 .map(|limit| limit.get_hard().unwrap_or(rlimit::INFINITY)),
@@ -183,25 +183,25 @@ impl Instance {
             policy,
             environment,
             tree_limits,
-            lookout: Lookout::new(),
+            git_audit: GitAudit::new(),
             was_ended: AtomicBool::new(false),
-            attendants: Mutex::new(Attendants {
+            resources: Mutex::new(Resources {
                 services,
                 guard,
                 terminals,
-                ..Attendants::default()
+                ..Resources::default()
             }),
         }))
     }
 
     /// Whether init still answers. Unlike `is_alive`, this sees a death that is still under way.
     pub(crate) fn answers(&self) -> bool {
-        self.side_line.socket_inside(AddressFamily::Unspec).err() == Some(Errno::EAFNOSUPPORT)
+        self.control.socket_inside(AddressFamily::Unspec).err() == Some(Errno::EAFNOSUPPORT)
     }
 
     /// For a sandbox in which init itself runs no command.
     pub(crate) fn is_alive(&self) -> bool {
-        self.init.is_ours() && !self.line.wait(self.init.as_fd(), Some(Instant::now()))
+        self.init.is_ours() && !self.conn.wait(self.init.as_fd(), Some(Instant::now()))
     }
 
     pub(crate) fn was_ended(&self) -> bool {
@@ -209,9 +209,9 @@ impl Instance {
     }
 
     /// Has init fork a keeper, and returns the line to it.
-    pub(crate) fn new_keeper(&self) -> Result<Line> {
+    pub(crate) fn new_subreaper(&self) -> Result<InitConn> {
         let (ours, theirs) = UnixStream::pair().map_err(Error::during("make a socket"))?;
-        match self.line.ask(protocol::KEEPER, 0, &[theirs.as_fd()]) {
+        match self.conn.ask(protocol::KEEPER, 0, &[theirs.as_fd()]) {
             Err(Errno::EPIPE | Errno::ECONNRESET) => Err(Gone::Session.into()),
             asked => asked
                 .map(|()| ours.into())
@@ -221,12 +221,12 @@ impl Instance {
 
     /// A terminal's master and slave.
     pub(crate) fn new_terminal(&self) -> nix::Result<(OwnedFd, OwnedFd)> {
-        match &mut *lock(&self.attendants) {
-            Attendants {
+        match &mut *lock(&self.resources) {
+            Resources {
                 stand_ins: Some(stand_ins),
                 ..
             } => stand_ins.new_terminal(),
-            Attendants { terminals, .. } => {
+            Resources { terminals, .. } => {
                 crate::sys::terminal::open_pty(terminals.as_ref().ok_or(Errno::ENODEV)?.as_fd())
             }
         }
@@ -239,10 +239,10 @@ impl Instance {
             .iter()
             .zip(self.hard_limits)
             .any(|(limit, hard)| (1..hard).contains(limit));
-        let attendants = lock(&self.attendants);
+        let resources = lock(&self.resources);
         Baseline {
-            mark: attendants.guard.command_started(is_lowered),
-            denied: attendants
+            mark: resources.guard.command_started(is_lowered),
+            denied: resources
                 .services
                 .as_ref()
                 .map_or(0, Services::denied_count),
@@ -251,13 +251,13 @@ impl Instance {
 
     /// The limit that the tree has run into, and the hosts that were refused.
     pub(crate) fn events_since(&self, baseline: &Baseline) -> (Option<Breach>, Vec<String>) {
-        let attendants = lock(&self.attendants);
-        let denied = attendants
+        let resources = lock(&self.resources);
+        let denied = resources
             .services
             .as_ref()
             .map(|services| services.denied_since(baseline.denied));
         (
-            attendants.guard.breach_since(&baseline.mark),
+            resources.guard.breach_since(&baseline.mark),
             denied.unwrap_or_default(),
         )
     }
@@ -267,8 +267,8 @@ impl Instance {
         if self.init.is_ours() {
             self.was_ended.store(true, Ordering::SeqCst);
             self.init.end();
-            let attendants = std::mem::take(&mut *lock(&self.attendants));
-            drop(attendants);
+            let resources = std::mem::take(&mut *lock(&self.resources));
+            drop(resources);
         }
     }
 }
@@ -279,7 +279,7 @@ impl Drop for Instance {
             self.end();
         } else {
             // Their threads were not copied, and their cgroup and ports are still the parent's.
-            std::mem::forget(std::mem::take(&mut self.attendants));
+            std::mem::forget(std::mem::take(&mut self.resources));
         }
     }
 }

@@ -8,12 +8,12 @@ use std::time::Duration;
 use nix::unistd::Pid;
 
 use super::instance::{Instance, Purpose};
-use super::slot::{Lease, Release};
+use super::slot::{Release, Slot};
 use crate::error::{Error, Result};
 use crate::host::{Caller, Host, Watch};
 use crate::policy::Policy;
 use crate::settings::Settings;
-use crate::threads::{lock, quiet_thread};
+use crate::threads::{lock, spawn_without_signals};
 
 /// A launch would compete with the start of the command that made room for it, so it waits this long for its end.
 const REFILL_DELAY: Duration = Duration::from_millis(3);
@@ -83,7 +83,7 @@ impl Pool {
             changed: Condvar::new(),
         });
         let worker = Arc::clone(&shared);
-        let thread = quiet_thread("bellglass-warm", move || worker.tend())
+        let thread = spawn_without_signals("bellglass-warm", move || worker.tend())
             .map_err(Error::during("start a thread"))?;
         Ok(Self {
             shared,
@@ -93,7 +93,7 @@ impl Pool {
     }
 
     /// A spare that is what a launch would give now, if there is one.
-    pub(crate) fn lease(&self) -> Option<Lease> {
+    pub(crate) fn slot(&self) -> Option<Slot> {
         if Pid::this() != self.owner {
             return None;
         }
@@ -108,7 +108,7 @@ impl Pool {
             if spare.is_fresh(&self.shared.settings, &caller) {
                 let shared = Arc::clone(&self.shared);
                 let release = Release::Retire(Box::new(move |instance| shared.retire(instance)));
-                return Some(Lease::whole(spare.instance, release));
+                return Some(Slot::whole(spare.instance, release));
             }
             self.shared.retire(spare.instance);
         }

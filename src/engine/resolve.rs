@@ -174,7 +174,7 @@ impl Instance {
             exports: &[],
         };
         let instance = Self::assemble(settings, purpose, launched, parts)?;
-        lock(&instance.attendants).stand_ins = Some(StandIns {
+        lock(&instance.resources).stand_ins = Some(StandIns {
             _temporary: temporary,
             terminals,
         });

@@ -4,7 +4,7 @@ use std::os::fd::AsFd;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::init_conn::{Line, Message};
+use super::init_conn::{InitConn, InitEvent};
 use super::instance::Instance;
 use crate::sys::protocol;
 use crate::threads::lock;
@@ -14,9 +14,9 @@ const GRACE: Duration = Duration::from_secs(1);
 /// How long init has to confirm a kill before the whole sandbox is ended.
 const LAST_RESORT: Duration = Duration::from_secs(10);
 
-pub(crate) struct Run {
+pub(crate) struct RunningCommand {
     pub(crate) instance: Arc<Instance>,
-    pub(crate) line: Arc<Line>,
+    pub(crate) conn: Arc<InitConn>,
     state: Mutex<State>,
     changed: Condvar,
 }
@@ -29,11 +29,11 @@ pub(crate) struct State {
     pub(crate) was_signaled: bool,
 }
 
-impl Run {
-    pub(crate) fn new(instance: Arc<Instance>, line: Arc<Line>) -> Arc<Self> {
+impl RunningCommand {
+    pub(crate) fn new(instance: Arc<Instance>, conn: Arc<InitConn>) -> Arc<Self> {
         Arc::new(Self {
             instance,
-            line,
+            conn,
             state: Mutex::default(),
             changed: Condvar::new(),
         })
@@ -46,17 +46,17 @@ impl Run {
             signal as i32,
             libc::SIGCONT | libc::SIGSTOP | libc::SIGTSTP | libc::SIGWINCH
         );
-        let _ = self.line.ask(protocol::SIGNAL, signal, &[]);
+        let _ = self.conn.ask(protocol::SIGNAL, signal, &[]);
     }
 
     /// Returns when the command's end is known or is there to be read.
     pub(crate) fn kill(&self) {
         let mut state = lock(&self.state);
         state.was_killed = true;
-        let _ = self.line.ask(protocol::KILL, 0, &[]);
+        let _ = self.conn.ask(protocol::KILL, 0, &[]);
         if !state.is_over {
             drop(state);
-            if !self.line.wait(
+            if !self.conn.wait(
                 self.instance.init.as_fd(),
                 Some(Instant::now() + LAST_RESORT),
             ) {
@@ -89,23 +89,23 @@ impl Run {
             }
             state.timed_out = true;
             match order {
-                Some(order) => _ = self.line.ask(order, 0, &[]),
+                Some(order) => _ = self.conn.ask(order, 0, &[]),
                 None => self.instance.init.killer()(),
             }
         }
     }
 
     fn has_ended_unread(&self) -> bool {
-        self.line
+        self.conn
             .wait(self.instance.init.as_fd(), Some(Instant::now()))
-            && self.line.peek() != Message::Stopped
+            && self.conn.peek() != InitEvent::Stopped
     }
 
     /// Takes the next message. Its being the last is noted in the same step, so the timer cannot miss both.
-    pub(crate) fn take(&self) -> Message {
+    pub(crate) fn take(&self) -> InitEvent {
         let mut state = lock(&self.state);
-        let message = self.line.take(&mut Vec::new());
-        state.is_over = message != Message::Stopped;
+        let message = self.conn.take(&mut Vec::new());
+        state.is_over = message != InitEvent::Stopped;
         message
     }
 }

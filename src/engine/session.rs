@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 
 use super::instance::{Gone, Instance, Purpose};
 use super::launch_error::LaunchError;
-use super::slot::Lease;
-use super::subreaper::IdleKeeper;
+use super::slot::Slot;
+use super::subreaper::IdleSubreaper;
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{Caller, Host, Watch};
 use crate::launch::restore::{Needed, restore};
@@ -16,13 +16,13 @@ use crate::policy::guards::Guard;
 use crate::settings::{Isolation, Settings};
 use crate::threads::lock;
 
-pub(crate) struct Standing {
+pub(crate) struct SessionSandbox {
     pub(crate) settings: Arc<Settings>,
     pub(crate) instance: Arc<Instance>,
     /// As it was at the start, so that a change of the caller's HOME does not move the boundary.
     caller: Caller,
     watch: Mutex<Watch>,
-    idle_keeper: IdleKeeper,
+    idle_subreaper: IdleSubreaper,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -35,7 +35,7 @@ enum Outgrown {
     Nesting,
 }
 
-impl Standing {
+impl SessionSandbox {
     pub(crate) fn start(settings: Arc<Settings>) -> Result<Arc<Self>> {
         let max_procs = settings.command_limits().max_procs;
         // Init, the command and its keeper, one keeper that idles and one that is on its way out.
@@ -58,17 +58,17 @@ impl Standing {
             instance,
             caller: host.caller,
             watch,
-            idle_keeper: IdleKeeper::default(),
+            idle_subreaper: IdleSubreaper::default(),
         }))
     }
 
-    pub(crate) fn lease(&self) -> Result<Lease> {
+    pub(crate) fn slot(&self) -> Result<Slot> {
         if !self.instance.init.is_ours() {
             return Err(Gone::Forked.into());
         }
         self.keep_up_with_host()?;
-        let (line, loan) = self.idle_keeper.lend(&self.instance)?;
-        Ok(Lease::in_session(Arc::clone(&self.instance), line, loan))
+        let (conn, ticket) = self.idle_subreaper.lend(&self.instance)?;
+        Ok(Slot::in_session(Arc::clone(&self.instance), conn, ticket))
     }
 
     /// A mount lapses when the host replaces its path, and a secret may be new since the launch. Other commands wait

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use super::init_conn::Line;
+use super::init_conn::InitConn;
 use super::instance::Instance;
-use super::subreaper::Loan;
+use super::subreaper::SubreaperTicket;
 
 /// The use of a sandbox for one command.
-pub(crate) struct Lease {
+pub(crate) struct Slot {
     pub(crate) instance: Arc<Instance>,
-    pub(crate) line: Arc<Line>,
+    pub(crate) conn: Arc<InitConn>,
     /// Init and any keeper, which count against the command's process limit.
     pub(crate) own_tasks: u64,
     pub(crate) release: Release,
@@ -22,27 +22,31 @@ pub(crate) enum Release {
     /// If the command left nothing behind, this takes it and ends it at leisure.
     Retire(Box<dyn Fn(Arc<Instance>) + Send + Sync>),
     /// It goes on. If the command left nothing behind, its keeper is given back.
-    Keep(Loan),
+    Keep(SubreaperTicket),
 }
 
-impl Lease {
+impl Slot {
     /// Of a sandbox whose init runs the command itself.
     pub(crate) fn whole(instance: Arc<Instance>, release: Release) -> Self {
         Self {
-            line: Arc::clone(&instance.line),
+            conn: Arc::clone(&instance.conn),
             instance,
             own_tasks: 1,
             release,
         }
     }
 
-    /// Of a session, in which the keeper on `line` runs the command.
-    pub(crate) fn in_session(instance: Arc<Instance>, line: Arc<Line>, loan: Loan) -> Self {
+    /// Of a session, in which the keeper on `conn` runs the command.
+    pub(crate) fn in_session(
+        instance: Arc<Instance>,
+        conn: Arc<InitConn>,
+        ticket: SubreaperTicket,
+    ) -> Self {
         Self {
             instance,
-            line,
+            conn,
             own_tasks: 2,
-            release: Release::Keep(loan),
+            release: Release::Keep(ticket),
         }
     }
 }

@@ -8,14 +8,14 @@ use super::instance::{Instance, Parts, Purpose, allow_outputs};
 use super::launch_error::{LaunchError, has_changed};
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{Caller, Host, kernel};
-use crate::launch::{HeadStart, Step, launch};
+use crate::launch::{EarlyClone, Step, launch};
 use crate::limits;
 use crate::net::{Network, Prepared};
 use crate::plan::mount::Action;
-use crate::plan::{Export, Needs, Outline, Plan, Proc, usual_file_systems};
+use crate::plan::{Export, NamespaceSpec, Needs, Plan, Proc, usual_file_systems};
 use crate::policy::Policy;
 use crate::settings::Settings;
-use crate::storage::state_dir::Store;
+use crate::storage::state_dir::StateDir;
 use crate::threads::lock;
 
 /// How often the host is judged again when it changes between the scan and the mounts.
@@ -34,15 +34,16 @@ impl Instance {
         loop {
             let caller = Caller::now();
             // A search of the working directory can take longer than a head start waits.
-            let outline = settings
+            let namespace_spec = settings
                 .hide_patterns
                 .is_empty()
-                .then(|| Outline::new(&caller, !settings.shares_host_network()));
-            let head_start = outline
-                .and_then(|outline| HeadStart::begin(outline, usual_file_systems(needs.tmp_mb)));
+                .then(|| NamespaceSpec::new(&caller, !settings.shares_host_network()));
+            let early_clone = namespace_spec.and_then(|namespace_spec| {
+                EarlyClone::begin(namespace_spec, usual_file_systems(needs.tmp_mb))
+            });
             let host = Host::as_seen_by(caller);
             let mut policy = Policy::resolve(settings, &host)?;
-            let Some(store) = Store::stock(&mut policy, &host, may_pool)? else {
+            let Some(store) = StateDir::backing_dirs(&mut policy, &host, may_pool)? else {
                 continue;
             };
             let tree_limits = limits::TreeLimits {
@@ -63,8 +64,8 @@ impl Instance {
             allow_outputs(&plan, purpose)
                 .map_err(Error::during("let the command reopen its output"))?;
 
-            let failure = match head_start
-                .map_or_else(|| launch(&plan), |head_start| head_start.finish(&plan))
+            let failure = match early_clone
+                .map_or_else(|| launch(&plan), |early_clone| early_clone.finish(&plan))
             {
                 Ok(launched) => {
                     note_reduced_proc(&mut policy, needs.proc);
@@ -75,7 +76,7 @@ impl Instance {
                         exports: &plan.exports,
                     };
                     let instance = Self::assemble(settings, purpose, launched, parts)?;
-                    lock(&instance.attendants).store = store;
+                    lock(&instance.resources).store = store;
                     return Ok((instance, host));
                 }
                 Err(failure) => failure,

@@ -9,70 +9,70 @@ use std::time::Instant;
 
 use nix::poll::{PollFd, PollFlags};
 
-use super::init_conn::Line;
+use super::init_conn::InitConn;
 use super::instance::Instance;
 use crate::error::Result;
 use crate::sys::poll::poll_until;
 use crate::threads::lock;
 
 #[derive(Default)]
-pub(crate) struct IdleKeeper(Arc<Mutex<State>>);
+pub(crate) struct IdleSubreaper(Arc<Mutex<State>>);
 
 #[derive(Default)]
 struct State {
-    line: Option<Arc<Line>>,
+    conn: Option<Arc<InitConn>>,
     commands_ended: u64,
 }
 
 /// One command's use of a keeper.
-pub(crate) struct Loan {
+pub(crate) struct SubreaperTicket {
     state: Arc<Mutex<State>>,
     ended_before: u64,
 }
 
-impl IdleKeeper {
+impl IdleSubreaper {
     /// The line to the keeper that idles, or else to a new one.
-    pub(crate) fn lend(&self, instance: &Instance) -> Result<(Arc<Line>, Loan)> {
+    pub(crate) fn lend(&self, instance: &Instance) -> Result<(Arc<InitConn>, SubreaperTicket)> {
         let mut state = lock(&self.0);
-        let (idle, loan) = (
-            state.line.take(),
-            Loan {
+        let (idle, ticket) = (
+            state.conn.take(),
+            SubreaperTicket {
                 state: Arc::clone(&self.0),
                 ended_before: state.commands_ended,
             },
         );
         drop(state);
-        match idle.filter(|line| is_quiet(line, instance)) {
-            Some(line) => Ok((line, loan)),
-            None => Ok((Arc::new(instance.new_keeper()?), loan)),
+        match idle.filter(|conn| is_quiet(conn, instance)) {
+            Some(conn) => Ok((conn, ticket)),
+            None => Ok((Arc::new(instance.new_subreaper()?), ticket)),
         }
     }
 }
 
 /// An idle keeper says nothing, so news means that it or init has been killed.
-fn is_quiet(keeper: &Line, instance: &Instance) -> bool {
+fn is_quiet(keeper: &InitConn, instance: &Instance) -> bool {
     let mut news =
-        [keeper.as_fd(), instance.line.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+        [keeper.as_fd(), instance.conn.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
     poll_until(&mut news, Some(Instant::now())) == Ok(false)
 }
 
-impl Loan {
+impl SubreaperTicket {
     /// To be called once, before the command's outcome is told.
     pub(crate) fn note_end(&self) {
         let mut state = lock(&self.state);
         state.commands_ended += 1;
-        if let Some(other) = state.line.take() {
+        if let Some(other) = state.conn.take() {
             other.hang_up();
         }
     }
 
     /// For a keeper whose command has ended and left nothing behind.
-    pub(crate) fn give_back(&self, line: &Arc<Line>) {
+    pub(crate) fn give_back(&self, conn: &Arc<InitConn>) {
         let mut state = lock(&self.state);
         if state.commands_ended == self.ended_before + 1 {
-            state.line = Some(Arc::clone(line));
+            state.conn = Some(Arc::clone(conn));
         } else {
-            line.hang_up();
+            conn.hang_up();
         }
     }
 }

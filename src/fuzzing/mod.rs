@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 
 pub use policy::policy;
 
-use crate::engine::init_conn::{Message, Status};
+use crate::engine::init_conn::{InitEvent, Status};
 use crate::settings::{Settings, Value, parse_file};
 
 /// A config file.
@@ -47,10 +47,10 @@ pub fn binds(data: &[u8]) {
 
 /// A reply from init.
 pub fn replies(data: &[u8]) {
-    if let Message::Exited {
+    if let InitEvent::Exited {
         status: Status::Code(0),
         ..
-    } = Message::decode(data)
+    } = InitEvent::decode(data)
     {
         assert!(
             data.len() == 32 && data[9..16] == [0; 7],

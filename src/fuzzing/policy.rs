@@ -110,7 +110,7 @@ pub fn policy(data: &[u8]) {
         env: [("HOME".into(), tree().join("home").into())].into(),
         ..Caller::now()
     });
-    let Ok(settings) = settings_from(&data[..data.len().min(96)]).anchored() else {
+    let Ok(settings) = settings_from(&data[..data.len().min(96)]).with_absolute_paths() else {
         return;
     };
     let Ok(policy) = Policy::resolve(&settings, &host) else {

@@ -112,11 +112,11 @@ impl Config {
             return too_large(file);
         }
         self.files.push(file.clone());
-        let trace = host.files.trace(&file);
-        let is_file = trace
+        let lookup = host.files.lookup(&file);
+        let is_file = lookup
             .meta()
             .is_some_and(|meta| meta.kind == FileKind::Regular);
-        let text = match is_file.then(|| read_file(&trace.path, MAX_BYTES)) {
+        let text = match is_file.then(|| read_file(&lookup.path, MAX_BYTES)) {
             Some(Ok(text)) => text,
             Some(Err(cause)) if cause.kind() == io::ErrorKind::FileTooLarge => {
                 return too_large(file);

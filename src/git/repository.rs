@@ -19,9 +19,11 @@ pub(crate) struct Repository {
 
 /// The path that the one-line file `dir/name` holds after `prefix`, made absolute but not followed.
 pub(crate) fn pointer(files: &Snapshot, dir: &Path, name: &str, prefix: &str) -> Option<PathBuf> {
-    let trace = files.trace_from(dir, name.as_ref());
-    trace.meta().filter(|meta| meta.kind == FileKind::Regular)?;
-    let text = read_file(&trace.path, 1 << 20).ok()?;
+    let lookup = files.lookup_from(dir, name.as_ref());
+    lookup
+        .meta()
+        .filter(|meta| meta.kind == FileKind::Regular)?;
+    let text = read_file(&lookup.path, 1 << 20).ok()?;
     let mut path = text.strip_prefix(prefix.as_bytes())?;
     while let [rest @ .., b'\n' | b'\r'] = path {
         path = rest;
@@ -34,7 +36,7 @@ pub(crate) fn pointer(files: &Snapshot, dir: &Path, name: &str, prefix: &str) ->
 pub(crate) fn main_git_dir<'a>(files: &Snapshot, git_dir: &'a Path) -> Option<&'a Path> {
     let main = parent(parent(git_dir).filter(|dir| dir.ends_with("worktrees"))?)?;
     files
-        .trace_from(main, "objects".as_ref())
+        .lookup_from(main, "objects".as_ref())
         .is_dir()
         .then_some(main)
 }
@@ -49,11 +51,11 @@ pub(crate) fn has_entry(files: &Snapshot, dir: &Path, name: &str) -> bool {
 impl Repository {
     /// The one whose `.git` is in the real directory `top`.
     pub(crate) fn at(files: &Snapshot, top: &Path) -> Option<Self> {
-        let mut trace = files.trace_from(top, ".git".as_ref());
-        if !trace.meta()?.is_dir() {
-            trace = files.trace(&pointer(files, top, ".git", "gitdir: ")?);
+        let mut lookup = files.lookup_from(top, ".git".as_ref());
+        if !lookup.meta()?.is_dir() {
+            lookup = files.lookup(&pointer(files, top, ".git", "gitdir: ")?);
         }
-        let git_dir = trace.is_dir().then_some(trace.path)?;
+        let git_dir = lookup.is_dir().then_some(lookup.path)?;
         Some(Self {
             top: top.into(),
             common: main_git_dir(files, &git_dir).unwrap_or(&git_dir).into(),
@@ -66,7 +68,7 @@ impl Repository {
     pub(crate) fn is_vouched_for(&self, host: &Host) -> bool {
         let (files, dot_git) = (&host.files, self.top.join(".git"));
         let leads_to = |path: Option<PathBuf>, place: &Path| {
-            path.is_some_and(|path| files.trace(&path).path == place)
+            path.is_some_and(|path| files.lookup(&path).path == place)
         };
         let points_back = if self.git_dir == dot_git {
             true
@@ -92,7 +94,7 @@ impl Repository {
             .any(|dir| dir.ends_with("modules") && dir.iter().any(is_git_name));
         let is_owned = |dir: &Path| {
             files
-                .trace(dir)
+                .lookup(dir)
                 .meta()
                 .is_some_and(|meta| meta.owner == host.caller.uid)
         };

@@ -1,11 +1,11 @@
 //! What the policy knows of the machine: who calls, with which environment, and what the files look like.
 
 pub(crate) mod kernel;
+mod lookup;
 mod mounts;
 pub(crate) mod own_files;
 mod path_map;
 mod snapshot;
-mod trace;
 mod watch;
 
 use std::collections::BTreeMap;
@@ -15,11 +15,11 @@ use std::sync::OnceLock;
 
 use nix::unistd::{Uid, User, getegid, geteuid};
 
+pub(crate) use lookup::{End, Lookup, lookup};
 use mounts::Aliases;
 pub(crate) use mounts::MountWatch;
 pub(crate) use path_map::{PathMap, ancestors, joined, parent, rest_below};
 pub(crate) use snapshot::{Entry, FileKind, Meta, Snapshot};
-pub(crate) use trace::{End, Trace, trace};
 pub(crate) use watch::Watch;
 
 pub(crate) type Environment = BTreeMap<OsString, OsString>;

@@ -125,18 +125,17 @@ impl Aliases {
     /// The other mounts of the file system that holds the real path `path`, and its path in that file system.
     fn siblings(&self, path: &Path) -> Option<(impl Iterator<Item = &Mounted>, PathBuf)> {
         // Of several mounts at one place, the last is on top.
-        let holder = self
+        let containing = self
             .0
             .iter()
             .filter(|mount| rest_below(path, &mount.point).is_some())
             .max_by_key(|mount| mount.point.as_os_str().len())?;
-        let siblings = self
-            .0
-            .iter()
-            .filter(move |mount| mount.device == holder.device && !std::ptr::eq(*mount, holder));
+        let siblings = self.0.iter().filter(move |mount| {
+            mount.device == containing.device && !std::ptr::eq(*mount, containing)
+        });
         Some((
             siblings,
-            joined(&holder.root, rest_below(path, &holder.point)?),
+            joined(&containing.root, rest_below(path, &containing.point)?),
         ))
     }
 
@@ -173,7 +172,7 @@ impl Aliases {
 fn is_same(files: &Snapshot, left: &Path, right: &Path) -> bool {
     let identity = |path| {
         files
-            .trace(path)
+            .lookup(path)
             .meta()
             .map(|meta| (meta.device, meta.inode))
     };

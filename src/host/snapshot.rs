@@ -12,7 +12,7 @@ use nix::NixPath;
 use nix::errno::Errno;
 use nix::fcntl::AT_FDCWD;
 
-use super::{Trace, parent, rest_below, trace};
+use super::{Lookup, lookup, parent, rest_below};
 use crate::sys::status::Status;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -175,12 +175,12 @@ impl Snapshot {
     }
 
     /// Follows an absolute path to its real place.
-    pub(crate) fn trace(&self, path: &Path) -> Trace {
-        self.trace_from(Path::new("/"), path)
+    pub(crate) fn lookup(&self, path: &Path) -> Lookup {
+        self.lookup_from(Path::new("/"), path)
     }
 
     /// Follows `path` from the real directory `dir`.
-    pub(crate) fn trace_from(&self, dir: &Path, path: &Path) -> Trace {
-        trace(dir, path, |path| self.entry(path))
+    pub(crate) fn lookup_from(&self, dir: &Path, path: &Path) -> Lookup {
+        lookup(dir, path, |path| self.entry(path))
     }
 }

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use super::protection::Unheld;
 use crate::error::Result;
 use crate::host::{End, Entry, FileKind, Meta, PathMap, Snapshot, ancestors, parent};
-use crate::policy::Draft;
+use crate::policy::PolicyBuilder;
 use crate::policy::view::{Kind, Mode, Node, Rule, View};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -113,7 +113,7 @@ impl Granting<'_> {
     }
 }
 
-impl Draft<'_> {
+impl PolicyBuilder<'_> {
     pub(crate) fn grant_in_place_of_mounts(&mut self) -> Result<()> {
         if self.policy.protection.grants.is_none() {
             return Ok(());
@@ -127,7 +127,7 @@ impl Draft<'_> {
         self.policy.protection.grants = Some(self.grants());
         // The launch names the private directory instead.
         let (files, view) = (&self.host.files, &self.policy.view);
-        let is_usable = |dir: &Path| dir.is_absolute() && view.can_write(&files.trace(dir).path);
+        let is_usable = |dir: &Path| dir.is_absolute() && view.can_write(&files.lookup(dir).path);
         self.policy
             .environment
             .retain(|name, value| name != OsStr::new("TMPDIR") || is_usable(value.as_ref()));

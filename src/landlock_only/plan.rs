@@ -18,8 +18,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::host::{Caller, FileKind};
 use crate::plan::landlock::{CONNECT, REARRANGE, Ruleset, WRITE};
 use crate::plan::seccomp;
-use crate::plan::seccomp::SharedHost;
-use crate::plan::{Outline, Plan};
+use crate::plan::seccomp::ExtraRules;
+use crate::plan::{NamespaceSpec, Plan};
 use crate::policy::layers::Protection;
 
 const READ: BitFlags<AccessFs> = make_bitflags!(AccessFs::{ReadFile | ReadDir});
@@ -54,7 +54,7 @@ impl Plan {
         own: &Own<'_>,
     ) -> Result<Self> {
         let walls = walls(protection, own)?;
-        let host = SharedHost {
+        let host = ExtraRules {
             is_offline: protection.own_network,
             has_socket_rules: protection.socket_rules,
             has_scopes: protection.scopes,
@@ -77,9 +77,9 @@ impl Plan {
             landlock: Some(walls),
             seccomp: Some(seccomp::filter_on(host).into()),
             warden: Some([nesting(protection)?.into(), orders]),
-            ..Self::empty(Outline {
+            ..Self::empty(NamespaceSpec {
                 namespaces: CloneFlags::empty(),
-                ..Outline::new(caller, false)
+                ..NamespaceSpec::new(caller, false)
             })
         })
     }

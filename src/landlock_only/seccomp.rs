@@ -9,7 +9,7 @@ use crate::plan::seccomp::rule::{ABSENT, Arg, Call, Rule, deny, deny_if};
 
 /// What the profile and the kernel's Landlock leave to the filter.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct SharedHost {
+pub(crate) struct ExtraRules {
     pub(crate) is_offline: bool,
     /// Landlock tells the host's Unix sockets from the sandbox's.
     pub(crate) has_socket_rules: bool,
@@ -17,7 +17,7 @@ pub(crate) struct SharedHost {
     pub(crate) has_scopes: bool,
 }
 
-impl SharedHost {
+impl ExtraRules {
     pub(crate) fn rules(self) -> impl Iterator<Item = &'static Rule<'static>> {
         let lists = [
             (IPC, true),

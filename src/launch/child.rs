@@ -19,7 +19,7 @@ use super::failure::{ALL_IS_WELL, Failure, Step};
 use super::init_program;
 use super::tree::Tree;
 use crate::plan::mount::{Action, Mount};
-use crate::plan::{Outline, Plan};
+use crate::plan::{NamespaceSpec, Plan};
 use crate::sys::process::{close_on_exec_from, duplicate_from, execute};
 use crate::sys::restrict;
 use crate::sys::socket::{MAX_CARRIED, raise_loopback, send_with_fds};
@@ -37,7 +37,7 @@ pub(super) struct Orders<'a> {
 }
 
 pub(super) struct Job<'a, 'plan> {
-    pub(super) outline: &'a Outline,
+    pub(super) namespace_spec: &'a NamespaceSpec,
     /// File systems that the plan is likely to ask for.
     pub(super) foreseen: &'plan [Action],
     pub(super) wait: Waiter<'plan>,
@@ -65,7 +65,7 @@ impl Job<'_, '_> {
     fn become_init(&self, socket: BorrowedFd<'_>) -> Result<Infallible, Failure> {
         let wait_for_orders =
             || (self.wait)(socket, self.descriptors[1]).map_err(at(Step::Prepare));
-        if self.outline.shares_host() {
+        if self.namespace_spec.shares_host() {
             self.rule_out_privilege().map_err(at(Step::DropPrivilege))?;
             let orders = wait_for_orders()?;
             orders.restrict()?;
@@ -85,7 +85,11 @@ impl Job<'_, '_> {
         tree.make_ahead(self.foreseen);
         // A kernel without message queues has none to allow.
         let queues = tree.stage.message_queues().ok();
-        if self.outline.namespaces.contains(CloneFlags::CLONE_NEWNET) {
+        if self
+            .namespace_spec
+            .namespaces
+            .contains(CloneFlags::CLONE_NEWNET)
+        {
             raise_loopback().map_err(at(Step::Loopback))?;
         }
         self.rule_out_privilege().map_err(at(Step::DropPrivilege))?;
@@ -124,8 +128,8 @@ impl Job<'_, '_> {
         }
         // Without privilege, a group can be mapped only once dropping supplementary groups is ruled out.
         write_file(c"/proc/self/setgroups", "deny")?;
-        write_file(c"/proc/self/uid_map", &self.outline.uid_map)?;
-        write_file(c"/proc/self/gid_map", &self.outline.gid_map)?;
+        write_file(c"/proc/self/uid_map", &self.namespace_spec.uid_map)?;
+        write_file(c"/proc/self/gid_map", &self.namespace_spec.gid_map)?;
         if self.shares_memory {
             Ok(())
         } else {
@@ -138,7 +142,7 @@ impl Job<'_, '_> {
         prctl::set_no_new_privs()?;
         match restrict::clear_bounding_set() {
             // That takes a capability. With `no_new_privs`, no program gives even root more than it has.
-            Err(Errno::EPERM) if self.outline.shares_host() => Ok(()),
+            Err(Errno::EPERM) if self.namespace_spec.shares_host() => Ok(()),
             result => result,
         }
     }
@@ -146,14 +150,14 @@ impl Job<'_, '_> {
     fn execute_init(&self, plan: &Plan, program: BorrowedFd<'_>) -> nix::Result<Infallible> {
         let out_of_the_way = |fd| duplicate_from(fd, FIRST_FREE);
         let program = out_of_the_way(program)?;
-        let [socket, caller, side_socket] = self.descriptors.map(out_of_the_way);
+        let [socket, caller, control_socket] = self.descriptors.map(out_of_the_way);
         let for_warden = plan
             .warden
             .as_ref()
             .map(|fds| fds.each_ref().map(|fd| out_of_the_way(fd.as_fd())));
         dup2_stdin(socket?)?;
         dup2_stdout(caller?)?;
-        dup2_stderr(side_socket?)?;
+        dup2_stderr(control_socket?)?;
         close_on_exec_from(3)?;
         for (fd, number) in for_warden.into_iter().flatten().zip(3..) {
             // SAFETY: this process has its own table of descriptors, and uses only the copies above from here on.
@@ -222,7 +226,7 @@ impl<'plan> Orders<'plan> {
         self.ruleset()
             .map_or(Ok(()), restrict::landlock_enforce)
             .map_err(at(Step::Landlock))?;
-        let install = if self.plan.outline.shares_host() {
+        let install = if self.plan.namespace_spec.shares_host() {
             restrict::install_seccomp_before_listener
         } else {
             restrict::install_seccomp

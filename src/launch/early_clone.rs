@@ -21,17 +21,17 @@ use super::cpus::Cpus;
 use super::{Failure, Launched, Started, Step, launch, socket_pair, start};
 use crate::host::MountWatch;
 use crate::plan::mount::Action;
-use crate::plan::{Outline, Plan};
+use crate::plan::{NamespaceSpec, Plan};
 use crate::sys::process::{has_seccomp_filter, is_dumpable};
 use crate::sys::socket::{receive_each, send_with_fds};
-use crate::threads::{lock, spawn_quietly};
+use crate::threads::{lock, spawn_builder_without_signals};
 
 /// While the child waits, it holds copies of the caller's descriptors, and keeps the caller from being stopped.
 const PATIENCE_MS: u8 = 50;
 const STACK_BYTES: usize = 64 << 10;
 
 /// A child that has its namespaces and waits for a plan. Dropping it ends the child.
-pub(crate) struct HeadStart {
+pub(crate) struct EarlyClone {
     handover: Arc<Handover>,
     mounts: Option<MountWatch>,
     waiting: Option<(UnixStream, JoinHandle<Result<Started, Failure>>)>,
@@ -39,22 +39,22 @@ pub(crate) struct HeadStart {
 
 /// What the caller and the child share.
 struct Handover {
-    outline: Outline,
+    namespace_spec: NamespaceSpec,
     /// Holds the thread back until it has been sent to its CPU.
     gate: Mutex<()>,
     plan: OnceLock<Arc<Plan>>,
     was_taken: AtomicBool,
 }
 
-impl HeadStart {
+impl EarlyClone {
     /// To be called before the host is looked at. None where it cannot be had, or would gain nothing.
-    pub(crate) fn begin(outline: Outline, foreseen: Vec<Action>) -> Option<Self> {
+    pub(crate) fn begin(namespace_spec: NamespaceSpec, foreseen: Vec<Action>) -> Option<Self> {
         // A child with a copy of the memory would never see the plan.
         let cpus = Cpus::of_this_thread().filter(|_| is_dumpable() && !is_confined())?;
         let (mounts, (socket, inner)) = (MountWatch::start()?, socket_pair().ok()?);
         let (gate, plan, was_taken) = Default::default();
         let handover = Arc::new(Handover {
-            outline,
+            namespace_spec,
             gate,
             plan,
             was_taken,
@@ -63,7 +63,7 @@ impl HeadStart {
         let work = move || {
             drop(lock(&shared.gate));
             start(
-                &shared.outline,
+                &shared.namespace_spec,
                 &foreseen,
                 inner.as_fd(),
                 true,
@@ -71,7 +71,7 @@ impl HeadStart {
             )
         };
         let gate = lock(&handover.gate);
-        let thread = spawn_quietly(
+        let thread = spawn_builder_without_signals(
             Builder::new()
                 .name("bellglass-clone".into())
                 .stack_size(STACK_BYTES),
@@ -92,7 +92,8 @@ impl HeadStart {
     pub(crate) fn finish(mut self, plan: &Arc<Plan>) -> Result<Launched, Failure> {
         // The child has a copy of the mounts from before the host was judged, and judging may set off an automount.
         let is_current = self.mounts.take().is_some_and(MountWatch::saw_no_change);
-        let is_sent = is_current && plan.outline == self.handover.outline && self.send(plan);
+        let is_sent =
+            is_current && plan.namespace_spec == self.handover.namespace_spec && self.send(plan);
         if !is_sent {
             self.call_off();
         }
@@ -133,7 +134,7 @@ impl HeadStart {
     }
 }
 
-impl Drop for HeadStart {
+impl Drop for EarlyClone {
     fn drop(&mut self) {
         self.call_off();
         drop(self.waiting.take().map(|(_, thread)| thread.join()));

@@ -26,11 +26,11 @@ use nix::unistd::Pid;
 
 use child::{Job, Orders, Waiter};
 pub(crate) use clone::Process;
-pub(crate) use early_clone::HeadStart;
+pub(crate) use early_clone::EarlyClone;
 pub(crate) use failure::{Failure, Step};
 
 use crate::plan::mount::Action;
-use crate::plan::{Outline, Plan};
+use crate::plan::{NamespaceSpec, Plan};
 use crate::sys::process::{is_dumpable, pidfd_open};
 use crate::sys::socket::receive_with_fds;
 
@@ -38,7 +38,7 @@ use crate::sys::socket::receive_with_fds;
 pub(crate) struct Launched {
     pub(crate) init: Process,
     pub(crate) socket: UnixStream,
-    pub(crate) side_socket: UnixStream,
+    pub(crate) control_socket: UnixStream,
     /// The plan's exported mounts, then its listeners.
     pub(crate) handed_out: Vec<OwnedFd>,
 }
@@ -46,13 +46,19 @@ pub(crate) struct Launched {
 pub(crate) fn launch(plan: &Plan) -> Result<Launched, Failure> {
     let (socket, inner) = socket_pair()?;
     // Only a dumpable process may write its id maps, and a child that shares memory shares that flag.
-    let shares_memory = plan.outline.shares_host() || is_dumpable();
-    start(&plan.outline, &[], inner.as_fd(), shares_memory, &|_, _| {
-        Ok(Orders {
-            plan,
-            sent_ruleset: None,
-        })
-    })?
+    let shares_memory = plan.namespace_spec.shares_host() || is_dumpable();
+    start(
+        &plan.namespace_spec,
+        &[],
+        inner.as_fd(),
+        shares_memory,
+        &|_, _| {
+            Ok(Orders {
+                plan,
+                sent_ruleset: None,
+            })
+        },
+    )?
     .collect(plan, socket)
 }
 
@@ -64,40 +70,43 @@ fn socket_pair() -> Result<(UnixStream, UnixStream), Failure> {
 /// A child that has executed init or given up.
 struct Started {
     init: Process,
-    side_socket: UnixStream,
+    control_socket: UnixStream,
 }
 
 fn start<'plan>(
-    outline: &Outline,
+    namespace_spec: &NamespaceSpec,
     foreseen: &'plan [Action],
     socket: BorrowedFd<'_>,
     shares_memory: bool,
     wait: Waiter<'plan>,
 ) -> Result<Started, Failure> {
-    let (side_socket, inner_side) = socket_pair()?;
+    let (control_socket, inner_control) = socket_pair()?;
     let caller = pidfd_open(Pid::this()).map_err(|cause| Step::Prepare.failed(cause))?;
-    let has_warden = outline.shares_host();
+    let has_warden = namespace_spec.shares_host();
     let program =
         init_program::in_memory(has_warden).map_err(|cause| Step::Prepare.failed(cause))?;
     if has_warden && program.is_none() {
         return Err(Step::Load.failed(Errno::EACCES));
     }
     let job = Job {
-        outline,
+        namespace_spec,
         foreseen,
         wait,
-        descriptors: [socket, caller.as_fd(), inner_side.as_fd()],
+        descriptors: [socket, caller.as_fd(), inner_control.as_fd()],
         program: program.as_ref().map(AsFd::as_fd),
         shares_memory,
     };
     let cloning = if has_warden { Step::Fork } else { Step::Clone };
-    let mut init = clone::run(outline.namespaces, shares_memory, &|| job.run())
+    let mut init = clone::run(namespace_spec.namespaces, shares_memory, &|| job.run())
         .map_err(|cause| cloning.failed(cause))?;
     if has_warden {
         // No kernel sweeps up after a warden, so it has to be asked to.
         init.fatal_signal = libc::SIGTERM;
     }
-    Ok(Started { init, side_socket })
+    Ok(Started {
+        init,
+        control_socket,
+    })
 }
 
 impl Started {
@@ -109,7 +118,7 @@ impl Started {
         Ok(Launched {
             init: self.init,
             socket,
-            side_socket: self.side_socket,
+            control_socket: self.control_socket,
             handed_out,
         })
     }

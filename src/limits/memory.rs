@@ -12,7 +12,7 @@ use nix::sys::stat::{fstat, major, minor};
 use nix::sys::statvfs::fstatvfs;
 use nix::unistd::{SysconfVar, sysconf};
 
-use super::proc_scanner::{Census, Process};
+use super::proc_scanner::{ProcScanner, Process};
 
 /// Long enough for a child that borrows its parent's memory, as with `posix_spawn`, to reach `exec`.
 const SECOND_LOOK_AFTER: Duration = Duration::from_millis(10);
@@ -52,13 +52,13 @@ impl Meter {
     /// The bytes in use. A figure within the limit may be too high; one above it has been confirmed.
     pub(super) fn read(
         &mut self,
-        census: &Census,
+        scanner: &ProcScanner,
         processes: HashMap<u32, Process>,
     ) -> io::Result<u64> {
         self.update_bound(processes);
         self.last_files = self.files()?;
         if self.bound + self.last_files > self.limit {
-            self.bound = self.measure(census)?;
+            self.bound = self.measure(scanner)?;
             self.last_files = self.last_files.min(self.files()?);
         }
         Ok(self.bound + self.last_files)
@@ -86,11 +86,11 @@ impl Meter {
 
     /// Shares move while they are being added up, as when forked children exit, and can then sum to more than there is.
     /// So an excess only counts with the smaller of two looks at each process.
-    fn measure(&self, census: &Census) -> io::Result<u64> {
+    fn measure(&self, scanner: &ProcScanner) -> io::Result<u64> {
         let look = || {
             self.last_seen
                 .values()
-                .map(|process| self.share(census, process))
+                .map(|process| self.share(scanner, process))
         };
         let first = look().collect::<io::Result<Vec<u64>>>()?;
         let total: u64 = first.iter().sum();
@@ -104,9 +104,9 @@ impl Meter {
             .sum()
     }
 
-    fn share(&self, census: &Census, process: &Process) -> io::Result<u64> {
+    fn share(&self, scanner: &ProcScanner, process: &Process) -> io::Result<u64> {
         let read = |file| {
-            census
+            scanner
                 .read(&format!("{}/{file}", process.directory))
                 .map(Option::unwrap_or_default)
         };

@@ -15,7 +15,7 @@ const READ: OFlag = OFlag::O_RDONLY.union(OFlag::O_CLOEXEC);
 /// Under a warden, init itself is one of the helpers.
 const HELPER_NAMES: [&str; 2] = ["bellglass-keep\n", "bellglass-init\n"];
 
-pub(super) struct Census {
+pub(super) struct ProcScanner {
     proc_dir: OwnedFd,
     /// Whether `proc_dir` shows the sandbox alone.
     is_private: bool,
@@ -35,7 +35,7 @@ pub(super) struct Process {
     pub(super) directory: String,
 }
 
-impl Census {
+impl ProcScanner {
     pub(super) fn new(proc_dir: Option<OwnedFd>, init: Pid) -> io::Result<Self> {
         if let Some(proc_dir) = proc_dir {
             return Ok(Self {

@@ -11,9 +11,9 @@ use nix::time::{ClockId, clock_gettime};
 use nix::unistd::Pid;
 
 use super::memory::Meter;
-use super::proc_scanner::Census;
+use super::proc_scanner::ProcScanner;
 use super::{Breach, Error, Tree, TreeLimits};
-use crate::threads::spawn_quietly;
+use crate::threads::spawn_builder_without_signals;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 const USUAL_PAUSE: Duration = Duration::from_millis(25);
@@ -55,7 +55,7 @@ impl Watchdog {
             (limits.memory_bytes > 0).then(|| Meter::new(limits.memory_bytes, tree.tmpfs_dirs));
         let sampler = Sampler {
             limits: *limits,
-            census: Census::new(tree.proc_dir, tree.init_pid).map_err(Error::Unwatchable)?,
+            scanner: ProcScanner::new(tree.proc_dir, tree.init_pid).map_err(Error::Unwatchable)?,
             meter: meter.transpose().map_err(Error::Unwatchable)?,
         };
         let shared = Arc::new(Shared::default());
@@ -63,8 +63,9 @@ impl Watchdog {
         let builder = thread::Builder::new()
             .name("bellglass-watch".to_owned())
             .stack_size(STACK_SIZE);
-        let thread = spawn_quietly(builder, move || watch(&theirs, sampler, &tree.kill))
-            .map_err(Error::Thread)?;
+        let thread =
+            spawn_builder_without_signals(builder, move || watch(&theirs, sampler, &tree.kill))
+                .map_err(Error::Thread)?;
         Ok(Self {
             shared,
             thread: Some(thread),
@@ -163,7 +164,7 @@ fn sleep_until_woken(shared: &Shared) {
 
 struct Sampler {
     limits: TreeLimits,
-    census: Census,
+    scanner: ProcScanner,
     meter: Option<Meter>,
 }
 
@@ -177,18 +178,18 @@ struct Sample {
 
 impl Sampler {
     fn sample(&mut self, command_awaited: bool, commands_are_lowered: bool) -> io::Result<Sample> {
-        let pids = self.census.pids()?;
+        let pids = self.scanner.pids()?;
         let (mut tasks, mut memory) = (0, 0);
         if let Some(meter) = &mut self.meter {
             let mut processes = HashMap::with_capacity(pids.len());
             for &pid in &pids {
-                processes.extend(self.census.process(pid)?.map(|process| (pid, process)));
+                processes.extend(self.scanner.process(pid)?.map(|process| (pid, process)));
             }
             tasks = processes.values().map(|process| process.threads).sum();
-            memory = meter.read(&self.census, processes)?;
+            memory = meter.read(&self.scanner, processes)?;
         } else {
             for &pid in &pids {
-                tasks += self.census.threads(pid)?;
+                tasks += self.scanner.threads(pid)?;
             }
         }
         let fraction = |used: u64, limit: u64| {
@@ -210,7 +211,7 @@ impl Sampler {
             is_empty: !command_awaited
                 && pids
                     .iter()
-                    .all(|&pid| self.census.is_ours(pid, commands_are_lowered)),
+                    .all(|&pid| self.scanner.is_ours(pid, commands_are_lowered)),
         })
     }
 }

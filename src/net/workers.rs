@@ -7,7 +7,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use crate::threads::{lock, spawn_quietly};
+use crate::threads::{lock, spawn_builder_without_signals};
 
 /// Enough for the C library's resolver.
 const STACK_SIZE: usize = 256 << 10;
@@ -75,7 +75,7 @@ impl Pool {
 }
 
 pub(super) fn spawn_thread(work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
-    spawn_quietly(
+    spawn_builder_without_signals(
         thread::Builder::new()
             .name("bellglass-net".to_owned())
             .stack_size(STACK_SIZE),

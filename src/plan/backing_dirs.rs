@@ -8,14 +8,14 @@ use crate::host::{Meta, PathMap};
 pub(crate) type Found = (PathBuf, Meta);
 
 #[derive(Debug, Default)]
-pub(crate) struct Stock {
+pub(crate) struct BackingDirs {
     /// By the place of the node that it is for.
-    pub(crate) items: PathMap<Stocked>,
+    pub(crate) items: PathMap<Backing>,
     pub(crate) pool: Option<Pool>,
 }
 
 #[derive(Debug)]
-pub(crate) enum Stocked {
+pub(crate) enum Backing {
     /// Mounted as it is.
     Plain(Found),
     Overlay(Writes),
@@ -38,8 +38,8 @@ pub(crate) struct Pool {
     pub(crate) writes: Writes,
 }
 
-impl Stock {
-    pub(crate) fn get(&self, place: &Path) -> Option<&Stocked> {
+impl BackingDirs {
+    pub(crate) fn get(&self, place: &Path) -> Option<&Backing> {
         self.items.get(place)
     }
 }

@@ -21,7 +21,7 @@ use mount::{Action, Dest, Mount};
 pub(crate) use mounts::usual_file_systems;
 
 pub(crate) struct Plan {
-    pub(crate) outline: Outline,
+    pub(crate) namespace_spec: NamespaceSpec,
     pub(crate) mounts: Vec<Mount>,
     /// What each mount with `export` set is for, in order.
     pub(crate) exports: Vec<Export>,
@@ -35,14 +35,14 @@ pub(crate) struct Plan {
 
 /// The part of a plan that is known before the host's files are judged.
 #[derive(PartialEq)]
-pub(crate) struct Outline {
+pub(crate) struct NamespaceSpec {
     pub(crate) namespaces: CloneFlags,
     /// One line each: the caller's ids stay what they are, and no others exist.
     pub(crate) uid_map: String,
     pub(crate) gid_map: String,
 }
 
-impl Outline {
+impl NamespaceSpec {
     pub(crate) fn new(caller: &Caller, own_network: bool) -> Self {
         let mut namespaces = CloneFlags::CLONE_NEWUSER
             | CloneFlags::CLONE_NEWNS
@@ -107,7 +107,7 @@ impl Plan {
             seccomp: protection
                 .seccomp
                 .then(|| compiled_filter(protection).into()),
-            ..Self::empty(Outline::new(caller, protection.own_network))
+            ..Self::empty(NamespaceSpec::new(caller, protection.own_network))
         })
     }
 
@@ -121,13 +121,13 @@ impl Plan {
         let mounts = vec![Mount::new(Dest::existing("/".as_ref()), root)];
         Self {
             mounts,
-            ..Self::empty(Outline::new(caller, own_network))
+            ..Self::empty(NamespaceSpec::new(caller, own_network))
         }
     }
 
-    pub(crate) fn empty(outline: Outline) -> Self {
+    pub(crate) fn empty(namespace_spec: NamespaceSpec) -> Self {
         Self {
-            outline,
+            namespace_spec,
             mounts: Vec::new(),
             exports: Vec::new(),
             listeners: Vec::new(),

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use landlock::BitFlags;
 
-use super::backing_dirs::{Found, Pool, Stocked, Writes};
+use super::backing_dirs::{Backing, Found, Pool, Writes};
 use super::landlock::{CONNECT, REARRANGE, WRITE};
 use super::mount::{
     Action, Dest, Expect, Mount, NO_DEVICES, NO_EXEC, NO_SUID, READ_ONLY, Source, c_path,
@@ -65,7 +65,7 @@ pub(super) fn of(
             .mounts
             .push(Mount::new(Dest::existing(path), Action::Seal));
     }
-    if let Some(pool) = &policy.stock.pool {
+    if let Some(pool) = &policy.backing_dirs.pool {
         steps.mounts.insert(0, pool_step(pool, steps.empty_in_pool));
     }
     Ok((steps.mounts, steps.exports))
@@ -139,11 +139,11 @@ fn found((path, meta): &Found) -> Source {
     source(path, meta)
 }
 
-fn from_store(node: &Node, stocked: &Stocked) -> Action {
-    match (stocked, &node.kind) {
-        (Stocked::Pooled(path), _) => Action::Pooled { path: c_path(path) },
+fn from_backing(node: &Node, backing: &Backing) -> Action {
+    match (backing, &node.kind) {
+        (Backing::Pooled(path), _) => Action::Pooled { path: c_path(path) },
         (
-            Stocked::Overlay(Writes { upper, work }),
+            Backing::Overlay(Writes { upper, work }),
             Kind::Host {
                 source: lower,
                 meta,
@@ -155,11 +155,11 @@ fn from_store(node: &Node, stocked: &Stocked) -> Action {
             work: found(work),
             flags: ALWAYS,
         },
-        (Stocked::Plain(shown), Kind::Mask { .. }) => Action::Bind {
+        (Backing::Plain(shown), Kind::Mask { .. }) => Action::Bind {
             source: found(shown),
             flags: ALWAYS | READ_ONLY,
         },
-        (Stocked::Plain(shown) | Stocked::Overlay(Writes { upper: shown, .. }), _) => {
+        (Backing::Plain(shown) | Backing::Overlay(Writes { upper: shown, .. }), _) => {
             Action::Bind {
                 source: found(shown),
                 flags: ALWAYS,
@@ -229,9 +229,9 @@ impl<'a> Steps<'a> {
         };
         let action = self
             .policy
-            .stock
+            .backing_dirs
             .get(path)
-            .map_or_else(|| self.action(node), |stocked| from_store(node, stocked));
+            .map_or_else(|| self.action(node), |backing| from_backing(node, backing));
         let rights = self.rights(path, node);
         self.mounts.push(Mount {
             optional,
@@ -243,7 +243,7 @@ impl<'a> Steps<'a> {
 
     /// Where the empty cache at `place` is in the pool.
     fn empty_pooled(&self, place: &Path) -> Option<&'a Path> {
-        let Stocked::Pooled(pooled) = self.policy.stock.get(place)? else {
+        let Backing::Pooled(pooled) = self.policy.backing_dirs.get(place)? else {
             return None;
         };
         self.policy

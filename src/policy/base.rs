@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::lists::{MINIMAL_ETC_PREFIXES, MINIMAL_ROOT};
 use super::refusal::Refusal;
 use super::view::{Kind, Mode, Node, Rule};
-use super::{Draft, directory_at};
+use super::{PolicyBuilder, directory_at};
 use crate::error::Result;
 use crate::host::{Entry, FileKind, rest_below};
 use crate::settings::Root;
@@ -15,7 +15,7 @@ const SSH_DROP_INS: &str = "/etc/ssh/ssh_config.d";
 /// HOME under a root that is not the host's, for a caller who has none.
 const STAND_IN_HOME: &str = "/home/sandbox";
 
-impl Draft<'_> {
+impl PolicyBuilder<'_> {
     pub(crate) fn show_base(&mut self) -> Result<()> {
         let root = Path::new("/");
         match &self.settings.root {
@@ -52,7 +52,7 @@ impl Draft<'_> {
         match &self.settings.root {
             Root::Host => true,
             Root::Minimal => false,
-            Root::Directory(dir) => self.host.files.trace(dir).path == Path::new("/"),
+            Root::Directory(dir) => self.host.files.lookup(dir).path == Path::new("/"),
         }
     }
 
@@ -79,26 +79,26 @@ impl Draft<'_> {
     }
 
     fn show_as_root(&mut self, dir: &Path) -> Result<()> {
-        let trace = self.trace_named("the `root`", dir);
-        let meta = directory_at(&trace).map_err(|cause| Refusal::NoRoot {
+        let lookup = self.lookup_configured("the `root`", dir);
+        let meta = directory_at(&lookup).map_err(|cause| Refusal::NoRoot {
             path: dir.into(),
             cause,
         })?;
-        if trace.path != Path::new("/") {
-            if let Some((hidden, found)) = self.policy.hidden.files.nearest(&trace.path) {
+        if lookup.path != Path::new("/") {
+            if let Some((hidden, found)) = self.policy.hidden.files.nearest(&lookup.path) {
                 return Err(found.refusal(hidden, "root", dir));
-            } else if self.holds_home(&trace.path) {
+            } else if self.holds_home(&lookup.path) {
                 return Err(Refusal::HoldsHome {
                     key: "root",
                     path: dir.into(),
                 }
                 .into());
             }
-            self.sources.insert(trace.path.clone(), ());
+            self.sources.insert(lookup.path.clone(), ());
         }
         self.policy.view.cover(
             "/".as_ref(),
-            Node::host(trace.path, meta, Mode::ReadOnly, Rule::Root),
+            Node::host(lookup.path, meta, Mode::ReadOnly, Rule::Root),
         );
         Ok(())
     }
@@ -129,24 +129,29 @@ impl Draft<'_> {
 
     /// Shows `path` in a minimal root. A link stays one if it leads to what is already shown.
     fn show_system_path(&mut self, path: &Path) {
-        let trace = self.trace_named("the system path", path);
+        let lookup = self.lookup_configured("the system path", path);
         let view = &mut self.policy.view;
         let is_free = view.lies_in_made_directory(path) && view.nodes.get(path).is_none();
-        let Some(meta) = trace
+        let Some(meta) = lookup
             .meta()
-            .filter(|_| is_free && !self.policy.hidden.hides(&trace.path))
+            .filter(|_| is_free && !self.policy.hidden.hides(&lookup.path))
         else {
             return;
         };
-        if trace.path != path && view.origin(&trace.path).is_some() {
+        if lookup.path != path && view.origin(&lookup.path).is_some() {
             view.insert(
                 path,
-                Node::new(Kind::Link { target: trace.path }, Rule::Root),
+                Node::new(
+                    Kind::Link {
+                        target: lookup.path,
+                    },
+                    Rule::Root,
+                ),
             );
         } else {
             view.cover(
                 path,
-                Node::host(trace.path, meta, Mode::ReadOnly, Rule::Root),
+                Node::host(lookup.path, meta, Mode::ReadOnly, Rule::Root),
             );
         }
     }
@@ -157,9 +162,9 @@ impl Draft<'_> {
             return Ok(());
         }
         for path in ["/etc/resolv.conf", "/etc/hosts"].map(Path::new) {
-            let trace = self.host.files.trace(path);
-            let is_hidden = self.policy.hidden.hides(&trace.path);
-            if let Some(meta) = trace
+            let lookup = self.host.files.lookup(path);
+            let is_hidden = self.policy.hidden.hides(&lookup.path);
+            if let Some(meta) = lookup
                 .meta()
                 .filter(|meta| meta.kind == FileKind::Regular && !is_hidden)
             {
@@ -167,7 +172,7 @@ impl Draft<'_> {
                 if rest_below(&dest, "/proc".as_ref()).is_none() {
                     self.policy.view.cover(
                         &dest,
-                        Node::host(trace.path, meta, Mode::ReadOnly, Rule::Root),
+                        Node::host(lookup.path, meta, Mode::ReadOnly, Rule::Root),
                     );
                 }
             }
@@ -183,7 +188,7 @@ impl Draft<'_> {
         if self.host.caller.uid == 0 || is_offline || self.policy.protection.grants.is_some() {
             return;
         }
-        let dir = files.trace(SSH_DROP_INS.as_ref());
+        let dir = files.lookup(SSH_DROP_INS.as_ref());
         let hidden = &self.policy.hidden;
         let listing = files
             .list(&dir.path)
@@ -194,7 +199,7 @@ impl Draft<'_> {
             return;
         };
         let copy = |name: &Path| {
-            let file = files.trace_from(&dir.path, name);
+            let file = files.lookup_from(&dir.path, name);
             file.meta()
                 .filter(|meta| meta.kind == FileKind::Regular && !hidden.hides(&file.path))?;
             Some((

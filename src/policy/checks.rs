@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Draft;
+use super::PolicyBuilder;
 use super::hidden::Class;
 use super::refusal::Refusal;
 use super::view::Rule;
@@ -16,7 +16,7 @@ pub(crate) struct Way {
     steps: Vec<PathBuf>,
 }
 
-impl Draft<'_> {
+impl PolicyBuilder<'_> {
     pub(crate) fn note_way(&mut self, what: &'static str, path: &Path, steps: Vec<PathBuf>) {
         if !steps.is_empty() {
             self.ways.push(Way {
@@ -64,15 +64,15 @@ impl Draft<'_> {
             .into_iter()
             .filter(|link| !view.can_replace(link))
         {
-            let trace = self.host.files.trace(&link);
-            let end = match &trace.end {
-                End::Present(_) => Some(&trace.path)
+            let lookup = self.host.files.lookup(&link);
+            let end = match &lookup.end {
+                End::Present(_) => Some(&lookup.path)
                     .filter(|target| view.can_write(target) || self.has_writable_entries(target)),
                 End::Missing { first } | End::Blocked { first, .. } => {
                     Some(first).filter(|first| view.can_replace(first))
                 }
             };
-            if let Some(step) = trace
+            if let Some(step) = lookup
                 .steps
                 .iter()
                 .find(|step| view.can_replace(step))

@@ -3,16 +3,16 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::Draft;
+use super::PolicyBuilder;
 use super::lists::{BASIC_DEVICES, DEVICE_LINKS};
 use super::refusal::{Refusal, Warning};
 use super::view::{Kind, Mode, Node, Rule};
 use crate::error::Result;
-use crate::host::{FileKind, Trace};
+use crate::host::{FileKind, Lookup};
 
 const DEV: &str = "/dev";
 
-impl Draft<'_> {
+impl PolicyBuilder<'_> {
     pub(crate) fn show_devices(&mut self) -> Result<()> {
         let dev = Path::new(DEV);
         self.provide(dev, Kind::Private { writable: false })?;
@@ -34,9 +34,12 @@ impl Draft<'_> {
             );
         }
         for path in BASIC_DEVICES.iter().map(|name| dev.join(name)) {
-            let trace = self.host.files.trace(&path);
-            if let Some(meta) = trace.meta() {
-                view.insert(path, Node::host(trace.path, meta, Mode::Device, Rule::Base));
+            let lookup = self.host.files.lookup(&path);
+            if let Some(meta) = lookup.meta() {
+                view.insert(
+                    path,
+                    Node::host(lookup.path, meta, Mode::Device, Rule::Base),
+                );
             }
         }
         for device in &self.settings.devices {
@@ -74,9 +77,9 @@ impl Draft<'_> {
     }
 
     fn show_named_device(&mut self, path: &Path) -> Result<()> {
-        let trace = self.trace_named("the device", path);
-        let nodes = if trace.is_dir() {
-            self.devices_in(&trace.path, b"")
+        let lookup = self.lookup_configured("the device", path);
+        let nodes = if lookup.is_dir() {
+            self.devices_in(&lookup.path, b"")
         } else {
             vec![path.into()]
         };
@@ -102,7 +105,7 @@ impl Draft<'_> {
             self.warn(Warning::NoGpu);
         }
         // Drivers find their cards through sysfs, which only the host's root brings along.
-        let sys = self.host.files.trace("/sys".as_ref());
+        let sys = self.host.files.lookup("/sys".as_ref());
         if let Some(meta) = sys.meta().filter(|_| !self.has_host_root()) {
             let dest = self.make_place("devices", &sys.path)?;
             self.policy.view.cover(
@@ -122,30 +125,30 @@ impl Draft<'_> {
             .filter(|(name, _)| name.as_bytes().starts_with(prefix));
         named
             .map(|(name, _)| dir.join(name))
-            .filter(|path| is_device(&self.host.files.trace(path)))
+            .filter(|path| is_device(&self.host.files.lookup(path)))
             .collect()
     }
 
     fn show_device(&mut self, path: &Path) -> Result<()> {
-        let trace = self.host.files.trace(path);
-        let meta = trace
+        let lookup = self.host.files.lookup(path);
+        let meta = lookup
             .meta()
-            .filter(|_| is_device(&trace))
+            .filter(|_| is_device(&lookup))
             .ok_or_else(|| Refusal::NotADevice { path: path.into() })?;
-        if let Some((hidden, found)) = self.policy.hidden.files.nearest(&trace.path) {
+        if let Some((hidden, found)) = self.policy.hidden.files.nearest(&lookup.path) {
             return Err(found.refusal(hidden, "devices", path));
         }
         let dest = self.make_place("devices", path)?;
         self.policy.view.cover(
             &dest,
-            Node::host(trace.path, meta, Mode::Device, Rule::Base),
+            Node::host(lookup.path, meta, Mode::Device, Rule::Base),
         );
         Ok(())
     }
 }
 
-fn is_device(trace: &Trace) -> bool {
-    trace
+fn is_device(lookup: &Lookup) -> bool {
+    lookup
         .meta()
         .is_some_and(|meta| meta.kind == FileKind::Device)
 }

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use super::{Access, Draft};
+use super::{Access, PolicyBuilder};
 use crate::host::Environment;
 
 const KEPT_WHEN_CLEARED: &[&str] = &["PATH", "HOME", "TERM", "LANG"];
@@ -59,7 +59,7 @@ fn is_stripped(name: &OsStr) -> bool {
             .any(is_secret)
 }
 
-impl Draft<'_> {
+impl PolicyBuilder<'_> {
     pub(crate) fn compose_environment(&mut self) {
         let settings = self.settings;
         let is_kept = |name: &OsStr| {
@@ -107,7 +107,7 @@ impl Draft<'_> {
     fn is_writable_directory(&self, path: &Path) -> bool {
         let files = &self.host.files;
         path.is_absolute()
-            && self.policy.view.trace(files, path).is_dir()
+            && self.policy.view.lookup(files, path).is_dir()
             && self.policy.explain_by_view(files, path).access == Access::Writable
     }
 }

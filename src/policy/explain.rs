@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 
 use super::Policy;
 use super::view::{Kind, Mode, Node, Rule};
-use crate::host::{End, FileKind, Host, PathMap, Snapshot, Trace, rest_below};
+use crate::host::{End, FileKind, Host, Lookup, PathMap, Snapshot, rest_below};
 use crate::landlock_only::grants::{Grants, Reach};
 
 /// What a command can do with a path.
@@ -51,12 +51,12 @@ pub(crate) fn lossy<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, 
 }
 
 impl Explanation {
-    fn at_end_of(trace: &Trace, path: &Path, access: Access, rule: String) -> Self {
-        let is_direct = trace.steps.is_empty() || trace.path == path;
+    fn at_end_of(lookup: &Lookup, path: &Path, access: Access, rule: String) -> Self {
+        let is_direct = lookup.steps.is_empty() || lookup.path == path;
         let rule = if is_direct {
             rule
         } else {
-            format!("{rule} (it leads to {:?})", trace.path)
+            format!("{rule} (it leads to {:?})", lookup.path)
         };
         Self {
             path: path.into(),
@@ -67,10 +67,10 @@ impl Explanation {
 }
 
 /// Whatever lies past a gap cannot be reached, even by `..`, so there the gap decides.
-fn decisive_path(trace: &Trace) -> &Path {
-    match &trace.end {
-        End::Missing { first } if rest_below(&trace.path, first).is_none() => first,
-        _ => &trace.path,
+fn decisive_path(lookup: &Lookup) -> &Path {
+    match &lookup.end {
+        End::Missing { first } if rest_below(&lookup.path, first).is_none() => first,
+        _ => &lookup.path,
     }
 }
 
@@ -151,25 +151,25 @@ impl Policy {
         files: &Snapshot,
         path: &Path,
     ) -> Explanation {
-        let trace = self.view.trace(files, path);
-        if let Some((access, rule)) = verdict_on_descriptor(&trace.path) {
-            return Explanation::at_end_of(&trace, path, access, rule.into());
+        let lookup = self.view.lookup(files, path);
+        if let Some((access, rule)) = verdict_on_descriptor(&lookup.path) {
+            return Explanation::at_end_of(&lookup, path, access, rule.into());
         }
         let verdict = self.explain_by_policy(files, path);
         // A read-only mount does not stop a write to a pipe, a socket or a device.
-        let is_stored = trace
+        let is_stored = lookup
             .meta()
             .is_none_or(|meta| matches!(meta.kind, FileKind::Directory | FileKind::Regular));
         if verdict.access == Access::Writable
             && is_stored
             && let Some((origin, _)) = self
                 .view
-                .origin(&trace.path)
+                .origin(&lookup.path)
                 .filter(|(_, node)| node.changes_host())
             && let Some((mount, true)) = read_only.nearest(&origin)
         {
             let rule = format!("the host has mounted {mount:?} read-only");
-            return Explanation::at_end_of(&trace, path, Access::ReadOnly, rule);
+            return Explanation::at_end_of(&lookup, path, Access::ReadOnly, rule);
         }
         verdict
     }
@@ -183,14 +183,14 @@ impl Policy {
     }
 
     pub(crate) fn explain_by_view(&self, files: &Snapshot, path: &Path) -> Explanation {
-        let trace = self.view.trace(files, path);
-        let decisive = decisive_path(&trace);
+        let lookup = self.view.lookup(files, path);
+        let decisive = decisive_path(&lookup);
         let (access, rule) = match self.view.nodes.nearest(decisive) {
-            Some((_, node)) if trace.meta().is_some() => verdict_of(node),
+            Some((_, node)) if lookup.meta().is_some() => verdict_of(node),
             Some((_, node)) => self.verdict_on_absent(files, decisive, node),
             None => (Access::Hidden, "outside the root".into()),
         };
-        Explanation::at_end_of(&trace, path, access, rule)
+        Explanation::at_end_of(&lookup, path, access, rule)
     }
 
     /// `path` does not exist inside, and `node` is the nearest above it.
@@ -201,7 +201,7 @@ impl Policy {
             }
             _ => false,
         };
-        let on_host = files.trace(path).meta().is_some();
+        let on_host = files.lookup(path).meta().is_some();
         let is_private = node.kind == Kind::Private { writable: true };
         let origin = self.view.host_path(path);
         if let Some((_, hidden)) = self
@@ -232,8 +232,8 @@ impl Policy {
     }
 
     fn explain_by_grants(&self, grants: &Grants, files: &Snapshot, path: &Path) -> Explanation {
-        let trace = files.trace(path);
-        let real = decisive_path(&trace);
+        let lookup = files.lookup(path);
+        let real = decisive_path(&lookup);
         let with_mounts = self.explain_by_view(files, real);
         let node = self.view.nodes.nearest(real).map(|(_, node)| node);
         let is_stand_in = node.is_some_and(|node| {
@@ -252,17 +252,17 @@ impl Policy {
                 "the host's own; TMPDIR names a private directory".into(),
             ),
             (_, Access::Hidden) => (Access::Hidden, with_mounts.rule),
-            (Some(Reach::List), _) if trace.is_dir() => (Access::ReadOnly, with_mounts.rule),
-            _ if trace.is_dir() && grants.has_any_below(real) => (
+            (Some(Reach::List), _) if lookup.is_dir() => (Access::ReadOnly, with_mounts.rule),
+            _ if lookup.is_dir() && grants.has_any_below(real) => (
                 Access::ReadOnly,
                 "its entries are judged one by one, and it cannot be listed".into(),
             ),
-            _ if trace.meta().is_none() => (Access::ReadOnly, with_mounts.rule),
+            _ if lookup.meta().is_none() => (Access::ReadOnly, with_mounts.rule),
             _ => (
                 Access::Hidden,
                 "no Landlock rule can open it without opening a hidden path".into(),
             ),
         };
-        Explanation::at_end_of(&trace, path, access, rule)
+        Explanation::at_end_of(&lookup, path, access, rule)
     }
 }

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
 
-use super::Draft;
+use super::PolicyBuilder;
 use super::lists::{self, Group};
 use super::refusal::{Refusal, Warning};
 use crate::error::{Error, Result};
-use crate::host::{End, Entry, FileKind, PathMap, Trace, kernel, own_files, rest_below};
+use crate::host::{End, Entry, FileKind, Lookup, PathMap, kernel, own_files, rest_below};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Class {
@@ -102,7 +102,7 @@ fn is_provided(path: &Path) -> bool {
         || rest_below(path, "/proc".as_ref()).is_some_and(is_of_process)
 }
 
-impl Draft<'_> {
+impl PolicyBuilder<'_> {
     /// The stricter classes come first, since a path keeps the first class that it gets.
     pub(crate) fn find_hidden_paths(&mut self) -> Result<()> {
         let (root, caller) = (Path::new(ROOT), &self.host.caller);
@@ -163,7 +163,7 @@ impl Draft<'_> {
                 }) => {
                     let is_own = |dir: &&Path| {
                         files
-                            .trace(dir)
+                            .lookup(dir)
                             .meta()
                             .is_some_and(|meta| meta.owner == self.host.caller.uid)
                     };
@@ -209,11 +209,11 @@ impl Draft<'_> {
 
     /// Hides `path`, followed from the real directory `dir`.
     pub(crate) fn hide(&mut self, dir: &Path, path: &Path, class: Class, holds: &'static str) {
-        let Trace {
+        let Lookup {
             path: real,
             end,
             steps,
-        } = self.host.files.trace_from(dir, path);
+        } = self.host.files.lookup_from(dir, path);
         let is_socket = matches!(class, Class::ControlSocket | Class::Socket);
         let mut target_is_spared = false;
         if !steps.is_empty() {
@@ -260,7 +260,7 @@ impl Draft<'_> {
         Some(
             self.host
                 .files
-                .trace_from(dir, path.parent()?)
+                .lookup_from(dir, path.parent()?)
                 .path
                 .join(path.file_name()?),
         )
@@ -280,9 +280,9 @@ impl Draft<'_> {
         if !self.policy.protection.is_machine_root {
             return;
         }
-        let etc = self.host.files.trace("/etc".as_ref()).path;
+        let etc = self.host.files.lookup("/etc".as_ref()).path;
         self.hide_groups(&etc, lists::ROOT_SECRETS, Class::Sealed);
-        let ssh = self.host.files.trace_from(&etc, "ssh".as_ref()).path;
+        let ssh = self.host.files.lookup_from(&etc, "ssh".as_ref()).path;
         for (name, _) in self.host.files.list(&ssh).as_deref().unwrap_or_default() {
             if name.as_bytes().starts_with(b"ssh_host_") && name.as_bytes().ends_with(b"_key") {
                 self.hide(&ssh, name.as_ref(), Class::Sealed, "SSH host keys");
@@ -293,7 +293,7 @@ impl Draft<'_> {
     /// Asking Windows whose profile it is would mean running a program, so every profile that can be listed is covered.
     fn hide_windows_profiles(&mut self) {
         let files = &self.host.files;
-        let is_wsl = files.trace("/run/WSL".as_ref()).is_dir()
+        let is_wsl = files.lookup("/run/WSL".as_ref()).is_dir()
             || self.host.caller.var("WSL_DISTRO_NAME").is_some()
             || kernel::release().to_ascii_lowercase().contains("microsoft");
         if !is_wsl {
@@ -313,7 +313,7 @@ impl Draft<'_> {
             .map(Path::to_owned)
             .into_iter()
             .collect();
-        for users in ["/mnt/c/Users", "/c/Users"].map(|users| files.trace(users.as_ref()).path) {
+        for users in ["/mnt/c/Users", "/c/Users"].map(|users| files.lookup(users.as_ref()).path) {
             let names = files.list(&users);
             profiles.extend(
                 names
@@ -323,7 +323,7 @@ impl Draft<'_> {
                     .map(|(name, _)| users.join(name)),
             );
         }
-        let profiles = profiles.iter().map(|profile| files.trace(profile).path);
+        let profiles = profiles.iter().map(|profile| files.lookup(profile).path);
         for profile in profiles.filter(|profile| files.list(profile).is_some()) {
             self.hide(
                 &profile,
@@ -343,7 +343,7 @@ impl Draft<'_> {
             .for_each(|home| self.hide(home, ".hermes".as_ref(), Class::Revealable, HERMES));
         let named = self.host.caller.var("HERMES_HOME").map(Path::new);
         if let Some(dir) =
-            named.and_then(|dir| crate::settings::from_current_directory("HERMES_HOME", dir).ok())
+            named.and_then(|dir| crate::settings::absolute_path("HERMES_HOME", dir).ok())
         {
             self.hide(ROOT.as_ref(), &dir, Class::Revealable, HERMES);
         }
@@ -351,12 +351,12 @@ impl Draft<'_> {
 
     fn hide_named_paths(&mut self) -> Result<()> {
         for path in &self.settings.hide {
-            let trace = self.trace_named("the `hide` path", path);
-            match trace.end {
-                _ if self.holds_home(&trace.path) => {
+            let lookup = self.lookup_configured("the `hide` path", path);
+            match lookup.end {
+                _ if self.holds_home(&lookup.path) => {
                     self.warn(Warning::HideHoldsHome(path.clone()))
                 }
-                _ if is_provided(&trace.path) => {
+                _ if is_provided(&lookup.path) => {
                     return Err(Refusal::HideProvided(path.clone()).into());
                 }
                 End::Missing { .. } => self.warn(Warning::HideMissing {
@@ -374,7 +374,7 @@ impl Draft<'_> {
     fn hide_sockets(&mut self) -> Result<()> {
         let root = Path::new(ROOT);
         let mut run_dirs = ["/run", "/var/run"]
-            .map(|dir| self.host.files.trace(dir.as_ref()).path)
+            .map(|dir| self.host.files.lookup(dir.as_ref()).path)
             .to_vec();
         run_dirs.dedup();
         run_dirs.iter().for_each(|dir| {
@@ -386,7 +386,7 @@ impl Draft<'_> {
             .host
             .caller
             .path_var("SSH_AUTH_SOCK")
-            .filter(|agent| !files.trace(agent).is_dir())
+            .filter(|agent| !files.lookup(agent).is_dir())
         {
             self.hide(root, agent, Class::ControlSocket, "the SSH agent's socket");
         }
@@ -396,7 +396,7 @@ impl Draft<'_> {
                 .map_err(Error::during("list the host's sockets in /proc/net/unix"))?
             {
                 if files
-                    .trace(&path)
+                    .lookup(&path)
                     .meta()
                     .is_some_and(|meta| meta.kind == FileKind::Socket)
                 {

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
-use super::Draft;
+use super::PolicyBuilder;
 use super::lists::{ALLOWED_UNITS, SPLIT_DIRECTORIES};
 use super::refusal::Warning;
 use super::view::{Kind, Mode, Node, Rule};
@@ -42,7 +42,7 @@ fn list_unit_directories(files: &Snapshot, home: &Path) -> Vec<PathBuf> {
     let mut listed = vec![home.into()];
     for dir in SPLIT_DIRECTORIES
         .iter()
-        .map(|dir| files.trace_from(home, dir.as_ref()))
+        .map(|dir| files.lookup_from(home, dir.as_ref()))
         .filter(|dir| dir.is_dir())
     {
         files.list(&dir.path);
@@ -99,7 +99,7 @@ impl Homes {
     }
 }
 
-impl Draft<'_> {
+impl PolicyBuilder<'_> {
     pub(crate) fn find_homes(&mut self) {
         let Host {
             caller,
@@ -112,7 +112,7 @@ impl Draft<'_> {
             .and_then(|home| std::path::absolute(home).ok());
         let is_owned = |home: &PathBuf| {
             files
-                .trace(home)
+                .lookup(home)
                 .meta()
                 .is_some_and(|meta| meta.owner == caller.uid)
         };
@@ -129,7 +129,7 @@ impl Draft<'_> {
         let named = from_env
             .iter()
             .chain(&from_passwd)
-            .map(|home| files.trace(home).path);
+            .map(|home| files.lookup(home).path);
         let second_mounts = named
             .filter(|home| home != Path::new("/"))
             .flat_map(|home| aliases.of(files, &home));
@@ -142,23 +142,23 @@ impl Draft<'_> {
 
     /// Returns whether it can have a layout.
     fn add_home(&mut self, spelled: &Path) -> bool {
-        let trace = self.trace_named("the home directory", spelled);
-        let has_layout = trace.is_dir() && trace.path != Path::new("/");
+        let lookup = self.lookup_configured("the home directory", spelled);
+        let has_layout = lookup.is_dir() && lookup.path != Path::new("/");
         let homes = &mut self.policy.homes;
-        if !homes.all.contains(&trace.path) {
-            homes.all.push(trace.path.clone());
+        if !homes.all.contains(&lookup.path) {
+            homes.all.push(lookup.path.clone());
             homes
                 .laid_out
-                .extend(has_layout.then(|| trace.path.clone()));
+                .extend(has_layout.then(|| lookup.path.clone()));
         }
         if has_layout {
             // Listed now, so that looking for the many absent credential stores costs no system call.
-            list_unit_directories(&self.host.files, &trace.path);
+            list_unit_directories(&self.host.files, &lookup.path);
             homes.spellings.extend([
-                (spelled.into(), trace.path.clone()),
-                (trace.path.clone(), trace.path),
+                (spelled.into(), lookup.path.clone()),
+                (lookup.path.clone(), lookup.path),
             ]);
-            homes.links.extend(trace.steps);
+            homes.links.extend(lookup.steps);
         }
         has_layout
     }

@@ -34,7 +34,7 @@ use refusal::{MAX_MOUNTS, Refusal};
 use view::View;
 
 use crate::error::Result;
-use crate::host::{Environment, Host, Meta, PathMap, Trace};
+use crate::host::{Environment, Host, Lookup, Meta, PathMap};
 use crate::settings::Settings;
 
 #[derive(Debug)]
@@ -47,11 +47,11 @@ pub(crate) struct Policy {
     pub(crate) warnings: Vec<String>,
     /// The sandbox has no way out to any network.
     pub(crate) is_offline: bool,
-    pub(crate) git: git::GitWatch,
+    pub(crate) git: git::ProtectedGit,
     /// By the place of each mask that covers tracked files: what git is to find there.
     pub(crate) stand_ins: PathMap<Vec<git::StandIn>>,
     /// What was made on disk for the caches and those masks. Empty until the launch.
-    pub(crate) stock: crate::plan::backing_dirs::Stock,
+    pub(crate) backing_dirs: crate::plan::backing_dirs::BackingDirs,
     pub(crate) homes: Homes,
     pub(crate) hidden: HiddenPaths,
     /// Real host paths that stay read-only.
@@ -59,7 +59,7 @@ pub(crate) struct Policy {
 }
 
 /// A policy while it is being worked out.
-pub(crate) struct Draft<'a> {
+pub(crate) struct PolicyBuilder<'a> {
     pub(crate) settings: &'a Settings,
     pub(crate) host: &'a Host,
     pub(crate) policy: Policy,
@@ -86,14 +86,14 @@ impl Policy {
             protection: Protection::choose(settings, host)?,
             warnings: Vec::new(),
             is_offline: !settings.shares_host_network() && settings.network.allow_hosts.is_none(),
-            git: git::GitWatch::default(),
+            git: git::ProtectedGit::default(),
             stand_ins: PathMap::default(),
-            stock: crate::plan::backing_dirs::Stock::default(),
+            backing_dirs: crate::plan::backing_dirs::BackingDirs::default(),
             homes: Homes::default(),
             hidden: HiddenPaths::default(),
             protected: PathMap::default(),
         };
-        let mut draft = Draft {
+        let mut builder = PolicyBuilder {
             settings,
             host,
             policy,
@@ -102,32 +102,32 @@ impl Policy {
             scratch: None,
         };
 
-        draft.find_homes();
-        draft.find_hidden_paths()?;
+        builder.find_homes();
+        builder.find_hidden_paths()?;
         if settings.has_private_caches() {
-            draft.hide_credentials_in_moved_caches();
+            builder.hide_credentials_in_moved_caches();
         }
-        draft.hide_matching_paths()?;
-        draft.find_allowed_units();
+        builder.hide_matching_paths()?;
+        builder.find_allowed_units();
 
         // Each of these wins over those before it.
-        draft.show_base()?;
+        builder.show_base()?;
         if settings.protects_git() {
-            draft.open_git_directory()?;
+            builder.open_git_directory()?;
         }
-        draft.show_named_paths()?;
+        builder.show_named_paths()?;
         if settings.has_private_caches() {
-            draft.show_private_caches();
+            builder.show_private_caches();
         }
-        draft.mask_hidden_paths();
+        builder.mask_hidden_paths();
         if settings.protects_git() {
-            draft.keep_git_files()?;
+            builder.keep_git_files()?;
         }
-        draft.keep_protected_paths()?;
-        draft.pin_directories();
+        builder.keep_protected_paths()?;
+        builder.pin_directories();
 
         within_mount_limit(
-            draft
+            builder
                 .policy
                 .view
                 .nodes
@@ -135,13 +135,13 @@ impl Policy {
                 .filter(|(_, node)| node.is_mount())
                 .count(),
         )?;
-        draft.check_that_nothing_can_be_planted()?;
-        draft.limit_nesting()?;
-        draft.compose_environment();
-        draft.advise_tools();
-        draft.keep_masks_from_git()?;
-        draft.grant_in_place_of_mounts()?;
-        Ok(draft.policy)
+        builder.check_that_nothing_can_be_planted()?;
+        builder.limit_nesting()?;
+        builder.compose_environment();
+        builder.advise_tools();
+        builder.keep_masks_from_git()?;
+        builder.grant_in_place_of_mounts()?;
+        Ok(builder.policy)
     }
 }
 
@@ -153,9 +153,9 @@ fn within_mount_limit(count: usize) -> Result<()> {
     }
 }
 
-/// The directory at the end of `trace`, or the error that entering it would give.
-fn directory_at(trace: &Trace) -> std::result::Result<Meta, Errno> {
-    trace.found().and_then(|meta| {
+/// The directory at the end of `lookup`, or the error that entering it would give.
+fn directory_at(lookup: &Lookup) -> std::result::Result<Meta, Errno> {
+    lookup.found().and_then(|meta| {
         if meta.is_dir() {
             Ok(meta)
         } else {
@@ -164,7 +164,7 @@ fn directory_at(trace: &Trace) -> std::result::Result<Meta, Errno> {
     })
 }
 
-impl Draft<'_> {
+impl PolicyBuilder<'_> {
     fn warn(&mut self, warning: impl std::error::Error) {
         let text = warning.to_string();
         if !self.policy.warnings.contains(&text) {
@@ -174,14 +174,14 @@ impl Draft<'_> {
 
     /// The working directory on the host, if there is one. It is judged when it is shown.
     fn real_workdir(&self) -> Option<PathBuf> {
-        let trace = self.host.files.trace(self.settings.workdir.as_ref()?);
-        (trace.is_dir() && trace.path != Path::new("/")).then_some(trace.path)
+        let lookup = self.host.files.lookup(self.settings.workdir.as_ref()?);
+        (lookup.is_dir() && lookup.path != Path::new("/")).then_some(lookup.path)
     }
 
     /// Follows a host path that `what` names, and notes its way for the last checks.
-    fn trace_named(&mut self, what: &'static str, path: &Path) -> Trace {
-        let trace = self.host.files.trace(path);
-        self.note_way(what, path, trace.steps.clone());
-        trace
+    fn lookup_configured(&mut self, what: &'static str, path: &Path) -> Lookup {
+        let lookup = self.host.files.lookup(path);
+        self.note_way(what, path, lookup.steps.clone());
+        lookup
     }
 }

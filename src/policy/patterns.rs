@@ -6,7 +6,7 @@ use std::{fs, io};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use nix::unistd::{AccessFlags, access};
 
-use super::Draft;
+use super::PolicyBuilder;
 use super::hidden::{Class, Hidden};
 use super::refusal::{MAX_MOUNTS, Refusal};
 use crate::error::{Error, ErrorKind, Result};
@@ -82,7 +82,7 @@ pub(crate) fn as_git_reads(pattern: &str) -> String {
         .map_or(pattern.into(), |rest| format!("{negation}/{rest}"))
 }
 
-impl Draft<'_> {
+impl PolicyBuilder<'_> {
     pub(crate) fn hide_matching_paths(&mut self) -> Result<()> {
         if self.settings.hide_patterns.is_empty() {
             return Ok(());
@@ -157,22 +157,22 @@ impl Draft<'_> {
 
     /// A command may have made the link, so it can take away one file or a part of the project, and never more.
     fn hide_target(&mut self, root: &Path, link: PathBuf) {
-        let trace = self.host.files.trace(&link);
-        let Some(meta) = trace.meta() else { return };
-        let is_in_project = trace.path != root && rest_below(&trace.path, root).is_some();
+        let lookup = self.host.files.lookup(&link);
+        let Some(meta) = lookup.meta() else { return };
+        let is_in_project = lookup.path != root && rest_below(&lookup.path, root).is_some();
         let is_hideable = meta.kind == FileKind::Regular
-            || (meta.is_dir() && is_in_project && !self.holds_home(&trace.path));
-        if is_hideable && !self.policy.hidden.hides(&trace.path) {
+            || (meta.is_dir() && is_in_project && !self.holds_home(&lookup.path));
+        if is_hideable && !self.policy.hidden.hides(&lookup.path) {
             let hidden = Hidden {
                 class: Class::Revealable,
                 holds: MATCHED,
                 end: Some(End::Present(meta)),
             };
-            self.policy.hidden.files.insert(trace.path.clone(), hidden);
+            self.policy.hidden.files.insert(lookup.path.clone(), hidden);
             if self.settings.profile != Profile::Restricted {
                 self.warn(RemovableLink {
                     link,
-                    target: trace.path,
+                    target: lookup.path,
                 });
             }
         }

@@ -4,18 +4,18 @@ use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
 
-use super::Draft;
+use super::PolicyBuilder;
 use super::refusal::Refusal;
 use super::view::{Kind, Mode, Node, Rule};
 use crate::error::Result;
 use crate::host::{End, Entry, parent, rest_below};
 
-impl Draft<'_> {
+impl PolicyBuilder<'_> {
     /// Follows `spelled` inside, and sees to it that something can be mounted where it leads.
     pub(crate) fn make_place(&mut self, key: &'static str, spelled: &Path) -> Result<PathBuf> {
         let view = &self.policy.view;
-        let trace = view.trace(&self.host.files, spelled);
-        let host_steps = trace
+        let lookup = view.lookup(&self.host.files, spelled);
+        let host_steps = lookup
             .steps
             .iter()
             .filter_map(|step| Some(view.origin(step)?.0))
@@ -27,14 +27,14 @@ impl Draft<'_> {
             dest: spelled.into(),
             cause,
         };
-        let first = match trace.end {
-            End::Present(_) => return Ok(trace.path),
+        let first = match lookup.end {
+            End::Present(_) => return Ok(lookup.path),
             End::Blocked { cause, .. } => return Err(unmakeable(cause).into()),
             End::Missing { first } => first,
         };
         let view = &mut self.policy.view;
         if view.entry(&self.host.files, &first) != Entry::Missing
-            || rest_below(&trace.path, &first).is_none()
+            || rest_below(&lookup.path, &first).is_none()
         {
             return Err(unmakeable(Errno::ENOTDIR).into());
         }
@@ -47,7 +47,7 @@ impl Draft<'_> {
             Some((_, node)) if node.changes_host() => {
                 return Err(Refusal::DestInWritableRoot {
                     key,
-                    dest: trace.path,
+                    dest: lookup.path,
                 }
                 .into());
             }
@@ -67,7 +67,7 @@ impl Draft<'_> {
             )) => view.insert(mask, Node::new(Kind::Private { writable: false }, rule)),
             _ => {}
         }
-        Ok(trace.path)
+        Ok(lookup.path)
     }
 
     /// Replaces the read-only host directory at `dir` with a tmpfs that shows the same entries, and can take more.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::hidden::OWN_STATE;
 use super::refusal::{Refusal, Warning};
 use super::view::{Kind, Mode, Node, Rule};
-use super::{Draft, directory_at};
+use super::{PolicyBuilder, directory_at};
 use crate::error::Result;
 use crate::host::{Entry, FileKind, Meta, parent, rest_below};
 use crate::settings::{Bind, Profile};
@@ -18,7 +18,7 @@ pub(crate) struct Shown {
     pub(crate) mode: Mode,
 }
 
-impl Draft<'_> {
+impl PolicyBuilder<'_> {
     pub(crate) fn show_named_paths(&mut self) -> Result<()> {
         let settings = self.settings;
         let workdir_mode = Mode::writable_if(settings.profile != Profile::Restricted);
@@ -60,13 +60,13 @@ impl Draft<'_> {
             .iter()
             .filter_map(|relay| relay.socket_path())
         {
-            self.trace_named("the `relays` socket", socket);
+            self.lookup_configured("the `relays` socket", socket);
         }
         Ok(())
     }
 
     fn judge_directory(&mut self, key: &'static str, path: &Path, mode: Mode) -> Result<Shown> {
-        let trace = self.trace_named(
+        let lookup = self.lookup_configured(
             if key == "workdir" {
                 "the working directory"
             } else {
@@ -74,27 +74,27 @@ impl Draft<'_> {
             },
             path,
         );
-        let meta = directory_at(&trace).map_err(|cause| Refusal::Unusable {
+        let meta = directory_at(&lookup).map_err(|cause| Refusal::Unusable {
             key,
             path: path.into(),
             cause,
         })?;
-        if parent(&trace.path).is_none() {
+        if parent(&lookup.path).is_none() {
             return Err(Refusal::WholeMachine {
                 key,
-                path: trace.path,
+                path: lookup.path,
             }
             .into());
         }
         if key == "workdir" && meta.owner != self.host.caller.uid {
             self.warn(Warning::ForeignWorkdir {
-                path: trace.path.clone(),
+                path: lookup.path.clone(),
                 owner: meta.owner,
             });
         }
         Ok(Shown {
             key,
-            source: trace.path,
+            source: lookup.path,
             meta,
             mode,
         })
@@ -142,11 +142,11 @@ impl Draft<'_> {
 
     /// The source of a bind, or none if it is skipped.
     fn judge_source(&mut self, key: &'static str, bind: &Bind) -> Result<Option<Shown>> {
-        let trace = self.trace_named("the source", &bind.src);
+        let lookup = self.lookup_configured("the source", &bind.src);
         let hidden = &self.policy.hidden;
         if key == "reveal" {
-            hidden.refuse_unrevealable(&trace.path, &bind.src)?;
-        } else if let Some((hidden, found)) = hidden.files.nearest(&trace.path) {
+            hidden.refuse_unrevealable(&lookup.path, &bind.src)?;
+        } else if let Some((hidden, found)) = hidden.files.nearest(&lookup.path) {
             self.warn(Warning::BindInHidden {
                 path: bind.src.clone(),
                 hidden: hidden.into(),
@@ -154,15 +154,17 @@ impl Draft<'_> {
             });
             return Ok(None);
         }
-        match trace.found() {
-            Ok(_) if bind.writable && parent(&trace.path).is_none() => Err(Refusal::WholeMachine {
-                key,
-                path: trace.path,
+        match lookup.found() {
+            Ok(_) if bind.writable && parent(&lookup.path).is_none() => {
+                Err(Refusal::WholeMachine {
+                    key,
+                    path: lookup.path,
+                }
+                .into())
             }
-            .into()),
             Ok(meta) => Ok(Some(Shown {
                 key,
-                source: trace.path,
+                source: lookup.path,
                 meta,
                 mode: Mode::writable_if(bind.writable),
             })),
@@ -187,7 +189,7 @@ impl Draft<'_> {
             return Ok(());
         };
         let spelled = bind.dest.as_ref().unwrap_or(&bind.src);
-        let dest = self.policy.view.trace(&self.host.files, spelled).path;
+        let dest = self.policy.view.lookup(&self.host.files, spelled).path;
         let hidden = &self.policy.hidden.files;
         // bellglass's own state is masked at the other path too, and must not make `/tmp` unbindable.
         let hidden_below = hidden

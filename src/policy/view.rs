@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::host::{Entry, Meta, PathMap, Snapshot, Trace, joined, parent, rest_below, trace};
+use crate::host::{Entry, Lookup, Meta, PathMap, Snapshot, joined, lookup, parent, rest_below};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Node {
@@ -257,7 +257,7 @@ impl View {
     }
 
     /// Follows an absolute path as a command would.
-    pub(crate) fn trace(&self, files: &Snapshot, path: &Path) -> Trace {
-        trace(Path::new("/"), path, |path| self.entry(files, path))
+    pub(crate) fn lookup(&self, files: &Snapshot, path: &Path) -> Lookup {
+        lookup(Path::new("/"), path, |path| self.entry(files, path))
     }
 }

@@ -18,7 +18,7 @@ use crate::engine::instance::Instance;
 use crate::git::file::read_file;
 use crate::git::index::has_stray_submodule;
 use crate::host::{End, Snapshot, ancestors, rest_below};
-use crate::policy::git::{Absent, GitWatch};
+use crate::policy::git::{Absent, ProtectedGit};
 use crate::sys::by_descriptor;
 use crate::threads::lock;
 
@@ -81,12 +81,12 @@ impl Moment {
 }
 
 /// What one sandbox has looked at and said so far.
-pub(crate) struct Lookout {
+pub(crate) struct GitAudit {
     launched: Moment,
     reported: Mutex<HashSet<PathBuf>>,
 }
 
-impl Lookout {
+impl GitAudit {
     pub(crate) fn new() -> Self {
         Self {
             launched: Moment::now(),
@@ -95,7 +95,7 @@ impl Lookout {
     }
 
     /// The warnings after a command that ran for `wall`.
-    pub(crate) fn look(&self, watch: &GitWatch, wall: Duration) -> Vec<String> {
+    pub(crate) fn look(&self, watch: &ProtectedGit, wall: Duration) -> Vec<String> {
         const TICK: Duration = Duration::from_millis(10);
         let started = Moment(Moment::now().0.saturating_sub(wall + TICK));
         let mut reported = lock(&self.reported);
@@ -162,8 +162,8 @@ impl Instance {
 
 /// Renames what has come to be at `path`, or the symlink or closed directory on the way that could lead to it.
 fn disarm(path: &Path, absent: &Absent, started: Moment) -> Option<Finding> {
-    let trace = Snapshot::default().trace(path);
-    let planted = match (trace.steps.first(), &trace.end) {
+    let lookup = Snapshot::default().lookup(path);
+    let planted = match (lookup.steps.first(), &lookup.end) {
         (Some(link), _) => link.as_path(),
         (None, End::Missing { .. }) => return None,
         (None, End::Present(_)) => path,
@@ -263,7 +263,7 @@ fn has_new_index(git_dir: &Path, since: Moment) -> bool {
 
 /// A walk over the directories that a command could write, for repositories that are not protected.
 struct Search<'a> {
-    watch: &'a GitWatch,
+    watch: &'a ProtectedGit,
     since: Moment,
     pending: Vec<PathBuf>,
     /// A repository, or a directory with why it could not be searched.
@@ -271,7 +271,7 @@ struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    fn run(watch: &'a GitWatch, since: Moment) -> Vec<(PathBuf, Option<io::Error>)> {
+    fn run(watch: &'a ProtectedGit, since: Moment) -> Vec<(PathBuf, Option<io::Error>)> {
         let is_outermost = |dir: &&Path| {
             watch.git_dirs.covering(dir).count() == 1
                 && watch

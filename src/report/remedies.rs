@@ -45,7 +45,7 @@ impl Policy {
         path: &Path,
     ) -> Option<Remedy> {
         let access = self.explain_by_policy(files, path).access;
-        let path = self.view.trace(files, path).path;
+        let path = self.view.lookup(files, path).path;
         let (_, node) = self.view.nodes.nearest(&path)?;
         let origin = self.view.host_path(&path);
         let has_caches = self
@@ -83,9 +83,9 @@ impl Policy {
         // A writable bind of a directory that holds a hidden path is refused, or opens far more than was needed.
         let can_be_bound = |dir: &&Path| self.hidden.files.below(dir).next().is_none();
         let dir = ancestors(path)
-            .find(|dir| files.trace(dir).is_dir())
+            .find(|dir| files.lookup(dir).is_dir())
             .filter(can_be_bound);
-        match dir.or(files.trace(path).meta().map(|_| path)) {
+        match dir.or(files.lookup(path).meta().map(|_| path)) {
             Some(dir) => Remedy::Bind {
                 path: path.into(),
                 dir: dir.into(),
@@ -96,8 +96,8 @@ impl Policy {
 
     /// For an absolute `path` that a command missed. None unless the host has it and this policy hides it.
     pub(crate) fn remedy_for_read(&self, files: &Snapshot, path: &Path) -> Option<Remedy> {
-        let real = Some(files.trace(path))
-            .filter(|trace| trace.meta().is_some())?
+        let real = Some(files.lookup(path))
+            .filter(|lookup| lookup.meta().is_some())?
             .path;
         let verdict = Some(self.explain_by_policy(files, path))
             .filter(|verdict| verdict.access == Access::Hidden)?;

@@ -45,7 +45,7 @@ fn current_directory() -> Result<PathBuf> {
 }
 
 /// The absolute form of a path that the user typed: `~` is HOME, and a relative path starts at the current directory.
-pub(crate) fn from_current_directory(key: &'static str, path: &Path) -> Result<PathBuf> {
+pub(crate) fn absolute_path(key: &'static str, path: &Path) -> Result<PathBuf> {
     let bytes = path.as_os_str().as_bytes();
     if bytes.is_empty() || bytes.contains(&0) {
         return Err(Unusable::Path {
@@ -85,9 +85,8 @@ fn home() -> Option<PathBuf> {
 
 /// `a:b` is one name if that exists, and else `a` at the relative destination `b` if `a` does.
 fn settle_colon(key: &'static str, bind: &mut Bind) {
-    let exists = |path: &Path| {
-        from_current_directory(key, path).is_ok_and(|path| path.symlink_metadata().is_ok())
-    };
+    let exists =
+        |path: &Path| absolute_path(key, path).is_ok_and(|path| path.symlink_metadata().is_ok());
     if let Some((src, dest)) = bind.split_at_colon()
         && !exists(&bind.src)
         && exists(src)
@@ -98,10 +97,9 @@ fn settle_colon(key: &'static str, bind: &mut Bind) {
 
 impl Settings {
     /// These settings with absolute paths and a working directory, or the first value that cannot be used.
-    pub(crate) fn anchored(mut self) -> Result<Self> {
-        let anchor = |key, path: &mut PathBuf| {
-            from_current_directory(key, path).map(|absolute| *path = absolute)
-        };
+    pub(crate) fn with_absolute_paths(mut self) -> Result<Self> {
+        let anchor =
+            |key, path: &mut PathBuf| absolute_path(key, path).map(|absolute| *path = absolute);
         match &mut self.workdir {
             Some(workdir) => anchor("workdir", workdir)?,
             None => self.workdir = Some(current_directory()?),

@@ -9,7 +9,7 @@ use serde::de::IntoDeserializer;
 use toml::de::{DeTable, DeValue};
 
 use super::keys::{BadSetting, Flag, Key};
-use super::{Settings, Value, from_current_directory};
+use super::{Settings, Value, absolute_path};
 use crate::error::{Error, ErrorKind, Result};
 
 const MAX_BYTES: u64 = 1 << 20;
@@ -64,7 +64,7 @@ fn syntax_remedy(line: &str) -> &'static str {
 impl Settings {
     /// Reads a config file. The sandbox then hides that file, so that a command can neither read nor rewrite it.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
-        let path = from_current_directory("config", path.as_ref())?;
+        let path = absolute_path("config", path.as_ref())?;
         let mut bytes = Vec::new();
         let read =
             File::open(&path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));

@@ -12,7 +12,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub(crate) use anchor::from_current_directory;
+pub(crate) use anchor::absolute_path;
 pub use bind::Bind;
 pub use choices::{Caches, HomeDeny, Isolation, Landlock, Preset, Profile, Root};
 #[cfg(feature = "test-hooks")]

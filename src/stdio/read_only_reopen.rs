@@ -21,13 +21,13 @@ pub(crate) fn is_exposed(file: &OwnedFd, status: &FileStat) -> bool {
 }
 
 /// The caller's descriptor, and the one on a read-only mount that the command gets in its place.
-pub(crate) struct Shielded {
+pub(crate) struct ReadOnlyReopen {
     original: Arc<OwnedFd>,
     pub(crate) given: Arc<OwnedFd>,
     start: i64,
 }
 
-impl Shielded {
+impl ReadOnlyReopen {
     pub(crate) fn new(original: Arc<OwnedFd>) -> Option<Self> {
         let given = Arc::new(reopen::read_only(original.as_fd())?);
         let start = position(&original)

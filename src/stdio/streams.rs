@@ -11,8 +11,8 @@ use nix::sys::stat::{FileStat, fstat, makedev};
 use nix::sys::statfs::fstatfs;
 use nix::sys::termios::{SetArg, tcsetattr};
 
-use super::read_only_reopen::{Shielded, is_exposed};
-use super::tee::{TAIL_BYTES, Tap};
+use super::read_only_reopen::{ReadOnlyReopen, is_exposed};
+use super::tee::{TAIL_BYTES, Tee};
 use crate::engine::command_spec::TerminalSetup;
 use crate::error::{Error, ErrorKind, Result};
 use crate::sys::protocol;
@@ -107,8 +107,8 @@ pub(crate) struct Streams {
 #[derive(Default)]
 pub(crate) struct Transcript {
     /// The last one carries stderr, if any does.
-    taps: Vec<Tap>,
-    taps_errors: bool,
+    tees: Vec<Tee>,
+    tees_stderr: bool,
     /// Stderr's file, and its length when the command started.
     file: Option<(Arc<OwnedFd>, u64)>,
 }
@@ -183,8 +183,8 @@ impl Streams {
 
     /// Replaces each file that is open only for reading with the same file on a read-only mount. Where that fails,
     /// Landlock has to do.
-    pub(crate) fn shield(&mut self, has_file_rules: bool) -> Result<Vec<Shielded>> {
-        let mut shielded = Vec::new();
+    pub(crate) fn reopen_read_only(&mut self, has_file_rules: bool) -> Result<Vec<ReadOnlyReopen>> {
+        let mut reopened = Vec::new();
         for (inner, name) in self.inner.iter_mut().zip(NAMES) {
             let Inner::Given(fd, status) = inner else {
                 continue;
@@ -192,16 +192,16 @@ impl Streams {
             if !is_exposed(fd, status) {
                 continue;
             }
-            match Shielded::new(Arc::clone(fd)) {
+            match ReadOnlyReopen::new(Arc::clone(fd)) {
                 Some(file) => {
                     *inner = Inner::Own(Arc::clone(&file.given));
-                    shielded.push(file);
+                    reopened.push(file);
                 }
                 None if has_file_rules => {}
                 None => return Err(Error::new(ErrorKind::Unavailable, BadStream::Exposed(name))),
             }
         }
-        Ok(shielded)
+        Ok(reopened)
     }
 
     /// The caller's files that the command will write to.
@@ -238,7 +238,7 @@ impl Streams {
                 continue;
             };
             let carries_errors = stream == 2 || is_shared;
-            let is_tapped = match kind(&status) {
+            let needs_tee = match kind(&status) {
                 libc::S_IFREG => rules_are_fixed,
                 libc::S_IFIFO => {
                     (reads_errors && carries_errors)
@@ -246,12 +246,12 @@ impl Streams {
                 }
                 _ => false,
             };
-            if is_tapped {
-                let (tap, writer) = Tap::new(fd).map_err(Error::during("make a pipe"))?;
+            if needs_tee {
+                let (tee, writer) = Tee::new(fd).map_err(Error::during("make a pipe"))?;
                 self.inner[stream..=if is_shared { 2 } else { stream }]
                     .fill(Inner::Own(Arc::new(writer.into())));
-                transcript.taps.push(tap);
-                transcript.taps_errors = carries_errors;
+                transcript.tees.push(tee);
+                transcript.tees_stderr = carries_errors;
             } else if carries_errors && kind(&status) == libc::S_IFREG {
                 transcript.file = Some((fd, status.st_size as u64));
             }
@@ -292,14 +292,14 @@ fn is_named_pipe(fd: BorrowedFd<'_>) -> bool {
 
 impl Transcript {
     pub(crate) fn start(&self) -> io::Result<()> {
-        self.taps.iter().try_for_each(Tap::start)
+        self.tees.iter().try_for_each(Tee::start)
     }
 
     /// False if a reader has not taken all within `patience`. Each gets that long, whatever the others do.
     pub(crate) fn flush(&mut self, patience: Duration) -> bool {
-        self.taps
+        self.tees
             .iter_mut()
-            .map(|tap| tap.flush(patience))
+            .map(|tee| tee.flush(patience))
             .filter(|is_flushed| !is_flushed)
             .count()
             == 0
@@ -307,8 +307,8 @@ impl Transcript {
 
     /// The end of what the command wrote to stderr, as far as that can be known.
     pub(crate) fn errors(&self) -> Vec<u8> {
-        match (self.taps.last(), &self.file) {
-            (Some(tap), _) if self.taps_errors => tap.tail(),
+        match (self.tees.last(), &self.file) {
+            (Some(tee), _) if self.tees_stderr => tee.tail(),
             (_, Some((fd, start))) => tail_of_file(fd, *start).unwrap_or_default(),
             _ => Vec::new(),
         }

@@ -12,11 +12,11 @@ use nix::unistd::{read, write};
 
 use crate::sys::poll::poll_until;
 use crate::sys::terminal::unread_bytes;
-use crate::threads::{lock, quiet_thread};
+use crate::threads::{lock, spawn_without_signals};
 
 pub(crate) const TAIL_BYTES: usize = 8192;
 
-pub(crate) struct Tap {
+pub(crate) struct Tee {
     shared: Arc<Shared>,
     /// How many bytes had been written to the pipe at the first flush.
     owed: Option<usize>,
@@ -41,7 +41,7 @@ pub(crate) fn keep_tail(tail: &mut Vec<u8>, bytes: &[u8]) {
     tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
 }
 
-impl Tap {
+impl Tee {
     pub(crate) fn new(dest: Arc<OwnedFd>) -> io::Result<(Self, PipeWriter)> {
         let (reader, writer) = io::pipe()?;
         fcntl(&reader, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
@@ -67,7 +67,7 @@ impl Tap {
             lock(&shared.state).ends = None;
             shared.progressed.notify_all();
         };
-        quiet_thread("bellglass-tap", copy).map(drop)
+        spawn_without_signals("bellglass-tap", copy).map(drop)
     }
 
     /// Waits until all that was written before the first call is passed on. False if `patience` runs out.

@@ -10,7 +10,7 @@ use nix::sys::statfs::{NFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, TMPFS_MAGIC, stat
 
 use super::state_dir::make_directories;
 use crate::host::{Host, Snapshot, ancestors, joined, kernel, parent, rest_below};
-use crate::plan::backing_dirs::{Found, Pool, Stocked, Writes};
+use crate::plan::backing_dirs::{Backing, Found, Pool, Writes};
 use crate::policy::Policy;
 use crate::policy::git::{StandIn, StandInKind};
 use crate::policy::view::{Kind, Node, Rule, View};
@@ -22,14 +22,14 @@ pub(crate) fn fill(dir: &Path, policy: &mut Policy, host: &Host, may_pool: bool)
     let Policy {
         view,
         stand_ins,
-        stock,
+        backing_dirs,
         ..
     } = policy;
     let (can_overlay, mut pools_home) = (can_hold_overlay(dir), false);
     let home = host
         .caller
         .path_var("HOME")
-        .map(|home| host.files.trace(home));
+        .map(|home| host.files.lookup(home));
     let home = home.and_then(|home| Some((home.path.clone(), home.meta()?)));
     for (number, (place, node)) in view
         .nodes
@@ -50,18 +50,18 @@ pub(crate) fn fill(dir: &Path, policy: &mut Policy, host: &Host, may_pool: bool)
                 .map(PathBuf::from),
         };
         pools_home |= pooled.is_some() && !node.is_made_directory();
-        let stocked = pooled.map_or_else(
+        let backing = pooled.map_or_else(
             || alone(own, view, (place, node), can_overlay),
-            |path| Ok(Stocked::Pooled(path)),
+            |path| Ok(Backing::Pooled(path)),
         );
-        stock.items.insert(place.into(), stocked?);
+        backing_dirs.items.insert(place.into(), backing?);
     }
-    if stock
+    if backing_dirs
         .items
         .iter()
-        .any(|(_, stocked)| matches!(stocked, Stocked::Pooled(_)))
+        .any(|(_, backing)| matches!(backing, Backing::Pooled(_)))
     {
-        stock.pool = Some(Pool {
+        backing_dirs.pool = Some(Pool {
             home: home.filter(|_| pools_home),
             writes: make_writes(dir.join("pool"))?,
         });
@@ -74,9 +74,9 @@ pub(crate) fn fill(dir: &Path, policy: &mut Policy, host: &Host, may_pool: bool)
         for stand_in in others.into_iter().chain(links) {
             make_stand_in(&joined(&shown, &stand_in.rest), &stand_in.kind)?;
         }
-        stock
+        backing_dirs
             .items
-            .insert(place.into(), Stocked::Plain(found(shown)?));
+            .insert(place.into(), Backing::Plain(found(shown)?));
     }
     Ok(())
 }
@@ -109,10 +109,10 @@ fn alone(
     view: &View,
     (place, node): (&Path, &Node),
     can_overlay: bool,
-) -> io::Result<Stocked> {
+) -> io::Result<Backing> {
     make_directories(&dir)?;
     if node.is_made_directory() {
-        return found(dir).map(Stocked::Plain);
+        return found(dir).map(Backing::Plain);
     }
     // If the cache turns out to start empty, the mounts in it still need somewhere to stand.
     for (path, below) in view.nodes.below(place) {
@@ -130,9 +130,9 @@ fn alone(
         }
     }
     if can_overlay {
-        make_writes(dir).map(Stocked::Overlay)
+        make_writes(dir).map(Backing::Overlay)
     } else {
-        found(dir).map(Stocked::Plain)
+        found(dir).map(Backing::Plain)
     }
 }
 
@@ -148,11 +148,11 @@ fn make_writes(upper: PathBuf) -> io::Result<Writes> {
 }
 
 fn found(path: PathBuf) -> io::Result<Found> {
-    let trace = Snapshot::default().trace_from(
+    let lookup = Snapshot::default().lookup_from(
         parent(&path).unwrap_or(&path),
         path.file_name().unwrap_or_default().as_ref(),
     );
-    Ok((path, trace.found()?))
+    Ok((path, lookup.found()?))
 }
 
 fn create_file(path: &Path) -> io::Result<File> {

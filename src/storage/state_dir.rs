@@ -26,7 +26,7 @@ const PREFIX: &str = "sandbox-";
 #[error(
     "cannot keep the sandbox's private files in {path:?}: {cause}; point XDG_STATE_HOME to a directory of yours with free space"
 )]
-struct NoStore {
+struct UnusableStateDir {
     path: PathBuf,
     cause: io::Error,
 }
@@ -35,7 +35,7 @@ fn unusable(path: &Path) -> impl Fn(io::Error) -> Error {
     move |cause| {
         Error::new(
             ErrorKind::Unavailable,
-            NoStore {
+            UnusableStateDir {
                 path: path.into(),
                 cause,
             },
@@ -45,12 +45,16 @@ fn unusable(path: &Path) -> impl Fn(io::Error) -> Error {
 
 /// Removed on drop.
 #[derive(Default)]
-pub(crate) struct Store(Option<(PathBuf, File)>);
+pub(crate) struct StateDir(Option<(PathBuf, File)>);
 
-impl Store {
+impl StateDir {
     /// Makes what the policy's mounts need, and notes it there. None if bellglass's state directory had to be made
     /// first: the host must then be judged again, so that the sandbox hides it.
-    pub(crate) fn stock(policy: &mut Policy, host: &Host, may_pool: bool) -> Result<Option<Self>> {
+    pub(crate) fn backing_dirs(
+        policy: &mut Policy,
+        host: &Host,
+        may_pool: bool,
+    ) -> Result<Option<Self>> {
         let has_caches = policy
             .view
             .nodes
@@ -86,7 +90,7 @@ impl Store {
     }
 }
 
-impl Drop for Store {
+impl Drop for StateDir {
     fn drop(&mut self) {
         if let Some((path, dir)) = &self.0 {
             remove_tree::remove_tree(path, dir);
@@ -106,13 +110,13 @@ struct Place {
 /// The real state directories that are the caller's own or could be, best first.
 fn places(host: &Host) -> Vec<Place> {
     let judge = |dir: PathBuf| {
-        let trace = host.files.trace(&dir);
-        let nearest = match &trace.end {
-            End::Present(_) => &trace.path,
+        let lookup = host.files.lookup(&dir);
+        let nearest = match &lookup.end {
+            End::Present(_) => &lookup.path,
             End::Missing { first } => parent(first)?,
             End::Blocked { .. } => return None,
         };
-        let (status, exists) = (fs::symlink_metadata(nearest).ok()?, trace.meta().is_some());
+        let (status, exists) = (fs::symlink_metadata(nearest).ok()?, lookup.meta().is_some());
         // Anyone can take a name in a shared directory, and root must leave nothing of its own in a user's home.
         let is_usable = match (exists, status.uid() == host.caller.uid) {
             (true, is_owned) => is_owned && status.mode() & 0o022 == 0 && !dir.is_symlink(),
@@ -126,9 +130,9 @@ fn places(host: &Host) -> Vec<Place> {
             FUSE_SUPER_MAGIC,
         ]
         .contains(&kind);
-        let is_far = !exists && parent(&trace.path) != Some(nearest);
+        let is_far = !exists && parent(&lookup.path) != Some(nearest);
         (status.is_dir() && is_usable).then(|| Place {
-            path: trace.path.clone(),
+            path: lookup.path.clone(),
             exists,
             is_unfit,
             is_far,

@@ -30,19 +30,19 @@ fn plan(own_network: bool) -> Arc<Plan> {
     Arc::new(Plan::trial(&Caller::now(), own_network))
 }
 
-fn begin(own_network: bool) -> HeadStart {
-    HeadStart::begin(
-        Outline::new(&Caller::now(), own_network),
+fn begin(own_network: bool) -> EarlyClone {
+    EarlyClone::begin(
+        NamespaceSpec::new(&Caller::now(), own_network),
         usual_file_systems(1),
     )
     .unwrap()
 }
 
 /// Also tells whether it was the waiting child that took the plan.
-fn finish(head_start: HeadStart, plan: &Arc<Plan>) -> (Launched, bool) {
-    let handover = Arc::clone(&head_start.handover);
+fn finish(early_clone: EarlyClone, plan: &Arc<Plan>) -> (Launched, bool) {
+    let handover = Arc::clone(&early_clone.handover);
     (
-        head_start.finish(plan).unwrap(),
+        early_clone.finish(plan).unwrap(),
         handover.was_taken.load(Ordering::Acquire),
     )
 }
@@ -50,9 +50,9 @@ fn finish(head_start: HeadStart, plan: &Arc<Plan>) -> (Launched, bool) {
 /// A busy machine may let the child's patience run out, so one try proves nothing.
 fn is_ever_taken(meanwhile: impl Fn()) -> bool {
     (0..20).any(|_| {
-        let head_start = begin(false);
+        let early_clone = begin(false);
         meanwhile();
-        finish(head_start, &plan(false)).1
+        finish(early_clone, &plan(false)).1
     })
 }
 
@@ -66,12 +66,12 @@ fn late_plan_goes_to_a_new_child() {
     if !can_begin() {
         return;
     }
-    let (head_start, deadline) = (begin(false), Instant::now() + Duration::from_secs(30));
-    while !head_start.waiting.as_ref().unwrap().1.is_finished() {
+    let (early_clone, deadline) = (begin(false), Instant::now() + Duration::from_secs(30));
+    while !early_clone.waiting.as_ref().unwrap().1.is_finished() {
         assert!(Instant::now() < deadline, "the child waits for ever");
         thread::sleep(Duration::from_millis(10));
     }
-    assert!(!finish(head_start, &plan(false)).1);
+    assert!(!finish(early_clone, &plan(false)).1);
 }
 
 #[test]

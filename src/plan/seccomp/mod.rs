@@ -9,7 +9,7 @@ pub(crate) mod rule;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use crate::landlock_only::seccomp::SharedHost;
+pub(crate) use crate::landlock_only::seccomp::ExtraRules;
 use compile::{Verdict, compile};
 
 /// What the settings change about the filter.
@@ -27,7 +27,7 @@ pub(crate) fn filter(options: Options) -> Vec<libc::sock_filter> {
 }
 
 /// The same for a sandbox without namespaces.
-pub(crate) fn filter_on(host: SharedHost) -> Vec<libc::sock_filter> {
+pub(crate) fn filter_on(host: ExtraRules) -> Vec<libc::sock_filter> {
     compile(
         deny_list::rules(Options::default()).chain(host.rules()),
         Verdict::Refuse,
@@ -35,6 +35,6 @@ pub(crate) fn filter_on(host: SharedHost) -> Vec<libc::sock_filter> {
 }
 
 /// The second program of such a sandbox, which refers to its warden the calls that only their target can decide.
-pub(crate) fn referrals_on(host: SharedHost) -> Vec<libc::sock_filter> {
+pub(crate) fn referrals_on(host: ExtraRules) -> Vec<libc::sock_filter> {
     compile(&host.referrals(), Verdict::Refer)
 }

@@ -7,7 +7,7 @@ use nix::errno::Errno;
 
 use super::compile::{Verdict, compile_for};
 use super::rule::{Abi, Arg, Call, Rule, deny, deny_if};
-use super::{Options, SharedHost, deny_list, filter, referrals_on};
+use super::{ExtraRules, Options, deny_list, filter, referrals_on};
 
 const MACHINES: [[Abi; 2]; 2] = [[Abi::X86_64, Abi::I386], [Abi::Aarch64, Abi::Arm]];
 const NESTED: Options = Options {
@@ -154,9 +154,9 @@ fn every_number_of_every_abi_gets_what_the_list_says() {
 
 #[test]
 fn the_longest_list_without_namespaces_is_followed_too() {
-    let host = SharedHost {
+    let host = ExtraRules {
         is_offline: true,
-        ..SharedHost::default()
+        ..ExtraRules::default()
     };
     let rules: Vec<_> = deny_list::rules(Options::default())
         .chain(host.rules())
@@ -170,9 +170,9 @@ fn the_longest_list_without_namespaces_is_followed_too() {
 fn only_what_the_warden_must_judge_is_referred_to_it() {
     use libc::*;
     let is_referred = |has_scopes, call: c_long, first| {
-        let program = referrals_on(SharedHost {
+        let program = referrals_on(ExtraRules {
             has_scopes,
-            ..SharedHost::default()
+            ..ExtraRules::default()
         });
         let run = interpret(
             &program,

@@ -12,11 +12,11 @@ use places::{CACHES, Cache, IN_EVERY_HOME, PNPM_STORE, VAR_TMP};
 
 use super::hidden::Class;
 use super::view::{Kind, Mode, Node, Rule};
-use super::{Draft, lists};
+use super::{PolicyBuilder, lists};
 use crate::host::{End, Entry, Meta, PathMap, ancestors, rest_below};
 use crate::settings::Preset;
 
-impl<'a> Draft<'a> {
+impl<'a> PolicyBuilder<'a> {
     fn variable(&self, name: &str) -> Option<&'a OsStr> {
         let given = self.settings.env.iter().rev().find(|(key, _)| key == name);
         given
@@ -59,7 +59,7 @@ impl<'a> Draft<'a> {
                 let is_used = || {
                     self.host
                         .files
-                        .trace_from(home, cache.in_home.as_ref())
+                        .lookup_from(home, cache.in_home.as_ref())
                         .is_dir()
                 };
                 if cache.is_usual || (uses_pnpm && cache.in_home == PNPM_STORE) || is_used() {
@@ -88,7 +88,7 @@ impl<'a> Draft<'a> {
             _ => view.origin(&place).map(|(source, _)| source),
         };
         let lower =
-            source.and_then(|source| Some((self.host.files.trace(&source).meta()?, source)));
+            source.and_then(|source| Some((self.host.files.lookup(&source).meta()?, source)));
         let Some((meta, source)) = lower.filter(|(_, source)| self.can_find_secrets_in(source))
         else {
             return self.show_empty_cache(&place);
@@ -98,7 +98,7 @@ impl<'a> Draft<'a> {
             .settings
             .protect
             .iter()
-            .map(|path| self.host.files.trace(path).path);
+            .map(|path| self.host.files.lookup(path).path);
         kept.extend(protected.filter_map(|path| rest_below(&path, &source).map(PathBuf::from)));
 
         match foreign_entries(&source, &kept, &self.host.caller) {
@@ -122,8 +122,8 @@ impl<'a> Draft<'a> {
     /// Where `spelled` leads inside, if that is a place for a cache: not yet writable, and not hidden or protected.
     fn place_for_cache(&mut self, spelled: &Path) -> Option<PathBuf> {
         let (view, files) = (&self.policy.view, &self.host.files);
-        let trace = view.trace(files, spelled);
-        let (_, node) = view.nodes.nearest(&trace.path)?;
+        let lookup = view.lookup(files, spelled);
+        let (_, node) = view.nodes.nearest(&lookup.path)?;
         let is_settled = match (&node.kind, node.rule) {
             (
                 _,
@@ -135,21 +135,21 @@ impl<'a> Draft<'a> {
             ) => true,
             (_, rule) => node.changes_host() && rule != Rule::Home,
         };
-        let origin = view.host_path(&trace.path);
+        let origin = view.host_path(&lookup.path);
         let is_closed = self.policy.hidden.covering(&origin).next().is_some()
             || self
                 .settings
                 .protect
                 .iter()
-                .any(|path| rest_below(&origin, &files.trace(path).path).is_some());
+                .any(|path| rest_below(&origin, &files.lookup(path).path).is_some());
         let holds_home = self.policy.homes.all.contains(&origin)
             || (spelled != Path::new(VAR_TMP) && self.holds_home(&origin));
-        let could_be_planted = trace
+        let could_be_planted = lookup
             .steps
             .iter()
             .filter_map(|step| view.origin(step))
             .any(|(step, _)| view.can_replace(&step));
-        let is_file = trace.meta().is_some_and(|meta| !meta.is_dir());
+        let is_file = lookup.meta().is_some_and(|meta| !meta.is_dir());
         if is_settled || is_closed || holds_home || could_be_planted || is_file {
             return None;
         }

@@ -19,7 +19,7 @@ use crate::git::index;
 use crate::git::index::Tracked;
 use crate::git::repository::Repository;
 use crate::host::{Entry, FileKind, PathMap, ancestors, parent, rest_below};
-use crate::policy::Draft;
+use crate::policy::PolicyBuilder;
 use crate::policy::patterns::as_git_reads;
 use crate::policy::view::{Kind, Node, Rule};
 use crate::settings::Isolation;
@@ -169,7 +169,7 @@ fn quoted(text: &[u8]) -> Vec<u8> {
     [b"\"", &escaped(text, b"\\\"")[..], b"\""].concat()
 }
 
-impl Draft<'_> {
+impl PolicyBuilder<'_> {
     pub(crate) fn keep_masks_from_git(&mut self) -> Result<()> {
         let has_masks = self.settings.isolation != Isolation::Landlock;
         if !has_masks || (self.settings.hide.is_empty() && self.settings.hide_patterns.is_empty()) {
@@ -339,7 +339,7 @@ impl Draft<'_> {
         } = tracked;
         // The project's filter wins over ours, so git must fail if it tries to read this file.
         let readable = if has_own_filter { 0 } else { 0o444 };
-        let dir = self.host.files.trace_from(top, path.parent()?);
+        let dir = self.host.files.lookup_from(top, path.parent()?);
         match (mode & libc::S_IFMT, self.host.files.entry(&top.join(path))) {
             // What the user has deleted stays deleted.
             (_, Entry::Missing) => None,
@@ -431,9 +431,11 @@ impl Draft<'_> {
         usual_name: &str,
     ) -> Vec<u8> {
         let read = |path: PathBuf| {
-            let trace = self.policy.view.trace(&self.host.files, &path);
-            trace.meta().filter(|meta| meta.kind == FileKind::Regular)?;
-            let (origin, _) = self.policy.view.origin(&trace.path)?;
+            let lookup = self.policy.view.lookup(&self.host.files, &path);
+            lookup
+                .meta()
+                .filter(|meta| meta.kind == FileKind::Regular)?;
+            let (origin, _) = self.policy.view.origin(&lookup.path)?;
             read_file(&origin, 1 << 20).ok()
         };
         let path = configured

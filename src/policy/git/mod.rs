@@ -13,7 +13,7 @@ use crate::host::PathMap;
 
 /// What `protect_git` holds by mounts, and what it can only look for after a command.
 #[derive(Debug, Default)]
-pub(crate) struct GitWatch {
+pub(crate) struct ProtectedGit {
     /// The real working directory, if a command can make a repository there.
     pub(crate) searched: Option<PathBuf>,
     /// Git found a repository from there at the launch.

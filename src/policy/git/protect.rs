@@ -8,7 +8,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::git::config::Config;
 use crate::git::repository::{Repository, has_entry, main_git_dir, pointer};
 use crate::host::{End, Entry, PathMap, ancestors, parent, rest_below};
-use crate::policy::Draft;
+use crate::policy::PolicyBuilder;
 use crate::policy::shown::Shown;
 use crate::policy::view::{Kind, Mode, Node, Rule};
 use crate::settings::Profile;
@@ -60,7 +60,7 @@ enum Doubt {
     HooksHoldWorkdir(PathBuf),
 }
 
-impl Draft<'_> {
+impl PolicyBuilder<'_> {
     /// The repository that git finds from the real directory `dir`. One of HOME or above it belongs to no project.
     pub(crate) fn repository_holding(&self, dir: &Path) -> Option<Repository> {
         let mut candidates = ancestors(dir).take_while(|dir| !self.holds_home(dir));
@@ -104,8 +104,8 @@ impl Draft<'_> {
                 .origin(top)
                 .is_none_or(|(origin, _)| origin != *top)
         {
-            let holder = self.policy.view.nodes.nearest(top);
-            let is_in_tmp = holder.is_some_and(|(tmp, node)| node.rule == Rule::Base && tmp != top);
+            let above = self.policy.view.nodes.nearest(top);
+            let is_in_tmp = above.is_some_and(|(tmp, node)| node.rule == Rule::Base && tmp != top);
             if !(is_in_tmp && self.has_host_root()) {
                 return Ok(());
             }
@@ -126,7 +126,7 @@ impl Draft<'_> {
             let other = dot_git
                 .as_deref()
                 .and_then(Path::parent)
-                .map(|dir| self.host.files.trace(dir).path);
+                .map(|dir| self.host.files.lookup(dir).path);
             let is_inside =
                 |other: &PathBuf| other != common && rest_below(other, common).is_some();
             if let Some(other) = other.filter(is_inside) {
@@ -142,7 +142,7 @@ impl Draft<'_> {
             .binds
             .iter()
             .filter(|bind| bind.writable && bind.dest.is_none());
-        writable.any(|bind| rest_below(path, &self.host.files.trace(&bind.src).path).is_some())
+        writable.any(|bind| rest_below(path, &self.host.files.lookup(&bind.src).path).is_some())
     }
 
     fn show_for_git(&mut self, dir: &Path, mode: Mode) -> Result<()> {
@@ -293,7 +293,7 @@ impl Draft<'_> {
             config.get("core.worktree").map(|top| git_dir.join(top))
         };
         self.keep_git_directories_in(global, &git_dir.join("modules"))?;
-        match own_top.map(|dir| host.files.trace(&dir).path) {
+        match own_top.map(|dir| host.files.lookup(&dir).path) {
             Some(dir) if top != Some(&dir) && has_entry(&host.files, &dir, ".git") => {
                 self.keep_work_tree(global, &dir)
             }
@@ -304,7 +304,7 @@ impl Draft<'_> {
     /// A submodule's name may hold slashes, so its git directory may be some levels down.
     fn keep_git_directories_in(&mut self, global: &Config, dir: &Path) -> Result<()> {
         self.hold_way(dir)?;
-        let start = self.host.files.trace(dir).path;
+        let start = self.host.files.lookup(dir).path;
         let mut pending = vec![start.clone()];
         while let Some(dir) = pending.pop() {
             let has = |name: &str| has_entry(&self.host.files, &dir, name);
@@ -362,7 +362,7 @@ impl Draft<'_> {
     }
 
     fn keep_hooks(&mut self, dir: &Path) -> Result<()> {
-        let real = self.host.files.trace(dir).path;
+        let real = self.host.files.lookup(dir).path;
         if self
             .real_workdir()
             .is_some_and(|workdir| rest_below(&workdir, &real).is_some())
@@ -382,17 +382,17 @@ impl Draft<'_> {
 
     /// Makes `path` read-only, or watches for it if it is absent.
     fn keep(&mut self, path: &Path) -> Result<()> {
-        let trace = self.trace_named(WAY, path);
-        match trace.end {
+        let lookup = self.lookup_configured(WAY, path);
+        match lookup.end {
             End::Present(_)
                 if self
                     .real_workdir()
-                    .is_some_and(|dir| rest_below(&dir, &trace.path).is_some()) => {}
+                    .is_some_and(|dir| rest_below(&dir, &lookup.path).is_some()) => {}
             End::Present(_) => {
-                self.policy.git.kept.insert(trace.path.clone(), ());
-                self.policy.protected.insert(trace.path, ());
+                self.policy.git.kept.insert(lookup.path.clone(), ());
+                self.policy.protected.insert(lookup.path, ());
             }
-            End::Missing { first } => self.watch_for(&trace.path, first, false),
+            End::Missing { first } => self.watch_for(&lookup.path, first, false),
             End::Blocked { first, .. } => {
                 self.refuse_if_openable(parent(&first).unwrap_or(&first))?
             }
@@ -402,7 +402,7 @@ impl Draft<'_> {
 
     /// Sees to it that `path` will lead to the same directory after the command.
     fn hold_way(&mut self, path: &Path) -> Result<()> {
-        match self.trace_named(WAY, path).end {
+        match self.lookup_configured(WAY, path).end {
             End::Blocked { first, .. } => self.refuse_if_openable(parent(&first).unwrap_or(&first)),
             _ => Ok(()),
         }

@@ -1,16 +1,16 @@
 //! The mounts that take something away: masks over hidden paths, protected paths, and the pins that hold both in place.
 
-mod standing;
+mod running;
 
 use std::path::{Path, PathBuf};
 
 use super::hidden::{Class, HiddenPaths};
 use super::refusal::Refusal;
 use super::view::{Kind, Mode, Node, Rule, View};
-use super::{Draft, Policy};
+use super::{Policy, PolicyBuilder};
 use crate::error::Result;
 use crate::host::{End, Entry, PathMap, ancestors, parent};
-pub(crate) use standing::Guard;
+pub(crate) use running::Guard;
 
 /// The masks that `view` needs to keep `hidden` out of sight.
 fn masks(view: &View, hidden: &HiddenPaths) -> Vec<(PathBuf, Node)> {
@@ -65,7 +65,7 @@ fn unpinned_above<'a>(view: &'a View, path: &'a Path) -> impl Iterator<Item = &'
         .take_while(move |dir| root.is_some_and(|root| dir.as_os_str().len() > root))
 }
 
-impl Draft<'_> {
+impl PolicyBuilder<'_> {
     pub(crate) fn mask_hidden_paths(&mut self) {
         let view = &mut self.policy.view;
         let mut needed = masks(view, &self.policy.hidden);
@@ -94,13 +94,13 @@ impl Draft<'_> {
 
     pub(crate) fn keep_protected_paths(&mut self) -> Result<()> {
         for path in &self.settings.protect {
-            let trace = self.trace_named("the `protect` path", path);
-            trace.found().map_err(|cause| Refusal::Unusable {
+            let lookup = self.lookup_configured("the `protect` path", path);
+            lookup.found().map_err(|cause| Refusal::Unusable {
                 key: "protect",
                 path: path.clone(),
                 cause,
             })?;
-            self.policy.protected.insert(trace.path, ());
+            self.policy.protected.insert(lookup.path, ());
         }
         let Policy {
             view, protected, ..

@@ -6,7 +6,7 @@
 use std::path::PathBuf;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::policy::{Draft, Policy};
+use crate::policy::{Policy, PolicyBuilder};
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -14,7 +14,7 @@ use crate::policy::{Draft, Policy};
 )]
 struct Unguardable(PathBuf);
 
-impl Draft<'_> {
+impl PolicyBuilder<'_> {
     pub(crate) fn limit_nesting(&mut self) -> Result<()> {
         let Policy {
             view,

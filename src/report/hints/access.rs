@@ -241,7 +241,7 @@ impl Case<'_> {
         let paths = lines_with(errors, IN_THE_WAY)
             .flat_map(paths_in)
             .map(|path| self.absolute(path));
-        let mut kept = paths.filter(|path| policy.git.kept.get(&files.trace(path).path).is_some());
+        let mut kept = paths.filter(|path| policy.git.kept.get(&files.lookup(path).path).is_some());
         Some(
             policy
                 .remedy_for_write(&files, &self.instance.environment, &kept.next()?)?

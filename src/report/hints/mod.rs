@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use crate::api::outcome::TIMED_OUT;
 use crate::api::outcome::{Outcome, Reason};
-use crate::engine::command_spec::Request;
-use crate::engine::init_conn::{Message, Status, Usage};
+use crate::engine::command_spec::CommandSpec;
+use crate::engine::init_conn::{InitEvent, Status, Usage};
 use crate::engine::instance::Instance;
 use crate::engine::running::State;
 use crate::limits::Breach;
@@ -18,14 +18,14 @@ use crate::stdio::tee::TAIL_BYTES;
 /// One command and the sandbox that it ran in.
 pub(crate) struct Case<'a> {
     pub(crate) instance: &'a Instance,
-    pub(crate) request: &'a Request,
+    pub(crate) request: &'a CommandSpec,
 }
 
 impl Case<'_> {
     /// The outcome as far as the kernel tells it.
     pub(crate) fn judge(
         &self,
-        last: Message,
+        last: InitEvent,
         state: State,
         breach: Option<Breach>,
         wall: Duration,
@@ -39,8 +39,8 @@ impl Case<'_> {
             ..Outcome::not_started(None)
         };
         let (status, usage) = match last {
-            Message::Exited { status, usage, .. } => (status, usage),
-            Message::NoDirectory(_) | Message::NoProgram(_) | Message::NoProcess(_) => {
+            InitEvent::Exited { status, usage, .. } => (status, usage),
+            InitEvent::NoDirectory(_) | InitEvent::NoProgram(_) | InitEvent::NoProcess(_) => {
                 let (exit_code, hint) = self.why_not_started(last);
                 return Outcome {
                     exit_code,
@@ -68,14 +68,14 @@ impl Case<'_> {
             } else {
                 Reason::ProcessLimit
             };
-        } else if last != Message::Lost
+        } else if last != InitEvent::Lost
             && !state.was_killed
             && outcome.signal == Some(libc::SIGKILL)
             && self.used_up_cpu(&outcome)
         {
             outcome.reason = Reason::CpuLimit;
         }
-        let was_lost = last == Message::Lost && !state.was_killed && !self.instance.was_ended();
+        let was_lost = last == InitEvent::Lost && !state.was_killed && !self.instance.was_ended();
         let lost = || {
             was_lost.then(|| {
                 "the process that watched the command was killed, and the command with it"

@@ -6,7 +6,7 @@ use nix::errno::Errno;
 
 use super::Case;
 use crate::api::outcome::NOT_STARTED;
-use crate::engine::init_conn::Message;
+use crate::engine::init_conn::InitEvent;
 use crate::host::Snapshot;
 use crate::policy::Access;
 
@@ -15,13 +15,13 @@ const NOT_FOUND: i32 = 127;
 
 impl Case<'_> {
     /// The exit status, and a hint.
-    pub(super) fn why_not_started(&self, message: Message) -> (i32, String) {
+    pub(super) fn why_not_started(&self, message: InitEvent) -> (i32, String) {
         let (program, directory) = (
             &self.request.words[0],
             self.request.start_directory(self.instance),
         );
         match message {
-            Message::NoDirectory(cause) => {
+            InitEvent::NoDirectory(cause) => {
                 let remedy = self
                     .why_hidden(directory)
                     .unwrap_or("name a directory that exists inside".into());
@@ -33,7 +33,7 @@ impl Case<'_> {
                     ),
                 )
             }
-            Message::NoProgram(Errno::ENOENT) => (
+            InitEvent::NoProgram(Errno::ENOENT) => (
                 NOT_FOUND,
                 format!(
                     "{program:?}: command not found{}",
@@ -41,14 +41,14 @@ impl Case<'_> {
                 ),
             ),
             // Without namespaces a hidden program is there, and closed.
-            Message::NoProgram(Errno::EACCES) if self.why_closed(directory).is_some() => (
+            InitEvent::NoProgram(Errno::EACCES) if self.why_closed(directory).is_some() => (
                 NOT_EXECUTABLE,
                 format!(
                     "cannot execute {program:?}; {}",
                     self.why_closed(directory).unwrap_or_default()
                 ),
             ),
-            Message::NoProgram(cause) => {
+            InitEvent::NoProgram(cause) => {
                 let remedy = match cause {
                     Errno::E2BIG => "pass the data in a file or on standard input",
                     Errno::ENOMEM => "raise `memory_mb` (--memory-mb)",
@@ -59,7 +59,7 @@ impl Case<'_> {
                     format!("cannot execute {program:?}: {}; {remedy}", cause.desc()),
                 )
             }
-            Message::NoProcess(cause) => (
+            InitEvent::NoProcess(cause) => (
                 NOT_STARTED,
                 format!(
                     "cannot start {program:?}: {}; check the caller's limits (`ulimit -a`)",
@@ -74,7 +74,7 @@ impl Case<'_> {
     fn why_hidden(&self, path: &Path) -> Option<String> {
         let files = Snapshot::default();
         let verdict = self.instance.policy.explain(&files, path);
-        (verdict.access == Access::Hidden && files.trace(path).meta().is_some())
+        (verdict.access == Access::Hidden && files.lookup(path).meta().is_some())
             .then(|| format!("{path:?} is hidden: {}", verdict.rule))
     }
 
@@ -98,7 +98,7 @@ impl Case<'_> {
             self.instance
                 .policy
                 .view
-                .trace(&files, path)
+                .lookup(&files, path)
                 .meta()
                 .is_some_and(|meta| !meta.is_dir())
         };

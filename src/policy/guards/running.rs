@@ -18,9 +18,9 @@ pub(crate) enum Guard {
 }
 
 impl Policy {
-    /// A directory that the settings name, which `standing` shows but which is no longer at its path on the host.
-    pub(crate) fn replaced_since<'a>(&self, standing: &'a Self) -> Option<&'a Path> {
-        let mut named = standing
+    /// A directory that the settings name, which `running` shows but which is no longer at its path on the host.
+    pub(crate) fn replaced_since<'a>(&self, running: &'a Self) -> Option<&'a Path> {
+        let mut named = running
             .view
             .nodes
             .iter()
@@ -45,24 +45,24 @@ impl Policy {
         !self.view.lies_in_writable_root(path)
     }
 
-    /// Every guard that a sandbox which was built as `standing` must have for this newer policy to hold, parents first.
-    pub(crate) fn guards_for(&self, standing: &Self) -> PathMap<Guard> {
-        let mut shown = standing.view.clone();
+    /// Every guard that a sandbox which was built as `running` must have for this newer policy to hold, parents first.
+    pub(crate) fn guards_for(&self, running: &Self) -> PathMap<Guard> {
+        let mut shown = running.view.clone();
         let mut guards = PathMap::default();
-        for (dest, node) in standing.view.nodes.iter() {
-            let is_listed = standing.view.lies_in_made_directory(dest)
-                && self.view.lies_in_made_directory(dest);
+        for (dest, node) in running.view.nodes.iter() {
+            let is_listed =
+                running.view.lies_in_made_directory(dest) && self.view.lies_in_made_directory(dest);
             if is_listed && self.has_lost(dest, node) {
                 guards.insert(dest.into(), Guard::Mask);
             }
             // A mount on a host file lapses when the host replaces that file, and what is below it shows again.
-            if standing
+            if running
                 .view
                 .above(dest)
                 .is_some_and(|(_, above)| matches!(above.kind, Kind::Host { .. }))
             {
                 match (&node.kind, node.rule) {
-                    (Kind::Mask { .. }, _) if standing.stock.get(dest).is_some() => {
+                    (Kind::Mask { .. }, _) if running.backing_dirs.get(dest).is_some() => {
                         guards.insert(dest.into(), Guard::Cover)
                     }
                     (Kind::Mask { .. }, _) => guards.insert(dest.into(), Guard::Mask),

@@ -11,7 +11,7 @@ use super::{Entry, Meta};
 const MAX_LINKS: usize = 40;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Trace {
+pub(crate) struct Lookup {
     /// The real path. What lies past the last thing that exists is added as it was spelled.
     pub(crate) path: PathBuf,
     pub(crate) end: End,
@@ -33,7 +33,7 @@ pub(crate) enum End {
     },
 }
 
-impl Trace {
+impl Lookup {
     pub(crate) fn meta(&self) -> Option<Meta> {
         match self.end {
             End::Present(meta) => Some(meta),
@@ -56,7 +56,7 @@ impl Trace {
 }
 
 /// Follows `path` from the real directory `start` through the files that `look` describes.
-pub(crate) fn trace(start: &Path, path: &Path, look: impl Fn(&Path) -> Entry) -> Trace {
+pub(crate) fn lookup(start: &Path, path: &Path, look: impl Fn(&Path) -> Entry) -> Lookup {
     let mut real = PathBuf::with_capacity(start.as_os_str().len() + path.as_os_str().len() + 1);
     real.push(start);
     let mut walk = Walk {
@@ -70,7 +70,7 @@ pub(crate) fn trace(start: &Path, path: &Path, look: impl Fn(&Path) -> Entry) ->
     if walk.end.is_none() {
         walk.look_here();
     }
-    Trace {
+    Lookup {
         end: walk.end.unwrap_or(End::Present(Meta::MADE_DIRECTORY)),
         path: walk.path,
         steps: walk.steps,
