@@ -28,7 +28,7 @@ fn main() {
     }
 
     compile(&target, "init", &[]);
-    compile(&target, "init-with-warden", &["--cfg=warden"]);
+    compile(&target, "init-with-supervisor", &["--cfg=supervisor"]);
 }
 
 /// rustc is called directly, so the outer RUSTFLAGS (sanitizers, coverage) never reach a program with no runtime.

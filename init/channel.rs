@@ -14,14 +14,14 @@ const CONTROL_HEADER_BYTES: usize = 16;
 /// A control message of SCM_RIGHTS. It closes its descriptors when dropped.
 #[derive(Default)]
 #[repr(C)]
-pub struct Carried {
+pub struct ScmRights {
     bytes: usize,
     level: i32,
     kind: i32,
     fds: [Fd; 4],
 }
 
-impl Carried {
+impl ScmRights {
     pub fn one(fd: Fd) -> Self {
         Self {
             bytes: CONTROL_HEADER_BYTES + size_of::<Fd>(),
@@ -36,7 +36,7 @@ impl Carried {
     }
 }
 
-impl Drop for Carried {
+impl Drop for ScmRights {
     fn drop(&mut self) {
         self.fds().iter().copied().for_each(sys::close);
     }
@@ -48,16 +48,16 @@ impl Message for Request {}
 impl Message for Reply {}
 
 /// The next message, or none when the other end has gone.
-pub fn receive<M: Message>(socket: Fd) -> Option<(M, Carried)> {
-    let (mut message, mut carried) = (M::default(), Carried::default());
+pub fn receive<M: Message>(socket: Fd) -> Option<(M, ScmRights)> {
+    let (mut message, mut rights) = (M::default(), ScmRights::default());
     let data = [(&raw mut message) as usize, size_of::<M>()];
     let mut header = [
         0,
         0,
         data.as_ptr() as usize,
         1,
-        (&raw mut carried) as usize,
-        size_of::<Carried>(),
+        (&raw mut rights) as usize,
+        size_of::<ScmRights>(),
         0,
     ];
     let args = [
@@ -67,7 +67,7 @@ pub fn receive<M: Message>(socket: Fd) -> Option<(M, Carried)> {
     ];
     // SAFETY: `header` is a msghdr whose buffers are the two locals, and any bytes are valid for either.
     let received = unsafe { sys::call(nr::RECVMSG, args) };
-    (received == Ok(size_of::<M>())).then_some((message, carried))
+    (received == Ok(size_of::<M>())).then_some((message, rights))
 }
 
 /// Fills `body`. False when the caller has gone.
@@ -82,18 +82,18 @@ pub fn receive_body(socket: Fd, mut body: &mut [u8]) -> bool {
 }
 
 /// A caller that has gone is noticed by the next `receive`.
-pub fn send(socket: Fd, reply: Reply, carried: &Carried) {
+pub fn send(socket: Fd, reply: Reply, rights: &ScmRights) {
     let data = [ptr::from_ref(&reply) as usize, size_of::<Reply>()];
     let header = [
         0,
         0,
         data.as_ptr() as usize,
         1,
-        ptr::from_ref(carried) as usize,
-        carried.bytes,
+        ptr::from_ref(rights) as usize,
+        rights.bytes,
         0,
     ];
-    // SAFETY: `header` is a msghdr whose buffers are `reply` and `carried`, which are only read.
+    // SAFETY: `header` is a msghdr whose buffers are `reply` and `rights`, which are only read.
     let _ = unsafe {
         sys::call(
             nr::SENDMSG,

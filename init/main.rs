@@ -4,7 +4,7 @@
 //! signal blocked and three descriptors: the caller's socket, the caller's pidfd, and a side socket for requests that
 //! must not mix with a command's replies.
 //!
-//! It is built a second time with `--cfg warden`, for a sandbox without a pid namespace. That one first puts a warden
+//! It is built a second time with `--cfg supervisor`, for a sandbox without a pid namespace. That one first puts a supervisor
 //! above itself, and no other sandbox pays for its pages.
 
 #![no_std]
@@ -14,16 +14,13 @@
 mod arch;
 mod channel;
 mod descendants;
-mod heritage;
+mod inherited;
 mod memory;
-mod metadata;
 mod protocol;
-mod referral;
-mod referred;
 mod server;
 mod spawn;
+mod supervisor;
 mod sys;
-mod warden;
 
 extern "C" fn main() -> ! {
     // A command has init's uid; this alone keeps it from tracing init or opening its descriptors.
@@ -38,7 +35,7 @@ extern "C" fn main() -> ! {
     for signal in 1..=64 {
         sys::restore_default_action(signal);
     }
-    let nesting = cfg!(warden).then(warden::fork_init);
+    let nesting = cfg!(supervisor).then(supervisor::fork_init);
     server::Server::run_as_init(nesting)
 }
 

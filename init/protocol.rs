@@ -10,8 +10,8 @@ pub const SIGNAL: u64 = 2;
 pub const TERMINATE: u64 = 3;
 /// Kill the command and everything that it started.
 pub const KILL: u64 = 4;
-/// Fork a keeper: a subreaper that serves this protocol on the descriptor carried, for one command at a time.
-pub const KEEPER: u64 = 5;
+/// Fork a subreaper: a subreaper that serves this protocol on the descriptor rights, for one command at a time.
+pub const SUBREAPER: u64 = 5;
 /// Reply with a new TCP socket of address family `argument`.
 pub const SOCKET: u64 = 6;
 
@@ -22,7 +22,7 @@ pub const TERMINAL: u64 = 1 << 3;
 /// `SPAWN` flag: the sandbox ends with this command.
 pub const LAST: u64 = 1 << 4;
 
-/// What the caller asks of init or of a keeper.
+/// What the caller asks of init or of a subreaper.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub struct Request {
@@ -40,7 +40,7 @@ pub struct Request {
 
 /// The command ended with wait status `value` and left no process behind.
 pub const EXITED: u64 = 1;
-/// The command ended with wait status `value`, and processes that it started still run, or it has changed its keeper.
+/// The command ended with wait status `value`, and processes that it started still run, or it has changed its subreaper.
 pub const EXITED_LEAVING_PROCESSES: u64 = 2;
 /// The command, which has a terminal, was stopped.
 pub const STOPPED: u64 = 3;
@@ -53,7 +53,7 @@ pub const NO_PROCESS: u64 = 6;
 /// Answers `SOCKET`: it carries the socket, or else `value` is the errno.
 pub const SOCKET_MADE: u64 = 7;
 
-/// What init or a keeper tells the caller.
+/// What init or a subreaper tells the caller.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub struct Reply {

@@ -1,27 +1,27 @@
-//! The loop that init and its keepers run: answer the caller, and watch the children.
+//! The loop that init and its subreapers run: answer the caller, and watch the children.
 
 use core::ffi::CStr;
 use core::mem::MaybeUninit;
 use core::slice;
 
-use crate::channel::{self, Carried};
-use crate::heritage::Heritage;
+use crate::channel::{self, ScmRights};
+use crate::inherited::InheritedAttrs;
 use crate::protocol::{self, Reply, Request};
 use crate::sys::{self, Change, Fd, Pid, Poll};
 use crate::{descendants, spawn};
 
 pub const SOCKET: Fd = 0;
 pub const CALLER: Fd = 1;
-pub const SIDE_SOCKET: Fd = 2;
-const MAX_KEEPERS: usize = 16384;
+pub const CONTROL_SOCKET: Fd = 2;
+const MAX_SUBREAPERS: usize = 16384;
 
-/// Init's keepers. Any other child of a session's init has lost its keeper.
-struct Keepers {
-    pids: [MaybeUninit<Pid>; MAX_KEEPERS],
+/// Init's subreapers. Any other child of a session's init has lost its subreaper.
+struct Subreapers {
+    pids: [MaybeUninit<Pid>; MAX_SUBREAPERS],
     count: usize,
 }
 
-impl Keepers {
+impl Subreapers {
     fn as_slice(&mut self) -> &mut [Pid] {
         // SAFETY: `count` only grows past a slot after that slot was written.
         unsafe { slice::from_raw_parts_mut(self.pids.as_mut_ptr().cast(), self.count) }
@@ -43,48 +43,48 @@ struct Command {
 }
 
 pub struct Server {
-    is_keeper: bool,
+    is_subreaper: bool,
     /// Each is -1 once it is no longer watched.
     socket: Fd,
-    side_socket: Fd,
+    control_socket: Fd,
     child_events: Fd,
     /// Outside a pid namespace: the Landlock ruleset that puts this process out of its command's reach.
     nesting: Option<Fd>,
-    /// A keeper's, as it was forked.
-    heritage: Option<Heritage>,
+    /// A subreaper's, as it was forked.
+    inherited: Option<InheritedAttrs>,
     command: Option<Command>,
     kill_leftovers: bool,
-    keepers: &'static mut Keepers,
+    subreapers: &'static mut Subreapers,
 }
 
 impl Server {
     pub fn run_as_init(nesting: Option<Fd>) -> ! {
-        static mut KEEPERS: Keepers = Keepers {
-            pids: [MaybeUninit::uninit(); MAX_KEEPERS],
+        static mut SUBREAPERS: Subreapers = Subreapers {
+            pids: [MaybeUninit::uninit(); MAX_SUBREAPERS],
             count: 0,
         };
         lead_own_session(c"bellglass-init");
-        let keepers = &raw mut KEEPERS;
+        let subreapers = &raw mut SUBREAPERS;
         Self {
-            is_keeper: false,
+            is_subreaper: false,
             socket: SOCKET,
-            side_socket: SIDE_SOCKET,
+            control_socket: CONTROL_SOCKET,
             child_events: sys::signal_events(&[sys::SIGCHLD]).unwrap_or_else(|_| sys::exit(1)),
             nesting,
-            heritage: None,
+            inherited: None,
             command: None,
             kill_leftovers: false,
             // SAFETY: this function runs once, in a process with one thread.
-            keepers: unsafe { &mut *keepers },
+            subreapers: unsafe { &mut *subreapers },
         }
         .run()
     }
 
     fn run(&mut self) -> ! {
         loop {
-            let caller = if self.is_keeper { -1 } else { CALLER };
+            let caller = if self.is_subreaper { -1 } else { CALLER };
             let mut ready =
-                [caller, self.child_events, self.socket, self.side_socket].map(Poll::readable);
+                [caller, self.child_events, self.socket, self.control_socket].map(Poll::readable);
             sys::poll(&mut ready, None);
             if ready[0].is_ready() {
                 self.end_everything();
@@ -95,19 +95,19 @@ impl Server {
             if ready[2].is_ready() && !self.answer(SOCKET) {
                 self.hang_up();
             }
-            if ready[3].is_ready() && !self.answer(self.side_socket) {
-                self.side_socket = -1;
+            if ready[3].is_ready() && !self.answer(self.control_socket) {
+                self.control_socket = -1;
             }
         }
     }
 
     /// Serves one request. False when the socket has closed.
     fn answer(&mut self, socket: Fd) -> bool {
-        let Some((request, carried)) = channel::receive::<Request>(socket) else {
+        let Some((request, rights)) = channel::receive::<Request>(socket) else {
             return false;
         };
         match request.kind {
-            protocol::SPAWN => self.start(&request, carried),
+            protocol::SPAWN => self.start(&request, rights),
             protocol::SIGNAL => self.relay(request.argument as usize),
             protocol::TERMINATE => {
                 self.kill_leftovers = true;
@@ -118,7 +118,7 @@ impl Server {
                 self.kill_descendants();
                 self.tend_children();
             }
-            protocol::KEEPER => self.fork_keeper(carried),
+            protocol::SUBREAPER => self.fork_subreaper(rights),
             protocol::SOCKET => {
                 let made = sys::tcp_socket(request.argument);
                 let reply = Reply {
@@ -126,16 +126,16 @@ impl Server {
                     value: made.err().unwrap_or(0) as u64,
                     ..Reply::default()
                 };
-                channel::send(socket, reply, &made.map(Carried::one).unwrap_or_default());
+                channel::send(socket, reply, &made.map(ScmRights::one).unwrap_or_default());
             }
             _ => return false,
         }
         true
     }
 
-    fn start(&mut self, request: &Request, carried: Carried) {
+    fn start(&mut self, request: &Request, rights: ScmRights) {
         if let (Some(&terminal), true) = (
-            carried.fds().last(),
+            rights.fds().last(),
             request.argument & protocol::TERMINAL != 0,
         ) {
             // The command's own set-up fails, and reports it, if this did.
@@ -146,10 +146,10 @@ impl Server {
         let started = spawn::start(
             SOCKET,
             request,
-            carried.fds(),
-            self.nesting.filter(|_| !self.is_keeper),
+            rights.fds(),
+            self.nesting.filter(|_| !self.is_subreaper),
         );
-        drop(carried);
+        drop(rights);
         match started {
             Ok(pid) => {
                 self.command = Some(Command {
@@ -178,9 +178,9 @@ impl Server {
         }
     }
 
-    fn fork_keeper(&mut self, carried: Carried) {
+    fn fork_subreaper(&mut self, rights: ScmRights) {
         // On any failure the socket closes, which the caller sees.
-        let (&[socket], true) = (carried.fds(), self.keepers.count < MAX_KEEPERS) else {
+        let (&[socket], true) = (rights.fds(), self.subreapers.count < MAX_SUBREAPERS) else {
             return;
         };
         match sys::fork() {
@@ -188,7 +188,7 @@ impl Server {
                 let replaced = [
                     (socket, SOCKET),
                     (self.child_events, CALLER),
-                    (self.child_events, SIDE_SOCKET),
+                    (self.child_events, CONTROL_SOCKET),
                 ];
                 if replaced
                     .iter()
@@ -197,12 +197,16 @@ impl Server {
                     sys::exit(0);
                 }
                 lead_own_session(c"bellglass-keep");
-                (self.is_keeper, self.side_socket, self.keepers.count) = (true, -1, 0);
-                self.heritage = Some(Heritage::now());
+                (
+                    self.is_subreaper,
+                    self.control_socket,
+                    self.subreapers.count,
+                ) = (true, -1, 0);
+                self.inherited = Some(InheritedAttrs::now());
             }
             Ok(pid) => {
-                self.keepers.pids[self.keepers.count].write(pid);
-                self.keepers.count += 1;
+                self.subreapers.pids[self.subreapers.count].write(pid);
+                self.subreapers.count += 1;
             }
             Err(_) => {}
         }
@@ -228,9 +232,9 @@ impl Server {
         {
             let is_spent = any_left
                 || self
-                    .heritage
+                    .inherited
                     .as_ref()
-                    .is_some_and(|first| *first != Heritage::now());
+                    .is_some_and(|first| *first != InheritedAttrs::now());
             let kind = if is_spent {
                 protocol::EXITED_LEAVING_PROCESSES
             } else {
@@ -285,35 +289,35 @@ impl Server {
                         kind: protocol::STOPPED,
                         ..Reply::default()
                     },
-                    &Carried::default(),
+                    &ScmRights::default(),
                 );
             }
         } else if let Some(index) = self
-            .keepers
+            .subreapers
             .as_slice()
             .iter()
             .position(|&pid| pid == change.pid)
         {
-            // A command may signal its keeper, but must not slip its timeout by doing so.
+            // A command may signal its subreaper, but must not slip its timeout by doing so.
             if stopped {
                 sys::kill(change.pid, sys::SIGCONT);
             } else {
-                self.keepers.remove(index);
+                self.subreapers.remove(index);
                 self.kill_leftovers |= change.status != 0;
             }
         }
     }
 
     fn report(&mut self, reply: Reply, flags: u64) {
-        channel::send(SOCKET, reply, &Carried::default());
+        channel::send(SOCKET, reply, &ScmRights::default());
         if flags & protocol::LAST != 0 {
             self.end_everything();
         }
     }
 
-    /// A keeper whose command has ended stays for the background processes; all else ends with the socket.
+    /// A subreaper whose command has ended stays for the background processes; all else ends with the socket.
     fn hang_up(&mut self) {
-        if !self.is_keeper || self.command.is_some() {
+        if !self.is_subreaper || self.command.is_some() {
             self.end_everything();
         }
         self.socket = -1;
@@ -323,19 +327,19 @@ impl Server {
     fn end_everything(&mut self) -> ! {
         // The kernel ends a pid namespace with its first process.
         if sys::getpid() != 1 {
-            self.keepers.count = 0;
+            self.subreapers.count = 0;
             self.kill_descendants();
         }
         sys::exit(0)
     }
 
-    /// Returns when nothing is left of any descendant, keepers and theirs aside.
+    /// Returns when nothing is left of any descendant, subreapers and theirs aside.
     fn kill_descendants(&mut self) {
         if sys::getpid() == 1 && self.command.is_some() {
             sys::kill(-1, sys::SIGKILL);
         }
         while sys::has_ended(None).is_ok() {
-            let found = descendants::kill_children(self.keepers.as_slice());
+            let found = descendants::kill_children(self.subreapers.as_slice());
             if found.living > 0 {
                 // Not a blocking wait: a traced child stays until its tracer, which a later pass meets, is dead.
                 sys::poll(&mut [Poll::readable(self.child_events)], Some(5_000_000));

@@ -5,7 +5,7 @@ use core::mem::MaybeUninit;
 use core::{ptr, slice};
 
 use crate::arch::{self, nr};
-use crate::channel::{self, Carried};
+use crate::channel::{self, ScmRights};
 use crate::protocol::{self, Reply, Request};
 use crate::sys::{self, Errno, Fd, Pid};
 
@@ -126,7 +126,7 @@ fn fork(socket: Fd, job: &mut Job<'_>) -> Result<Pid, Reply> {
     if forked == Ok(0) {
         // The caller takes this for the last word, and never reads of the exit that follows.
         let Err(reply) = become_command(job);
-        channel::send(spare, reply, &Carried::default());
+        channel::send(spare, reply, &ScmRights::default());
         sys::exit(127)
     }
     sys::close(spare);
@@ -147,21 +147,21 @@ fn become_command(job: &mut Job<'_>) -> Result<Infallible, Reply> {
     )))
 }
 
-/// The server keeps 0, 1 and 2 open, so no carried descriptor is overwritten before its turn.
+/// The server keeps 0, 1 and 2 open, so no rights descriptor is overwritten before its turn.
 fn take_streams_and_limits(request: &Request, fds: &[Fd]) -> sys::Result<()> {
-    let mut carried = fds.iter().copied();
+    let mut rights = fds.iter().copied();
     for stream in 0..3 {
         let is_null = request.argument & (protocol::NULL_STREAM << stream) != 0;
         let fd = if is_null {
             sys::open(c"/dev/null", sys::O_RDWR)?
         } else {
-            carried.next().unwrap_or(-1)
+            rights.next().unwrap_or(-1)
         };
         sys::dup_onto(fd, stream)?;
     }
     if request.argument & protocol::TERMINAL != 0 {
         sys::new_process_group()?;
-        sys::set_foreground(carried.next().unwrap_or(-1), sys::getpid())?;
+        sys::set_foreground(rights.next().unwrap_or(-1), sys::getpid())?;
     }
     for (resource, value) in RESOURCES.into_iter().zip(request.limits) {
         if value != 0 {

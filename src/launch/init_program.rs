@@ -14,7 +14,7 @@ use crate::sys::mount::{Depth, FileSystem, add_flags};
 
 pub(super) const NAME: &CStr = c"bellglass-init";
 const IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/init"));
-const IMAGE_WITH_WARDEN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/init-with-warden"));
+const IMAGE_WITH_WARDEN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/init-with-supervisor"));
 
 /// A sealed memfd, or none where `vm.memfd_noexec` forbids executing one.
 pub(super) fn in_memory(with_warden: bool) -> nix::Result<Option<OwnedFd>> {

@@ -149,7 +149,7 @@ fn compiled_filter(
     let slot = &FILTERS[usize::from(nested_userns) + usize::from(nested_userns && nested_mounts)];
     if slot.get().is_none() {
         // Compiled outside the lock, so that a `fork` in another thread cannot copy it held.
-        let _ = slot.set(seccomp::filter(seccomp::Options {
+        let _ = slot.set(seccomp::filter(seccomp::FilterOptions {
             nested_userns,
             nested_mounts,
         }));

@@ -212,7 +212,7 @@ impl Instance {
     /// Has init fork a keeper, and returns the line to it.
     pub(super) fn new_keeper(&self) -> Result<Line> {
         let (ours, theirs) = UnixStream::pair().map_err(Error::during("make a socket"))?;
-        match self.line.ask(protocol::KEEPER, 0, &[theirs.as_fd()]) {
+        match self.line.ask(protocol::SUBREAPER, 0, &[theirs.as_fd()]) {
             Err(Errno::EPIPE | Errno::ECONNRESET) => Err(Gone::Session.into()),
             asked => asked
                 .map(|()| ours.into())

@@ -9,7 +9,7 @@ use libc::{BPF_ABS, BPF_JA, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_LD, BPF_RET, BPF_W, s
 use nix::errno::Errno;
 use seccompiler::{BpfProgram, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompRule};
 
-use super::rule::{Abi, Arg, Rule};
+use super::rule::{Abi, Arg, SyscallRule};
 
 const NUMBER_OFFSET: u32 = 0;
 const ARCH_OFFSET: u32 = 4;
@@ -20,17 +20,17 @@ const LONGEST_CHAIN: usize = 4;
 
 /// What becomes of a call that a rule matches.
 #[derive(Clone, Copy, Default)]
-pub(super) enum Verdict {
+pub(crate) enum FilterAction {
     #[default]
-    Refuse,
+    Errno,
     /// The filter's listener decides.
-    Refer,
+    Notify,
 }
 
 /// The program that stops what `rules` list, on both of this machine's ABIs.
-pub(super) fn compile<'a>(
-    rules: impl IntoIterator<Item = &'a Rule<'a>>,
-    verdict: Verdict,
+pub(crate) fn compile<'a>(
+    rules: impl IntoIterator<Item = &'a SyscallRule<'a>>,
+    verdict: FilterAction,
 ) -> Vec<sock_filter> {
     compile_for(
         Abi::OF_THIS_MACHINE,
@@ -39,14 +39,14 @@ pub(super) fn compile<'a>(
     )
 }
 
-pub(super) fn compile_for(
+pub(crate) fn compile_for(
     abis: [Abi; 2],
-    rules: &[&Rule<'_>],
-    on_match: Verdict,
+    rules: &[&SyscallRule<'_>],
+    on_match: FilterAction,
 ) -> Vec<sock_filter> {
-    let mut program = Program {
+    let mut program = BpfBuilder {
         on_match,
-        ..Program::default()
+        ..BpfBuilder::default()
     };
     let unknown_abi = program.push(ret(libc::SECCOMP_RET_KILL_PROCESS));
     let allow = program.verdict(&[]);
@@ -63,11 +63,11 @@ pub(super) fn compile_for(
 }
 
 /// The arguments with which a call is refused, and the error.
-type Refusal<'a> = (&'a [Arg], Errno);
+type Denial<'a> = (&'a [Arg], Errno);
 
 /// Consecutive numbers that share a verdict.
 #[derive(Clone, Copy)]
-struct Range {
+struct NumberRange {
     first: u32,
     last: u32,
     verdict: Label,
@@ -75,12 +75,12 @@ struct Range {
 
 /// Divides all numbers into ranges, in order, and writes the verdicts that they lead to.
 fn ranges<'a>(
-    program: &mut Program<'a>,
+    program: &mut BpfBuilder<'a>,
     abi: Abi,
-    rules: &[&Rule<'a>],
+    rules: &[&SyscallRule<'a>],
     allow: Label,
-) -> Vec<Range> {
-    let mut calls = BTreeMap::<u32, Vec<Refusal<'a>>>::new();
+) -> Vec<NumberRange> {
+    let mut calls = BTreeMap::<u32, Vec<Denial<'a>>>::new();
     for rule in rules {
         if let Some(number) = rule.call.number(abi) {
             calls
@@ -89,25 +89,25 @@ fn ranges<'a>(
                 .push((rule.when, rule.errno));
         }
     }
-    let mut ranges = Vec::<Range>::new();
+    let mut ranges = Vec::<NumberRange>::new();
     let mut extend_to = |last: u32, verdict: Label| match ranges.last_mut() {
         Some(previous) if previous.verdict == verdict || previous.last == last => {
             previous.last = last
         }
         previous => {
             let first = previous.map_or(0, |previous| previous.last + 1);
-            ranges.push(Range {
+            ranges.push(NumberRange {
                 first,
                 last,
                 verdict,
             });
         }
     };
-    for (number, refusals) in calls {
+    for (number, denials) in calls {
         if let Some(before) = number.checked_sub(1) {
             extend_to(before, allow);
         }
-        extend_to(number, program.verdict(&refusals));
+        extend_to(number, program.verdict(&denials));
     }
     if abi == Abi::X86_64 {
         extend_to(FIRST_X32_NUMBER - 1, allow);
@@ -124,13 +124,13 @@ struct Label(usize);
 
 /// BPF only jumps forward, so a program written from its end knows each target before the jump to it.
 #[derive(Default)]
-struct Program<'a> {
-    on_match: Verdict,
+struct BpfBuilder<'a> {
+    on_match: FilterAction,
     reversed: Vec<sock_filter>,
-    verdicts: Vec<(Vec<Refusal<'a>>, Label)>,
+    verdicts: Vec<(Vec<Denial<'a>>, Label)>,
 }
 
-impl<'a> Program<'a> {
+impl<'a> BpfBuilder<'a> {
     fn push(&mut self, instruction: sock_filter) -> Label {
         self.reversed.push(instruction);
         Label(self.reversed.len())
@@ -172,7 +172,7 @@ impl<'a> Program<'a> {
         }
     }
 
-    fn search(&mut self, ranges: &[Range], allow: Label) -> Label {
+    fn search(&mut self, ranges: &[NumberRange], allow: Label) -> Label {
         if let [only] = ranges {
             return only.verdict;
         }
@@ -187,23 +187,23 @@ impl<'a> Program<'a> {
         self.branch(BPF_JGE, upper[0].first, above, below)
     }
 
-    /// Code that tries each refusal in turn and else allows. Calls with the same refusals share it, across ABIs too.
-    fn verdict(&mut self, refusals: &[Refusal<'a>]) -> Label {
-        if let Some((_, label)) = self.verdicts.iter().find(|(known, _)| known == refusals) {
+    /// Code that tries each denial in turn and else allows. Calls with the same denials share it, across ABIs too.
+    fn verdict(&mut self, denials: &[Denial<'a>]) -> Label {
+        if let Some((_, label)) = self.verdicts.iter().find(|(known, _)| known == denials) {
             return *label;
         }
-        if refusals.last().is_none_or(|(when, _)| !when.is_empty()) {
+        if denials.last().is_none_or(|(when, _)| !when.is_empty()) {
             self.push(ret(libc::SECCOMP_RET_ALLOW));
         }
-        for &(when, errno) in refusals.iter().rev() {
+        for &(when, errno) in denials.iter().rev() {
             self.push(ret(match self.on_match {
-                Verdict::Refuse => libc::SECCOMP_RET_ERRNO | errno as u32,
-                Verdict::Refer => libc::SECCOMP_RET_USER_NOTIF,
+                FilterAction::Errno => libc::SECCOMP_RET_ERRNO | errno as u32,
+                FilterAction::Notify => libc::SECCOMP_RET_USER_NOTIF,
             }));
             self.reversed.extend(argument_tests(when).into_iter().rev());
         }
         let label = Label(self.reversed.len());
-        self.verdicts.push((refusals.to_vec(), label));
+        self.verdicts.push((denials.to_vec(), label));
         label
     }
 }

@@ -5,17 +5,17 @@
 
 use nix::errno::Errno::{EAFNOSUPPORT, ENOSYS, EPERM};
 
-use super::Options;
+use super::FilterOptions;
 use super::rule::Arg::{HasBits, Is, IsNot, NotNull};
-use super::rule::{ABSENT, Arg, Call, Rule, deny, deny_if};
+use super::rule::{ABSENT, Arg, Syscall, SyscallRule, deny, deny_if};
 
-pub(super) fn rules(options: Options) -> impl Iterator<Item = &'static Rule<'static>> {
+pub(crate) fn rules(options: FilterOptions) -> impl Iterator<Item = &'static SyscallRule<'static>> {
     let namespaces = match options {
-        Options {
+        FilterOptions {
             nested_userns: false,
             ..
         } => USER_NAMESPACES,
-        Options {
+        FilterOptions {
             nested_mounts: false,
             ..
         } => MOUNT_NAMESPACES,
@@ -27,7 +27,7 @@ pub(super) fn rules(options: Options) -> impl Iterator<Item = &'static Rule<'sta
         .flatten()
 }
 
-const KERNEL_SURFACE: &[Rule] = &[
+const KERNEL_SURFACE: &[SyscallRule] = &[
     deny(
         ADD_KEY,
         ENOSYS,
@@ -87,7 +87,7 @@ const KERNEL_SURFACE: &[Rule] = &[
     ),
 ];
 
-const TERMINAL: &[Rule] = &[
+const TERMINAL: &[SyscallRule] = &[
     deny_if(
         IOCTL,
         &[Is(1, libc::TIOCSTI as u32)],
@@ -117,7 +117,7 @@ const RARE_FAMILY: &[Arg] = &[
 const SOCKETCALL_SOCKET: u32 = 1;
 const SOCKETCALL_SOCKETPAIR: u32 = 8;
 
-const SOCKETS: &[Rule] = &[
+const SOCKETS: &[SyscallRule] = &[
     deny_if(
         SOCKET,
         RARE_FAMILY,
@@ -151,7 +151,7 @@ const IOPRIO_WHO_PGRP: u32 = 2;
 const IOPRIO_WHO_USER: u32 = 3;
 
 /// Init shares the command's uid, which is all that the kernel asks of these calls.
-const INIT: &[Rule] = &[
+const INIT: &[SyscallRule] = &[
     deny_if(
         PRLIMIT64,
         &[Is(0, INIT_PID), NotNull(2)],
@@ -223,7 +223,7 @@ const INIT: &[Rule] = &[
 const NEW_USER_NAMESPACE: &[Arg] = &[HasBits(0, libc::CLONE_NEWUSER as u32)];
 
 /// What a sandbox inside the sandbox needs, and nothing else does.
-const USER_NAMESPACES: &[Rule] = &[
+const USER_NAMESPACES: &[SyscallRule] = &[
     deny_if(
         CLONE,
         NEW_USER_NAMESPACE,
@@ -241,7 +241,7 @@ const USER_NAMESPACES: &[Rule] = &[
 const NEW_MOUNT_NAMESPACE: &[Arg] = &[HasBits(0, libc::CLONE_NEWNS as u32)];
 
 /// Without a new user namespace the kernel refuses these itself.
-const MOUNT_NAMESPACES: &[Rule] = &[
+const MOUNT_NAMESPACES: &[SyscallRule] = &[
     deny_if(
         CLONE,
         NEW_MOUNT_NAMESPACE,
@@ -256,7 +256,7 @@ const MOUNT_NAMESPACES: &[Rule] = &[
     ),
 ];
 
-const MOUNTS: &[Rule] = &[
+const MOUNTS: &[SyscallRule] = &[
     deny(SETNS, EPERM, "enters another namespace"),
     deny(MOUNT, EPERM, "changes what the sandbox shows"),
     deny(UMOUNT, EPERM, "lifts a mask (the old call)"),
@@ -276,46 +276,46 @@ const MOUNTS: &[Rule] = &[
     deny(MOUNT_SETATTR, ENOSYS, "makes a read-only mount writable"),
 ];
 
-const ADD_KEY: Call = Call([248, 286, 217, 309]);
-const BPF: Call = Call([321, 357, 280, 386]);
-const CLONE: Call = Call([56, 120, 220, 120]);
-const CLONE3: Call = Call::everywhere(435);
-const DELETE_MODULE: Call = Call([176, 129, 106, 129]);
-const FINIT_MODULE: Call = Call([313, 350, 273, 379]);
-const FSCONFIG: Call = Call::everywhere(431);
-const FSMOUNT: Call = Call::everywhere(432);
-const FSOPEN: Call = Call::everywhere(430);
-const FSPICK: Call = Call::everywhere(433);
-const INIT_MODULE: Call = Call([175, 128, 105, 128]);
-pub(super) const IOCTL: Call = Call([16, 54, 29, 54]);
-pub(super) const IOPRIO_SET: Call = Call([251, 289, 30, 314]);
-const IO_URING_ENTER: Call = Call::everywhere(426);
-const IO_URING_REGISTER: Call = Call::everywhere(427);
-const IO_URING_SETUP: Call = Call::everywhere(425);
-const KEXEC_FILE_LOAD: Call = Call([320, ABSENT, 294, 401]);
-const KEXEC_LOAD: Call = Call([246, 283, 104, 347]);
-const KEYCTL: Call = Call([250, 288, 219, 311]);
-const MOUNT: Call = Call([165, 21, 40, 21]);
-const MOUNT_SETATTR: Call = Call::everywhere(442);
-const MOVE_MOUNT: Call = Call::everywhere(429);
-const OPEN_BY_HANDLE_AT: Call = Call([304, 342, 265, 371]);
-const OPEN_TREE: Call = Call::everywhere(428);
-const OPEN_TREE_ATTR: Call = Call::everywhere(467);
-const PERF_EVENT_OPEN: Call = Call([298, 336, 241, 364]);
-const PIVOT_ROOT: Call = Call([155, 217, 41, 218]);
-const PRLIMIT64: Call = Call([302, 340, 261, 369]);
-const REQUEST_KEY: Call = Call([249, 287, 218, 310]);
-const SCHED_SETAFFINITY: Call = Call([203, 241, 122, 241]);
-const SCHED_SETATTR: Call = Call([314, 351, 274, 380]);
-const SCHED_SETPARAM: Call = Call([142, 154, 118, 154]);
-const SCHED_SETSCHEDULER: Call = Call([144, 156, 119, 156]);
-const SETNS: Call = Call([308, 346, 268, 375]);
-pub(super) const SETPRIORITY: Call = Call([141, 97, 140, 97]);
-pub(super) const SOCKET: Call = Call([41, 359, 198, 281]);
-const SOCKETCALL: Call = Call([ABSENT, 102, ABSENT, ABSENT]);
-pub(super) const SOCKETPAIR: Call = Call([53, 360, 199, 288]);
-const SYSLOG: Call = Call([103, 103, 116, 103]);
-const UMOUNT: Call = Call([ABSENT, 22, ABSENT, ABSENT]);
-const UMOUNT2: Call = Call([166, 52, 39, 52]);
-const UNSHARE: Call = Call([272, 310, 97, 337]);
-const USERFAULTFD: Call = Call([323, 374, 282, 388]);
+const ADD_KEY: Syscall = Syscall([248, 286, 217, 309]);
+const BPF: Syscall = Syscall([321, 357, 280, 386]);
+const CLONE: Syscall = Syscall([56, 120, 220, 120]);
+const CLONE3: Syscall = Syscall::everywhere(435);
+const DELETE_MODULE: Syscall = Syscall([176, 129, 106, 129]);
+const FINIT_MODULE: Syscall = Syscall([313, 350, 273, 379]);
+const FSCONFIG: Syscall = Syscall::everywhere(431);
+const FSMOUNT: Syscall = Syscall::everywhere(432);
+const FSOPEN: Syscall = Syscall::everywhere(430);
+const FSPICK: Syscall = Syscall::everywhere(433);
+const INIT_MODULE: Syscall = Syscall([175, 128, 105, 128]);
+pub(crate) const IOCTL: Syscall = Syscall([16, 54, 29, 54]);
+pub(crate) const IOPRIO_SET: Syscall = Syscall([251, 289, 30, 314]);
+const IO_URING_ENTER: Syscall = Syscall::everywhere(426);
+const IO_URING_REGISTER: Syscall = Syscall::everywhere(427);
+const IO_URING_SETUP: Syscall = Syscall::everywhere(425);
+const KEXEC_FILE_LOAD: Syscall = Syscall([320, ABSENT, 294, 401]);
+const KEXEC_LOAD: Syscall = Syscall([246, 283, 104, 347]);
+const KEYCTL: Syscall = Syscall([250, 288, 219, 311]);
+const MOUNT: Syscall = Syscall([165, 21, 40, 21]);
+const MOUNT_SETATTR: Syscall = Syscall::everywhere(442);
+const MOVE_MOUNT: Syscall = Syscall::everywhere(429);
+const OPEN_BY_HANDLE_AT: Syscall = Syscall([304, 342, 265, 371]);
+const OPEN_TREE: Syscall = Syscall::everywhere(428);
+const OPEN_TREE_ATTR: Syscall = Syscall::everywhere(467);
+const PERF_EVENT_OPEN: Syscall = Syscall([298, 336, 241, 364]);
+const PIVOT_ROOT: Syscall = Syscall([155, 217, 41, 218]);
+const PRLIMIT64: Syscall = Syscall([302, 340, 261, 369]);
+const REQUEST_KEY: Syscall = Syscall([249, 287, 218, 310]);
+const SCHED_SETAFFINITY: Syscall = Syscall([203, 241, 122, 241]);
+const SCHED_SETATTR: Syscall = Syscall([314, 351, 274, 380]);
+const SCHED_SETPARAM: Syscall = Syscall([142, 154, 118, 154]);
+const SCHED_SETSCHEDULER: Syscall = Syscall([144, 156, 119, 156]);
+const SETNS: Syscall = Syscall([308, 346, 268, 375]);
+pub(crate) const SETPRIORITY: Syscall = Syscall([141, 97, 140, 97]);
+pub(crate) const SOCKET: Syscall = Syscall([41, 359, 198, 281]);
+const SOCKETCALL: Syscall = Syscall([ABSENT, 102, ABSENT, ABSENT]);
+pub(crate) const SOCKETPAIR: Syscall = Syscall([53, 360, 199, 288]);
+const SYSLOG: Syscall = Syscall([103, 103, 116, 103]);
+const UMOUNT: Syscall = Syscall([ABSENT, 22, ABSENT, ABSENT]);
+const UMOUNT2: Syscall = Syscall([166, 52, 39, 52]);
+const UNSHARE: Syscall = Syscall([272, 310, 97, 337]);
+const USERFAULTFD: Syscall = Syscall([323, 374, 282, 388]);

@@ -3,9 +3,9 @@
 use nix::errno::Errno::{EACCES, EAFNOSUPPORT, ENETUNREACH, ENOSYS, EPERM};
 
 use super::deny_list::{IOCTL, IOPRIO_SET, SETPRIORITY, SOCKET, SOCKETPAIR};
-use super::referred::{ADJUSTMENTS, ALTERATIONS, Aimed, SIGNALS};
+use super::notified::{METADATA_CALLS, ProcessCall, SCHEDULING_AND_LIMITS, SIGNALS};
 use super::rule::Arg::{HasBits, Is, IsNot};
-use super::rule::{ABSENT, Arg, Call, Rule, deny, deny_if};
+use super::rule::{ABSENT, Arg, Syscall, SyscallRule, deny, deny_if};
 
 /// What the profile and the kernel's Landlock leave to the filter.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -18,7 +18,7 @@ pub(crate) struct SharedHost {
 }
 
 impl SharedHost {
-    pub(super) fn rules(self) -> impl Iterator<Item = &'static Rule<'static>> {
+    pub(super) fn rules(self) -> impl Iterator<Item = &'static SyscallRule<'static>> {
         let lists = [
             (IPC, true),
             (PRIORITIES, true),
@@ -35,12 +35,12 @@ impl SharedHost {
     }
 
     /// A target of 0 is the process itself, or its own group.
-    pub(super) fn referrals(self) -> Vec<Rule<'static>> {
+    pub(super) fn referrals(self) -> Vec<SyscallRule<'static>> {
         const NAMES_ANOTHER: [&[Arg]; 2] = [&[IsNot(0, 0)], &[IsNot(1, 0)]];
-        let signals: &[Aimed] = if self.has_scopes { &[] } else { &SIGNALS };
-        let refer = |call: &Aimed| {
+        let signals: &[ProcessCall] = if self.has_scopes { &[] } else { &SIGNALS };
+        let refer = |call: &ProcessCall| {
             deny_if(
-                Call(call.numbers),
+                Syscall(call.numbers),
                 NAMES_ANOTHER[usize::from(call.target)],
                 EPERM,
                 "may name a host process",
@@ -51,14 +51,14 @@ impl SharedHost {
             ENOSYS,
             "its access mode lies in memory, where a filter cannot look",
         );
-        let alterations = ALTERATIONS
+        let metadata = METADATA_CALLS
             .iter()
-            .map(|call| deny(Call(call.numbers), EACCES, "may name a read-only file"));
+            .map(|call| deny(Syscall(call.numbers), EACCES, "may name a read-only file"));
         signals
             .iter()
-            .chain(&ADJUSTMENTS)
+            .chain(&SCHEDULING_AND_LIMITS)
             .map(refer)
-            .chain(alterations)
+            .chain(metadata)
             .chain([opening])
             .collect()
     }
@@ -66,7 +66,7 @@ impl SharedHost {
 
 const SYSTEM_V: &str = "reaches the host's System V objects";
 
-const IPC: &[Rule] = &[
+const IPC: &[SyscallRule] = &[
     deny(SHMGET, ENOSYS, SYSTEM_V),
     deny(SHMAT, ENOSYS, SYSTEM_V),
     deny(SHMCTL, ENOSYS, SYSTEM_V),
@@ -95,7 +95,7 @@ const IPC: &[Rule] = &[
 const PRIO_PROCESS: u32 = 0;
 const IOPRIO_WHO_PROCESS: u32 = 1;
 
-const PRIORITIES: &[Rule] = &[
+const PRIORITIES: &[SyscallRule] = &[
     deny_if(
         SETPRIORITY,
         &[IsNot(0, PRIO_PROCESS)],
@@ -110,20 +110,20 @@ const PRIORITIES: &[Rule] = &[
     ),
 ];
 
-const fn only_32_bit(i386: u32, arm: u32) -> Rule<'static> {
+const fn only_32_bit(i386: u32, arm: u32) -> SyscallRule<'static> {
     deny(
-        Call([ABSENT, i386, ABSENT, arm]),
+        Syscall([ABSENT, i386, ABSENT, arm]),
         EPERM,
-        "the warden changes metadata only for 64-bit programs",
+        "the supervisor changes metadata only for 64-bit programs",
     )
 }
 
-const NEWER_CALL: &str = "the warden knows only the older call, to which programs fall back";
+const NEWER_CALL: &str = "the supervisor knows only the older call, to which programs fall back";
 const FLAGS: &str = "changes a file through a descriptor that is only open for reading";
 const SUBVOLUME: &str = "makes, copies or removes a btrfs subvolume unseen by Landlock";
 
-/// The ways to change a file that neither Landlock nor the warden judges.
-const METADATA: &[Rule] = &[
+/// The ways to change a file that neither Landlock nor the supervisor judges.
+const METADATA: &[SyscallRule] = &[
     deny(SETXATTRAT, ENOSYS, NEWER_CALL),
     deny(REMOVEXATTRAT, ENOSYS, NEWER_CALL),
     deny(FILE_SETATTR, ENOSYS, FLAGS),
@@ -166,7 +166,7 @@ const NEITHER_READ_NOR_WRITE: u32 = 3;
 const UNJUDGED: &str =
     "Landlock asks no right for this access mode, which opens any terminal or disk for ioctl";
 
-const OPENING: &[Rule] = &[
+const OPENING: &[SyscallRule] = &[
     deny_if(
         OPEN,
         &[HasBits(1, NEITHER_READ_NOR_WRITE)],
@@ -181,7 +181,7 @@ const OPENING: &[Rule] = &[
     ),
 ];
 
-const NETWORK: &[Rule] = &[
+const NETWORK: &[SyscallRule] = &[
     deny_if(
         SOCKET,
         &[Is(0, libc::AF_INET as u32)],
@@ -208,7 +208,7 @@ const NETWORK: &[Rule] = &[
 /// Set in SOCK_DGRAM and SOCK_RAW, and in neither of the connected types.
 const DATAGRAM_BIT: u32 = 2;
 
-const UNIX_SOCKETS: &[Rule] = &[
+const UNIX_SOCKETS: &[SyscallRule] = &[
     deny_if(
         SOCKET,
         &[Is(0, libc::AF_UNIX as u32)],
@@ -234,11 +234,11 @@ const ASYNC_FLAG: &[Arg] = &[
     HasBits(2, libc::O_ASYNC as u32),
 ];
 
-const INDIRECT_SIGNALS: &[Rule] = &[
+const INDIRECT_SIGNALS: &[SyscallRule] = &[
     deny(
         PIDFD_SEND_SIGNAL,
         ENOSYS,
-        "its descriptor could be swapped after the warden has looked",
+        "its descriptor could be swapped after the supervisor has looked",
     ),
     deny_if(FCNTL, &[Is(1, libc::F_SETOWN as u32)], EPERM, SETS_OWNER),
     deny_if(FCNTL, &[Is(1, F_SETOWN_EX)], EPERM, SETS_OWNER),
@@ -251,27 +251,27 @@ const INDIRECT_SIGNALS: &[Rule] = &[
     deny_if(IOCTL, &[Is(1, FIOASYNC)], EPERM, SETS_ASYNC),
 ];
 
-const FCNTL: Call = Call([72, 55, 25, 55]);
-const FCNTL64: Call = Call([ABSENT, 221, ABSENT, 221]);
-const FILE_SETATTR: Call = Call::everywhere(469);
-const IPC_MULTIPLEXER: Call = Call([ABSENT, 117, ABSENT, ABSENT]);
-const MQ_OPEN: Call = Call([240, 277, 180, 274]);
-const MQ_UNLINK: Call = Call([241, 278, 181, 275]);
-const MSGCTL: Call = Call([71, 402, 187, 304]);
-const MSGGET: Call = Call([68, 399, 186, 303]);
-const MSGRCV: Call = Call([70, 401, 188, 302]);
-const MSGSND: Call = Call([69, 400, 189, 301]);
-const OPEN: Call = Call([2, 5, ABSENT, 5]);
-const OPENAT: Call = Call([257, 295, 56, 322]);
-const OPENAT2: Call = Call::everywhere(437);
-const PIDFD_SEND_SIGNAL: Call = Call::everywhere(424);
-const REMOVEXATTRAT: Call = Call::everywhere(466);
-const SEMCTL: Call = Call([66, 394, 191, 300]);
-const SEMGET: Call = Call([64, 393, 190, 299]);
-const SEMOP: Call = Call([65, ABSENT, 193, 298]);
-const SEMTIMEDOP: Call = Call([220, ABSENT, 192, 312]);
-const SEMTIMEDOP_TIME64: Call = Call([ABSENT, 420, ABSENT, 420]);
-const SETXATTRAT: Call = Call::everywhere(463);
-const SHMAT: Call = Call([30, 397, 196, 305]);
-const SHMCTL: Call = Call([31, 396, 195, 308]);
-const SHMGET: Call = Call([29, 395, 194, 307]);
+const FCNTL: Syscall = Syscall([72, 55, 25, 55]);
+const FCNTL64: Syscall = Syscall([ABSENT, 221, ABSENT, 221]);
+const FILE_SETATTR: Syscall = Syscall::everywhere(469);
+const IPC_MULTIPLEXER: Syscall = Syscall([ABSENT, 117, ABSENT, ABSENT]);
+const MQ_OPEN: Syscall = Syscall([240, 277, 180, 274]);
+const MQ_UNLINK: Syscall = Syscall([241, 278, 181, 275]);
+const MSGCTL: Syscall = Syscall([71, 402, 187, 304]);
+const MSGGET: Syscall = Syscall([68, 399, 186, 303]);
+const MSGRCV: Syscall = Syscall([70, 401, 188, 302]);
+const MSGSND: Syscall = Syscall([69, 400, 189, 301]);
+const OPEN: Syscall = Syscall([2, 5, ABSENT, 5]);
+const OPENAT: Syscall = Syscall([257, 295, 56, 322]);
+const OPENAT2: Syscall = Syscall::everywhere(437);
+const PIDFD_SEND_SIGNAL: Syscall = Syscall::everywhere(424);
+const REMOVEXATTRAT: Syscall = Syscall::everywhere(466);
+const SEMCTL: Syscall = Syscall([66, 394, 191, 300]);
+const SEMGET: Syscall = Syscall([64, 393, 190, 299]);
+const SEMOP: Syscall = Syscall([65, ABSENT, 193, 298]);
+const SEMTIMEDOP: Syscall = Syscall([220, ABSENT, 192, 312]);
+const SEMTIMEDOP_TIME64: Syscall = Syscall([ABSENT, 420, ABSENT, 420]);
+const SETXATTRAT: Syscall = Syscall::everywhere(463);
+const SHMAT: Syscall = Syscall([30, 397, 196, 305]);
+const SHMCTL: Syscall = Syscall([31, 396, 195, 308]);
+const SHMGET: Syscall = Syscall([29, 395, 194, 307]);

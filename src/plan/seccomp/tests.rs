@@ -5,16 +5,16 @@ use libc::{
 };
 use nix::errno::Errno;
 
-use super::compile::{Verdict, compile_for};
-use super::rule::{Abi, Arg, Call, Rule, deny, deny_if};
-use super::{Options, SharedHost, deny_list, filter, referrals_on};
+use super::compile::{FilterAction, compile_for};
+use super::rule::{Abi, Arg, Syscall, SyscallRule, deny, deny_if};
+use super::{FilterOptions, SharedHost, deny_list, filter, referrals_on};
 
 const MACHINES: [[Abi; 2]; 2] = [[Abi::X86_64, Abi::I386], [Abi::Aarch64, Abi::Arm]];
-const NESTED: Options = Options {
+const NESTED: FilterOptions = FilterOptions {
     nested_userns: true,
     nested_mounts: true,
 };
-const WITHOUT_MOUNTS: Options = Options {
+const WITHOUT_MOUNTS: FilterOptions = FilterOptions {
     nested_mounts: false,
     ..NESTED
 };
@@ -25,13 +25,13 @@ fn refused(errno: Errno) -> u32 {
     libc::SECCOMP_RET_ERRNO | errno as u32
 }
 
-struct Run {
+struct Evaluation {
     action: u32,
     steps: usize,
     read_an_argument: bool,
 }
 
-fn interpret(program: &[sock_filter], arch: u32, number: u32, args: [u64; 6]) -> Run {
+fn interpret(program: &[sock_filter], arch: u32, number: u32, args: [u64; 6]) -> Evaluation {
     let mut words = vec![number, arch, 0, 0];
     words.extend(
         args.iter()
@@ -45,7 +45,7 @@ fn interpret(program: &[sock_filter], arch: u32, number: u32, args: [u64; 6]) ->
         steps += 1;
         match u32::from(code) {
             BPF_RET => {
-                return Run {
+                return Evaluation {
                     action: k,
                     steps,
                     read_an_argument,
@@ -97,8 +97,8 @@ fn telling_arguments() -> Vec<[u64; 6]> {
         .collect()
 }
 
-fn assert_program_follows(rules: &[&Rule<'_>], abis: [Abi; 2]) {
-    let program = compile_for(abis, rules, Verdict::Refuse);
+fn assert_program_follows(rules: &[&SyscallRule<'_>], abis: [Abi; 2]) {
+    let program = compile_for(abis, rules, FilterAction::Errno);
     let arguments = telling_arguments();
     for (abi, number) in abis
         .into_iter()
@@ -132,7 +132,7 @@ fn assert_program_follows(rules: &[&Rule<'_>], abis: [Abi; 2]) {
     }
 }
 
-fn native(options: Options, call: libc::c_long, [first, second, third]: [u64; 3]) -> u32 {
+fn native(options: FilterOptions, call: libc::c_long, [first, second, third]: [u64; 3]) -> u32 {
     let arch = Abi::OF_THIS_MACHINE[0].audit_arch();
     interpret(
         &filter(options),
@@ -146,7 +146,7 @@ fn native(options: Options, call: libc::c_long, [first, second, third]: [u64; 3]
 #[test]
 fn every_number_of_every_abi_gets_what_the_list_says() {
     for abis in MACHINES {
-        for options in [Options::default(), NESTED, WITHOUT_MOUNTS] {
+        for options in [FilterOptions::default(), NESTED, WITHOUT_MOUNTS] {
             assert_program_follows(&deny_list::rules(options).collect::<Vec<_>>(), abis);
         }
     }
@@ -158,7 +158,7 @@ fn the_longest_list_without_namespaces_is_followed_too() {
         is_offline: true,
         ..SharedHost::default()
     };
-    let rules: Vec<_> = deny_list::rules(Options::default())
+    let rules: Vec<_> = deny_list::rules(FilterOptions::default())
         .chain(host.rules())
         .collect();
     MACHINES
@@ -223,13 +223,13 @@ fn only_what_the_warden_must_judge_is_referred_to_it() {
 fn any_list_compiles_even_one_too_long_for_short_jumps() {
     let tests: Vec<_> = (0..40).map(|value| [Arg::Is(0, value)]).collect();
     let mut rules: Vec<_> = (0..300)
-        .map(|index| deny(Call::everywhere(index * 2), Errno::EPERM, "even"))
+        .map(|index| deny(Syscall::everywhere(index * 2), Errno::EPERM, "even"))
         .collect();
     rules.extend(
         tests
             .iter()
             .zip(0..)
-            .map(|(when, n)| deny_if(Call::everywhere(n * 3), when, Errno::EACCES, "third")),
+            .map(|(when, n)| deny_if(Syscall::everywhere(n * 3), when, Errno::EACCES, "third")),
     );
     rules.reverse();
     assert_program_follows(&rules.iter().collect::<Vec<_>>(), MACHINES[0]);
@@ -241,7 +241,7 @@ fn x32_is_refused_and_an_unknown_abi_is_killed() {
     let program = compile_for(
         MACHINES[0],
         &deny_list::rules(NESTED).collect::<Vec<_>>(),
-        Verdict::Refuse,
+        FilterAction::Errno,
     );
     for number in (0..1024)
         .map(|number| number | 0x4000_0000)
@@ -260,7 +260,7 @@ fn x32_is_refused_and_an_unknown_abi_is_killed() {
 
 #[test]
 fn the_program_and_every_path_through_it_stay_short() {
-    let program = filter(Options::default());
+    let program = filter(FilterOptions::default());
     assert!(program.len() <= 176, "{} instructions", program.len());
     for abi in Abi::OF_THIS_MACHINE {
         for number in 0..1024 {
@@ -319,7 +319,11 @@ fn native_numbers_are_the_ones_libc_knows() {
         SYS_mq_open,
         SYS_memfd_create,
     ] {
-        assert_eq!(native(Options::default(), call, [0; 3]), ALLOW, "{call}");
+        assert_eq!(
+            native(FilterOptions::default(), call, [0; 3]),
+            ALLOW,
+            "{call}"
+        );
     }
 }
 
@@ -345,7 +349,11 @@ fn nesting_is_refused_unless_asked_for() {
         SYS_mount_setattr,
     ];
     for call in old.into_iter().chain(new) {
-        assert_ne!(native(Options::default(), call, new_user), ALLOW, "{call}");
+        assert_ne!(
+            native(FilterOptions::default(), call, new_user),
+            ALLOW,
+            "{call}"
+        );
         assert_eq!(native(NESTED, call, new_user), ALLOW, "{call}");
         assert_ne!(
             native(
@@ -360,7 +368,7 @@ fn nesting_is_refused_unless_asked_for() {
     assert_eq!(native(WITHOUT_MOUNTS, SYS_clone, new_user), ALLOW);
     assert_eq!(
         native(
-            Options::default(),
+            FilterOptions::default(),
             SYS_clone,
             [(CLONE_VM | CLONE_THREAD) as u64, 0, 0]
         ),
@@ -370,7 +378,7 @@ fn nesting_is_refused_unless_asked_for() {
 
 #[test]
 fn an_upper_half_does_not_disguise_an_argument() {
-    let check = |call, args| native(Options::default(), call, args);
+    let check = |call, args| native(FilterOptions::default(), call, args);
     assert_eq!(
         check(libc::SYS_ioctl, [0, 0x5412 | UPPER_HALF, 0]),
         refused(Errno::EPERM)
@@ -388,7 +396,7 @@ fn an_upper_half_does_not_disguise_an_argument() {
 #[test]
 fn init_can_be_looked_at_but_not_slowed() {
     use libc::*;
-    let check = |call, args| native(Options::default(), call, args);
+    let check = |call, args| native(FilterOptions::default(), call, args);
     assert_eq!(check(SYS_prlimit64, [1, 7, 0]), ALLOW);
     for call in [
         SYS_prlimit64,

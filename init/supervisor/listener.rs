@@ -1,11 +1,11 @@
-//! The calls that a filter refers to the warden. None may reach a process or a file outside the sandbox.
+//! The calls that a filter refers to the supervisor. None may reach a process or a file outside the sandbox.
 
 use core::ptr;
 
+use super::metadata::{self, Buffers};
+use super::notified::{METADATA_CALLS, SCHEDULING_AND_LIMITS, SIGNALS};
 use crate::arch::nr;
 use crate::descendants;
-use crate::metadata::{self, Buffers};
-use crate::referred::{ADJUSTMENTS, ALTERATIONS, SIGNALS};
 use crate::sys::{self, Errno, Fd, Pid};
 
 /// A line of ancestors can change while it is followed.
@@ -14,7 +14,7 @@ const ATTEMPTS: usize = 8;
 /// The kernel's `seccomp_notif`.
 #[derive(Default)]
 #[repr(C)]
-pub struct Question {
+pub struct SeccompNotif {
     id: u64,
     pub thread: Pid,
     flags: u32,
@@ -24,7 +24,7 @@ pub struct Question {
     pub arguments: [u64; 6],
 }
 
-impl Question {
+impl SeccompNotif {
     fn is_64_bit(&self) -> bool {
         self.architecture >> 31 == 1
     }
@@ -38,7 +38,7 @@ impl Question {
 
 /// The kernel's `seccomp_notif_resp`.
 #[repr(C)]
-struct Answer {
+struct SeccompNotifResp {
     id: u64,
     value: i64,
     error: i32,
@@ -64,7 +64,7 @@ pub fn install_filter(program: &[u8]) -> sys::Result<Fd> {
     .map(|fd| fd as Fd)
 }
 
-pub struct Referee {
+pub struct Listener {
     pub listener: Fd,
     pub init: Pid,
     /// The real paths of the writable roots, each ended by NUL.
@@ -72,31 +72,27 @@ pub struct Referee {
     pub buffers: &'static mut Buffers,
 }
 
-impl Referee {
+impl Listener {
     /// Answers the call that waits, unless its thread has given up.
     pub fn answer(&mut self) {
         const RECEIVE: usize = 0xc050_2100;
         const SEND: usize = 0xc018_2101;
-        let mut question = Question::default();
+        let mut notif = SeccompNotif::default();
         // SAFETY: the kernel writes one seccomp_notif.
         if unsafe {
             sys::call(
                 nr::IOCTL,
-                [
-                    self.listener as usize,
-                    RECEIVE,
-                    (&raw mut question) as usize,
-                ],
+                [self.listener as usize, RECEIVE, (&raw mut notif) as usize],
             )
         }
         .is_err()
         {
             return;
         }
-        let goes_ahead = self.decide(&question);
+        let goes_ahead = self.decide(&notif);
         let error = -(goes_ahead.err().unwrap_or(0) as i32);
-        let answer = Answer {
-            id: question.id,
+        let answer = SeccompNotifResp {
+            id: notif.id,
             value: 0,
             error,
             goes_ahead: (goes_ahead == Ok(true)).into(),
@@ -115,22 +111,18 @@ impl Referee {
     }
 
     /// True if the kernel is to make the call, and false if it has been made here.
-    fn decide(&mut self, question: &Question) -> sys::Result<bool> {
-        if let Some(call) = ALTERATIONS.iter().find(|call| question.is(&call.numbers)) {
-            return metadata::alter(question, call, self.roots, self.buffers).map(|()| false);
+    fn decide(&mut self, notif: &SeccompNotif) -> sys::Result<bool> {
+        if let Some(call) = METADATA_CALLS.iter().find(|call| notif.is(&call.numbers)) {
+            return metadata::alter(notif, call, self.roots, self.buffers).map(|()| false);
         }
-        // Any other call is referred only so that commands lack it while the warden keeps it.
+        // Any other call is referred only so that commands lack it while the supervisor keeps it.
         let call = SIGNALS
             .iter()
-            .chain(&ADJUSTMENTS)
-            .find(|call| question.is(&call.numbers))
+            .chain(&SCHEDULING_AND_LIMITS)
+            .find(|call| notif.is(&call.numbers))
             .ok_or(sys::ENOSYS)?;
         // The target is in a register, so it cannot change between this look and the call.
-        may_aim_at(
-            question.arguments[usize::from(call.target)] as Pid,
-            self.init,
-        )
-        .map(|()| true)
+        may_aim_at(notif.arguments[usize::from(call.target)] as Pid, self.init).map(|()| true)
     }
 }
 
@@ -156,14 +148,14 @@ fn member_of(group: Pid) -> Option<Pid> {
 }
 
 fn check_descent(target: Pid) -> Result<(), Errno> {
-    let warden = sys::getpid();
+    let supervisor = sys::getpid();
     for _ in 0..ATTEMPTS {
         sys::getpgid(target)?;
         let mut ancestor = target;
         while let Some(parent) = parent_of(ancestor) {
             match parent {
                 0 => return Err(sys::EPERM),
-                _ if parent == warden => return Ok(()),
+                _ if parent == supervisor => return Ok(()),
                 _ => ancestor = parent,
             }
         }

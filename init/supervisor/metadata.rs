@@ -1,20 +1,20 @@
 //! Changes a file's mode, owner, times or attributes on a command's behalf, if the file lies in a writable root.
 //!
 //! Landlock does not govern these calls. They cannot simply be let through after a look, since the command could swap
-//! the path or the descriptor meanwhile. So the warden opens the file once, judges what it opened, and acts on that.
+//! the path or the descriptor meanwhile. So the supervisor opens the file once, judges what it opened, and acts on that.
 
 use core::ffi::CStr;
 
+use super::listener::SeccompNotif;
+use super::notified::{FileArg, MetadataCall, MetadataChange};
 use crate::arch::nr;
 use crate::descendants;
-use crate::referral::Question;
-use crate::referred::{Alteration, Change, Naming};
 use crate::sys::{self, Fd, Path, Pid, Result};
 
 const AT_FDCWD: Fd = -100;
 const AT_SYMLINK_NOFOLLOW: u64 = 0x100;
 const AT_EMPTY_PATH: u64 = 0x1000;
-/// The spellings by which a process names its own descriptors, which here would be the warden's.
+/// The spellings by which a process names its own descriptors, which here would be the supervisor's.
 const OWN_DESCRIPTORS: [&[u8]; 3] = [b"/proc/self/fd/", b"/proc/thread-self/fd/", b"/dev/fd/"];
 
 /// Room for the longest of each that the kernel takes.
@@ -33,9 +33,9 @@ impl Buffers {
 }
 
 /// An `O_PATH` descriptor, closed when dropped.
-struct Place(Fd);
+struct PathFd(Fd);
 
-impl Drop for Place {
+impl Drop for PathFd {
     fn drop(&mut self) {
         sys::close(self.0);
     }
@@ -43,27 +43,21 @@ impl Drop for Place {
 
 /// `roots` is the real paths of the writable roots, each ended by NUL.
 pub fn alter(
-    question: &Question,
-    call: &Alteration,
+    notif: &SeccompNotif,
+    call: &MetadataCall,
     roots: &[u8],
     buffers: &mut Buffers,
 ) -> Result<()> {
-    let place = open_named(question, call, &mut buffers.path)?;
-    let values = &question.arguments
-        [1 + usize::from(matches!(call.naming, Naming::At | Naming::AtWithFlags(_)))..];
+    let place = open_named(notif, call, &mut buffers.path)?;
+    let values = &notif.arguments
+        [1 + usize::from(matches!(call.file, FileArg::At | FileArg::AtWithFlags(_)))..];
     let link = Path::new(b"/proc/self/fd/").number(place.0);
     let real = read_link(link.as_c_str(), &mut buffers.path)?;
-    let is_touch = matches!(call.change, Change::Nanoseconds) && values[0] == 0;
+    let is_touch = matches!(call.change, MetadataChange::Nanoseconds) && values[0] == 0;
     if is_touch && real == b"/dev/null" {
         Ok(())
     } else if is_writable(real, roots) {
-        apply(
-            call.change,
-            link.as_c_str(),
-            question.thread,
-            values,
-            buffers,
-        )
+        apply(call.change, link.as_c_str(), notif.thread, values, buffers)
     } else {
         Err(sys::EACCES)
     }
@@ -83,25 +77,28 @@ fn is_writable(real: &[u8], roots: &[u8]) -> bool {
             .any(|root| !root.is_empty() && holds(root))
 }
 
-fn open_named(question: &Question, call: &Alteration, buffer: &mut [u8]) -> Result<Place> {
-    let (thread, [first, second, ..]) = (question.thread, question.arguments);
-    let (directory, address, flags) = match call.naming {
-        Naming::Descriptor if (first as Fd) < 0 => return Err(sys::EBADF),
-        Naming::Descriptor => return open_descriptor(thread, first as Fd),
-        Naming::Path => (AT_FDCWD, first, 0),
-        Naming::Link => (AT_FDCWD, first, AT_SYMLINK_NOFOLLOW),
-        Naming::At => (first as Fd, second, 0),
-        Naming::AtWithFlags(flags) => (
+fn open_named(notif: &SeccompNotif, call: &MetadataCall, buffer: &mut [u8]) -> Result<PathFd> {
+    let (thread, [first, second, ..]) = (notif.thread, notif.arguments);
+    let (directory, address, flags) = match call.file {
+        FileArg::Descriptor if (first as Fd) < 0 => return Err(sys::EBADF),
+        FileArg::Descriptor => return open_descriptor(thread, first as Fd),
+        FileArg::Path => (AT_FDCWD, first, 0),
+        FileArg::Link => (AT_FDCWD, first, AT_SYMLINK_NOFOLLOW),
+        FileArg::At => (first as Fd, second, 0),
+        FileArg::AtWithFlags(flags) => (
             first as Fd,
             second,
-            question.arguments[usize::from(flags)] & 0xffff_ffff,
+            notif.arguments[usize::from(flags)] & 0xffff_ffff,
         ),
     };
     if flags & !(AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) != 0 {
         return Err(sys::EINVAL);
     } else if address == 0
         && directory >= 0
-        && matches!(call.change, Change::Microseconds | Change::Nanoseconds)
+        && matches!(
+            call.change,
+            MetadataChange::Microseconds | MetadataChange::Nanoseconds
+        )
     {
         return open_descriptor(thread, directory);
     }
@@ -135,7 +132,7 @@ fn open_named(question: &Question, call: &Alteration, buffer: &mut [u8]) -> Resu
     }
 }
 
-fn open_descriptor(thread: Pid, fd: Fd) -> Result<Place> {
+fn open_descriptor(thread: Pid, fd: Fd) -> Result<PathFd> {
     let process = Path::new(b"/proc/").number(thread);
     let path = match fd {
         AT_FDCWD => process.text(b"/cwd"),
@@ -151,7 +148,7 @@ fn open_descriptor(thread: Pid, fd: Fd) -> Result<Place> {
     })
 }
 
-fn open(directory: Fd, path: &CStr, follows: bool, passes_proc_links: bool) -> Result<Place> {
+fn open(directory: Fd, path: &CStr, follows: bool, passes_proc_links: bool) -> Result<PathFd> {
     const O_PATH: u64 = 0o10000000;
     const O_NOFOLLOW: u64 = if cfg!(target_arch = "aarch64") {
         0o100000
@@ -172,7 +169,7 @@ fn open(directory: Fd, path: &CStr, follows: bool, passes_proc_links: bool) -> R
         size_of_val(&how),
     ];
     // SAFETY: `path` ends in NUL, `how` is an open_how, and both are only read.
-    unsafe { sys::call(nr::OPENAT2, args) }.map(|fd| Place(fd as Fd))
+    unsafe { sys::call(nr::OPENAT2, args) }.map(|fd| PathFd(fd as Fd))
 }
 
 fn read_link<'a>(link: &CStr, buffer: &'a mut [u8]) -> Result<&'a [u8]> {
@@ -224,7 +221,7 @@ fn copy_of(thread: Pid, address: u64, length: u64, buffer: &mut [u8]) -> Result<
 
 /// `link` leads to the very file that was opened, also if that is a symlink.
 fn apply(
-    change: Change,
+    change: MetadataChange,
     link: &CStr,
     thread: Pid,
     values: &[u64],
@@ -235,15 +232,15 @@ fn apply(
     let mut name = || read_text(thread, values[0], name).map(|name| name.as_ptr() as usize);
     let mut copy = |address, length| copy_of(thread, address, length, value);
     let (number, args) = match change {
-        Change::Mode => (nr::FCHMODAT, [here, path, values[0] as usize, 0, 0]),
-        Change::Owner => (
+        MetadataChange::Mode => (nr::FCHMODAT, [here, path, values[0] as usize, 0, 0]),
+        MetadataChange::Owner => (
             nr::FCHOWNAT,
             [here, path, values[0] as usize, values[1] as usize, 0],
         ),
-        Change::Seconds => (nr::UTIME, [path, copy(values[0], 16)?, 0, 0, 0]),
-        Change::Microseconds => (nr::UTIMES, [path, copy(values[0], 32)?, 0, 0, 0]),
-        Change::Nanoseconds => (nr::UTIMENSAT, [here, path, copy(values[0], 32)?, 0, 0]),
-        Change::SetAttribute => (
+        MetadataChange::Seconds => (nr::UTIME, [path, copy(values[0], 16)?, 0, 0, 0]),
+        MetadataChange::Microseconds => (nr::UTIMES, [path, copy(values[0], 32)?, 0, 0, 0]),
+        MetadataChange::Nanoseconds => (nr::UTIMENSAT, [here, path, copy(values[0], 32)?, 0, 0]),
+        MetadataChange::SetAttribute => (
             nr::SETXATTR,
             [
                 path,
@@ -253,7 +250,7 @@ fn apply(
                 values[3] as usize,
             ],
         ),
-        Change::RemoveAttribute => (nr::REMOVEXATTR, [path, name()?, 0, 0, 0]),
+        MetadataChange::RemoveAttribute => (nr::REMOVEXATTR, [path, name()?, 0, 0, 0]),
     };
     // SAFETY: each pointer is null, or to `link` or a buffer filled above with all that the call reads.
     unsafe { sys::call(number, args) }.map(drop)

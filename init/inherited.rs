@@ -1,4 +1,4 @@
-//! What a keeper passes on to its commands, and any of them can change for it: limits, scheduling and CPUs.
+//! What a subreaper passes on to its commands, and any of them can change for it: limits, scheduling and CPUs.
 
 use crate::arch::nr;
 use crate::sys;
@@ -7,17 +7,17 @@ const RESOURCES: usize = 16;
 const IOPRIO_WHO_PROCESS: usize = 1;
 
 #[derive(PartialEq)]
-pub struct Heritage {
+pub struct InheritedAttrs {
     limits: [[u64; 2]; RESOURCES],
     /// A `sched_attr`: the policy, the nice value and the real-time priority.
     scheduling: [u64; 6],
     cpus: [u64; 16],
     disk_priority: sys::Result<usize>,
-    /// The text that gives the nice value of the whole terminal session, which a command shares with its keeper.
+    /// The text that gives the nice value of the whole terminal session, which a command shares with its subreaper.
     autogroup: [u8; 48],
 }
 
-impl Heritage {
+impl InheritedAttrs {
     /// A part that the kernel does not tell stays zero.
     pub fn now() -> Self {
         let (mut limits, mut scheduling, mut cpus) = ([[0; 2]; RESOURCES], [0; 6], [0; 16]);

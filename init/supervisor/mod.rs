@@ -4,26 +4,30 @@
 //! caller ends, or on SIGTERM. Beside init's three descriptors it starts with a Landlock ruleset, and a file
 //! of orders: one word for the filter's length in bytes, the filter, and the writable roots.
 
-use crate::channel::{self, Carried};
-use crate::descendants;
-use crate::metadata::Buffers;
-use crate::protocol::Reply;
-use crate::referral::{self, Referee};
-use crate::server::{CALLER, SIDE_SOCKET, SOCKET, lead_own_session};
-use crate::sys::{self, Fd, Poll};
+mod listener;
+mod metadata;
+mod notified;
 
-const NESTING: Fd = 3;
-const ORDERS: Fd = 4;
+use crate::channel::{self, ScmRights};
+use crate::descendants;
+use crate::protocol::Reply;
+use crate::server::{CALLER, CONTROL_SOCKET, SOCKET, lead_own_session};
+use crate::sys::{self, Fd, Poll};
+use listener::Listener;
+use metadata::Buffers;
+
+const NESTED_RULESET: Fd = 3;
+const CONFIG: Fd = 4;
 
 /// Returns only in the new init, with the ruleset whose every use makes a Landlock domain below the present one.
 pub fn fork_init() -> Fd {
     static mut BUFFERS: Buffers = Buffers::EMPTY;
     lead_own_session(c"bellglass-ward");
-    let (filter, roots) = read_orders().unwrap_or_else(|| sys::exit(1));
+    let (filter, roots) = read_config().unwrap_or_else(|| sys::exit(1));
     let signals =
         sys::signal_events(&[sys::SIGCHLD, sys::SIGTERM]).unwrap_or_else(|_| sys::exit(1));
     // Until its first request the caller may still be setting the cgroup and the CPUs that init has to inherit.
-    let mut ready = [CALLER, signals, SOCKET, SIDE_SOCKET].map(Poll::readable);
+    let mut ready = [CALLER, signals, SOCKET, CONTROL_SOCKET].map(Poll::readable);
     sys::poll(&mut ready, None);
     if ready[0].is_ready() || ready[1].is_ready() {
         sys::exit(0);
@@ -32,25 +36,25 @@ pub fn fork_init() -> Fd {
     let init = sys::fork().unwrap_or_else(|_| sys::exit(1));
     if init == 0 {
         step_inside(filter, theirs).unwrap_or_else(|_| sys::exit(1));
-        [ours, theirs, signals, ORDERS]
+        [ours, theirs, signals, CONFIG]
             .into_iter()
             .for_each(sys::close);
-        return NESTING;
+        return NESTED_RULESET;
     }
-    [SOCKET, SIDE_SOCKET, theirs]
+    [SOCKET, CONTROL_SOCKET, theirs]
         .into_iter()
         .for_each(sys::close);
-    let carried = channel::receive::<Reply>(ours)
-        .map(|(_, carried)| carried)
+    let rights = channel::receive::<Reply>(ours)
+        .map(|(_, rights)| rights)
         .unwrap_or_default();
     let (listener, buffers) = (
-        carried.fds().first().copied().unwrap_or(-1),
+        rights.fds().first().copied().unwrap_or(-1),
         &raw mut BUFFERS,
     );
     // SAFETY: this function runs once, in a process with one thread.
     watch(
         signals,
-        &mut Referee {
+        &mut Listener {
             listener,
             init,
             roots,
@@ -61,22 +65,22 @@ pub fn fork_init() -> Fd {
     sys::exit(0)
 }
 
-fn read_orders() -> Option<(&'static [u8], &'static [u8])> {
-    let (length, rest) = sys::map(ORDERS).ok()?.split_first_chunk()?;
+fn read_config() -> Option<(&'static [u8], &'static [u8])> {
+    let (length, rest) = sys::map(CONFIG).ok()?.split_first_chunk()?;
     rest.split_at_checked(usize::from_ne_bytes(*length))
 }
 
-/// Puts this process below the warden's Landlock domain and under the filter, and sends the warden its listener.
-fn step_inside(filter: &[u8], warden: Fd) -> sys::Result<()> {
-    sys::enter_domain(NESTING)?;
-    sys::close_on_exec(NESTING)?;
-    let listener = referral::install_filter(filter)?;
-    channel::send(warden, Reply::default(), &Carried::one(listener));
+/// Puts this process below the supervisor's Landlock domain and under the filter, and sends the supervisor its listener.
+fn step_inside(filter: &[u8], supervisor: Fd) -> sys::Result<()> {
+    sys::enter_domain(NESTED_RULESET)?;
+    sys::close_on_exec(NESTED_RULESET)?;
+    let listener = listener::install_filter(filter)?;
+    channel::send(supervisor, Reply::default(), &ScmRights::one(listener));
     Ok(())
 }
 
 /// Returns when init has been reaped.
-fn watch(signals: Fd, referee: &mut Referee) {
+fn watch(signals: Fd, referee: &mut Listener) {
     let (init, mut caller) = (referee.init, CALLER);
     loop {
         let mut ready = [caller, signals, referee.listener].map(Poll::readable);
