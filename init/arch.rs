@@ -1,77 +1,17 @@
-//! What differs between processors: the entry point, system-call numbers and the instructions that make a call.
+//! What differs between processors: the entry point and the instructions that make a call.
 
-pub use current::{nr, syscall, vfork_onto};
+pub use current::{syscall, vfork_onto};
 
 /// What a vforked child runs, with the pointer that it was given.
 pub type Entry = extern "C" fn(*mut u8) -> !;
 
 const CLONE_VM_VFORK_SIGCHLD: usize = 0x100 | 0x4000 | 17;
 
-macro_rules! numbers {
-    ($($name:ident = $x86:literal / $arm:literal,)*) => {
-        mod numbers {
-            $(pub const $name: usize = if cfg!(target_arch = "x86_64") { $x86 } else { $arm };)*
-        }
-    };
-}
-
-numbers! {
-    READ = 0 / 63,
-    CLOSE = 3 / 57,
-    LSEEK = 8 / 62,
-    MMAP = 9 / 222,
-    MUNMAP = 11 / 215,
-    RT_SIGACTION = 13 / 134,
-    RT_SIGPROCMASK = 14 / 135,
-    IOCTL = 16 / 29,
-    GETPID = 39 / 172,
-    SOCKET = 41 / 198,
-    SENDMSG = 46 / 211,
-    RECVMSG = 47 / 212,
-    SOCKETPAIR = 53 / 199,
-    CLONE = 56 / 220,
-    EXECVE = 59 / 221,
-    WAIT4 = 61 / 260,
-    KILL = 62 / 129,
-    FCNTL = 72 / 25,
-    CHDIR = 80 / 49,
-    SETPGID = 109 / 154,
-    SETSID = 112 / 157,
-    GETPGID = 121 / 155,
-    // Only x86-64 has these two, so nothing on aarch64 asks for them.
-    UTIME = 132 / 999,
-    UTIMES = 235 / 999,
-    PRCTL = 157 / 167,
-    SETXATTR = 188 / 5,
-    REMOVEXATTR = 197 / 14,
-    SCHED_GETAFFINITY = 204 / 123,
-    GETDENTS64 = 217 / 61,
-    EXIT_GROUP = 231 / 94,
-    WAITID = 247 / 95,
-    IOPRIO_GET = 252 / 31,
-    OPENAT = 257 / 56,
-    FCHOWNAT = 260 / 54,
-    READLINKAT = 267 / 78,
-    FCHMODAT = 268 / 53,
-    PPOLL = 271 / 73,
-    UTIMENSAT = 280 / 88,
-    SIGNALFD4 = 289 / 74,
-    DUP3 = 292 / 24,
-    PRLIMIT64 = 302 / 261,
-    PROCESS_VM_READV = 310 / 270,
-    SCHED_GETATTR = 315 / 275,
-    SECCOMP = 317 / 277,
-    OPENAT2 = 437 / 437,
-    LANDLOCK_RESTRICT_SELF = 446 / 446,
-}
-
 #[cfg(target_arch = "x86_64")]
 mod current {
     use core::arch::{asm, global_asm};
 
-    pub mod nr {
-        pub use crate::arch::numbers::*;
-    }
+    use crate::syscalls::nr;
 
     global_asm!(".globl _start", "_start:", "xor ebp, ebp", "and rsp, -16", "call {}", sym crate::main);
 
@@ -95,7 +35,7 @@ mod current {
         // SAFETY: the child runs on its own stack and never comes back to this frame; the parent sleeps meanwhile.
         unsafe {
             asm!("syscall", "test rax, rax", "jnz 2f", "mov rdi, r13", "call r12", "2:",
-                inlateout("rax") nr::CLONE => result, in("rdi") super::CLONE_VM_VFORK_SIGCHLD, in("rsi") stack_top,
+                inlateout("rax") nr::CLONE.native() => result, in("rdi") super::CLONE_VM_VFORK_SIGCHLD, in("rsi") stack_top,
                 in("r12") entry, in("r13") data, lateout("rcx") _, lateout("r11") _, options(nostack));
         }
         result
@@ -106,9 +46,7 @@ mod current {
 mod current {
     use core::arch::{asm, global_asm};
 
-    pub mod nr {
-        pub use crate::arch::numbers::*;
-    }
+    use crate::syscalls::nr;
 
     global_asm!(".globl _start", "_start:", "mov x29, #0", "bl {}", sym crate::main);
 
@@ -131,7 +69,7 @@ mod current {
         // SAFETY: the child runs on its own stack and never comes back to this frame; the parent sleeps meanwhile.
         unsafe {
             asm!("svc 0", "cbnz x0, 2f", "mov x0, x10", "blr x9", "2:",
-                in("x8") nr::CLONE, inlateout("x0") super::CLONE_VM_VFORK_SIGCHLD => result, in("x1") stack_top,
+                in("x8") nr::CLONE.native(), inlateout("x0") super::CLONE_VM_VFORK_SIGCHLD => result, in("x1") stack_top,
                 in("x9") entry, in("x10") data, options(nostack));
         }
         result

@@ -2,9 +2,9 @@
 
 use core::ptr;
 
-use crate::arch::nr;
 use crate::protocol::{Reply, Request};
 use crate::sys::{self, Fd};
+use crate::syscalls::nr;
 
 const MSG_WAITALL: usize = 0x100;
 const MSG_NOSIGNAL: usize = 0x4000;

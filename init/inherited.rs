@@ -1,7 +1,7 @@
 //! What a subreaper passes on to its commands, and any of them can change for it: limits, scheduling and CPUs.
 
-use crate::arch::nr;
 use crate::sys;
+use crate::syscalls::nr;
 
 const RESOURCES: usize = 16;
 const IOPRIO_WHO_PROCESS: usize = 1;

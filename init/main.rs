@@ -21,6 +21,7 @@ mod server;
 mod spawn;
 mod supervisor;
 mod sys;
+mod syscalls;
 
 extern "C" fn main() -> ! {
     // A command has init's uid; this alone keeps it from tracing init or opening its descriptors.

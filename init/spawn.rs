@@ -4,10 +4,11 @@ use core::convert::Infallible;
 use core::mem::MaybeUninit;
 use core::{ptr, slice};
 
-use crate::arch::{self, nr};
+use crate::arch;
 use crate::channel::{self, ScmRights};
 use crate::protocol::{self, Reply, Request};
 use crate::sys::{self, Errno, Fd, Pid};
+use crate::syscalls::nr;
 
 /// RLIMIT_AS, RLIMIT_CPU and RLIMIT_NPROC, in the order of `Request::limits`.
 const RESOURCES: [usize; 3] = [9, 0, 6];

@@ -3,7 +3,8 @@
 use core::ffi::CStr;
 use core::ptr;
 
-use crate::arch::{nr, syscall};
+use crate::arch::syscall;
+use crate::syscalls::{Syscall, nr};
 
 pub type Errno = usize;
 pub type Result<T> = core::result::Result<T, Errno>;
@@ -51,11 +52,12 @@ pub fn check(result: isize) -> Result<usize> {
 
 /// # Safety
 /// Every pointer among `given` must be valid for what the call does with it.
-pub unsafe fn call<const N: usize>(number: usize, given: [usize; N]) -> Result<usize> {
+#[inline(always)]
+pub unsafe fn call<const N: usize>(number: Syscall, given: [usize; N]) -> Result<usize> {
     let mut args = [0; 6];
     args[..N].copy_from_slice(&given);
     // SAFETY: the caller vouches for the pointers.
-    check(unsafe { syscall(number, args) })
+    check(unsafe { syscall(number.native(), args) })
 }
 
 /// Defines calls that take only integers.

@@ -4,9 +4,9 @@ use core::ptr;
 
 use super::metadata::{self, Buffers};
 use super::notified::{METADATA_CALLS, SCHEDULING_AND_LIMITS, SIGNALS};
-use crate::arch::nr;
 use crate::descendants;
 use crate::sys::{self, Errno, Fd, Pid};
+use crate::syscalls::{Abi, Syscall, nr};
 
 /// A line of ancestors can change while it is followed.
 const ATTEMPTS: usize = 8;
@@ -25,14 +25,14 @@ pub struct SeccompNotif {
 }
 
 impl SeccompNotif {
-    fn is_64_bit(&self) -> bool {
-        self.architecture >> 31 == 1
-    }
-
-    /// Whether this is the call with these numbers on x86-64, i386, aarch64 and 32-bit Arm.
-    fn is(&self, numbers: &[u32; 4]) -> bool {
-        numbers[2 * usize::from(cfg!(target_arch = "aarch64")) + usize::from(!self.is_64_bit())]
-            == self.number
+    fn is(&self, call: Syscall) -> bool {
+        let [native, compat] = Abi::OF_THIS_MACHINE;
+        let abi = if self.architecture == native.audit_arch() {
+            native
+        } else {
+            compat
+        };
+        call.number(abi) == Some(self.number)
     }
 }
 
@@ -112,14 +112,14 @@ impl Listener {
 
     /// True if the kernel is to make the call, and false if it has been made here.
     fn decide(&mut self, notif: &SeccompNotif) -> sys::Result<bool> {
-        if let Some(call) = METADATA_CALLS.iter().find(|call| notif.is(&call.numbers)) {
+        if let Some(call) = METADATA_CALLS.iter().find(|call| notif.is(call.syscall)) {
             return metadata::alter(notif, call, self.roots, self.buffers).map(|()| false);
         }
         // Any other call is referred only so that commands lack it while the supervisor keeps it.
         let call = SIGNALS
             .iter()
             .chain(&SCHEDULING_AND_LIMITS)
-            .find(|call| notif.is(&call.numbers))
+            .find(|call| notif.is(call.syscall))
             .ok_or(sys::ENOSYS)?;
         // The target is in a register, so it cannot change between this look and the call.
         may_aim_at(notif.arguments[usize::from(call.target)] as Pid, self.init).map(|()| true)

@@ -7,9 +7,9 @@ use core::ffi::CStr;
 
 use super::listener::SeccompNotif;
 use super::notified::{FileArg, MetadataCall, MetadataChange};
-use crate::arch::nr;
 use crate::descendants;
 use crate::sys::{self, Fd, Path, Pid, Result};
+use crate::syscalls::nr;
 
 const AT_FDCWD: Fd = -100;
 const AT_SYMLINK_NOFOLLOW: u64 = 0x100;

@@ -13,6 +13,7 @@ use crate::descendants;
 use crate::protocol::Reply;
 use crate::server::{CALLER, CONTROL_SOCKET, SOCKET, lead_own_session};
 use crate::sys::{self, Fd, Poll};
+use crate::syscalls;
 use listener::Listener;
 use metadata::Buffers;
 

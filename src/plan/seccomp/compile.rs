@@ -9,7 +9,8 @@ use libc::{BPF_ABS, BPF_JA, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_LD, BPF_RET, BPF_W, s
 use nix::errno::Errno;
 use seccompiler::{BpfProgram, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompRule};
 
-use super::rule::{Abi, Arg, SyscallRule};
+use super::rule::{Arg, SyscallRule};
+use super::syscalls::Abi;
 
 const NUMBER_OFFSET: u32 = 0;
 const ARCH_OFFSET: u32 = 4;

@@ -7,6 +7,8 @@ mod deny_list;
 mod notified;
 mod rule;
 mod shared_host;
+#[path = "../../../init/syscalls.rs"]
+mod syscalls;
 #[cfg(test)]
 mod tests;
 

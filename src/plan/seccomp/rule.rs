@@ -1,52 +1,8 @@
-//! The vocabulary of a deny list.
+//! The entries of a deny list.
 
 use nix::errno::Errno;
 
-/// A way into the kernel, with its own numbering of calls.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Abi {
-    X86_64,
-    I386,
-    Aarch64,
-    Arm,
-}
-
-impl Abi {
-    /// The native ABI, then the 32-bit one that the same kernel also accepts.
-    pub(crate) const OF_THIS_MACHINE: [Abi; 2] = if cfg!(target_arch = "aarch64") {
-        [Abi::Aarch64, Abi::Arm]
-    } else {
-        [Abi::X86_64, Abi::I386]
-    };
-
-    /// The kernel's `AUDIT_ARCH_*` value, by which a filter tells the ABIs apart.
-    pub(crate) fn audit_arch(self) -> u32 {
-        match self {
-            Abi::X86_64 => 0xc000_003e,
-            Abi::I386 => 0x4000_0003,
-            Abi::Aarch64 => 0xc000_00b7,
-            Abi::Arm => 0x4000_0028,
-        }
-    }
-}
-
-/// A system call's numbers on x86-64, i386, aarch64 and 32-bit Arm, in that order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Syscall(pub(crate) [u32; 4]);
-
-/// Stands for the number of a call that an ABI does not have.
-pub(crate) const ABSENT: u32 = u32::MAX;
-
-impl Syscall {
-    /// A call added since Linux 5.1, from when on every ABI has shared its numbers.
-    pub(crate) const fn everywhere(number: u32) -> Self {
-        Syscall([number; 4])
-    }
-
-    pub(crate) fn number(self, abi: Abi) -> Option<u32> {
-        Some(self.0[abi as usize]).filter(|&number| number != ABSENT)
-    }
-}
+use super::syscalls::Syscall;
 
 /// A test of one argument, counted from 0.
 ///

@@ -2,10 +2,10 @@
 
 use nix::errno::Errno::{EACCES, EAFNOSUPPORT, ENETUNREACH, ENOSYS, EPERM};
 
-use super::deny_list::{IOCTL, IOPRIO_SET, SETPRIORITY, SOCKET, SOCKETPAIR};
 use super::notified::{METADATA_CALLS, ProcessCall, SCHEDULING_AND_LIMITS, SIGNALS};
 use super::rule::Arg::{HasBits, Is, IsNot};
-use super::rule::{ABSENT, Arg, Syscall, SyscallRule, deny, deny_if};
+use super::rule::{Arg, SyscallRule, deny, deny_if};
+use super::syscalls::{Syscall, nr};
 
 /// What the profile and the kernel's Landlock leave to the filter.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,20 +40,20 @@ impl SharedHost {
         let signals: &[ProcessCall] = if self.has_scopes { &[] } else { &SIGNALS };
         let refer = |call: &ProcessCall| {
             deny_if(
-                Syscall(call.numbers),
+                call.syscall,
                 NAMES_ANOTHER[usize::from(call.target)],
                 EPERM,
                 "may name a host process",
             )
         };
         let opening = deny(
-            OPENAT2,
+            nr::OPENAT2,
             ENOSYS,
             "its access mode lies in memory, where a filter cannot look",
         );
         let metadata = METADATA_CALLS
             .iter()
-            .map(|call| deny(Syscall(call.numbers), EACCES, "may name a read-only file"));
+            .map(|call| deny(call.syscall, EACCES, "may name a read-only file"));
         signals
             .iter()
             .chain(&SCHEDULING_AND_LIMITS)
@@ -67,26 +67,26 @@ impl SharedHost {
 const SYSTEM_V: &str = "reaches the host's System V objects";
 
 const IPC: &[SyscallRule] = &[
-    deny(SHMGET, ENOSYS, SYSTEM_V),
-    deny(SHMAT, ENOSYS, SYSTEM_V),
-    deny(SHMCTL, ENOSYS, SYSTEM_V),
-    deny(SEMGET, ENOSYS, SYSTEM_V),
-    deny(SEMOP, ENOSYS, SYSTEM_V),
-    deny(SEMTIMEDOP, ENOSYS, SYSTEM_V),
-    deny(SEMTIMEDOP_TIME64, ENOSYS, SYSTEM_V),
-    deny(SEMCTL, ENOSYS, SYSTEM_V),
-    deny(MSGGET, ENOSYS, SYSTEM_V),
-    deny(MSGSND, ENOSYS, SYSTEM_V),
-    deny(MSGRCV, ENOSYS, SYSTEM_V),
-    deny(MSGCTL, ENOSYS, SYSTEM_V),
-    deny(IPC_MULTIPLEXER, ENOSYS, SYSTEM_V),
+    deny(nr::SHMGET, ENOSYS, SYSTEM_V),
+    deny(nr::SHMAT, ENOSYS, SYSTEM_V),
+    deny(nr::SHMCTL, ENOSYS, SYSTEM_V),
+    deny(nr::SEMGET, ENOSYS, SYSTEM_V),
+    deny(nr::SEMOP, ENOSYS, SYSTEM_V),
+    deny(nr::SEMTIMEDOP, ENOSYS, SYSTEM_V),
+    deny(nr::SEMTIMEDOP_TIME64, ENOSYS, SYSTEM_V),
+    deny(nr::SEMCTL, ENOSYS, SYSTEM_V),
+    deny(nr::MSGGET, ENOSYS, SYSTEM_V),
+    deny(nr::MSGSND, ENOSYS, SYSTEM_V),
+    deny(nr::MSGRCV, ENOSYS, SYSTEM_V),
+    deny(nr::MSGCTL, ENOSYS, SYSTEM_V),
+    deny(nr::IPC, ENOSYS, SYSTEM_V),
     deny(
-        MQ_OPEN,
+        nr::MQ_OPEN,
         ENOSYS,
         "opens or makes a message queue on the host",
     ),
     deny(
-        MQ_UNLINK,
+        nr::MQ_UNLINK,
         ENOSYS,
         "removes one of the host's message queues",
     ),
@@ -97,22 +97,22 @@ const IOPRIO_WHO_PROCESS: u32 = 1;
 
 const PRIORITIES: &[SyscallRule] = &[
     deny_if(
-        SETPRIORITY,
+        nr::SETPRIORITY,
         &[IsNot(0, PRIO_PROCESS)],
         EPERM,
         "a group may be the host's, or hold init",
     ),
     deny_if(
-        IOPRIO_SET,
+        nr::IOPRIO_SET,
         &[IsNot(0, IOPRIO_WHO_PROCESS)],
         EPERM,
         "a group may be the host's, or hold init",
     ),
 ];
 
-const fn only_32_bit(i386: u32, arm: u32) -> SyscallRule<'static> {
+const fn only_32_bit(call: Syscall) -> SyscallRule<'static> {
     deny(
-        Syscall([ABSENT, i386, ABSENT, arm]),
+        call.only_32_bit(),
         EPERM,
         "the supervisor changes metadata only for 64-bit programs",
     )
@@ -124,42 +124,42 @@ const SUBVOLUME: &str = "makes, copies or removes a btrfs subvolume unseen by La
 
 /// The ways to change a file that neither Landlock nor the supervisor judges.
 const METADATA: &[SyscallRule] = &[
-    deny(SETXATTRAT, ENOSYS, NEWER_CALL),
-    deny(REMOVEXATTRAT, ENOSYS, NEWER_CALL),
-    deny(FILE_SETATTR, ENOSYS, FLAGS),
-    deny_if(IOCTL, &[Is(1, 0x4008_6602)], EPERM, FLAGS), // FS_IOC_SETFLAGS
-    deny_if(IOCTL, &[Is(1, 0x4004_6602)], EPERM, FLAGS), // FS_IOC32_SETFLAGS
-    deny_if(IOCTL, &[Is(1, 0x401c_5820)], EPERM, FLAGS), // FS_IOC_FSSETXATTR
-    deny_if(IOCTL, &[Is(1, 0x4080_6685)], EPERM, FLAGS), // FS_IOC_ENABLE_VERITY
-    deny_if(IOCTL, &[Is(1, 0x800c_6613)], EPERM, FLAGS), // FS_IOC_SET_ENCRYPTION_POLICY
-    deny_if(IOCTL, &[Is(1, 0x5000_9401)], EPERM, SUBVOLUME), // SNAP_CREATE
-    deny_if(IOCTL, &[Is(1, 0x5000_940e)], EPERM, SUBVOLUME), // SUBVOL_CREATE
-    deny_if(IOCTL, &[Is(1, 0x5000_940f)], EPERM, SUBVOLUME), // SNAP_DESTROY
-    deny_if(IOCTL, &[Is(1, 0x5000_9417)], EPERM, SUBVOLUME), // SNAP_CREATE_V2
-    deny_if(IOCTL, &[Is(1, 0x5000_9418)], EPERM, SUBVOLUME), // SUBVOL_CREATE_V2
-    deny_if(IOCTL, &[Is(1, 0x5000_943f)], EPERM, SUBVOLUME), // SNAP_DESTROY_V2
-    only_32_bit(15, 15),                                 // chmod
-    only_32_bit(94, 94),                                 // fchmod
-    only_32_bit(306, 333),                               // fchmodat
-    only_32_bit(452, 452),                               // fchmodat2
-    only_32_bit(16, 16),                                 // lchown
-    only_32_bit(95, 95),                                 // fchown
-    only_32_bit(182, 182),                               // chown
-    only_32_bit(198, 198),                               // lchown32
-    only_32_bit(207, 207),                               // fchown32
-    only_32_bit(212, 212),                               // chown32
-    only_32_bit(298, 325),                               // fchownat
-    only_32_bit(30, ABSENT),                             // utime
-    only_32_bit(271, 269),                               // utimes
-    only_32_bit(299, 326),                               // futimesat
-    only_32_bit(320, 348),                               // utimensat
-    only_32_bit(412, 412),                               // utimensat_time64
-    only_32_bit(226, 226),                               // setxattr
-    only_32_bit(227, 227),                               // lsetxattr
-    only_32_bit(228, 228),                               // fsetxattr
-    only_32_bit(235, 235),                               // removexattr
-    only_32_bit(236, 236),                               // lremovexattr
-    only_32_bit(237, 237),                               // fremovexattr
+    deny(nr::SETXATTRAT, ENOSYS, NEWER_CALL),
+    deny(nr::REMOVEXATTRAT, ENOSYS, NEWER_CALL),
+    deny(nr::FILE_SETATTR, ENOSYS, FLAGS),
+    deny_if(nr::IOCTL, &[Is(1, 0x4008_6602)], EPERM, FLAGS), // FS_IOC_SETFLAGS
+    deny_if(nr::IOCTL, &[Is(1, 0x4004_6602)], EPERM, FLAGS), // FS_IOC32_SETFLAGS
+    deny_if(nr::IOCTL, &[Is(1, 0x401c_5820)], EPERM, FLAGS), // FS_IOC_FSSETXATTR
+    deny_if(nr::IOCTL, &[Is(1, 0x4080_6685)], EPERM, FLAGS), // FS_IOC_ENABLE_VERITY
+    deny_if(nr::IOCTL, &[Is(1, 0x800c_6613)], EPERM, FLAGS), // FS_IOC_SET_ENCRYPTION_POLICY
+    deny_if(nr::IOCTL, &[Is(1, 0x5000_9401)], EPERM, SUBVOLUME), // SNAP_CREATE
+    deny_if(nr::IOCTL, &[Is(1, 0x5000_940e)], EPERM, SUBVOLUME), // SUBVOL_CREATE
+    deny_if(nr::IOCTL, &[Is(1, 0x5000_940f)], EPERM, SUBVOLUME), // SNAP_DESTROY
+    deny_if(nr::IOCTL, &[Is(1, 0x5000_9417)], EPERM, SUBVOLUME), // SNAP_CREATE_V2
+    deny_if(nr::IOCTL, &[Is(1, 0x5000_9418)], EPERM, SUBVOLUME), // SUBVOL_CREATE_V2
+    deny_if(nr::IOCTL, &[Is(1, 0x5000_943f)], EPERM, SUBVOLUME), // SNAP_DESTROY_V2
+    only_32_bit(nr::CHMOD),
+    only_32_bit(nr::FCHMOD),
+    only_32_bit(nr::FCHMODAT),
+    only_32_bit(nr::FCHMODAT2),
+    only_32_bit(nr::LCHOWN),
+    only_32_bit(nr::FCHOWN),
+    only_32_bit(nr::CHOWN),
+    only_32_bit(nr::LCHOWN32),
+    only_32_bit(nr::FCHOWN32),
+    only_32_bit(nr::CHOWN32),
+    only_32_bit(nr::FCHOWNAT),
+    only_32_bit(nr::UTIME),
+    only_32_bit(nr::UTIMES),
+    only_32_bit(nr::FUTIMESAT),
+    only_32_bit(nr::UTIMENSAT),
+    only_32_bit(nr::UTIMENSAT_TIME64),
+    only_32_bit(nr::SETXATTR),
+    only_32_bit(nr::LSETXATTR),
+    only_32_bit(nr::FSETXATTR),
+    only_32_bit(nr::REMOVEXATTR),
+    only_32_bit(nr::LREMOVEXATTR),
+    only_32_bit(nr::FREMOVEXATTR),
 ];
 
 const NEITHER_READ_NOR_WRITE: u32 = 3;
@@ -168,13 +168,13 @@ const UNJUDGED: &str =
 
 const OPENING: &[SyscallRule] = &[
     deny_if(
-        OPEN,
+        nr::OPEN,
         &[HasBits(1, NEITHER_READ_NOR_WRITE)],
         EACCES,
         UNJUDGED,
     ),
     deny_if(
-        OPENAT,
+        nr::OPENAT,
         &[HasBits(2, NEITHER_READ_NOR_WRITE)],
         EACCES,
         UNJUDGED,
@@ -183,19 +183,19 @@ const OPENING: &[SyscallRule] = &[
 
 const NETWORK: &[SyscallRule] = &[
     deny_if(
-        SOCKET,
+        nr::SOCKET,
         &[Is(0, libc::AF_INET as u32)],
         ENETUNREACH,
         "even loopback is the host's",
     ),
     deny_if(
-        SOCKET,
+        nr::SOCKET,
         &[Is(0, libc::AF_INET6 as u32)],
         ENETUNREACH,
         "even loopback is the host's",
     ),
     deny_if(
-        SOCKET,
+        nr::SOCKET,
         &[
             Is(0, libc::AF_NETLINK as u32),
             IsNot(2, libc::NETLINK_ROUTE as u32),
@@ -210,13 +210,13 @@ const DATAGRAM_BIT: u32 = 2;
 
 const UNIX_SOCKETS: &[SyscallRule] = &[
     deny_if(
-        SOCKET,
+        nr::SOCKET,
         &[Is(0, libc::AF_UNIX as u32)],
         EACCES,
         "could connect to the session bus or a container engine",
     ),
     deny_if(
-        SOCKETPAIR,
+        nr::SOCKETPAIR,
         &[HasBits(1, DATAGRAM_BIT)],
         EACCES,
         "a datagram socket can send to any address",
@@ -236,42 +236,27 @@ const ASYNC_FLAG: &[Arg] = &[
 
 const INDIRECT_SIGNALS: &[SyscallRule] = &[
     deny(
-        PIDFD_SEND_SIGNAL,
+        nr::PIDFD_SEND_SIGNAL,
         ENOSYS,
         "its descriptor could be swapped after the supervisor has looked",
     ),
-    deny_if(FCNTL, &[Is(1, libc::F_SETOWN as u32)], EPERM, SETS_OWNER),
-    deny_if(FCNTL, &[Is(1, F_SETOWN_EX)], EPERM, SETS_OWNER),
-    deny_if(FCNTL, ASYNC_FLAG, EPERM, SETS_ASYNC),
-    deny_if(FCNTL64, &[Is(1, libc::F_SETOWN as u32)], EPERM, SETS_OWNER),
-    deny_if(FCNTL64, &[Is(1, F_SETOWN_EX)], EPERM, SETS_OWNER),
-    deny_if(FCNTL64, ASYNC_FLAG, EPERM, SETS_ASYNC),
-    deny_if(IOCTL, &[Is(1, FIOSETOWN)], EPERM, SETS_OWNER),
-    deny_if(IOCTL, &[Is(1, SIOCSPGRP)], EPERM, SETS_OWNER),
-    deny_if(IOCTL, &[Is(1, FIOASYNC)], EPERM, SETS_ASYNC),
+    deny_if(
+        nr::FCNTL,
+        &[Is(1, libc::F_SETOWN as u32)],
+        EPERM,
+        SETS_OWNER,
+    ),
+    deny_if(nr::FCNTL, &[Is(1, F_SETOWN_EX)], EPERM, SETS_OWNER),
+    deny_if(nr::FCNTL, ASYNC_FLAG, EPERM, SETS_ASYNC),
+    deny_if(
+        nr::FCNTL64,
+        &[Is(1, libc::F_SETOWN as u32)],
+        EPERM,
+        SETS_OWNER,
+    ),
+    deny_if(nr::FCNTL64, &[Is(1, F_SETOWN_EX)], EPERM, SETS_OWNER),
+    deny_if(nr::FCNTL64, ASYNC_FLAG, EPERM, SETS_ASYNC),
+    deny_if(nr::IOCTL, &[Is(1, FIOSETOWN)], EPERM, SETS_OWNER),
+    deny_if(nr::IOCTL, &[Is(1, SIOCSPGRP)], EPERM, SETS_OWNER),
+    deny_if(nr::IOCTL, &[Is(1, FIOASYNC)], EPERM, SETS_ASYNC),
 ];
-
-const FCNTL: Syscall = Syscall([72, 55, 25, 55]);
-const FCNTL64: Syscall = Syscall([ABSENT, 221, ABSENT, 221]);
-const FILE_SETATTR: Syscall = Syscall::everywhere(469);
-const IPC_MULTIPLEXER: Syscall = Syscall([ABSENT, 117, ABSENT, ABSENT]);
-const MQ_OPEN: Syscall = Syscall([240, 277, 180, 274]);
-const MQ_UNLINK: Syscall = Syscall([241, 278, 181, 275]);
-const MSGCTL: Syscall = Syscall([71, 402, 187, 304]);
-const MSGGET: Syscall = Syscall([68, 399, 186, 303]);
-const MSGRCV: Syscall = Syscall([70, 401, 188, 302]);
-const MSGSND: Syscall = Syscall([69, 400, 189, 301]);
-const OPEN: Syscall = Syscall([2, 5, ABSENT, 5]);
-const OPENAT: Syscall = Syscall([257, 295, 56, 322]);
-const OPENAT2: Syscall = Syscall::everywhere(437);
-const PIDFD_SEND_SIGNAL: Syscall = Syscall::everywhere(424);
-const REMOVEXATTRAT: Syscall = Syscall::everywhere(466);
-const SEMCTL: Syscall = Syscall([66, 394, 191, 300]);
-const SEMGET: Syscall = Syscall([64, 393, 190, 299]);
-const SEMOP: Syscall = Syscall([65, ABSENT, 193, 298]);
-const SEMTIMEDOP: Syscall = Syscall([220, ABSENT, 192, 312]);
-const SEMTIMEDOP_TIME64: Syscall = Syscall([ABSENT, 420, ABSENT, 420]);
-const SETXATTRAT: Syscall = Syscall::everywhere(463);
-const SHMAT: Syscall = Syscall([30, 397, 196, 305]);
-const SHMCTL: Syscall = Syscall([31, 396, 195, 308]);
-const SHMGET: Syscall = Syscall([29, 395, 194, 307]);

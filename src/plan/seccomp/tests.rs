@@ -6,7 +6,8 @@ use libc::{
 use nix::errno::Errno;
 
 use super::compile::{FilterAction, compile_for};
-use super::rule::{Abi, Arg, Syscall, SyscallRule, deny, deny_if};
+use super::rule::{Arg, SyscallRule, deny, deny_if};
+use super::syscalls::{Abi, Syscall};
 use super::{FilterOptions, SharedHost, deny_list, filter, referrals_on};
 
 const MACHINES: [[Abi; 2]; 2] = [[Abi::X86_64, Abi::I386], [Abi::Aarch64, Abi::Arm]];
