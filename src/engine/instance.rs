@@ -211,7 +211,7 @@ impl Instance {
     /// Has init fork a keeper, and returns the line to it.
     pub(crate) fn new_subreaper(&self) -> Result<InitConn> {
         let (ours, theirs) = UnixStream::pair().map_err(Error::during("make a socket"))?;
-        match self.conn.ask(protocol::KEEPER, 0, &[theirs.as_fd()]) {
+        match self.conn.ask(protocol::SUBREAPER, 0, &[theirs.as_fd()]) {
             Err(Errno::EPIPE | Errno::ECONNRESET) => Err(Gone::Session.into()),
             asked => asked
                 .map(|()| ours.into())

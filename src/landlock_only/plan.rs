@@ -14,11 +14,10 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::stat::fstat;
 
 use super::grants::{Grant, Grants, Reach};
+use super::seccomp::ExtraRules;
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{Caller, FileKind};
 use crate::plan::landlock::{CONNECT, REARRANGE, Ruleset, WRITE};
-use crate::plan::seccomp;
-use crate::plan::seccomp::ExtraRules;
 use crate::plan::{NamespaceSpec, Plan};
 use crate::policy::layers::Protection;
 
@@ -69,13 +68,13 @@ impl Plan {
             .filter(is_root)
             .map(|(path, _)| path);
         let orders = orders(
-            &seccomp::referrals_on(host),
+            &host.notifying_filter(),
             roots.chain(own.directories.iter().map(PathBuf::as_path)),
         )
         .map_err(Error::during("make a memfd"))?;
         Ok(Self {
             landlock: Some(walls),
-            seccomp: Some(seccomp::filter_on(host).into()),
+            seccomp: Some(host.filter().into()),
             warden: Some([nesting(protection)?.into(), orders]),
             ..Self::empty(NamespaceSpec {
                 namespaces: CloneFlags::empty(),

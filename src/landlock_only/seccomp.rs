@@ -2,10 +2,12 @@
 
 use nix::errno::Errno::{EACCES, EAFNOSUPPORT, ENETUNREACH, ENOSYS, EPERM};
 
-use crate::plan::seccomp::deny_list::{IOCTL, IOPRIO_SET, SETPRIORITY, SOCKET, SOCKETPAIR};
-use crate::plan::seccomp::referred::{ADJUSTMENTS, ALTERATIONS, Aimed, SIGNALS};
+use crate::plan::seccomp::compile::{FilterAction, compile};
+use crate::plan::seccomp::notified::{METADATA_CALLS, ProcessCall, SCHEDULING_AND_LIMITS, SIGNALS};
 use crate::plan::seccomp::rule::Arg::{HasBits, Is, IsNot};
-use crate::plan::seccomp::rule::{ABSENT, Arg, Call, Rule, deny, deny_if};
+use crate::plan::seccomp::rule::{Arg, SyscallRule, deny, deny_if};
+use crate::plan::seccomp::syscalls::{Syscall, nr};
+use crate::plan::seccomp::{FilterOptions, deny_list};
 
 /// What the profile and the kernel's Landlock leave to the filter.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -18,7 +20,20 @@ pub(crate) struct ExtraRules {
 }
 
 impl ExtraRules {
-    pub(crate) fn rules(self) -> impl Iterator<Item = &'static Rule<'static>> {
+    /// The usual filter, with these rules added.
+    pub(crate) fn filter(self) -> Vec<libc::sock_filter> {
+        compile(
+            deny_list::rules(FilterOptions::default()).chain(self.rules()),
+            FilterAction::Errno,
+        )
+    }
+
+    /// The second filter, which notifies the supervisor of the calls that depend on their target.
+    pub(crate) fn notifying_filter(self) -> Vec<libc::sock_filter> {
+        compile(&self.notified_calls(), FilterAction::Notify)
+    }
+
+    pub(crate) fn rules(self) -> impl Iterator<Item = &'static SyscallRule<'static>> {
         let lists = [
             (IPC, true),
             (PRIORITIES, true),
@@ -35,30 +50,30 @@ impl ExtraRules {
     }
 
     /// A target of 0 is the process itself, or its own group.
-    pub(crate) fn referrals(self) -> Vec<Rule<'static>> {
+    pub(crate) fn notified_calls(self) -> Vec<SyscallRule<'static>> {
         const NAMES_ANOTHER: [&[Arg]; 2] = [&[IsNot(0, 0)], &[IsNot(1, 0)]];
-        let signals: &[Aimed] = if self.has_scopes { &[] } else { &SIGNALS };
-        let refer = |call: &Aimed| {
+        let signals: &[ProcessCall] = if self.has_scopes { &[] } else { &SIGNALS };
+        let refer = |call: &ProcessCall| {
             deny_if(
-                Call(call.numbers),
+                call.syscall,
                 NAMES_ANOTHER[usize::from(call.target)],
                 EPERM,
                 "may name a host process",
             )
         };
         let opening = deny(
-            OPENAT2,
+            nr::OPENAT2,
             ENOSYS,
             "its access mode lies in memory, where a filter cannot look",
         );
-        let alterations = ALTERATIONS
+        let metadata = METADATA_CALLS
             .iter()
-            .map(|call| deny(Call(call.numbers), EACCES, "may name a read-only file"));
+            .map(|call| deny(call.syscall, EACCES, "may name a read-only file"));
         signals
             .iter()
-            .chain(&ADJUSTMENTS)
+            .chain(&SCHEDULING_AND_LIMITS)
             .map(refer)
-            .chain(alterations)
+            .chain(metadata)
             .chain([opening])
             .collect()
     }
@@ -66,27 +81,27 @@ impl ExtraRules {
 
 const SYSTEM_V: &str = "reaches the host's System V objects";
 
-const IPC: &[Rule] = &[
-    deny(SHMGET, ENOSYS, SYSTEM_V),
-    deny(SHMAT, ENOSYS, SYSTEM_V),
-    deny(SHMCTL, ENOSYS, SYSTEM_V),
-    deny(SEMGET, ENOSYS, SYSTEM_V),
-    deny(SEMOP, ENOSYS, SYSTEM_V),
-    deny(SEMTIMEDOP, ENOSYS, SYSTEM_V),
-    deny(SEMTIMEDOP_TIME64, ENOSYS, SYSTEM_V),
-    deny(SEMCTL, ENOSYS, SYSTEM_V),
-    deny(MSGGET, ENOSYS, SYSTEM_V),
-    deny(MSGSND, ENOSYS, SYSTEM_V),
-    deny(MSGRCV, ENOSYS, SYSTEM_V),
-    deny(MSGCTL, ENOSYS, SYSTEM_V),
-    deny(IPC_MULTIPLEXER, ENOSYS, SYSTEM_V),
+const IPC: &[SyscallRule] = &[
+    deny(nr::SHMGET, ENOSYS, SYSTEM_V),
+    deny(nr::SHMAT, ENOSYS, SYSTEM_V),
+    deny(nr::SHMCTL, ENOSYS, SYSTEM_V),
+    deny(nr::SEMGET, ENOSYS, SYSTEM_V),
+    deny(nr::SEMOP, ENOSYS, SYSTEM_V),
+    deny(nr::SEMTIMEDOP, ENOSYS, SYSTEM_V),
+    deny(nr::SEMTIMEDOP_TIME64, ENOSYS, SYSTEM_V),
+    deny(nr::SEMCTL, ENOSYS, SYSTEM_V),
+    deny(nr::MSGGET, ENOSYS, SYSTEM_V),
+    deny(nr::MSGSND, ENOSYS, SYSTEM_V),
+    deny(nr::MSGRCV, ENOSYS, SYSTEM_V),
+    deny(nr::MSGCTL, ENOSYS, SYSTEM_V),
+    deny(nr::IPC, ENOSYS, SYSTEM_V),
     deny(
-        MQ_OPEN,
+        nr::MQ_OPEN,
         ENOSYS,
         "opens or makes a message queue on the host",
     ),
     deny(
-        MQ_UNLINK,
+        nr::MQ_UNLINK,
         ENOSYS,
         "removes one of the host's message queues",
     ),
@@ -95,107 +110,107 @@ const IPC: &[Rule] = &[
 const PRIO_PROCESS: u32 = 0;
 const IOPRIO_WHO_PROCESS: u32 = 1;
 
-const PRIORITIES: &[Rule] = &[
+const PRIORITIES: &[SyscallRule] = &[
     deny_if(
-        SETPRIORITY,
+        nr::SETPRIORITY,
         &[IsNot(0, PRIO_PROCESS)],
         EPERM,
         "a group may be the host's, or hold init",
     ),
     deny_if(
-        IOPRIO_SET,
+        nr::IOPRIO_SET,
         &[IsNot(0, IOPRIO_WHO_PROCESS)],
         EPERM,
         "a group may be the host's, or hold init",
     ),
 ];
 
-const fn only_32_bit(i386: u32, arm: u32) -> Rule<'static> {
+const fn only_32_bit(call: Syscall) -> SyscallRule<'static> {
     deny(
-        Call([ABSENT, i386, ABSENT, arm]),
+        call.only_32_bit(),
         EPERM,
-        "the warden changes metadata only for 64-bit programs",
+        "the supervisor changes metadata only for 64-bit programs",
     )
 }
 
-const NEWER_CALL: &str = "the warden knows only the older call, to which programs fall back";
+const NEWER_CALL: &str = "the supervisor knows only the older call, to which programs fall back";
 const FLAGS: &str = "changes a file through a descriptor that is only open for reading";
 const SUBVOLUME: &str = "makes, copies or removes a btrfs subvolume unseen by Landlock";
 
-/// The ways to change a file that neither Landlock nor the warden judges.
-const METADATA: &[Rule] = &[
-    deny(SETXATTRAT, ENOSYS, NEWER_CALL),
-    deny(REMOVEXATTRAT, ENOSYS, NEWER_CALL),
-    deny(FILE_SETATTR, ENOSYS, FLAGS),
-    deny_if(IOCTL, &[Is(1, 0x4008_6602)], EPERM, FLAGS), // FS_IOC_SETFLAGS
-    deny_if(IOCTL, &[Is(1, 0x4004_6602)], EPERM, FLAGS), // FS_IOC32_SETFLAGS
-    deny_if(IOCTL, &[Is(1, 0x401c_5820)], EPERM, FLAGS), // FS_IOC_FSSETXATTR
-    deny_if(IOCTL, &[Is(1, 0x4080_6685)], EPERM, FLAGS), // FS_IOC_ENABLE_VERITY
-    deny_if(IOCTL, &[Is(1, 0x800c_6613)], EPERM, FLAGS), // FS_IOC_SET_ENCRYPTION_POLICY
-    deny_if(IOCTL, &[Is(1, 0x5000_9401)], EPERM, SUBVOLUME), // SNAP_CREATE
-    deny_if(IOCTL, &[Is(1, 0x5000_940e)], EPERM, SUBVOLUME), // SUBVOL_CREATE
-    deny_if(IOCTL, &[Is(1, 0x5000_940f)], EPERM, SUBVOLUME), // SNAP_DESTROY
-    deny_if(IOCTL, &[Is(1, 0x5000_9417)], EPERM, SUBVOLUME), // SNAP_CREATE_V2
-    deny_if(IOCTL, &[Is(1, 0x5000_9418)], EPERM, SUBVOLUME), // SUBVOL_CREATE_V2
-    deny_if(IOCTL, &[Is(1, 0x5000_943f)], EPERM, SUBVOLUME), // SNAP_DESTROY_V2
-    only_32_bit(15, 15),                                 // chmod
-    only_32_bit(94, 94),                                 // fchmod
-    only_32_bit(306, 333),                               // fchmodat
-    only_32_bit(452, 452),                               // fchmodat2
-    only_32_bit(16, 16),                                 // lchown
-    only_32_bit(95, 95),                                 // fchown
-    only_32_bit(182, 182),                               // chown
-    only_32_bit(198, 198),                               // lchown32
-    only_32_bit(207, 207),                               // fchown32
-    only_32_bit(212, 212),                               // chown32
-    only_32_bit(298, 325),                               // fchownat
-    only_32_bit(30, ABSENT),                             // utime
-    only_32_bit(271, 269),                               // utimes
-    only_32_bit(299, 326),                               // futimesat
-    only_32_bit(320, 348),                               // utimensat
-    only_32_bit(412, 412),                               // utimensat_time64
-    only_32_bit(226, 226),                               // setxattr
-    only_32_bit(227, 227),                               // lsetxattr
-    only_32_bit(228, 228),                               // fsetxattr
-    only_32_bit(235, 235),                               // removexattr
-    only_32_bit(236, 236),                               // lremovexattr
-    only_32_bit(237, 237),                               // fremovexattr
+/// The ways to change a file that neither Landlock nor the supervisor judges.
+const METADATA: &[SyscallRule] = &[
+    deny(nr::SETXATTRAT, ENOSYS, NEWER_CALL),
+    deny(nr::REMOVEXATTRAT, ENOSYS, NEWER_CALL),
+    deny(nr::FILE_SETATTR, ENOSYS, FLAGS),
+    deny_if(nr::IOCTL, &[Is(1, 0x4008_6602)], EPERM, FLAGS), // FS_IOC_SETFLAGS
+    deny_if(nr::IOCTL, &[Is(1, 0x4004_6602)], EPERM, FLAGS), // FS_IOC32_SETFLAGS
+    deny_if(nr::IOCTL, &[Is(1, 0x401c_5820)], EPERM, FLAGS), // FS_IOC_FSSETXATTR
+    deny_if(nr::IOCTL, &[Is(1, 0x4080_6685)], EPERM, FLAGS), // FS_IOC_ENABLE_VERITY
+    deny_if(nr::IOCTL, &[Is(1, 0x800c_6613)], EPERM, FLAGS), // FS_IOC_SET_ENCRYPTION_POLICY
+    deny_if(nr::IOCTL, &[Is(1, 0x5000_9401)], EPERM, SUBVOLUME), // SNAP_CREATE
+    deny_if(nr::IOCTL, &[Is(1, 0x5000_940e)], EPERM, SUBVOLUME), // SUBVOL_CREATE
+    deny_if(nr::IOCTL, &[Is(1, 0x5000_940f)], EPERM, SUBVOLUME), // SNAP_DESTROY
+    deny_if(nr::IOCTL, &[Is(1, 0x5000_9417)], EPERM, SUBVOLUME), // SNAP_CREATE_V2
+    deny_if(nr::IOCTL, &[Is(1, 0x5000_9418)], EPERM, SUBVOLUME), // SUBVOL_CREATE_V2
+    deny_if(nr::IOCTL, &[Is(1, 0x5000_943f)], EPERM, SUBVOLUME), // SNAP_DESTROY_V2
+    only_32_bit(nr::CHMOD),
+    only_32_bit(nr::FCHMOD),
+    only_32_bit(nr::FCHMODAT),
+    only_32_bit(nr::FCHMODAT2),
+    only_32_bit(nr::LCHOWN),
+    only_32_bit(nr::FCHOWN),
+    only_32_bit(nr::CHOWN),
+    only_32_bit(nr::LCHOWN32),
+    only_32_bit(nr::FCHOWN32),
+    only_32_bit(nr::CHOWN32),
+    only_32_bit(nr::FCHOWNAT),
+    only_32_bit(nr::UTIME),
+    only_32_bit(nr::UTIMES),
+    only_32_bit(nr::FUTIMESAT),
+    only_32_bit(nr::UTIMENSAT),
+    only_32_bit(nr::UTIMENSAT_TIME64),
+    only_32_bit(nr::SETXATTR),
+    only_32_bit(nr::LSETXATTR),
+    only_32_bit(nr::FSETXATTR),
+    only_32_bit(nr::REMOVEXATTR),
+    only_32_bit(nr::LREMOVEXATTR),
+    only_32_bit(nr::FREMOVEXATTR),
 ];
 
 const NEITHER_READ_NOR_WRITE: u32 = 3;
 const UNJUDGED: &str =
     "Landlock asks no right for this access mode, which opens any terminal or disk for ioctl";
 
-const OPENING: &[Rule] = &[
+const OPENING: &[SyscallRule] = &[
     deny_if(
-        OPEN,
+        nr::OPEN,
         &[HasBits(1, NEITHER_READ_NOR_WRITE)],
         EACCES,
         UNJUDGED,
     ),
     deny_if(
-        OPENAT,
+        nr::OPENAT,
         &[HasBits(2, NEITHER_READ_NOR_WRITE)],
         EACCES,
         UNJUDGED,
     ),
 ];
 
-const NETWORK: &[Rule] = &[
+const NETWORK: &[SyscallRule] = &[
     deny_if(
-        SOCKET,
+        nr::SOCKET,
         &[Is(0, libc::AF_INET as u32)],
         ENETUNREACH,
         "even loopback is the host's",
     ),
     deny_if(
-        SOCKET,
+        nr::SOCKET,
         &[Is(0, libc::AF_INET6 as u32)],
         ENETUNREACH,
         "even loopback is the host's",
     ),
     deny_if(
-        SOCKET,
+        nr::SOCKET,
         &[
             Is(0, libc::AF_NETLINK as u32),
             IsNot(2, libc::NETLINK_ROUTE as u32),
@@ -208,15 +223,15 @@ const NETWORK: &[Rule] = &[
 /// Set in SOCK_DGRAM and SOCK_RAW, and in neither of the connected types.
 const DATAGRAM_BIT: u32 = 2;
 
-const UNIX_SOCKETS: &[Rule] = &[
+const UNIX_SOCKETS: &[SyscallRule] = &[
     deny_if(
-        SOCKET,
+        nr::SOCKET,
         &[Is(0, libc::AF_UNIX as u32)],
         EACCES,
         "could connect to the session bus or a container engine",
     ),
     deny_if(
-        SOCKETPAIR,
+        nr::SOCKETPAIR,
         &[HasBits(1, DATAGRAM_BIT)],
         EACCES,
         "a datagram socket can send to any address",
@@ -234,44 +249,29 @@ const ASYNC_FLAG: &[Arg] = &[
     HasBits(2, libc::O_ASYNC as u32),
 ];
 
-const INDIRECT_SIGNALS: &[Rule] = &[
+const INDIRECT_SIGNALS: &[SyscallRule] = &[
     deny(
-        PIDFD_SEND_SIGNAL,
+        nr::PIDFD_SEND_SIGNAL,
         ENOSYS,
-        "its descriptor could be swapped after the warden has looked",
+        "its descriptor could be swapped after the supervisor has looked",
     ),
-    deny_if(FCNTL, &[Is(1, libc::F_SETOWN as u32)], EPERM, SETS_OWNER),
-    deny_if(FCNTL, &[Is(1, F_SETOWN_EX)], EPERM, SETS_OWNER),
-    deny_if(FCNTL, ASYNC_FLAG, EPERM, SETS_ASYNC),
-    deny_if(FCNTL64, &[Is(1, libc::F_SETOWN as u32)], EPERM, SETS_OWNER),
-    deny_if(FCNTL64, &[Is(1, F_SETOWN_EX)], EPERM, SETS_OWNER),
-    deny_if(FCNTL64, ASYNC_FLAG, EPERM, SETS_ASYNC),
-    deny_if(IOCTL, &[Is(1, FIOSETOWN)], EPERM, SETS_OWNER),
-    deny_if(IOCTL, &[Is(1, SIOCSPGRP)], EPERM, SETS_OWNER),
-    deny_if(IOCTL, &[Is(1, FIOASYNC)], EPERM, SETS_ASYNC),
+    deny_if(
+        nr::FCNTL,
+        &[Is(1, libc::F_SETOWN as u32)],
+        EPERM,
+        SETS_OWNER,
+    ),
+    deny_if(nr::FCNTL, &[Is(1, F_SETOWN_EX)], EPERM, SETS_OWNER),
+    deny_if(nr::FCNTL, ASYNC_FLAG, EPERM, SETS_ASYNC),
+    deny_if(
+        nr::FCNTL64,
+        &[Is(1, libc::F_SETOWN as u32)],
+        EPERM,
+        SETS_OWNER,
+    ),
+    deny_if(nr::FCNTL64, &[Is(1, F_SETOWN_EX)], EPERM, SETS_OWNER),
+    deny_if(nr::FCNTL64, ASYNC_FLAG, EPERM, SETS_ASYNC),
+    deny_if(nr::IOCTL, &[Is(1, FIOSETOWN)], EPERM, SETS_OWNER),
+    deny_if(nr::IOCTL, &[Is(1, SIOCSPGRP)], EPERM, SETS_OWNER),
+    deny_if(nr::IOCTL, &[Is(1, FIOASYNC)], EPERM, SETS_ASYNC),
 ];
-
-const FCNTL: Call = Call([72, 55, 25, 55]);
-const FCNTL64: Call = Call([ABSENT, 221, ABSENT, 221]);
-const FILE_SETATTR: Call = Call::everywhere(469);
-const IPC_MULTIPLEXER: Call = Call([ABSENT, 117, ABSENT, ABSENT]);
-const MQ_OPEN: Call = Call([240, 277, 180, 274]);
-const MQ_UNLINK: Call = Call([241, 278, 181, 275]);
-const MSGCTL: Call = Call([71, 402, 187, 304]);
-const MSGGET: Call = Call([68, 399, 186, 303]);
-const MSGRCV: Call = Call([70, 401, 188, 302]);
-const MSGSND: Call = Call([69, 400, 189, 301]);
-const OPEN: Call = Call([2, 5, ABSENT, 5]);
-const OPENAT: Call = Call([257, 295, 56, 322]);
-const OPENAT2: Call = Call::everywhere(437);
-const PIDFD_SEND_SIGNAL: Call = Call::everywhere(424);
-const REMOVEXATTRAT: Call = Call::everywhere(466);
-const SEMCTL: Call = Call([66, 394, 191, 300]);
-const SEMGET: Call = Call([64, 393, 190, 299]);
-const SEMOP: Call = Call([65, ABSENT, 193, 298]);
-const SEMTIMEDOP: Call = Call([220, ABSENT, 192, 312]);
-const SEMTIMEDOP_TIME64: Call = Call([ABSENT, 420, ABSENT, 420]);
-const SETXATTRAT: Call = Call::everywhere(463);
-const SHMAT: Call = Call([30, 397, 196, 305]);
-const SHMCTL: Call = Call([31, 396, 195, 308]);
-const SHMGET: Call = Call([29, 395, 194, 307]);
