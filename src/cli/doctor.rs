@@ -4,7 +4,8 @@ use std::fmt::Write;
 
 use clap::ArgMatches;
 
-use super::{flags, print, print_json};
+use super::flags;
+use super::output::{print, print_json};
 use crate::doctor::{CheckStatus, Diagnosis, doctor};
 use crate::error::Result;
 

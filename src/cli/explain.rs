@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use clap::{Arg, ArgMatches, value_parser};
 
-use super::{flags, print, print_json, warn};
+use super::flags;
+use super::output::{print, print_json, warn};
 use crate::engine::instance::Instance;
 use crate::error::Result;
 use crate::host::Host;

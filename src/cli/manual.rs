@@ -6,7 +6,7 @@ use clap::{Arg, ArgMatches, Command, value_parser};
 use clap_complete::Shell;
 use clap_mangen::Man;
 
-use super::{SUBCOMMANDS, definition, print};
+use super::output::print;
 use crate::error::{Error, Result};
 
 const CLOSING_SECTIONS: &str = r#".SH "EXIT STATUS"
@@ -30,15 +30,10 @@ pub(super) fn define_completions(command: Command) -> Command {
         .arg(shell)
 }
 
-pub(super) fn completions(matches: &ArgMatches) -> Result<u8> {
+pub(super) fn completions(matches: &ArgMatches, mut definition: Command) -> Result<u8> {
     let mut script = Vec::new();
     if let Some(&shell) = matches.get_one::<Shell>("shell") {
-        clap_complete::generate(
-            shell,
-            &mut definition(SUBCOMMANDS),
-            "bellglass",
-            &mut script,
-        );
+        clap_complete::generate(shell, &mut definition, "bellglass", &mut script);
     }
     print(script).map(|()| 0)
 }
@@ -47,13 +42,13 @@ pub(super) fn define_man(command: Command) -> Command {
     command.about("Print the manual page, as roff")
 }
 
-pub(super) fn man(_: &ArgMatches) -> Result<u8> {
-    print(page().map_err(Error::during("render the manual"))?).map(|()| 0)
+pub(super) fn man(definition: Command) -> Result<u8> {
+    print(page(definition).map_err(Error::during("render the manual"))?).map(|()| 0)
 }
 
 /// One page: the settings stand once, under `run`.
-fn page() -> io::Result<Vec<u8>> {
-    let mut whole = definition(SUBCOMMANDS).disable_help_subcommand(true);
+fn page(definition: Command) -> io::Result<Vec<u8>> {
+    let mut whole = definition.disable_help_subcommand(true);
     whole.build();
     let (mut page, top) = (Vec::new(), Man::new(whole.clone()));
     top.render_title(&mut page)?;

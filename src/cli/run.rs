@@ -5,8 +5,9 @@ use std::path::Path;
 
 use clap::{Arg, ArgMatches, ValueHint, value_parser};
 
+use super::output::say;
 use super::report::{Report, Writable};
-use super::{flags, say, supervise};
+use super::{flags, foreground};
 use crate::api::outcome::Outcome;
 use crate::api::sandbox::Sandbox;
 use crate::error::{Error, Result};
@@ -84,8 +85,8 @@ fn run_command(matches: &ArgMatches, settings: Settings, has_report: bool) -> Re
         command.current_dir(dir);
     }
     command.request.reads_errors =
-        supervise::should_read_errors(command.request.limits.memory_mb, has_report);
-    supervise::run_to_end(&mut command)
+        foreground::should_read_errors(command.request.limits.memory_mb, has_report);
+    foreground::run_to_end(&mut command)
 }
 
 /// Prints the hint if it is news, writes the report, and gives the exit status.

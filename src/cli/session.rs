@@ -7,9 +7,10 @@ use std::time::SystemTime;
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use serde_json::json;
 
+use super::foreground::{Supervisor, should_read_errors};
+use super::output::{FAILED, print, print_json, warn};
 use super::report::{Report, Writable};
-use super::supervise::{Supervisor, should_read_errors};
-use super::{flags, print, print_json, run, warn};
+use super::{flags, run};
 use crate::api::outcome::Outcome;
 use crate::daemon;
 use crate::daemon::{Connection, Exec, Name, Stream};
@@ -68,7 +69,7 @@ pub(super) fn run(matches: &ArgMatches) -> Result<u8> {
         Some(("exec", matches)) => return exec(matches),
         Some(("stop", matches)) => Connection::to(&name(matches)?)?.stop()?,
         Some((_, matches)) => list(matches.get_flag("json"))?,
-        None => return Ok(super::FAILED),
+        None => return Ok(FAILED),
     }
     Ok(0)
 }

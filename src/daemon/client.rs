@@ -7,11 +7,13 @@ use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags};
 
-use super::job::{Job, News};
-use super::registry::{Name, Record, Registry};
+use super::command_handle::{Job, News};
+use super::error::Problem;
+use super::name::Name;
+use super::peer;
+use super::registry::{Record, Registry};
 use super::wire;
 use super::wire::{Exec, Order, Reply, Stream};
-use super::{Problem, peer};
 use crate::api::outcome::Outcome;
 use crate::error::{Error, Result};
 use crate::sys::poll::poll_until;

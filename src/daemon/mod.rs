@@ -3,70 +3,21 @@
 
 mod accept_pool;
 mod client;
-mod job;
+mod command_handle;
+mod error;
+#[cfg(feature = "test-hooks")]
+mod fuzz;
+mod name;
 mod peer;
 mod registry;
 mod serve;
 mod server;
 mod wire;
 
-use std::ffi::OsString;
-use std::io;
-use std::path::PathBuf;
-
 pub(crate) use client::{Connection, list};
-pub(crate) use job::{Job, News};
-pub(crate) use registry::Name;
-pub(crate) use server::start;
+pub(crate) use command_handle::{Job, News};
 #[cfg(feature = "test-hooks")]
-pub(crate) use wire::fuzz;
+pub(crate) use fuzz::fuzz;
+pub(crate) use name::Name;
+pub(crate) use server::start;
 pub(crate) use wire::{Exec, Stream};
-
-use crate::error::{Error, ErrorKind};
-
-#[derive(Debug, thiserror::Error)]
-enum Problem {
-    #[error(
-        "{0:?} cannot name a session; give a plain word of up to 64 letters, digits, `_`, `-` and `.` that starts with neither of the last two"
-    )]
-    BadName(OsString),
-    #[error(
-        "the session name \"{0}\" is already in use; choose another, or run `bellglass session stop {0}`"
-    )]
-    InUse(Name),
-    #[error(
-        "there is no session named \"{0}\"; see `bellglass session list`, or run `bellglass session start {0}`"
-    )]
-    Unknown(Name),
-    #[error("cannot keep sessions in {0:?}: {1}; set XDG_RUNTIME_DIR to a directory of your own")]
-    Directory(PathBuf, io::Error),
-    #[error(
-        "{0:?} must be a directory of yours that nobody else can enter; run `chmod 700` on it, or set XDG_RUNTIME_DIR to a directory of your own"
-    )]
-    NotPrivate(PathBuf),
-    #[error(
-        "the session \"{0}\" is held by another user, in other namespaces or under other system-call filters; use it from where it was started, outside any sandbox"
-    )]
-    Stranger(Name),
-    #[error(
-        "the session \"{0}\" has ended, because its holder was stopped or killed; start a new one"
-    )]
-    Lost(Name),
-    #[error(
-        "the session \"{0}\" was started by another version of bellglass; stop it and start a new one"
-    )]
-    OtherVersion(Name),
-    /// An error of the holder's, as it put it.
-    #[error("{message}")]
-    Refused { message: String },
-}
-
-impl From<Problem> for Error {
-    fn from(problem: Problem) -> Self {
-        let kind = match problem {
-            Problem::Unknown(_) | Problem::Lost(_) => ErrorKind::Ended,
-            _ => ErrorKind::Settings,
-        };
-        Self::new(kind, problem)
-    }
-}

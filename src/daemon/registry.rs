@@ -1,8 +1,7 @@
 //! The directory of sessions. Each has `NAME.sock` and `NAME.json`. The name is taken for as long as the holder's lock on
 //! the latter lasts, so a crash frees it.
 
-use std::ffi::{OsStr, OsString};
-use std::fmt;
+use std::ffi::OsString;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -16,50 +15,13 @@ use nix::sys::stat::Mode;
 use nix::unistd::{chdir, fchdir, geteuid};
 use serde::{Deserialize, Serialize};
 
-use super::Problem;
+use super::error::Problem;
+use super::name::Name;
 use super::wire::Secret;
 use crate::error::{Error, Result};
 use crate::host::{Caller, own_files};
 use crate::sys::by_descriptor;
 use crate::sys::job::whole_file_lock;
-
-const LONGEST_NAME: usize = 64;
-
-/// A plain word, and so a safe part of a file's name.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Name(String);
-
-impl Name {
-    pub(crate) fn parse(text: &OsStr) -> Result<Self> {
-        let is_plain = |word: &&str| {
-            (1..=LONGEST_NAME).contains(&word.len())
-                && !word.starts_with(['-', '.'])
-                && word
-                    .bytes()
-                    .all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
-        };
-        Ok(Self(
-            text.to_str()
-                .filter(is_plain)
-                .ok_or_else(|| Problem::BadName(text.into()))?
-                .into(),
-        ))
-    }
-
-    fn socket(&self) -> String {
-        format!("{self}.sock")
-    }
-
-    fn record(&self) -> String {
-        format!("{self}.json")
-    }
-}
-
-impl fmt::Display for Name {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(formatter)
-    }
-}
 
 /// What a client needs to know of a session before it asks for anything.
 #[derive(Serialize, Deserialize)]

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use nix::poll::{PollFd, PollFlags};
 
-use super::job::{Job, News};
+use super::command_handle::{Job, News};
 use super::peer;
 use super::wire;
 use super::wire::{Exec, Order, Reply, Secret, Stream};

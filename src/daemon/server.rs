@@ -11,9 +11,10 @@ use nix::poll::{PollFd, PollFlags};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 
-use super::Problem;
 use super::accept_pool::AcceptPool;
-use super::registry::{Claim, Name, Record, Registry};
+use super::error::Problem;
+use super::name::Name;
+use super::registry::{Claim, Record, Registry};
 use super::wire;
 use super::wire::{Reply, Secret};
 use crate::api::session::Session;

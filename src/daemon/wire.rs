@@ -186,7 +186,7 @@ impl Read for Receiver<'_> {
     }
 }
 
-fn decode<T: DeserializeOwned>(mut source: impl Read) -> io::Result<T> {
+pub(super) fn decode<T: DeserializeOwned>(mut source: impl Read) -> io::Result<T> {
     let mut header = [0; size_of::<u32>()];
     source.read_exact(&mut header)?;
     let length = u32::from_ne_bytes(header);
@@ -196,46 +196,4 @@ fn decode<T: DeserializeOwned>(mut source: impl Read) -> io::Result<T> {
     let mut body = Vec::with_capacity(length.min(1 << 16) as usize);
     source.take(length.into()).read_to_end(&mut body)?;
     Ok(serde_json::from_slice(&body)?)
-}
-
-/// Gives `data` to every decoder, as it is and behind its true length.
-#[cfg(feature = "test-hooks")]
-pub(crate) fn fuzz(data: &[u8]) {
-    use std::os::unix::ffi::OsStrExt;
-
-    for bytes in [data, &[&(data.len() as u32).to_ne_bytes(), data].concat()] {
-        if let Ok(Order::Exec(exec)) = decode(bytes) {
-            let _ = exec.terminal.map(TerminalSetup::from);
-        }
-        let _ = decode::<Reply>(bytes);
-    }
-    let _ = serde_json::from_slice::<super::registry::Record>(data);
-    if super::Name::parse(std::ffi::OsStr::from_bytes(data)).is_ok() {
-        assert!(
-            !data.contains(&b'/') && data[0] != b'.',
-            "a name that leaves its directory"
-        );
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_whole_messages_are_accepted() {
-        let (ours, mut theirs) = UnixStream::pair().unwrap();
-        send(&ours, &Order::JudgeAgain(vec![0, 255]), &[]).unwrap();
-        drop(ours);
-        let mut bytes = Vec::new();
-        theirs.read_to_end(&mut bytes).unwrap();
-
-        assert!(matches!(decode(&bytes[..]), Ok(Order::JudgeAgain(output)) if output == [0, 255]));
-        for length in 0..bytes.len() {
-            assert!(decode::<Order>(&bytes[..length]).is_err(), "{length}");
-            fuzz(&bytes[length..]);
-        }
-        let endless = u32::MAX.to_ne_bytes();
-        assert!(decode::<Order>(endless.chain(io::repeat(b' '))).is_err());
-    }
 }

@@ -10,11 +10,12 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::host::{Caller, Host, kernel};
 use crate::launch::{EarlyClone, Step, launch};
 use crate::limits;
-use crate::net::{Network, Prepared};
+use crate::net::Prepared;
 use crate::plan::mount::Action;
 use crate::plan::{Export, NamespaceSpec, Needs, Plan, Proc, usual_file_systems};
 use crate::policy::Policy;
 use crate::settings::Settings;
+use crate::settings::network::Network;
 use crate::storage::state_dir::StateDir;
 use crate::threads::lock;
 

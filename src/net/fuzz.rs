@@ -4,15 +4,14 @@ use std::ffi::OsStr;
 use std::fmt::{Debug, Display};
 use std::os::unix::ffi::OsStrExt;
 
-use super::body::Body;
-use super::environment::{self, Environment};
-use super::flow::{Filter, Next};
-use super::host::{Host, Target};
-use super::http::{BadRequest, Request, parse_request};
-use super::response::LastResponse;
-use super::socks;
-use super::spec::{HostPattern, Publish, Relay, SpecError};
-use super::upstream::{Traffic, Upstreams};
+use super::proxy::body::Body;
+use super::proxy::environment::{self, Environment};
+use super::proxy::http::{BadRequest, Request, parse_request};
+use super::proxy::response::LastResponse;
+use super::proxy::socks;
+use super::proxy::upstream::{Traffic, Upstreams};
+use super::transport::copier::{Filter, Next};
+use crate::settings::network::{Host, HostPattern, Publish, Relay, SpecError, Target};
 
 pub(crate) fn fuzz(data: &[u8]) {
     survives_display(data, HostPattern::parse);

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::value::{BadValue, Reading, Value};
 
 /// Those of a bind that is written as a table.
-pub(super) const FIELDS: &[&str] = &["src", "dest", "readonly"];
+const FIELDS: &[&str] = &["src", "dest", "readonly"];
 
 /// A host path to show inside, for [`Settings::bind`](crate::Settings::bind) and
 /// [`Settings::reveal`](crate::Settings::reveal).
@@ -65,6 +65,7 @@ impl Bind {
                         _ => {
                             return Err(BadValue::NoSuchField {
                                 given: name.clone(),
+                                fields: FIELDS,
                             });
                         }
                     }

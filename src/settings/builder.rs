@@ -4,7 +4,10 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{Bind, Caches, HomeDeny, Isolation, Landlock, Preset, Profile, Root, Settings, Value};
+use super::bind::Bind;
+use super::choices::{Caches, HomeDeny, Isolation, Landlock, Preset, Profile, Root};
+use super::data::Settings;
+use super::value::Value;
 use crate::error::Result;
 
 macro_rules! setters {

@@ -8,8 +8,10 @@ use serde::Deserialize;
 use serde::de::IntoDeserializer;
 use toml::de::{DeTable, DeValue};
 
+use super::absolute::absolute_path;
+use super::data::Settings;
 use super::keys::{BadSetting, Flag, Key};
-use super::{Settings, Value, absolute_path};
+use super::value::Value;
 use crate::error::{Error, ErrorKind, Result};
 
 const MAX_BYTES: u64 = 1 << 20;

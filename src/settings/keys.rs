@@ -4,11 +4,12 @@ use std::ffi::OsStr;
 
 use serde::de::{Deserialize, Deserializer, Error as _};
 
-use super::choices::Choice;
-use super::value::{BadValue, Reading, nearest};
-use super::{Bind, Caches, HomeDeny, Isolation, Landlock, Preset, Profile, Root, Settings, Value};
+use super::bind::Bind;
+use super::choices::{Caches, Choice, HomeDeny, Isolation, Landlock, Preset, Profile, Root};
+use super::data::Settings;
+use super::network::{HostPattern, Publish, Relay, SpecError};
+use super::value::{BadValue, Reading, Value, nearest};
 use crate::error::{Error, ErrorKind, Result};
-use crate::net::{HostPattern, Publish, Relay, SpecError};
 
 /// How a key is given on the command line.
 #[cfg_attr(not(feature = "cli"), expect(dead_code))]

@@ -1,120 +1,21 @@
 //! What was asked for, as plain data. One table of keys serves the config file, the flags and Python's keywords.
 
-mod anchor;
+mod absolute;
 mod bind;
 mod builder;
 mod choices;
+mod data;
 mod file;
 pub(crate) mod keys;
+pub(crate) mod network;
 mod value;
 
-use std::ffi::OsString;
-use std::path::PathBuf;
-use std::time::Duration;
-
-pub(crate) use anchor::absolute_path;
+pub(crate) use absolute::absolute_path;
 pub use bind::Bind;
 pub use choices::{Caches, HomeDeny, Isolation, Landlock, Preset, Profile, Root};
+pub(crate) use data::CommandLimits;
+pub use data::Settings;
 #[cfg(feature = "test-hooks")]
 pub(crate) use file::parse as parse_file;
 pub use value::Value;
 pub(crate) use value::is_variable_name;
-
-use crate::net::Network;
-
-/// What a sandbox may see, change and use. Each builder method is named after its key in the config file.
-///
-/// ```
-/// use bellglass::{Bind, Profile, Settings};
-///
-/// let settings = Settings::default()
-///     .profile(Profile::Workspace)
-///     .bind(Bind::read_only("/usr/share").at("/data"))
-///     .memory_mb(2048);
-/// ```
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Settings {
-    pub(crate) profile: Profile,
-    pub(crate) preset: Preset,
-    pub(crate) workdir: Option<PathBuf>,
-    pub(crate) binds: Vec<Bind>,
-    pub(crate) reveal: Vec<Bind>,
-    pub(crate) home_allow: Vec<PathBuf>,
-    pub(crate) home_default_deny: HomeDeny,
-    pub(crate) hide: Vec<PathBuf>,
-    pub(crate) hide_patterns: Vec<String>,
-    pub(crate) protect: Vec<PathBuf>,
-    pub(crate) scratch: Option<PathBuf>,
-    pub(crate) root: Root,
-    pub(crate) devices: Vec<PathBuf>,
-    pub(crate) env: Vec<(OsString, OsString)>,
-    pub(crate) env_passthrough: Vec<OsString>,
-    pub(crate) clear_env: bool,
-    pub(crate) cpus: f64,
-    pub(crate) timeout: Duration,
-    pub(crate) no_seccomp: bool,
-    pub(crate) nested_userns: bool,
-    pub(crate) landlock: Landlock,
-    pub(crate) isolation: Isolation,
-    pub(crate) network: Network,
-    pub(crate) prewarm: usize,
-    /// The files that these settings came from, which a command must not see.
-    pub(crate) config_files: Vec<PathBuf>,
-    /// Real paths that the caller writes after the run, so a command must not move the directories above them.
-    pub(crate) outputs: Vec<PathBuf>,
-    // Unset means the preset's value, whichever of the two was given first.
-    memory_mb: Option<u64>,
-    cpu_seconds: Option<u64>,
-    max_procs: Option<u64>,
-    total_memory_mb: Option<u64>,
-    tmp_mb: Option<u64>,
-    caches: Option<Caches>,
-    protect_git: Option<bool>,
-}
-
-/// The limits that each command gets. Zero is off.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct CommandLimits {
-    pub(crate) memory_mb: u64,
-    pub(crate) cpu_seconds: u64,
-    pub(crate) max_procs: u64,
-    pub(crate) timeout: Duration,
-}
-
-impl Settings {
-    fn by_preset<T>(&self, given: Option<T>, classic: T, build: T) -> T {
-        given.unwrap_or(match self.preset {
-            Preset::Classic => classic,
-            Preset::Build => build,
-        })
-    }
-
-    pub(crate) fn command_limits(&self) -> CommandLimits {
-        CommandLimits {
-            memory_mb: self.by_preset(self.memory_mb, 256, 0),
-            cpu_seconds: self.by_preset(self.cpu_seconds, 30, 0),
-            max_procs: self.by_preset(self.max_procs, 256, 2048),
-            timeout: self.timeout,
-        }
-    }
-
-    pub(crate) fn tree_memory_mb(&self, machine_mb: u64) -> u64 {
-        self.by_preset(self.total_memory_mb, 0, machine_mb / 2)
-    }
-
-    pub(crate) fn tmpfs_mb(&self) -> u64 {
-        self.by_preset(self.tmp_mb, 1024, 4096)
-    }
-
-    pub(crate) fn has_private_caches(&self) -> bool {
-        self.by_preset(self.caches, Caches::ReadOnly, Caches::Private) == Caches::Private
-    }
-
-    pub(crate) fn protects_git(&self) -> bool {
-        self.by_preset(self.protect_git, false, true)
-    }
-
-    pub(crate) fn shares_host_network(&self) -> bool {
-        self.profile == Profile::Network && self.network.allow_hosts.is_none()
-    }
-}

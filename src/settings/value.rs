@@ -8,9 +8,8 @@ use std::time::Duration;
 
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 
-use super::bind::FIELDS;
 use super::choices::Choice;
-use crate::net::SpecError;
+use super::network::SpecError;
 
 /// The value of a setting before its key gives it a type. See [`Settings::set`](crate::Settings::set).
 #[derive(Clone, Debug, PartialEq)]
@@ -42,8 +41,11 @@ pub(crate) enum BadValue {
     Negative { given: Value },
     #[error("{given} is over the maximum of {maximum}; use 0 to turn a limit off")]
     TooLarge { given: Value, maximum: f64 },
-    #[error("{given:?} is not one of {}; {}", FIELDS.join(", "), suggestion(&given.to_string_lossy(), FIELDS))]
-    NoSuchField { given: OsString },
+    #[error("{given:?} is not one of {}; {}", fields.join(", "), suggestion(&given.to_string_lossy(), fields))]
+    NoSuchField {
+        given: OsString,
+        fields: &'static [&'static str],
+    },
     #[error(transparent)]
     Network(#[from] SpecError),
 }

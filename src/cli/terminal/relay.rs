@@ -13,7 +13,7 @@ use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use nix::sys::termios::{LocalFlags, OutputFlags, SpecialCharacterIndices, tcgetattr};
 use nix::unistd::{read, tcgetpgrp, write};
 
-use super::HostTerminal;
+use super::host::HostTerminal;
 use crate::stdio::tee::keep_tail;
 use crate::sys::job::{open_slave, signal_foreground};
 use crate::sys::poll::poll_until;

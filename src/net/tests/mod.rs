@@ -11,7 +11,9 @@ use std::net::{Shutdown, TcpListener, TcpStream};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use super::{HostPattern, Network, Prepared, Relay, Services, dial};
+use super::transport::dial;
+use super::{Prepared, Services};
+use crate::settings::network::{HostPattern, Network, Relay};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 

@@ -1,11 +1,10 @@
 use std::ffi::OsStr;
 use std::fmt::{Debug, Display};
 
-use crate::net::body::Body;
-use crate::net::flow::{Filter, Next};
-use crate::net::host::Host;
-use crate::net::http::{MAX_HEAD, parse_request};
-use crate::net::{HostPattern, Publish, Relay, SpecError};
+use crate::net::proxy::body::Body;
+use crate::net::proxy::http::{MAX_HEAD, parse_request};
+use crate::net::transport::copier::{Filter, Next};
+use crate::settings::network::{Host, HostPattern, Publish, Relay, SpecError};
 
 fn assert_read<T: Display>(parse: fn(&OsStr) -> Result<T, SpecError>, cases: &[(&str, &str)]) {
     for (text, canonical) in cases {

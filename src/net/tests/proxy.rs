@@ -5,8 +5,8 @@ use super::{
     allowing, connect, exchange, listen, read_bytes, read_head, read_text, serve, server,
     web_server,
 };
-use crate::net::host::Target;
-use crate::net::socks;
+use crate::net::proxy::socks;
+use crate::settings::network::Target;
 
 const OK: &str = "HTTP/1.1 200 OK\r\nConnection: keep-alive\r\nContent-Length: 2\r\n\r\nhi";
 const OK_AND_LAST: &str = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\nConnection: close\r\n\r\nhi";

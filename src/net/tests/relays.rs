@@ -7,12 +7,14 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use super::{connect, exchange, listen, read_bytes, read_text, relaying, serve, server};
-use crate::net::flow::Flow;
-use crate::net::pump::pump;
-use crate::net::services::{Service, Services};
-use crate::net::socket::Socket;
-use crate::net::stop::Stop;
-use crate::net::{Network, Prepared, Publish, dial};
+use crate::net::Prepared;
+use crate::net::server::{Service, Services};
+use crate::net::transport::copier::Flow;
+use crate::net::transport::dial;
+use crate::net::transport::pump::pump;
+use crate::net::transport::socket::Socket;
+use crate::net::transport::stop::Stop;
+use crate::settings::network::{Network, Publish};
 
 fn relay_to(port: u16) -> (Services, u16) {
     serve(&relaying(&[&format!("1=127.0.0.1:{port}")]), &[])

@@ -3,11 +3,11 @@
 use std::net::{IpAddr, SocketAddr};
 
 use super::{allowing, patterns, relaying, variables};
-use crate::net::allow::AllowList;
-use crate::net::denied::{Denials, MAX_HOSTS};
-use crate::net::host::{Host, Target};
-use crate::net::upstream::{Traffic, Upstream, Upstreams};
-use crate::net::{Network, Prepared, Publish};
+use crate::net::Prepared;
+use crate::net::proxy::denied::{Denials, MAX_HOSTS};
+use crate::net::proxy::rules::allow_list::AllowList;
+use crate::net::proxy::upstream::{Traffic, Upstream, Upstreams};
+use crate::settings::network::{Host, Network, Publish, Target};
 
 fn target(text: &str) -> Target {
     Target::parse(text, Some(443)).unwrap()

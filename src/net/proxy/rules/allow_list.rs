@@ -3,22 +3,21 @@
 use std::net::SocketAddr;
 
 use super::address::is_public;
-use super::host::{Host, Target, is_below};
-use super::spec::HostPattern;
+use crate::settings::network::{Host, HostPattern, Target, is_below};
 
 /// The ports of an entry that names none.
-pub(super) const WEB_PORTS: [u16; 2] = [80, 443];
+pub(in crate::net) const WEB_PORTS: [u16; 2] = [80, 443];
 
-pub(super) struct AllowList(pub(super) Vec<HostPattern>);
+pub(in crate::net) struct AllowList(pub(in crate::net) Vec<HostPattern>);
 
 impl AllowList {
-    pub(super) fn lists(&self, target: &Target) -> bool {
+    pub(in crate::net) fn lists(&self, target: &Target) -> bool {
         self.0.iter().any(|pattern| matches(pattern, target))
     }
 
     /// Whether a listed name may be reached at `address`. Whoever controls the name chooses its address, so one that
     /// is not public must be listed too, for this very port.
-    pub(super) fn permits(&self, address: SocketAddr) -> bool {
+    pub(in crate::net) fn permits(&self, address: SocketAddr) -> bool {
         let (ip, port) = (address.ip().to_canonical(), address.port());
         is_public(ip)
             || self.lists(&Target {
@@ -33,7 +32,7 @@ impl AllowList {
     }
 
     /// Whether some port of the host's loopback is listed.
-    pub(super) fn opens_loopback(&self) -> bool {
+    pub(in crate::net) fn opens_loopback(&self) -> bool {
         self.0.iter().any(|pattern| pattern.host.is_loopback())
     }
 }

@@ -2,20 +2,20 @@
 
 use std::collections::VecDeque;
 
-use super::allow::WEB_PORTS;
-use super::host::Target;
+use crate::net::proxy::rules::allow_list::WEB_PORTS;
+use crate::settings::network::Target;
 
-pub(super) const MAX_HOSTS: usize = 100;
+pub(in crate::net) const MAX_HOSTS: usize = 100;
 
 #[derive(Default)]
-pub(super) struct Denials {
+pub(in crate::net) struct Denials {
     count: usize,
     /// Each host with the number of its latest refusal, oldest first.
     latest: VecDeque<(String, usize)>,
 }
 
 impl Denials {
-    pub(super) fn record(&mut self, target: &Target) {
+    pub(in crate::net) fn record(&mut self, target: &Target) {
         let entry = entry_for(target);
         self.latest.retain(|(known, _)| *known != entry);
         if self.latest.len() == MAX_HOSTS {
@@ -25,11 +25,11 @@ impl Denials {
         self.count += 1;
     }
 
-    pub(super) fn count(&self) -> usize {
+    pub(in crate::net) fn count(&self) -> usize {
         self.count
     }
 
-    pub(super) fn since(&self, count: usize) -> Vec<String> {
+    pub(in crate::net) fn since(&self, count: usize) -> Vec<String> {
         self.latest
             .iter()
             .filter(|(_, number)| *number >= count)
@@ -39,7 +39,7 @@ impl Denials {
 }
 
 /// The entry of `allow_hosts` that would list `target`.
-pub(super) fn entry_for(target: &Target) -> String {
+pub(in crate::net) fn entry_for(target: &Target) -> String {
     if WEB_PORTS.contains(&target.port) {
         target.host.to_string()
     } else {

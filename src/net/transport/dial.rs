@@ -14,21 +14,21 @@ use nix::sys::socket::{
     sockopt,
 };
 
-use super::host::{Host, Target};
 use super::socket::Socket;
 use super::stop::Deadline;
+use crate::settings::network::{Host, Target};
 use crate::sys::by_descriptor;
 
-pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+pub(in crate::net) const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long an address may stay silent before the next is tried beside it, as where IPv6 is broken (RFC 8305).
 const HEAD_START: Duration = Duration::from_millis(250);
 const ADDRESSES_PER_FAMILY: usize = 2;
 const FULL_BACKLOG_PAUSE: Duration = Duration::from_millis(5);
 
 /// Gives a fresh TCP socket of some network namespace.
-pub(super) type SocketSource = dyn Fn(AddressFamily) -> io::Result<OwnedFd> + Send + Sync;
+pub(in crate::net) type SocketSource = dyn Fn(AddressFamily) -> io::Result<OwnedFd> + Send + Sync;
 
-pub(super) fn host_socket(family: AddressFamily) -> io::Result<OwnedFd> {
+pub(in crate::net) fn host_socket(family: AddressFamily) -> io::Result<OwnedFd> {
     Ok(socket(
         family,
         SockType::Stream,
@@ -37,7 +37,7 @@ pub(super) fn host_socket(family: AddressFamily) -> io::Result<OwnedFd> {
     )?)
 }
 
-pub(super) fn loopback(port: u16) -> Vec<SocketAddr> {
+pub(in crate::net) fn loopback(port: u16) -> Vec<SocketAddr> {
     vec![
         (Ipv4Addr::LOCALHOST, port).into(),
         (Ipv6Addr::LOCALHOST, port).into(),
@@ -45,7 +45,7 @@ pub(super) fn loopback(port: u16) -> Vec<SocketAddr> {
 }
 
 /// The addresses of `target`, best first. This may block in the C library's resolver, which nothing interrupts.
-pub(super) fn resolve(target: &Target) -> io::Result<Vec<SocketAddr>> {
+pub(in crate::net) fn resolve(target: &Target) -> io::Result<Vec<SocketAddr>> {
     match &target.host {
         Host::Address(address) => Ok(vec![(*address, target.port).into()]),
         host if host.is_loopback() => Ok(loopback(target.port)),
@@ -54,7 +54,7 @@ pub(super) fn resolve(target: &Target) -> io::Result<Vec<SocketAddr>> {
 }
 
 /// Connects to whichever of `addresses` answers first. If none does, the error is the first that came.
-pub(super) fn connect_tcp(
+pub(in crate::net) fn connect_tcp(
     addresses: &[SocketAddr],
     source: &SocketSource,
     deadline: Deadline<'_>,
@@ -123,7 +123,7 @@ fn finish_attempt(attempt: Socket) -> io::Result<Socket> {
 
 /// Connects to the socket at `real_path`, following no symlink: a sandbox that can write there could otherwise point
 /// the relay at any socket of the host. Going through the descriptor also lifts the limit of 108 bytes on the path.
-pub(super) fn connect_unix(real_path: &Path, deadline: Deadline<'_>) -> io::Result<Socket> {
+pub(in crate::net) fn connect_unix(real_path: &Path, deadline: Deadline<'_>) -> io::Result<Socket> {
     let how = OpenHow::new()
         .flags(OFlag::O_PATH | OFlag::O_CLOEXEC)
         .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);

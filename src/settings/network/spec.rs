@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::host::{Host, Target, parse_port, split_authority, split_port};
+use super::endpoint::{Host, Target, parse_port, split_authority, split_port};
 
 /// Room for a port and the longest path.
 const MAX_LENGTH: usize = 4200;
@@ -40,14 +40,23 @@ pub(crate) enum SpecError {
     TooLong,
 }
 
+/// The network settings of a sandbox.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Network {
+    /// `None` means no proxy; an empty list means a proxy that refuses every host.
+    pub(crate) allow_hosts: Option<Vec<HostPattern>>,
+    pub(crate) relays: Vec<Relay>,
+    pub(crate) publish: Vec<Publish>,
+}
+
 /// An entry of `allow_hosts`.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct HostPattern {
-    pub(super) host: Host,
+    pub(crate) host: Host,
     /// Stands for the subdomains of `host`, and not for `host` itself.
-    pub(super) wildcard: bool,
+    pub(crate) wildcard: bool,
     /// `None` stands for the two web ports.
-    pub(super) port: Option<u16>,
+    pub(crate) port: Option<u16>,
 }
 
 impl HostPattern {
@@ -85,12 +94,12 @@ impl fmt::Display for HostPattern {
 /// An entry of `relays`: a port of the sandbox's loopback, and where on the host it leads.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Relay {
-    pub(super) port: u16,
-    pub(super) target: RelayTarget,
+    pub(crate) port: u16,
+    pub(crate) target: RelayTarget,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum RelayTarget {
+pub(crate) enum RelayTarget {
     Tcp(Target),
     Unix(PathBuf),
 }
@@ -182,8 +191,8 @@ impl fmt::Display for Relay {
 /// An entry of `publish`: a port of the host's loopback, and the sandbox's port that it leads to.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Publish {
-    pub(super) host_port: u16,
-    pub(super) port: u16,
+    pub(crate) host_port: u16,
+    pub(crate) port: u16,
 }
 
 impl Publish {

@@ -3,10 +3,10 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 /// A network: its first address and the length of its prefix.
-pub(super) struct Range(pub(super) IpAddr, pub(super) u32);
+pub(in crate::net) struct Range(pub(in crate::net) IpAddr, pub(in crate::net) u32);
 
 impl Range {
-    pub(super) fn contains(&self, address: IpAddr) -> bool {
+    pub(in crate::net) fn contains(&self, address: IpAddr) -> bool {
         let shared_bits = match (self.0, address) {
             (IpAddr::V4(first), IpAddr::V4(address)) => {
                 (first.to_bits() ^ address.to_bits()).leading_zeros()
@@ -48,7 +48,7 @@ const GLOBAL_UNICAST: Range = v6(0x2000, 0, 3);
 const NAT64: Range = v6(0x64, 0xff9b, 96);
 const SIX_TO_FOUR: Range = v6(0x2002, 0, 16);
 
-pub(super) fn is_public(address: IpAddr) -> bool {
+pub(in crate::net) fn is_public(address: IpAddr) -> bool {
     let address = final_destination(address);
     (address.is_ipv4() || GLOBAL_UNICAST.contains(address))
         && !NOT_PUBLIC.iter().any(|range| range.contains(address))

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
-pub(super) type Environment = BTreeMap<OsString, OsString>;
+pub(in crate::net) type Environment = BTreeMap<OsString, OsString>;
 
 /// How the names of proxy settings end, in lower case. Plain `_proxy` would also take an application's `TRUST_PROXY`.
 const PROXY_NAME_ENDINGS: &[&str] = &[
@@ -48,7 +48,7 @@ const CONNECT_SCRIPT: &str = concat!(
 );
 
 /// Removes the caller's proxy settings. They lead nowhere from inside, and may hold a password.
-pub(super) fn remove_proxy_settings(environment: &mut Environment) {
+pub(in crate::net) fn remove_proxy_settings(environment: &mut Environment) {
     let is_proxy_name = |name: &OsStr| {
         let name = name.as_bytes().to_ascii_lowercase();
         PROXY_NAME_ENDINGS
@@ -96,7 +96,11 @@ fn without_java_proxy(options: &OsStr) -> OsString {
 }
 
 /// With `proxy_loopback`, requests for loopback go to the proxy too, since some of its ports mean the host's.
-pub(super) fn point_to_proxy(environment: &mut Environment, port: u16, proxy_loopback: bool) {
+pub(in crate::net) fn point_to_proxy(
+    environment: &mut Environment,
+    port: u16,
+    proxy_loopback: bool,
+) {
     let (http, socks) = (
         format!("http://127.0.0.1:{port}"),
         format!("socks5h://127.0.0.1:{port}"),

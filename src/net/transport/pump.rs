@@ -3,24 +3,24 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use super::flow::Flow;
+use super::copier::Flow;
 use super::stop::Stop;
 
 const BUFFER_SIZE: usize = 16 << 10;
 /// How long a connection may be silent if it goes through the proxy or one of its sides has closed.
-pub(super) const IDLE_LIMIT: Duration = Duration::from_secs(15 * 60);
+pub(in crate::net) const IDLE_LIMIT: Duration = Duration::from_secs(15 * 60);
 /// A flow that was quiet for this long no longer needs a pipe.
 const PIPE_IDLE_LIMIT: Duration = Duration::from_secs(1);
 
 /// After a stop, the sandbox's last bytes are delivered for this long at most.
-pub(super) const DELIVERY_LIMIT: Duration = Duration::from_secs(10);
+pub(in crate::net) const DELIVERY_LIMIT: Duration = Duration::from_secs(10);
 /// After a stop, how long to wait for a peer that takes nothing.
-pub(super) const STALL_LIMIT: Duration = Duration::from_secs(2);
+pub(in crate::net) const STALL_LIMIT: Duration = Duration::from_secs(2);
 /// After a stop, how long to wait for a sandbox's socket that is silent. One that is closed needs no waiting for.
 const SILENCE_LIMIT: Duration = Duration::from_millis(100);
 
 /// `outward` comes from the sandbox, and `inward` goes to it.
-pub(super) fn pump(
+pub(in crate::net) fn pump(
     mut outward: Flow<'_>,
     mut inward: Flow<'_>,
     idle_limit: Duration,

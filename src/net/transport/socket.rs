@@ -21,16 +21,16 @@ sockopt_impl!(
 );
 
 /// What a parser makes of the bytes so far: a message and its length, or `None` if it needs more.
-pub(super) type Parsed<T, E> = Result<Option<(T, usize)>, E>;
+pub(in crate::net) type Parsed<T, E> = Result<Option<(T, usize)>, E>;
 
-pub(super) struct Socket {
+pub(in crate::net) struct Socket {
     fd: OwnedFd,
     /// Bytes that arrived behind a message of the handshake.
-    pub(super) read_ahead: Vec<u8>,
+    pub(in crate::net) read_ahead: Vec<u8>,
 }
 
 impl Socket {
-    pub(super) fn new(fd: OwnedFd) -> io::Result<Self> {
+    pub(in crate::net) fn new(fd: OwnedFd) -> io::Result<Self> {
         fcntl(&fd, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         // The sender has already chosen how to batch its writes. A Unix socket lacks the option and the delay.
         let _ = setsockopt(&fd, sockopt::TcpNoDelay, &true);
@@ -40,35 +40,35 @@ impl Socket {
         })
     }
 
-    pub(super) fn receive(&self, buffer: &mut [u8]) -> nix::Result<usize> {
+    pub(in crate::net) fn receive(&self, buffer: &mut [u8]) -> nix::Result<usize> {
         recv(self.fd.as_raw_fd(), buffer, MsgFlags::empty())
     }
 
-    pub(super) fn send(&self, bytes: &[u8]) -> nix::Result<usize> {
+    pub(in crate::net) fn send(&self, bytes: &[u8]) -> nix::Result<usize> {
         send(self.fd.as_raw_fd(), bytes, MsgFlags::MSG_NOSIGNAL)
     }
 
     /// Tells the peer that nothing more will come. A peer that is gone needs no telling.
-    pub(super) fn finish_sending(&self) {
+    pub(in crate::net) fn finish_sending(&self) {
         let _ = shutdown(self.fd.as_raw_fd(), Shutdown::Write);
     }
 
     /// From now on, writable means that everything has been sent. A Unix socket never holds anything back.
-    pub(super) fn watch_unsent(&self) {
+    pub(in crate::net) fn watch_unsent(&self) {
         let _ = setsockopt(&self.fd, UnsentLimit, &1);
     }
 
     /// Whether the socket is writable or has failed.
-    pub(super) fn is_writable(&self) -> bool {
+    pub(in crate::net) fn is_writable(&self) -> bool {
         poll(&mut [self.poll_for(PollFlags::POLLOUT)], PollTimeout::ZERO) == Ok(1)
     }
 
-    pub(super) fn poll_for(&self, events: PollFlags) -> PollFd<'_> {
+    pub(in crate::net) fn poll_for(&self, events: PollFlags) -> PollFd<'_> {
         PollFd::new(self.fd.as_fd(), events)
     }
 
     /// Reads until `parse` has a whole message. It is up to `parse` to refuse one that grows too long.
-    pub(super) fn read_message<T, E: From<io::Error>>(
+    pub(in crate::net) fn read_message<T, E: From<io::Error>>(
         &mut self,
         parse: impl Fn(&[u8]) -> Parsed<T, E>,
         deadline: Deadline<'_>,
@@ -82,7 +82,7 @@ impl Socket {
         }
     }
 
-    pub(super) fn read_more(&mut self, deadline: Deadline<'_>) -> io::Result<()> {
+    pub(in crate::net) fn read_more(&mut self, deadline: Deadline<'_>) -> io::Result<()> {
         let mut buffer = [0; 4096];
         loop {
             match self.receive(&mut buffer) {
@@ -99,7 +99,11 @@ impl Socket {
         }
     }
 
-    pub(super) fn write_all(&self, mut bytes: &[u8], deadline: Deadline<'_>) -> io::Result<()> {
+    pub(in crate::net) fn write_all(
+        &self,
+        mut bytes: &[u8],
+        deadline: Deadline<'_>,
+    ) -> io::Result<()> {
         while !bytes.is_empty() {
             match self.send(bytes) {
                 Ok(length) => bytes = &bytes[length..],
@@ -114,7 +118,11 @@ impl Socket {
 
     /// Sends a last message and waits for the peer to close. Closing first would reset a peer that is still sending,
     /// and it would report that instead of the message.
-    pub(super) fn part_with(mut self, message: &[u8], deadline: Deadline<'_>) -> io::Result<()> {
+    pub(in crate::net) fn part_with(
+        mut self,
+        message: &[u8],
+        deadline: Deadline<'_>,
+    ) -> io::Result<()> {
         self.write_all(message, deadline)?;
         self.finish_sending();
         while self

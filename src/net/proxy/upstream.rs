@@ -3,12 +3,12 @@
 use std::ffi::OsString;
 use std::io;
 
-use super::address::Range;
-use super::host::{Host, Target, is_below, parse_port, split_port};
-use super::prepared::Error;
-use super::socket::Socket;
-use super::stop::Deadline;
 use super::{response, socks};
+use crate::net::error::Error;
+use crate::net::proxy::rules::address::Range;
+use crate::net::transport::socket::Socket;
+use crate::net::transport::stop::Deadline;
+use crate::settings::network::{Host, Target, is_below, parse_port, split_port};
 
 /// Lower case first, as most programs have it.
 const FOR_PLAIN_HTTP: [&str; 4] = ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"];
@@ -16,20 +16,22 @@ const FOR_TUNNELS: [&str; 4] = ["https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_
 const FOR_EXCEPTIONS: [&str; 2] = ["no_proxy", "NO_PROXY"];
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Traffic {
+pub(in crate::net) enum Traffic {
     PlainHttp,
     Tunnel,
 }
 
 #[derive(Default)]
-pub(super) struct Upstreams {
+pub(in crate::net) struct Upstreams {
     plain_http: Option<Upstream>,
     tunnels: Option<Upstream>,
     exceptions: String,
 }
 
 impl Upstreams {
-    pub(super) fn from_environment(environment: &[(OsString, OsString)]) -> Result<Self, Error> {
+    pub(in crate::net) fn from_environment(
+        environment: &[(OsString, OsString)],
+    ) -> Result<Self, Error> {
         let first_set = |names: &[&'static str]| {
             names.iter().find_map(|&wanted| {
                 let (_, value) = environment
@@ -53,7 +55,7 @@ impl Upstreams {
     }
 
     /// The proxy to go through, or `None` for a direct connection.
-    pub(super) fn choose(&self, target: &Target, traffic: Traffic) -> Option<&Upstream> {
+    pub(in crate::net) fn choose(&self, target: &Target, traffic: Traffic) -> Option<&Upstream> {
         let upstream = if traffic == Traffic::PlainHttp {
             &self.plain_http
         } else {
@@ -89,14 +91,14 @@ fn exempts(entry: &str, target: &Target) -> bool {
 }
 
 /// Has no `Debug`, since it holds a password.
-pub(super) struct Upstream {
-    pub(super) address: Target,
-    pub(super) speaks_http: bool,
+pub(in crate::net) struct Upstream {
+    pub(in crate::net) address: Target,
+    pub(in crate::net) speaks_http: bool,
     login: Option<(Vec<u8>, Vec<u8>)>,
 }
 
 impl Upstream {
-    pub(super) fn parse(url: &str) -> Option<Self> {
+    pub(in crate::net) fn parse(url: &str) -> Option<Self> {
         let (scheme, rest) = url.trim().split_once("://").unwrap_or(("http", url.trim()));
         let (speaks_http, default_port) = match scheme.to_ascii_lowercase().as_str() {
             "http" => (true, 80),
@@ -115,7 +117,7 @@ impl Upstream {
     }
 
     /// The header line that logs in, or nothing.
-    pub(super) fn authorization(&self) -> String {
+    pub(in crate::net) fn authorization(&self) -> String {
         let Some((user, password)) = &self.login else {
             return String::new();
         };
@@ -126,7 +128,7 @@ impl Upstream {
     }
 
     /// Has the proxy at the other end of `socket` join it to `target`. Nothing that the proxy says reaches the sandbox.
-    pub(super) fn open_tunnel(
+    pub(in crate::net) fn open_tunnel(
         &self,
         socket: &mut Socket,
         target: &Target,

@@ -4,8 +4,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
+use super::bind::Bind;
+use super::choices::Root;
+use super::data::Settings;
 use super::value::is_variable_name;
-use super::{Bind, Root, Settings};
 use crate::error::{Error, ErrorKind, Result};
 
 #[derive(Debug, thiserror::Error)]

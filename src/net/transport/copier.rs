@@ -16,14 +16,14 @@ const PIPE_SIZE: usize = 1 << 20;
 static PIPES: AtomicUsize = AtomicUsize::new(0);
 
 /// Rewrites a stream on its way through.
-pub(super) trait Filter {
+pub(in crate::net) trait Filter {
     /// Takes the next bytes of the stream and appends what is to be sent on.
     fn feed(&mut self, input: &[u8], output: &mut Vec<u8>) -> Next;
 }
 
 /// What becomes of the rest of a filtered stream.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Next {
+pub(in crate::net) enum Next {
     Filtered,
     Unchanged,
     Cut,
@@ -41,7 +41,7 @@ enum State {
     Done,
 }
 
-pub(super) struct Flow<'a> {
+pub(in crate::net) struct Flow<'a> {
     from: &'a Socket,
     to: &'a Socket,
     state: State,
@@ -51,7 +51,11 @@ pub(super) struct Flow<'a> {
 }
 
 impl<'a> Flow<'a> {
-    pub(super) fn new(from: &'a Socket, to: &'a Socket, filter: Option<Box<dyn Filter>>) -> Self {
+    pub(in crate::net) fn new(
+        from: &'a Socket,
+        to: &'a Socket,
+        filter: Option<Box<dyn Filter>>,
+    ) -> Self {
         let mut flow = Self {
             from,
             to,
@@ -65,7 +69,7 @@ impl<'a> Flow<'a> {
     }
 
     /// Does the next thing that is possible without waiting, and says whether that got the flow any further.
-    pub(super) fn step(&mut self, buffer: &mut [u8]) -> bool {
+    pub(in crate::net) fn step(&mut self, buffer: &mut [u8]) -> bool {
         match self.state {
             State::Open | State::Ending if self.holds_bytes() => return self.send(),
             State::Open => return self.receive(buffer),
@@ -88,7 +92,7 @@ impl<'a> Flow<'a> {
     }
 
     /// What must become ready before a step can do more.
-    pub(super) fn awaits(&self) -> Option<PollFd<'a>> {
+    pub(in crate::net) fn awaits(&self) -> Option<PollFd<'a>> {
         match self.state {
             State::Done => None,
             _ if self.is_delivering() => Some(self.to.poll_for(PollFlags::POLLOUT)),
@@ -97,23 +101,23 @@ impl<'a> Flow<'a> {
     }
 
     /// Whether it is the destination that the flow is waiting for.
-    pub(super) fn is_delivering(&self) -> bool {
+    pub(in crate::net) fn is_delivering(&self) -> bool {
         self.holds_bytes() || matches!(self.state, State::Ending | State::Flushing)
     }
 
-    pub(super) fn is_over(&self) -> bool {
+    pub(in crate::net) fn is_over(&self) -> bool {
         matches!(self.state, State::Discarding | State::Done)
     }
 
     /// Gives the destination up for lost.
-    pub(super) fn abandon(&mut self) {
+    pub(in crate::net) fn abandon(&mut self) {
         if !self.is_over() {
             (self.state, self.pending, self.pipe) = (State::Discarding, Vec::new(), None);
         }
     }
 
     /// Leaves an empty pipe to a busier flow.
-    pub(super) fn release_pipe(&mut self) {
+    pub(in crate::net) fn release_pipe(&mut self) {
         self.pipe.take_if(|pipe| pipe.held == 0);
     }
 

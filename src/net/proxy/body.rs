@@ -1,13 +1,13 @@
 //! Lets the body of one HTTP request through, and nothing behind it. What follows could be a request for another host,
 //! which an upstream proxy would serve without our ever having judged it.
 
-use super::flow::{Filter, Next};
+use crate::net::transport::copier::{Filter, Next};
 
 /// The longest line that gives a chunk's size, extensions included.
 const MAX_LINE: usize = 1024;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Body {
+pub(in crate::net) enum Body {
     /// So many bytes are still to come.
     Sized(u64),
     /// In the line that starts a chunk.
@@ -19,7 +19,7 @@ pub(super) enum Body {
 }
 
 impl Body {
-    pub(super) fn chunked() -> Self {
+    pub(in crate::net) fn chunked() -> Self {
         Self::ChunkHead(Vec::new())
     }
 

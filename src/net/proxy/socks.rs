@@ -3,22 +3,22 @@
 use std::io;
 use std::net::IpAddr;
 
-use super::host::{Host, Target};
-use super::socket::Parsed;
+use crate::net::transport::socket::Parsed;
+use crate::settings::network::{Host, Target};
 
-pub(super) const VERSION: u8 = 5;
-pub(super) const CONNECT: u8 = 1;
+pub(in crate::net) const VERSION: u8 = 5;
+pub(in crate::net) const CONNECT: u8 = 1;
 
-pub(super) const NO_AUTHENTICATION: u8 = 0;
-pub(super) const PASSWORD: u8 = 2;
-pub(super) const NO_ACCEPTABLE_METHOD: u8 = 0xff;
+pub(in crate::net) const NO_AUTHENTICATION: u8 = 0;
+pub(in crate::net) const PASSWORD: u8 = 2;
+pub(in crate::net) const NO_ACCEPTABLE_METHOD: u8 = 0xff;
 
-pub(super) const SUCCEEDED: u8 = 0;
-pub(super) const NOT_ALLOWED: u8 = 2;
-pub(super) const HOST_UNREACHABLE: u8 = 4;
-pub(super) const CONNECTION_REFUSED: u8 = 5;
-pub(super) const COMMAND_NOT_SUPPORTED: u8 = 7;
-pub(super) const ADDRESS_NOT_SUPPORTED: u8 = 8;
+pub(in crate::net) const SUCCEEDED: u8 = 0;
+pub(in crate::net) const NOT_ALLOWED: u8 = 2;
+pub(in crate::net) const HOST_UNREACHABLE: u8 = 4;
+pub(in crate::net) const CONNECTION_REFUSED: u8 = 5;
+pub(in crate::net) const COMMAND_NOT_SUPPORTED: u8 = 7;
+pub(in crate::net) const ADDRESS_NOT_SUPPORTED: u8 = 8;
 
 const IPV4: u8 = 1;
 const NAME: u8 = 3;
@@ -26,15 +26,15 @@ const IPV6: u8 = 4;
 
 /// A request or a reply, which have the same shape.
 #[derive(Debug, PartialEq)]
-pub(super) struct Message {
+pub(in crate::net) struct Message {
     /// The command of a request, or the result of a reply.
-    pub(super) code: u8,
+    pub(in crate::net) code: u8,
     /// `None` if the name is not a valid one.
-    pub(super) target: Option<Target>,
+    pub(in crate::net) target: Option<Target>,
 }
 
 /// Gives the methods of authentication that a client offers.
-pub(super) fn parse_greeting(bytes: &[u8]) -> Parsed<Vec<u8>, io::Error> {
+pub(in crate::net) fn parse_greeting(bytes: &[u8]) -> Parsed<Vec<u8>, io::Error> {
     match bytes {
         [] | [VERSION] => Ok(None),
         [VERSION, count, rest @ ..] => Ok(rest
@@ -45,11 +45,11 @@ pub(super) fn parse_greeting(bytes: &[u8]) -> Parsed<Vec<u8>, io::Error> {
 }
 
 /// Gives the second byte of a two-byte answer: the chosen method, or the verdict on a password.
-pub(super) fn parse_choice(bytes: &[u8]) -> Parsed<u8, io::Error> {
+pub(in crate::net) fn parse_choice(bytes: &[u8]) -> Parsed<u8, io::Error> {
     Ok(bytes.get(1).map(|&choice| (choice, 2)))
 }
 
-pub(super) fn parse_message(bytes: &[u8]) -> Parsed<Message, io::Error> {
+pub(in crate::net) fn parse_message(bytes: &[u8]) -> Parsed<Message, io::Error> {
     let Some(&[version, code, _, kind, name_length]) = bytes.first_chunk() else {
         return Ok(None);
     };
@@ -79,7 +79,7 @@ pub(super) fn parse_message(bytes: &[u8]) -> Parsed<Message, io::Error> {
     Ok(Some((Message { code, target }, end + 2)))
 }
 
-pub(super) fn connect_request(target: &Target) -> Vec<u8> {
+pub(in crate::net) fn connect_request(target: &Target) -> Vec<u8> {
     let address = match &target.host {
         Host::Address(IpAddr::V4(address)) => [&[IPV4][..], &address.octets()].concat(),
         Host::Address(IpAddr::V6(address)) => [&[IPV6][..], &address.octets()].concat(),
@@ -94,12 +94,12 @@ pub(super) fn connect_request(target: &Target) -> Vec<u8> {
 }
 
 /// The address in a reply would be the host's own, which is none of the sandbox's business.
-pub(super) fn reply(code: u8) -> [u8; 10] {
+pub(in crate::net) fn reply(code: u8) -> [u8; 10] {
     [VERSION, code, 0, IPV4, 0, 0, 0, 0, 0, 0]
 }
 
 /// The request of RFC 1929.
-pub(super) fn password_request(user: &[u8], password: &[u8]) -> io::Result<Vec<u8>> {
+pub(in crate::net) fn password_request(user: &[u8], password: &[u8]) -> io::Result<Vec<u8>> {
     let length = |text: &[u8]| {
         u8::try_from(text.len()).map_err(|_| io::Error::other("its login is over 255 bytes"))
     };

@@ -5,11 +5,11 @@ use std::io;
 use httparse::{EMPTY_HEADER, Header, Status};
 
 use super::body::Body;
-use super::host::{Target, split_authority};
-use super::socket::Parsed;
+use crate::net::transport::socket::Parsed;
+use crate::settings::network::{Target, split_authority};
 
-pub(super) const MAX_HEAD: usize = 32 << 10;
-pub(super) const MAX_HEADERS: usize = 128;
+pub(in crate::net) const MAX_HEAD: usize = 32 << 10;
+pub(in crate::net) const MAX_HEADERS: usize = 128;
 
 /// Headers that are about the connection to us, or that are written anew.
 const NOT_FORWARDED: [&str; 8] = [
@@ -24,27 +24,27 @@ const NOT_FORWARDED: [&str; 8] = [
 ];
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Request {
+pub(in crate::net) enum Request {
     Connect(Target),
     Plain(PlainRequest),
 }
 
 /// A request for an `http://` URL.
 #[derive(Debug, PartialEq)]
-pub(super) struct PlainRequest {
-    pub(super) target: Target,
-    pub(super) method: String,
+pub(in crate::net) struct PlainRequest {
+    pub(in crate::net) target: Target,
+    pub(in crate::net) method: String,
     path: String,
     minor_version: u8,
     /// The header lines to send on.
     headers: Vec<u8>,
-    pub(super) body: Body,
+    pub(in crate::net) body: Body,
     /// Asks to switch to another protocol, such as WebSocket.
-    pub(super) upgrades: bool,
+    pub(in crate::net) upgrades: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum BadRequest {
+pub(in crate::net) enum BadRequest {
     #[error("the request's head has more than {MAX_HEAD} bytes or {MAX_HEADERS} headers")]
     TooLarge,
     #[error("the request is not HTTP/1: {0}")]
@@ -60,7 +60,7 @@ pub(super) enum BadRequest {
 }
 
 impl BadRequest {
-    pub(super) fn status(&self) -> &'static str {
+    pub(in crate::net) fn status(&self) -> &'static str {
         match self {
             Self::TooLarge => "431 Request Header Fields Too Large",
             Self::Incomplete(error) if error.kind() == io::ErrorKind::TimedOut => {
@@ -71,7 +71,7 @@ impl BadRequest {
     }
 }
 
-pub(super) fn parse_request(bytes: &[u8]) -> Parsed<Request, BadRequest> {
+pub(in crate::net) fn parse_request(bytes: &[u8]) -> Parsed<Request, BadRequest> {
     let mut headers = [EMPTY_HEADER; MAX_HEADERS];
     let mut head = httparse::Request::new(&mut headers);
     let length = match head.parse(&bytes[..bytes.len().min(MAX_HEAD)]) {
@@ -148,12 +148,12 @@ impl PlainRequest {
         })
     }
 
-    pub(super) fn head_for_server(&self) -> Vec<u8> {
+    pub(in crate::net) fn head_for_server(&self) -> Vec<u8> {
         self.head("", "")
     }
 
     /// `authorization` is a whole header line, or empty.
-    pub(super) fn head_for_proxy(&self, authorization: &str) -> Vec<u8> {
+    pub(in crate::net) fn head_for_proxy(&self, authorization: &str) -> Vec<u8> {
         self.head(
             &format!("http://{}", authority_of(&self.target)),
             authorization,
@@ -215,7 +215,7 @@ fn values<'a>(headers: &'a [Header<'_>], name: &'a str) -> impl Iterator<Item = 
         .map(|header| header.value)
 }
 
-pub(super) fn copy_headers(headers: &[Header<'_>], except: &[&str], output: &mut Vec<u8>) {
+pub(in crate::net) fn copy_headers(headers: &[Header<'_>], except: &[&str], output: &mut Vec<u8>) {
     for header in headers.iter().filter(|header| {
         !except
             .iter()

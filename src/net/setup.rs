@@ -7,51 +7,17 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::{fmt, fs, io};
 
-use super::Network;
-use super::allow::AllowList;
-use super::dial::SocketSource;
-use super::environment::{self, Environment};
-use super::proxy::Proxy;
-use super::services::{Service, Services};
-use super::spec::{HostPattern, Publish, Relay, RelayTarget};
-use super::upstream::Upstreams;
+use super::error::{Error, MAX_PORTS};
+use super::proxy::environment::{self, Environment};
+use super::proxy::rules::allow_list::AllowList;
+use super::proxy::serve::Proxy;
+use super::proxy::upstream::Upstreams;
+use super::server::{Service, Services};
+use super::transport::dial::SocketSource;
+use crate::settings::network::{HostPattern, Network, Publish, Relay, RelayTarget};
 
 /// Above the ports that the kernel hands out by itself, and far from those that servers like.
 const FIRST_PROXY_PORT: u16 = 61080;
-/// The most relays, and the most published ports. The listeners leave the sandbox in one message of limited size.
-const MAX_PORTS: usize = 128;
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Error {
-    #[error("`relays` has two targets for port {port}; give each a port of its own")]
-    RelayedTwice { port: u16 },
-    #[error(
-        "`publish` uses the host's port {port} twice; give each a port of its own, as in HOSTPORT:PORT"
-    )]
-    PublishedTwice { port: u16 },
-    #[error(
-        "the sandbox's port {port} is in both `relays` and `publish`; move the relay to another port"
-    )]
-    RelayedAndPublished { port: u16 },
-    #[error("`{setting}` has more than {MAX_PORTS} entries; remove some")]
-    TooMany { setting: &'static str },
-    #[error(
-        "cannot publish port {port} on 127.0.0.1:{host_port}: {cause}; \
-         choose a free port above 1023 for the host, as in `--publish HOSTPORT:{port}`"
-    )]
-    HostPort {
-        host_port: u16,
-        port: u16,
-        cause: io::Error,
-    },
-    #[error("cannot relay to {path:?}: {cause}; name a Unix socket in `relays`, or HOST:PORT")]
-    RelaySocket { path: PathBuf, cause: io::Error },
-    #[error(
-        "cannot use the proxy in ${variable} for `allow_hosts`; \
-         write it as http://[USER:PASSWORD@]HOST:PORT or socks5://[USER:PASSWORD@]HOST:PORT, or unset it"
-    )]
-    Upstream { variable: &'static str },
-}
 
 /// The network of one launch, with its host ports already taken.
 pub(crate) struct Prepared {

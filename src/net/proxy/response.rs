@@ -5,17 +5,17 @@ use std::io;
 
 use httparse::{EMPTY_HEADER, ParserConfig, Status};
 
-use super::flow::{Filter, Next};
 use super::http::{MAX_HEADERS, copy_headers};
-use super::socket::Parsed;
+use crate::net::transport::copier::{Filter, Next};
+use crate::net::transport::socket::Parsed;
 
-pub(super) const TUNNEL_OPEN: &[u8] = b"HTTP/1.1 200 Connection established\r\n\r\n";
-pub(super) const BAD_GATEWAY: &str = "502 Bad Gateway";
+pub(in crate::net) const TUNNEL_OPEN: &[u8] = b"HTTP/1.1 200 Connection established\r\n\r\n";
+pub(in crate::net) const BAD_GATEWAY: &str = "502 Bad Gateway";
 const MAX_HEAD: usize = 64 << 10;
 const SWITCHING_PROTOCOLS: u16 = 101;
 const PROXY_AUTHENTICATION_REQUIRED: u16 = 407;
 
-pub(super) fn error_page(status: &str, explanation: impl Display) -> Vec<u8> {
+pub(in crate::net) fn error_page(status: &str, explanation: impl Display) -> Vec<u8> {
     let body = format!("bellglass: {explanation}\n");
     let headers = format!(
         "Content-Type: text/plain\r\nContent-Length: {}\r\nConnection: close\r\n",
@@ -24,13 +24,13 @@ pub(super) fn error_page(status: &str, explanation: impl Display) -> Vec<u8> {
     format!("HTTP/1.1 {status}\r\n{headers}\r\n{body}").into_bytes()
 }
 
-pub(super) struct Head {
-    pub(super) status: u16,
+pub(in crate::net) struct Head {
+    pub(in crate::net) status: u16,
     /// The head as the client is to get it.
     rewritten: Vec<u8>,
 }
 
-pub(super) fn parse_head(bytes: &[u8]) -> Parsed<Head, io::Error> {
+pub(in crate::net) fn parse_head(bytes: &[u8]) -> Parsed<Head, io::Error> {
     let mut headers = [EMPTY_HEADER; 2 * MAX_HEADERS];
     let mut head = httparse::Response::new(&mut headers);
     let parsed = ParserConfig::default()
@@ -77,7 +77,7 @@ fn is_interim(status: u16) -> bool {
 
 /// Marks a response as the last of its connection, so that the client brings its next request to be judged afresh.
 #[derive(Default)]
-pub(super) struct LastResponse(Vec<u8>);
+pub(in crate::net) struct LastResponse(Vec<u8>);
 
 impl Filter for LastResponse {
     fn feed(&mut self, input: &[u8], output: &mut Vec<u8>) -> Next {

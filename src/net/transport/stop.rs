@@ -9,32 +9,32 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
-pub(super) struct Stop {
+pub(in crate::net) struct Stop {
     requested_at: OnceLock<Instant>,
     event: EventFd,
 }
 
 impl Stop {
-    pub(super) fn new() -> io::Result<Self> {
+    pub(in crate::net) fn new() -> io::Result<Self> {
         Ok(Self {
             requested_at: OnceLock::new(),
             event: EventFd::from_flags(EfdFlags::EFD_CLOEXEC)?,
         })
     }
 
-    pub(super) fn request(&self) {
+    pub(in crate::net) fn request(&self) {
         self.requested_at.get_or_init(Instant::now);
         // Adding to an eventfd fails only when its counter is full.
         let _ = self.event.write(1);
     }
 
-    pub(super) fn requested_at(&self) -> Option<Instant> {
+    pub(in crate::net) fn requested_at(&self) -> Option<Instant> {
         self.requested_at.get().copied()
     }
 
     /// Sleeps until a descriptor is ready or `until` has come. `seen` is what the caller last got from `requested_at`:
     /// a stop that it does not yet know of wakes it too.
-    pub(super) fn sleep<'a>(
+    pub(in crate::net) fn sleep<'a>(
         &'a self,
         mut fds: Vec<PollFd<'a>>,
         until: Instant,
@@ -57,7 +57,7 @@ impl Stop {
 
 /// How long one step of setting up a connection may take.
 #[derive(Clone, Copy)]
-pub(super) struct Deadline<'a> {
+pub(in crate::net) struct Deadline<'a> {
     stop: &'a Stop,
     at: Instant,
     grace: Duration,
@@ -65,7 +65,7 @@ pub(super) struct Deadline<'a> {
 
 impl<'a> Deadline<'a> {
     /// Passes after `limit`, or as soon as a stop is requested.
-    pub(super) fn new(stop: &'a Stop, limit: Duration) -> Self {
+    pub(in crate::net) fn new(stop: &'a Stop, limit: Duration) -> Self {
         Self {
             stop,
             at: Instant::now() + limit,
@@ -74,16 +74,20 @@ impl<'a> Deadline<'a> {
     }
 
     /// Lets the step go on for `grace` after a stop.
-    pub(super) fn with_grace(self, grace: Duration) -> Self {
+    pub(in crate::net) fn with_grace(self, grace: Duration) -> Self {
         Self { grace, ..self }
     }
 
-    pub(super) fn check(&self) -> io::Result<()> {
+    pub(in crate::net) fn check(&self) -> io::Result<()> {
         self.end(self.stop.requested_at()).map(drop)
     }
 
     /// Sleeps until a descriptor may be ready, for `at_most` if given. Fails once the deadline has passed.
-    pub(super) fn wait(&self, fds: Vec<PollFd<'_>>, at_most: Option<Duration>) -> io::Result<()> {
+    pub(in crate::net) fn wait(
+        &self,
+        fds: Vec<PollFd<'_>>,
+        at_most: Option<Duration>,
+    ) -> io::Result<()> {
         let seen = self.stop.requested_at();
         let end = self.end(seen)?;
         self.stop.sleep(

@@ -4,19 +4,19 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use super::allow::AllowList;
 use super::denied::entry_for;
-use super::dial::{self, CONNECT_TIMEOUT};
-use super::flow::{Filter, Flow};
-use super::host::Target;
 use super::http::{self, PlainRequest, Request};
-use super::pump::{IDLE_LIMIT, pump};
 use super::response::{BAD_GATEWAY, LastResponse, TUNNEL_OPEN, error_page};
-use super::services::Slot;
-use super::socket::Socket;
 use super::socks;
-use super::stop::Deadline;
 use super::upstream::{Traffic, Upstream, Upstreams};
+use crate::net::proxy::rules::allow_list::AllowList;
+use crate::net::state::Slot;
+use crate::net::transport::copier::{Filter, Flow};
+use crate::net::transport::dial::{self, CONNECT_TIMEOUT};
+use crate::net::transport::pump::{IDLE_LIMIT, pump};
+use crate::net::transport::socket::Socket;
+use crate::net::transport::stop::Deadline;
+use crate::settings::network::Target;
 
 /// How long a client has to say what it wants.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -25,9 +25,9 @@ const PARTING_TIMEOUT: Duration = Duration::from_secs(5);
 /// Of the answer to a CONNECT, most clients show only this line.
 const FORBIDDEN: &str = "403 Forbidden by allow_hosts";
 
-pub(super) struct Proxy {
-    pub(super) allowed: AllowList,
-    pub(super) upstreams: Upstreams,
+pub(in crate::net) struct Proxy {
+    pub(in crate::net) allowed: AllowList,
+    pub(in crate::net) upstreams: Upstreams,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -68,7 +68,7 @@ impl Failure {
 }
 
 impl Proxy {
-    pub(super) fn serve(&self, mut client: Socket, slot: &Slot) -> io::Result<()> {
+    pub(in crate::net) fn serve(&self, mut client: Socket, slot: &Slot) -> io::Result<()> {
         let deadline = Deadline::new(slot.stop(), REQUEST_TIMEOUT);
         client.read_more(deadline)?;
         let exchange = Exchange { proxy: self, slot };

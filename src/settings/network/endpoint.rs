@@ -7,7 +7,7 @@ const MAX_NAME: usize = 253;
 const MAX_LABEL: usize = 63;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Host {
+pub(crate) enum Host {
     /// In lower case, without a trailing dot, and never something that a resolver would read as an address.
     Name(String),
     /// Never an IPv4 address mapped into IPv6.
@@ -16,7 +16,7 @@ pub(super) enum Host {
 
 impl Host {
     /// Reads a name or an address in any spelling that the C library accepts. IPv6 may stand in brackets.
-    pub(super) fn parse(text: &str) -> Option<Self> {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
         if text.contains(':') {
             let bare = text
                 .strip_prefix('[')
@@ -39,7 +39,7 @@ impl Host {
     }
 
     /// Whether this is loopback by definition, without asking a resolver (RFC 6761).
-    pub(super) fn is_loopback(&self) -> bool {
+    pub(crate) fn is_loopback(&self) -> bool {
         match self {
             Self::Name(name) => name == "localhost" || is_below(name, "localhost"),
             Self::Address(address) => address.is_loopback(),
@@ -65,14 +65,14 @@ impl fmt::Display for Host {
 
 /// Where a connection is meant to go.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Target {
-    pub(super) host: Host,
-    pub(super) port: u16,
+pub(crate) struct Target {
+    pub(crate) host: Host,
+    pub(crate) port: u16,
 }
 
 impl Target {
     /// Reads `HOST:PORT`, or a bare `HOST` if there is a default port.
-    pub(super) fn parse(text: &str, default_port: Option<u16>) -> Option<Self> {
+    pub(crate) fn parse(text: &str, default_port: Option<u16>) -> Option<Self> {
         let (host, port) = split_port(text);
         Some(Self {
             host: Host::parse(host)?,
@@ -88,27 +88,27 @@ impl fmt::Display for Target {
 }
 
 /// Splits `HOST[:PORT]`. The colons of an IPv6 address separate no port unless the address is in brackets.
-pub(super) fn split_port(text: &str) -> (&str, Option<&str>) {
+pub(crate) fn split_port(text: &str) -> (&str, Option<&str>) {
     match text.rsplit_once(':') {
         Some((host, port)) if host.ends_with(']') || !host.contains(':') => (host, Some(port)),
         _ => (text, None),
     }
 }
 
-pub(super) fn parse_port(text: &str) -> Option<u16> {
+pub(crate) fn parse_port(text: &str) -> Option<u16> {
     text.parse()
         .ok()
         .filter(|&port| port != 0 && !text.starts_with('+'))
 }
 
 /// Whether `name` is a subdomain of `domain`, at any depth.
-pub(super) fn is_below(name: &str, domain: &str) -> bool {
+pub(crate) fn is_below(name: &str, domain: &str) -> bool {
     name.strip_suffix(domain)
         .is_some_and(|front| front.ends_with('.'))
 }
 
 /// The user information, the host with its port, and the rest of a URL whose `scheme://` is already gone.
-pub(super) fn split_authority(text: &str) -> (Option<&str>, &str, &str) {
+pub(crate) fn split_authority(text: &str) -> (Option<&str>, &str, &str) {
     let (authority, rest) = text.split_at(text.find(['/', '?', '#']).unwrap_or(text.len()));
     match authority.rsplit_once('@') {
         Some((user, host)) => (Some(user), host, rest),

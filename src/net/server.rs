@@ -1,8 +1,8 @@
 //! The threads: one that accepts on every listener, and one for each connection, up to a limit.
 
-use std::net::{SocketAddr, TcpListener};
+use std::net::TcpListener;
 use std::os::fd::{AsFd, AsRawFd};
-use std::sync::{Arc, Condvar, Mutex, Weak};
+use std::sync::{Arc, Condvar, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 use std::{fmt, io, mem, process};
@@ -10,22 +10,19 @@ use std::{fmt, io, mem, process};
 use nix::poll::{PollFd, PollFlags};
 use nix::sys::socket::{Backlog, Shutdown, listen, shutdown};
 
-use super::denied::Denials;
-use super::dial::{self, CONNECT_TIMEOUT, SocketSource};
-use super::flow::Flow;
-use super::host::Target;
-use super::proxy::Proxy;
-use super::pump::{DELIVERY_LIMIT, STALL_LIMIT, pump};
-use super::socket::Socket;
-use super::spec::RelayTarget;
-use super::stop::{Deadline, Stop};
-use super::workers::{Workers, spawn_thread};
+use super::proxy::serve::Proxy;
+use super::relay::{self, RELAY_IDLE_LIMIT};
+use super::state::{Load, Shared, Slot};
+use super::thread_pool::{Workers, spawn_thread};
+use super::transport::dial::SocketSource;
+use super::transport::pump::{DELIVERY_LIMIT, STALL_LIMIT};
+use super::transport::socket::Socket;
+use super::transport::stop::Stop;
+use crate::settings::network::RelayTarget;
 use crate::threads::lock;
 
 /// Further connections wait in their listener's backlog.
 pub(super) const MAX_CONNECTIONS: u64 = 512;
-/// Database connections and WebSockets are rightly silent for hours.
-const RELAY_IDLE_LIMIT: Duration = Duration::from_secs(24 * 60 * 60);
 /// The pause after the caller ran out of descriptors or threads.
 const SHORTAGE_PAUSE: Duration = Duration::from_millis(50);
 
@@ -119,106 +116,13 @@ impl Drop for Services {
     }
 }
 
-struct Shared {
-    stop: Stop,
-    load: Mutex<Load>,
-    load_changed: Condvar,
-    denials: Mutex<Denials>,
-    inside_socket: Weak<SocketSource>,
-}
-
-#[derive(Default)]
-struct Load {
-    connections: u64,
-    /// Those of the connections that a stop does not wait for.
-    unawaited: u64,
-}
-
-impl Shared {
-    fn change_load(&self, change: impl FnOnce(&mut Load)) {
-        change(&mut lock(&self.load));
-        self.load_changed.notify_all();
-    }
-
-    fn wait_while(&self, limit: Duration, mut condition: impl FnMut(&Load) -> bool) {
-        drop(
-            self.load_changed
-                .wait_timeout_while(lock(&self.load), limit, |load| condition(load)),
-        );
-    }
-}
-
-/// A connection's place among those that may be open at once, and its access to what they share.
-pub(super) struct Slot(Arc<Shared>);
-
-impl Slot {
-    fn take(shared: &Arc<Shared>) -> Self {
-        lock(&shared.load).connections += 1;
-        Self(Arc::clone(shared))
-    }
-
-    pub(super) fn stop(&self) -> &Stop {
-        &self.0.stop
-    }
-
-    pub(super) fn record_denial(&self, target: &Target) {
-        lock(&self.0.denials).record(target);
-    }
-
-    pub(super) fn connect_inside(&self, addresses: &[SocketAddr]) -> io::Result<Socket> {
-        let source = self
-            .0
-            .inside_socket
-            .upgrade()
-            .ok_or(io::ErrorKind::NotConnected)?;
-        dial::connect_tcp(
-            addresses,
-            &*source,
-            Deadline::new(self.stop(), CONNECT_TIMEOUT),
-        )
-    }
-
-    /// Does work that cannot be interrupted, and that a stop should not wait for.
-    pub(super) fn unawaited<T>(&self, work: impl FnOnce() -> T) -> T {
-        self.0.change_load(|load| load.unawaited += 1);
-        let result = work();
-        self.0.change_load(|load| load.unawaited -= 1);
-        result
-    }
-}
-
-impl Drop for Slot {
-    fn drop(&mut self) {
-        self.0.change_load(|load| load.connections -= 1);
-    }
-}
-
 impl Service {
     fn serve(&self, client: Socket, slot: &Slot) -> io::Result<()> {
-        let (inside, outside) = match self {
-            Self::Proxy(proxy) => return proxy.serve(client, slot),
-            Self::Publish { inside_port } => {
-                (slot.connect_inside(&dial::loopback(*inside_port))?, client)
-            }
-            Self::Relay(target) => (client, connect_relay(target, slot.stop())?),
-        };
-        pump(
-            Flow::new(&inside, &outside, None),
-            Flow::new(&outside, &inside, None),
-            RELAY_IDLE_LIMIT,
-            slot.stop(),
-        )
-    }
-}
-
-/// Goes on after a stop: the sandbox took the connection for made, and may have sent its bytes and ended.
-fn connect_relay(target: &RelayTarget, stop: &Stop) -> io::Result<Socket> {
-    let deadline = Deadline::new(stop, CONNECT_TIMEOUT).with_grace(STALL_LIMIT);
-    match target {
-        RelayTarget::Tcp(target) => {
-            dial::connect_tcp(&dial::resolve(target)?, &dial::host_socket, deadline)
+        match self {
+            Self::Proxy(proxy) => proxy.serve(client, slot),
+            Self::Relay(target) => relay::to_host(client, target, slot),
+            Self::Publish { inside_port } => relay::to_sandbox(client, *inside_port, slot),
         }
-        RelayTarget::Unix(path) => dial::connect_unix(path, deadline),
     }
 }
 

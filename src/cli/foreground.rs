@@ -11,7 +11,8 @@ use nix::sys::signalfd::{SfdFlags, SignalFd, siginfo};
 use nix::sys::stat::fstat;
 use nix::unistd::Pid;
 
-use super::busy_pipes::BusyPipes;
+use super::output::warn;
+use super::pipe_resizer::BusyPipes;
 use super::terminal::{HostTerminal, Relay};
 use crate::api::command::Command;
 use crate::api::outcome::Outcome;
@@ -55,7 +56,7 @@ pub(super) fn run_to_end(command: &mut Command) -> Result<Outcome> {
     });
     let mut warnings_said = 0;
     let mut child = command.start(routes, |warnings| {
-        super::warn(warnings);
+        warn(warnings);
         warnings_said = warnings.len();
     })?;
     supervisor.holds_limits = !command.request.limits.timeout.is_zero() || child.has_watchdog();
@@ -123,7 +124,7 @@ impl Supervisor {
         let late = outcome.warnings.get(warnings_said..).unwrap_or_default();
         late.chunks(1)
             .take_while(|_| self.has_room_to_speak())
-            .for_each(super::warn);
+            .for_each(warn);
         outcome.hint_is_news =
             outcome.hint_is_news && outcome.hint.is_some() && self.has_room_to_speak();
         outcome

@@ -1,0 +1,119 @@
+//! Parses the command line and runs its subcommand.
+
+use std::ffi::OsString;
+
+use clap::ArgMatches;
+
+use super::output::{FAILED, print, say};
+use super::{doctor, explain, manual, run, session};
+use crate::error::Result;
+
+struct Subcommand {
+    name: &'static str,
+    define: fn(clap::Command) -> clap::Command,
+    run: fn(&ArgMatches) -> Result<u8>,
+}
+
+const SUBCOMMANDS: &[Subcommand] = &[
+    Subcommand {
+        name: "run",
+        define: run::define,
+        run: run::run,
+    },
+    Subcommand {
+        name: "explain",
+        define: explain::define,
+        run: explain::run,
+    },
+    Subcommand {
+        name: "doctor",
+        define: doctor::define,
+        run: doctor::run,
+    },
+    Subcommand {
+        name: "session",
+        define: session::define,
+        run: session::run,
+    },
+    Subcommand {
+        name: "bwrap",
+        define: crate::bwrap::define,
+        run: |_| Ok(FAILED),
+    },
+    Subcommand {
+        name: "completions",
+        define: manual::define_completions,
+        run: |matches| manual::completions(matches, definition(SUBCOMMANDS)),
+    },
+    Subcommand {
+        name: "man",
+        define: manual::define_man,
+        run: |_| manual::man(definition(SUBCOMMANDS)),
+    },
+];
+
+/// Runs the command line `args`, whose first item is the program's name, and returns the exit status.
+pub fn main(args: Vec<OsString>) -> u8 {
+    if let Some(start) = crate::bwrap::first_argument(&args) {
+        return crate::bwrap::main(args, start);
+    }
+    crate::sys::process::use_builtin_name_services();
+    // `session exec` judges nothing, so it needs next to no heap.
+    if !args.iter().skip(1).take(2).eq(["session", "exec"]) {
+        crate::sys::process::prefault_heap();
+    }
+    // Defining every subcommand's flags would cost a noticeable part of a launch.
+    let named = SUBCOMMANDS
+        .iter()
+        .position(|subcommand| args.get(1).is_some_and(|name| name == subcommand.name));
+    let matches = match definition(named.map_or(SUBCOMMANDS, |index| &SUBCOMMANDS[index..=index]))
+        .try_get_matches_from(args)
+    {
+        Ok(matches) => matches,
+        Err(error) => return explain_usage(&error),
+    };
+    let chosen = matches.subcommand().and_then(|(name, matches)| {
+        Some((SUBCOMMANDS
+            .iter()
+            .find(|subcommand| subcommand.name == name)?
+            .run)(matches))
+    });
+    chosen.unwrap_or(Ok(FAILED)).unwrap_or_else(|error| {
+        say(error);
+        FAILED
+    })
+}
+
+fn definition(subcommands: &[Subcommand]) -> clap::Command {
+    clap::Command::new("bellglass")
+        .bin_name("bellglass")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about("Run a command in a throwaway sandbox: the file system read-only, one writable directory, credentials hidden")
+        .subcommand_required(true)
+        .arg_required_else_help(true)
+        .args_override_self(true)
+        .subcommands(subcommands.iter().map(|subcommand| (subcommand.define)(clap::Command::new(subcommand.name))))
+}
+
+fn explain_usage(error: &clap::Error) -> u8 {
+    let text = error.render().to_string();
+    if !error.use_stderr() {
+        return print(&text).map_or(FAILED, |()| 0);
+    }
+    let is_shown = |letter: char| letter == '\n' || !letter.is_control();
+    let text: String = text
+        .chars()
+        .map(|letter| {
+            if is_shown(letter) {
+                letter.to_string()
+            } else {
+                letter.escape_debug().to_string()
+            }
+        })
+        .collect();
+    say(text
+        .strip_prefix("error: ")
+        .unwrap_or(&format!("a subcommand is needed\n\n{text}"))
+        .trim_end());
+    FAILED
+}

@@ -1,0 +1,50 @@
+//! The name of a session.
+
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+
+use crate::error::{Error, ErrorKind, Result};
+
+const LONGEST_NAME: usize = 64;
+
+/// A plain word, and so a safe part of a file's name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Name(String);
+
+impl Name {
+    pub(crate) fn parse(text: &OsStr) -> Result<Self> {
+        let is_plain = |word: &&str| {
+            (1..=LONGEST_NAME).contains(&word.len())
+                && !word.starts_with(['-', '.'])
+                && word
+                    .bytes()
+                    .all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
+        };
+        Ok(Self(
+            text.to_str()
+                .filter(is_plain)
+                .ok_or_else(|| Error::new(ErrorKind::Settings, BadName(text.into())))?
+                .into(),
+        ))
+    }
+
+    pub(super) fn socket(&self) -> String {
+        format!("{self}.sock")
+    }
+
+    pub(super) fn record(&self) -> String {
+        format!("{self}.json")
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "{0:?} cannot name a session; give a plain word of up to 64 letters, digits, `_`, `-` and `.` that starts with neither of the last two"
+)]
+struct BadName(OsString);

@@ -1,0 +1,8 @@
+//! The network settings and their syntax. Nothing here opens a socket or resolves a name.
+#![forbid(unsafe_code)]
+
+mod endpoint;
+mod spec;
+
+pub(crate) use endpoint::{Host, Target, is_below, parse_port, split_authority, split_port};
+pub(crate) use spec::{HostPattern, Network, Publish, Relay, RelayTarget, SpecError};
