@@ -17,6 +17,8 @@ const CODEGEN: &[&str] = &[
 
 fn main() {
     println!("cargo::rerun-if-changed=init");
+    // The fuzz targets get the test hooks from a wrapper, and cargo would not notice one come or go.
+    println!("cargo::rerun-if-env-changed=RUSTC_WRAPPER");
     let target = env::var("TARGET").expect("cargo sets TARGET");
     if !target.contains("-linux-")
         || !(target.starts_with("x86_64-") || target.starts_with("aarch64-"))

@@ -23,6 +23,9 @@
 //!
 //! It needs Linux 5.14 or newer, on x86-64 or aarch64. Turn off the default feature `cli` to build without clap.
 
+#[cfg(all(bellglass_test_hooks, not(debug_assertions)))]
+compile_error!("the test hooks can weaken a sandbox, so a release build must not have them");
+
 mod api;
 #[cfg(feature = "cli")]
 mod bwrap;
@@ -34,7 +37,7 @@ mod daemon;
 mod doctor;
 mod engine;
 mod error;
-#[cfg(feature = "test-hooks")]
+#[cfg(any(test, bellglass_test_hooks))]
 #[doc(hidden)]
 pub mod fuzzing;
 mod git;

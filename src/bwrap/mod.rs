@@ -4,7 +4,7 @@
 
 mod diagnostics;
 mod failures;
-#[cfg(feature = "test-hooks")]
+#[cfg(any(test, bellglass_test_hooks))]
 mod fuzz;
 mod layout;
 mod options;
@@ -23,7 +23,7 @@ use nix::sys::statfs::{SELINUX_MAGIC, statfs};
 use nix::unistd::{geteuid, getuid};
 
 use self::diagnostics::{Message, Misuse, Voice};
-#[cfg(feature = "test-hooks")]
+#[cfg(any(test, bellglass_test_hooks))]
 pub(crate) use self::fuzz::fuzz;
 use self::options::{DEBUG_OPTION, Effect};
 use self::parse::{Caller, Parser, Stop};

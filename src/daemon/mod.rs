@@ -5,7 +5,7 @@ mod accept_pool;
 mod client;
 mod command_handle;
 mod error;
-#[cfg(feature = "test-hooks")]
+#[cfg(any(test, bellglass_test_hooks))]
 mod fuzz;
 mod name;
 mod peer;
@@ -16,7 +16,7 @@ mod wire;
 
 pub(crate) use client::{Connection, list};
 pub(crate) use command_handle::{Job, News};
-#[cfg(feature = "test-hooks")]
+#[cfg(any(test, bellglass_test_hooks))]
 pub(crate) use fuzz::fuzz;
 pub(crate) use name::Name;
 pub(crate) use server::start;

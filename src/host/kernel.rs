@@ -30,7 +30,7 @@ pub(crate) fn is_at_least(release: &str, version: (u32, u32)) -> bool {
 /// The Landlock ABI, or 0 if there is none.
 pub(crate) fn landlock_abi() -> u32 {
     let abi = crate::sys::restrict::landlock_abi();
-    #[cfg(feature = "test-hooks")]
+    #[cfg(bellglass_test_hooks)]
     let abi = abi.min(
         std::env::var("BELLGLASS_TEST_LANDLOCK_ABI")
             .ok()

@@ -6,7 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod error;
-#[cfg(feature = "test-hooks")]
+#[cfg(any(test, bellglass_test_hooks))]
 mod fuzz;
 mod proxy;
 mod relay;
@@ -18,7 +18,7 @@ mod tests;
 mod thread_pool;
 mod transport;
 
-#[cfg(feature = "test-hooks")]
+#[cfg(any(test, bellglass_test_hooks))]
 pub(crate) use fuzz::fuzz;
 pub(crate) use server::Services;
 pub(crate) use setup::Prepared;

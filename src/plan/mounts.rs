@@ -187,7 +187,7 @@ fn pool_step(Pool { home, writes }: &Pool, empty: Vec<CString>) -> Mount {
 }
 
 fn read_only_flag() -> u64 {
-    #[cfg(feature = "test-hooks")]
+    #[cfg(bellglass_test_hooks)]
     if std::env::var_os("BELLGLASS_TEST_WRITABLE_MOUNTS").is_some() {
         return 0;
     }

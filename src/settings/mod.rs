@@ -15,7 +15,7 @@ pub use bind::Bind;
 pub use choices::{Caches, HomeDeny, Isolation, Landlock, Preset, Profile, Root};
 pub(crate) use data::CommandLimits;
 pub use data::Settings;
-#[cfg(feature = "test-hooks")]
+#[cfg(any(test, bellglass_test_hooks))]
 pub(crate) use file::parse as parse_file;
 pub use value::Value;
 pub(crate) use value::is_variable_name;

@@ -16,7 +16,11 @@ fn have_head_start() -> bool {
 
 #[test]
 fn child_that_started_ahead_enforces_the_landlock_rules() {
-    if !have_head_start() || !have(kernel_abi() >= 2, "Landlock") || !have_tools(&["strace"]) {
+    if !have_test_hooks()
+        || !have_head_start()
+        || !have(kernel_abi() >= 2, "Landlock")
+        || !have_tools(&["strace"])
+    {
         return;
     }
     let home = Home::new().with_env("BELLGLASS_TEST_WRITABLE_MOUNTS", "1");

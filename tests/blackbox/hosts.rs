@@ -38,6 +38,7 @@ fn homes() -> impl Iterator<Item = Home> {
 
 /// Those, and one on a kernel with an older Landlock.
 fn homes_old_and_new() -> impl Iterator<Item = Home> {
-    let old = have_landlock().then(|| Home::new().with_env("BELLGLASS_TEST_LANDLOCK_ABI", OLD_ABI));
+    let old = (have_landlock() && have_test_hooks())
+        .then(|| Home::new().with_env("BELLGLASS_TEST_LANDLOCK_ABI", OLD_ABI));
     homes().chain(old.into_iter().inspect(|_| println!("with ABI {OLD_ABI}")))
 }

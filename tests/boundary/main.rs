@@ -19,7 +19,7 @@ use std::sync::OnceLock;
 
 use case::Case;
 use launcher::Mode;
-use support::{Home, User, have, have_tools};
+use support::{Home, User, have, have_test_hooks, have_tools};
 use trial::Verdict;
 
 #[test]
@@ -34,7 +34,9 @@ fn the_sandbox_without_namespaces_holds_all_but_the_listed_cases() {
 
 #[test]
 fn the_sandbox_without_namespaces_holds_as_much_on_an_older_kernel() {
-    assert_holds_or_is_refused(Mode::LandlockAbi4);
+    if have_test_hooks() {
+        assert_holds_or_is_refused(Mode::LandlockAbi4);
+    }
 }
 
 /// The comparison in SECURITY.md. It also shows that the table can tell a weaker sandbox from ours.

@@ -166,7 +166,6 @@ fn a_chunked_body_is_framed_anew_and_nothing_follows_it() {
     }
 }
 
-#[cfg(feature = "test-hooks")]
 proptest::proptest! {
     #![proptest_config(proptest::test_runner::Config {
         rng_seed: proptest::test_runner::RngSeed::Fixed(1),

@@ -274,6 +274,9 @@ fn what_cannot_be_held_is_refused_by_name() {
                     .refused(&[key, "seccomp filter"]);
             }
         }
+        if !have_test_hooks() {
+            continue;
+        }
         let old = home
             .sandboxed(LANDLOCK, "touch ran")
             .env("BELLGLASS_TEST_LANDLOCK_ABI", "2")

@@ -164,7 +164,7 @@ fn offline_there_is_no_socket_to_the_host_and_online_only_the_network() {
 
 #[test]
 fn old_kernel_closes_the_roundabout_ways_to_signal_and_to_send() {
-    if !have_tools(&["python3"]) || !have_landlock() {
+    if !have_test_hooks() || !have_tools(&["python3"]) || !have_landlock() {
         return;
     }
     let home = Home::new().with_env("BELLGLASS_TEST_LANDLOCK_ABI", OLD_ABI);

@@ -82,7 +82,7 @@ fn session_works_on_an_old_kernel() {
         command.env("BELLGLASS_TEST_LANDLOCK_ABI", OLD_ABI);
         command
     };
-    if have_landlock() {
+    if have_landlock() && have_test_hooks() {
         as_caller_with(&[User::Ordinary], on_old_kernel, commands_share_a_session);
     }
 }

@@ -1,7 +1,7 @@
 //! Landlock as a wall of its own, on every ABI.
 
 use super::{kernel_abi, not_enforced, with_abi};
-use crate::support::{Home, Run, binary, have, have_tools, text};
+use crate::support::{Home, Run, binary, have, have_test_hooks, have_tools, text};
 
 /// Before this ABI, file rules would break renames between directories, so there are none.
 const FILE_RULES_ABI: u64 = 2;
@@ -33,7 +33,10 @@ fn with_files_outside(home: Home) -> Home {
 
 #[test]
 fn landlock_alone_stops_writes_on_every_abi_that_has_file_rules() {
-    if !have(kernel_abi() >= FILE_RULES_ABI, "Landlock") || !have_tools(&["perl"]) {
+    if !have_test_hooks()
+        || !have(kernel_abi() >= FILE_RULES_ABI, "Landlock")
+        || !have_tools(&["perl"])
+    {
         return;
     }
     for home in Home::each() {
@@ -74,7 +77,7 @@ fn the_mounts_alone_stop_the_same_writes() {
 
 #[test]
 fn ordinary_file_work_is_the_same_on_every_abi() {
-    if !have_tools(&["perl", "script"]) {
+    if !have_test_hooks() || !have_tools(&["perl", "script"]) {
         return;
     }
     // `mv` would hide a refused rename by copying.
@@ -93,6 +96,9 @@ fn ordinary_file_work_is_the_same_on_every_abi() {
 
 #[test]
 fn dev_stdout_works_when_it_is_a_host_file_on_every_abi() {
+    if !have_test_hooks() {
+        return;
+    }
     for abi in 0..=kernel_abi() {
         let home = with_abi(Home::new(), abi);
         let inner = "echo old > /dev/stdout; echo out > /dev/stdout; echo err >> /dev/stderr";
@@ -111,7 +117,7 @@ fn dev_stdout_works_when_it_is_a_host_file_on_every_abi() {
 
 #[test]
 fn the_report_gives_the_abi_in_force() {
-    if !have(kernel_abi() >= 3, "Landlock") {
+    if !have_test_hooks() || !have(kernel_abi() >= 3, "Landlock") {
         return;
     }
     let report = |abi, flags: &[&str]| {
@@ -136,6 +142,9 @@ fn the_report_gives_the_abi_in_force() {
 
 #[test]
 fn required_is_refused_where_there_are_no_file_rules() {
+    if !have_test_hooks() {
+        return;
+    }
     for abi in 0..FILE_RULES_ABI {
         let home = with_abi(Home::new(), abi);
         home.inside_with(&["--landlock", "required"], "touch started")
@@ -146,6 +155,9 @@ fn required_is_refused_where_there_are_no_file_rules() {
 
 #[test]
 fn doctor_warns_of_a_kernel_without_landlock() {
+    if !have_test_hooks() {
+        return;
+    }
     let diagnosis = with_abi(Home::new(), 0)
         .bellglass(&["doctor", "--json"])
         .run()

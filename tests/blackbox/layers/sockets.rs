@@ -4,7 +4,7 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 
 use super::{kernel_abi, not_enforced, with_abi};
-use crate::support::{Home, have, have_tools, unique_word};
+use crate::support::{Home, have, have_test_hooks, have_tools, unique_word};
 
 const OFFLINE: &[&str] = &["--profile", "workspace"];
 const ABSTRACT_SCOPE_ABI: u64 = 6;
@@ -14,7 +14,7 @@ fn old_and_new_kernels() -> impl Iterator<Item = Home> {
     let abis = [0, 2, ABSTRACT_SCOPE_ABI, kernel_abi()]
         .into_iter()
         .filter(|&abi| abi <= kernel_abi());
-    let wanted = have_tools(&["perl"]);
+    let wanted = have_tools(&["perl"]) && have_test_hooks();
     abis.filter(move |_| wanted)
         .inspect(|abi| println!("ABI {abi}"))
         .map(|abi| with_abi(Home::new(), abi))
@@ -101,13 +101,19 @@ fn a_commands_own_sockets_work() {
 
 #[test]
 fn the_report_admits_that_masks_miss_later_sockets() {
+    if !have_test_hooks() {
+        return;
+    }
     let (_, report) = with_abi(Home::new(), 2).reported(OFFLINE, "true");
     assert!(not_enforced(&report).contains("socket"), "{report}");
 }
 
 #[test]
 fn abstract_sockets_are_scoped_on_the_host_network_or_reported_open() {
-    if !have(kernel_abi() >= ABSTRACT_SCOPE_ABI, "Landlock's scopes") || !have_tools(&["perl"]) {
+    if !have_test_hooks()
+        || !have(kernel_abi() >= ABSTRACT_SCOPE_ABI, "Landlock's scopes")
+        || !have_tools(&["perl"])
+    {
         return;
     }
     let name = format!("bellglass-test-{}", unique_word());

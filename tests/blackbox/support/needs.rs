@@ -27,6 +27,15 @@ pub fn have_root() -> bool {
     have(nix::unistd::geteuid().is_root(), "root")
 }
 
+/// Whether BELLGLASS_TEST_LANDLOCK_ABI and BELLGLASS_TEST_WRITABLE_MOUNTS have any effect.
+#[must_use]
+pub fn have_test_hooks() -> bool {
+    have(
+        cfg!(bellglass_test_hooks),
+        "the test hooks (run `cargo test-with-hooks`)",
+    )
+}
+
 #[must_use]
 pub fn have_tools(names: &[&str]) -> bool {
     names
