@@ -1,7 +1,5 @@
 //! The Rust API: commands, children, errors and `reveal`.
 
-mod imports;
-
 use std::fs::File;
 use std::io::{Read, Write};
 use std::time::Duration;
