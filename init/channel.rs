@@ -2,75 +2,84 @@
 
 use core::ptr;
 
+use crate::abi::{self, Cmsghdr, Fd, Iovec, Msghdr};
 use crate::protocol::{Reply, Request};
-use crate::sys::{self, Fd};
+use crate::sys;
 use crate::syscalls::nr;
 
-const MSG_WAITALL: usize = 0x100;
-const MSG_NOSIGNAL: usize = 0x4000;
-const MSG_CMSG_CLOEXEC: usize = 0x4000_0000;
-const CONTROL_HEADER_BYTES: usize = 16;
+/// Three standard streams and a terminal.
+const MAX_FDS: usize = 4;
 
-/// A control message of SCM_RIGHTS. It closes its descriptors when dropped.
+/// An SCM_RIGHTS control message. It closes its descriptors when dropped.
 #[derive(Default)]
 #[repr(C)]
 pub struct ScmRights {
-    bytes: usize,
-    level: i32,
-    kind: i32,
-    fds: [Fd; 4],
+    header: Cmsghdr,
+    fds: [Fd; MAX_FDS],
 }
 
 impl ScmRights {
     pub fn one(fd: Fd) -> Self {
         Self {
-            bytes: CONTROL_HEADER_BYTES + size_of::<Fd>(),
-            level: 1,
-            kind: 1,
+            header: Cmsghdr {
+                len: size_of::<Cmsghdr>() + size_of::<Fd>(),
+                level: abi::SOL_SOCKET,
+                kind: abi::SCM_RIGHTS,
+            },
             fds: [fd, 0, 0, 0],
         }
     }
 
     pub fn fds(&self) -> &[Fd] {
-        &self.fds[..(self.bytes.saturating_sub(CONTROL_HEADER_BYTES) / size_of::<Fd>()).min(4)]
+        let count = self.header.len.saturating_sub(size_of::<Cmsghdr>()) / size_of::<Fd>();
+        &self.fds[..count.min(MAX_FDS)]
     }
 }
 
 impl Drop for ScmRights {
     fn drop(&mut self) {
-        self.fds().iter().copied().for_each(sys::close);
+        for &fd in self.fds() {
+            sys::close(fd);
+        }
     }
 }
 
-/// A row of words, for which any bytes are valid.
-pub trait Message: Default {}
-impl Message for Request {}
-impl Message for Reply {}
+/// A type that can be read straight from a socket.
+///
+/// # Safety
+/// Every bit pattern must be a valid value.
+pub unsafe trait PlainData: Default {}
+// SAFETY: all of its fields are integers.
+unsafe impl PlainData for Request {}
+// SAFETY: all of its fields are integers.
+unsafe impl PlainData for Reply {}
 
-/// The next message, or none when the other end has gone.
-pub fn receive<M: Message>(socket: Fd) -> Option<(M, ScmRights)> {
+/// The next message, or none when the other end has closed.
+pub fn receive<M: PlainData>(socket: Fd) -> Option<(M, ScmRights)> {
     let (mut message, mut rights) = (M::default(), ScmRights::default());
-    let data = [(&raw mut message) as usize, size_of::<M>()];
-    let mut header = [
-        0,
-        0,
-        data.as_ptr() as usize,
-        1,
-        (&raw mut rights) as usize,
-        size_of::<ScmRights>(),
-        0,
-    ];
-    let args = [
-        socket as usize,
-        header.as_mut_ptr() as usize,
-        MSG_WAITALL | MSG_CMSG_CLOEXEC,
-    ];
-    // SAFETY: `header` is a msghdr whose buffers are the two locals, and any bytes are valid for either.
-    let received = unsafe { sys::call(nr::RECVMSG, args) };
+    let data = Iovec {
+        base: (&raw mut message).cast(),
+        len: size_of::<M>(),
+    };
+    let mut header = Msghdr {
+        iov: &data,
+        iovlen: 1,
+        control: (&raw mut rights).cast(),
+        controllen: size_of::<ScmRights>(),
+        ..Msghdr::default()
+    };
+    let flags = abi::MSG_WAITALL | abi::MSG_CMSG_CLOEXEC;
+    // SAFETY: the buffers of `header` are the two locals, and any bytes are valid for either.
+    let received = unsafe {
+        sys::call(
+            nr::RECVMSG,
+            [socket as usize, sys::output(&mut header), flags],
+        )
+    };
     (received == Ok(size_of::<M>())).then_some((message, rights))
 }
 
-/// Fills `body`. False when the caller has gone.
+/// Fills `body`. False when the other end has closed.
 pub fn receive_body(socket: Fd, mut body: &mut [u8]) -> bool {
     while !body.is_empty() {
         match sys::read(socket, body) {
@@ -81,23 +90,20 @@ pub fn receive_body(socket: Fd, mut body: &mut [u8]) -> bool {
     true
 }
 
-/// A caller that has gone is noticed by the next `receive`.
+/// Ignores errors: the next `receive` notices a closed socket.
 pub fn send(socket: Fd, reply: Reply, rights: &ScmRights) {
-    let data = [ptr::from_ref(&reply) as usize, size_of::<Reply>()];
-    let header = [
-        0,
-        0,
-        data.as_ptr() as usize,
-        1,
-        ptr::from_ref(rights) as usize,
-        rights.bytes,
-        0,
-    ];
-    // SAFETY: `header` is a msghdr whose buffers are `reply` and `rights`, which are only read.
-    let _ = unsafe {
-        sys::call(
-            nr::SENDMSG,
-            [socket as usize, header.as_ptr() as usize, MSG_NOSIGNAL],
-        )
+    let data = Iovec {
+        base: ptr::from_ref(&reply).cast_mut().cast(),
+        len: size_of::<Reply>(),
     };
+    let header = Msghdr {
+        iov: &data,
+        iovlen: 1,
+        control: ptr::from_ref(rights).cast_mut().cast(),
+        controllen: rights.header.len,
+        ..Msghdr::default()
+    };
+    let args = [socket as usize, sys::input(&header), abi::MSG_NOSIGNAL];
+    // SAFETY: the buffers of `header` are `reply` and `rights`, which are only read.
+    let _ = unsafe { sys::call(nr::SENDMSG, args) };
 }

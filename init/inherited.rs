@@ -1,56 +1,58 @@
-//! What a subreaper passes on to its commands, and any of them can change for it: limits, scheduling and CPUs.
+//! The attributes that commands inherit from their subreaper: limits, scheduling and CPU affinity.
+//!
+//! A command can change them in its subreaper, which must then not be reused for another command.
 
-use crate::sys;
+use core::{mem, ptr};
+
+use crate::abi::{self, CpuSet, Rlimit, SchedAttr};
+use crate::sys::{self, output};
 use crate::syscalls::nr;
 
-const RESOURCES: usize = 16;
-const IOPRIO_WHO_PROCESS: usize = 1;
-
-#[derive(PartialEq)]
+#[repr(C)]
 pub struct InheritedAttrs {
-    limits: [[u64; 2]; RESOURCES],
-    /// A `sched_attr`: the policy, the nice value and the real-time priority.
-    scheduling: [u64; 6],
-    cpus: [u64; 16],
-    disk_priority: sys::Result<usize>,
-    /// The text that gives the nice value of the whole terminal session, which a command shares with its subreaper.
+    limits: [Rlimit; abi::RLIM_NLIMITS],
+    scheduling: SchedAttr,
+    cpus: CpuSet,
+    io_priority: usize,
+    /// The text of `/proc/self/autogroup`: the nice value of the session that a command shares with its subreaper.
     autogroup: [u8; 48],
 }
 
 impl InheritedAttrs {
-    /// A part that the kernel does not tell stays zero.
+    /// Reads this process's. An attribute that the kernel does not report stays zero.
     pub fn now() -> Self {
-        let (mut limits, mut scheduling, mut cpus) = ([[0; 2]; RESOURCES], [0; 6], [0; 16]);
-        // SAFETY: each call writes only into the array that it is given, and no more than its size.
-        let disk_priority = unsafe {
-            for (resource, limit) in limits.iter_mut().enumerate() {
-                let _ = sys::call(nr::PRLIMIT64, [0, resource, 0, limit.as_mut_ptr() as usize]);
-            }
-            let _ = sys::call(
-                nr::SCHED_GETATTR,
-                [
-                    0,
-                    scheduling.as_mut_ptr() as usize,
-                    size_of_val(&scheduling),
-                ],
-            );
-            let _ = sys::call(
-                nr::SCHED_GETAFFINITY,
-                [0, size_of_val(&cpus), cpus.as_mut_ptr() as usize],
-            );
-            sys::call(nr::IOPRIO_GET, [IOPRIO_WHO_PROCESS, 0])
-        };
-        let mut autogroup = [0; 48];
-        if let Ok(file) = sys::open(c"/proc/self/autogroup", sys::O_RDONLY) {
-            let _ = sys::read(file, &mut autogroup);
+        // SAFETY: every field consists of integers.
+        let mut attrs: Self = unsafe { mem::zeroed() };
+        for (resource, limit) in attrs.limits.iter_mut().enumerate() {
+            // SAFETY: the kernel writes one rlimit64.
+            let _ = unsafe { sys::call(nr::PRLIMIT64, [0, resource, 0, output(limit)]) };
+        }
+        let args = [0, output(&mut attrs.scheduling), size_of::<SchedAttr>()];
+        // SAFETY: the kernel writes no more than the size given.
+        let _ = unsafe { sys::call(nr::SCHED_GETATTR, args) };
+        let args = [0, size_of::<CpuSet>(), output(&mut attrs.cpus)];
+        // SAFETY: the kernel writes no more than the size given.
+        let _ = unsafe { sys::call(nr::SCHED_GETAFFINITY, args) };
+        // SAFETY: no argument is a pointer.
+        if let Ok(priority) = unsafe { sys::call(nr::IOPRIO_GET, [abi::IOPRIO_WHO_PROCESS, 0]) } {
+            attrs.io_priority = priority;
+        }
+        if let Ok(file) = sys::open(c"/proc/self/autogroup", abi::O_RDONLY) {
+            let _ = sys::read(file, &mut attrs.autogroup);
             sys::close(file);
         }
-        Self {
-            limits,
-            scheduling,
-            cpus,
-            disk_priority,
-            autogroup,
-        }
+        attrs
+    }
+
+    fn as_bytes(&self) -> &[u8; size_of::<Self>()] {
+        // SAFETY: every field is a multiple of eight bytes long and has no padding, so all bytes are initialized.
+        unsafe { &*ptr::from_ref(self).cast() }
+    }
+}
+
+/// One `memcmp` is less code than a comparison of each field.
+impl PartialEq for InheritedAttrs {
+    fn eq(&self, other: &Self) -> bool {
+        self.as_bytes() == other.as_bytes()
     }
 }

@@ -1,6 +1,6 @@
 //! The messages between the caller and init. Both sides compile this file.
 //!
-//! A message is a fixed row of native-endian words on a stream socket. Only `SPAWN` has a body.
+//! A message is a fixed-size struct of native-endian `u64`s on a stream socket. Only `SPAWN` has a body.
 
 /// Start a command. It carries a descriptor for each standard stream that is not null, then the terminal if any.
 pub const SPAWN: u64 = 1;
@@ -10,7 +10,7 @@ pub const SIGNAL: u64 = 2;
 pub const TERMINATE: u64 = 3;
 /// Kill the command and everything that it started.
 pub const KILL: u64 = 4;
-/// Fork a subreaper: a subreaper that serves this protocol on the descriptor rights, for one command at a time.
+/// Fork a subreaper that serves this protocol on the descriptor rights, for one command at a time.
 pub const SUBREAPER: u64 = 5;
 /// Reply with a new TCP socket of address family `argument`.
 pub const SOCKET: u64 = 6;
@@ -40,7 +40,8 @@ pub struct Request {
 
 /// The command ended with wait status `value` and left no process behind.
 pub const EXITED: u64 = 1;
-/// The command ended with wait status `value`, and processes that it started still run, or it has changed its subreaper.
+/// The command ended with wait status `value`, but its subreaper cannot be reused: processes that it started still
+/// run, or it changed attributes that the next command would inherit.
 pub const EXITED_LEAVING_PROCESSES: u64 = 2;
 /// The command, which has a terminal, was stopped.
 pub const STOPPED: u64 = 3;

@@ -1,21 +1,23 @@
 //! The loop that init and its subreapers run: answer the caller, and watch the children.
 
-use core::ffi::CStr;
 use core::mem::MaybeUninit;
 use core::slice;
 
+use crate::abi::{self, Fd, Pid, Pollfd};
 use crate::channel::{self, ScmRights};
 use crate::inherited::InheritedAttrs;
 use crate::protocol::{self, Reply, Request};
-use crate::sys::{self, Change, Fd, Pid, Poll};
+use crate::startup::{self, CALLER, CONTROL_SOCKET, SOCKET};
+use crate::sys::{self, NO_FD, WaitEvent};
 use crate::{descendants, spawn};
 
-pub const SOCKET: Fd = 0;
-pub const CALLER: Fd = 1;
-pub const CONTROL_SOCKET: Fd = 2;
+/// Targets of `kill`.
+const OWN_GROUP: Pid = 0;
+const ALL_PROCESSES: Pid = -1;
+
 const MAX_SUBREAPERS: usize = 16384;
 
-/// Init's subreapers. Any other child of a session's init has lost its subreaper.
+/// Init's subreapers. Any other child of a session's init is an orphan whose subreaper died.
 struct Subreapers {
     pids: [MaybeUninit<Pid>; MAX_SUBREAPERS],
     count: usize,
@@ -35,42 +37,42 @@ impl Subreapers {
 }
 
 /// The command being served.
-struct Command {
+struct RunningCommand {
     pid: Pid,
     flags: u64,
     /// Set once it has been reaped, until the caller is told.
-    end: Option<Change>,
+    end: Option<WaitEvent>,
 }
 
 pub struct Server {
     is_subreaper: bool,
-    /// Each is -1 once it is no longer watched.
+    /// Each is `NO_FD` once it is no longer watched.
     socket: Fd,
     control_socket: Fd,
-    child_events: Fd,
-    /// Outside a pid namespace: the Landlock ruleset that puts this process out of its command's reach.
-    nesting: Option<Fd>,
-    /// A subreaper's, as it was forked.
+    sigchld: Fd,
+    /// In Landlock-only mode: the ruleset for the command's own domain, from which it cannot reach this process.
+    nested_ruleset: Option<Fd>,
+    /// In a subreaper: its attributes when it was forked.
     inherited: Option<InheritedAttrs>,
-    command: Option<Command>,
+    command: Option<RunningCommand>,
     kill_leftovers: bool,
     subreapers: &'static mut Subreapers,
 }
 
 impl Server {
-    pub fn run_as_init(nesting: Option<Fd>) -> ! {
+    pub fn run_as_init(nested_ruleset: Option<Fd>) -> ! {
         static mut SUBREAPERS: Subreapers = Subreapers {
             pids: [MaybeUninit::uninit(); MAX_SUBREAPERS],
             count: 0,
         };
-        lead_own_session(c"bellglass-init");
+        startup::become_subreaper(c"bellglass-init");
         let subreapers = &raw mut SUBREAPERS;
         Self {
             is_subreaper: false,
             socket: SOCKET,
             control_socket: CONTROL_SOCKET,
-            child_events: sys::signal_events(&[sys::SIGCHLD]).unwrap_or_else(|_| sys::exit(1)),
-            nesting,
+            sigchld: sys::signalfd(&[abi::SIGCHLD]).unwrap_or_else(|_| sys::exit(1)),
+            nested_ruleset,
             inherited: None,
             command: None,
             kill_leftovers: false,
@@ -82,21 +84,22 @@ impl Server {
 
     fn run(&mut self) -> ! {
         loop {
-            let caller = if self.is_subreaper { -1 } else { CALLER };
+            let caller = if self.is_subreaper { NO_FD } else { CALLER };
             let mut ready =
-                [caller, self.child_events, self.socket, self.control_socket].map(Poll::readable);
+                [caller, self.sigchld, self.socket, self.control_socket].map(Pollfd::readable);
             sys::poll(&mut ready, None);
-            if ready[0].is_ready() {
-                self.end_everything();
+            let [caller_exit, child_event, request, control_request] = &ready;
+            if caller_exit.is_ready() {
+                self.shut_down();
             }
-            if ready[1].is_ready() {
-                self.tend_children();
+            if child_event.is_ready() {
+                self.handle_exits();
             }
-            if ready[2].is_ready() && !self.answer(SOCKET) {
+            if request.is_ready() && !self.answer(SOCKET) {
                 self.hang_up();
             }
-            if ready[3].is_ready() && !self.answer(self.control_socket) {
-                self.control_socket = -1;
+            if control_request.is_ready() && !self.answer(self.control_socket) {
+                self.control_socket = NO_FD;
             }
         }
     }
@@ -108,15 +111,15 @@ impl Server {
         };
         match request.kind {
             protocol::SPAWN => self.start(&request, rights),
-            protocol::SIGNAL => self.relay(request.argument as usize),
+            protocol::SIGNAL => self.forward_signal(request.argument as usize),
             protocol::TERMINATE => {
                 self.kill_leftovers = true;
-                self.relay(sys::SIGTERM);
-                self.tend_children();
+                self.forward_signal(abi::SIGTERM);
+                self.handle_exits();
             }
             protocol::KILL => {
                 self.kill_descendants();
-                self.tend_children();
+                self.handle_exits();
             }
             protocol::SUBREAPER => self.fork_subreaper(rights),
             protocol::SOCKET => {
@@ -134,25 +137,24 @@ impl Server {
     }
 
     fn start(&mut self, request: &Request, rights: ScmRights) {
-        if let (Some(&terminal), true) = (
-            rights.fds().last(),
-            request.argument & protocol::TERMINAL != 0,
-        ) {
+        if request.argument & protocol::TERMINAL != 0
+            && let Some(&terminal) = rights.fds().last()
+        {
             // The command's own set-up fails, and reports it, if this did.
-            let _ = sys::take_terminal(terminal);
+            let _ = sys::set_controlling_terminal(terminal);
         }
         self.kill_leftovers = false;
         // A session's commands share one domain, so that they can signal each other.
-        let started = spawn::start(
-            SOCKET,
-            request,
-            rights.fds(),
-            self.nesting.filter(|_| !self.is_subreaper),
-        );
+        let ruleset = if self.is_subreaper {
+            None
+        } else {
+            self.nested_ruleset
+        };
+        let started = spawn::start(SOCKET, request, rights.fds(), ruleset);
         drop(rights);
         match started {
             Ok(pid) => {
-                self.command = Some(Command {
+                self.command = Some(RunningCommand {
                     pid,
                     flags: request.argument,
                     end: None,
@@ -163,15 +165,15 @@ impl Server {
     }
 
     /// Signals the group that the command started in, as a terminal would, and the one that it may have moved to.
-    fn relay(&mut self, signal: usize) {
-        let Some(Command { pid, .. }) = self.command else {
+    fn forward_signal(&mut self, signal: usize) {
+        let Some(RunningCommand { pid, .. }) = self.command else {
             return;
         };
-        if signal == sys::SIGSTOP {
+        if signal == abi::SIGSTOP {
             // This process is in the group too, and blocks every other signal.
             return sys::kill(pid, signal);
         }
-        sys::kill(0, signal);
+        sys::kill(OWN_GROUP, signal);
         match sys::getpgid(pid) {
             Ok(group) if group != sys::getpid() && group > 1 => sys::kill(-group, signal),
             _ => {}
@@ -180,15 +182,19 @@ impl Server {
 
     fn fork_subreaper(&mut self, rights: ScmRights) {
         // On any failure the socket closes, which the caller sees.
-        let (&[socket], true) = (rights.fds(), self.subreapers.count < MAX_SUBREAPERS) else {
+        let &[socket] = rights.fds() else {
             return;
         };
+        if self.subreapers.count >= MAX_SUBREAPERS {
+            return;
+        }
         match sys::fork() {
             Ok(0) => {
+                // Drop init's other descriptors, but keep 0, 1 and 2 occupied, which `spawn` relies on.
                 let replaced = [
                     (socket, SOCKET),
-                    (self.child_events, CALLER),
-                    (self.child_events, CONTROL_SOCKET),
+                    (self.sigchld, CALLER),
+                    (self.sigchld, CONTROL_SOCKET),
                 ];
                 if replaced
                     .iter()
@@ -196,12 +202,12 @@ impl Server {
                 {
                     sys::exit(0);
                 }
-                lead_own_session(c"bellglass-keep");
+                startup::become_subreaper(c"bellglass-keep");
                 (
                     self.is_subreaper,
                     self.control_socket,
                     self.subreapers.count,
-                ) = (true, -1, 0);
+                ) = (true, NO_FD, 0);
                 self.inherited = Some(InheritedAttrs::now());
             }
             Ok(pid) => {
@@ -213,7 +219,7 @@ impl Server {
     }
 
     /// Reaps, then acts on what has ended.
-    fn tend_children(&mut self) {
+    fn handle_exits(&mut self) {
         let mut any_left = self.reap();
         if self.kill_leftovers
             && self
@@ -224,23 +230,23 @@ impl Server {
             self.kill_descendants();
             (self.kill_leftovers, any_left) = (false, false);
         }
-        if let Some(Command {
+        if let Some(RunningCommand {
             flags,
             end: Some(end),
             ..
         }) = self.command.take_if(|command| command.end.is_some())
         {
-            let is_spent = any_left
+            let is_unfit_for_reuse = any_left
                 || self
                     .inherited
                     .as_ref()
                     .is_some_and(|first| *first != InheritedAttrs::now());
-            let kind = if is_spent {
+            let kind = if is_unfit_for_reuse {
                 protocol::EXITED_LEAVING_PROCESSES
             } else {
                 protocol::EXITED
             };
-            let Change {
+            let WaitEvent {
                 status,
                 cpu_micros,
                 max_rss_kb,
@@ -256,32 +262,30 @@ impl Server {
                 flags,
             );
         }
-        if self.socket < 0 && !any_left {
+        if self.socket == NO_FD && !any_left {
             sys::exit(0);
         }
     }
 
-    /// Takes every waiting change of a child. False if no child is left.
+    /// Collects every child that has exited or stopped. False if no child is left.
     fn reap(&mut self) -> bool {
-        let _ = sys::read(self.child_events, &mut [0; 128]);
+        sys::take_signal(self.sigchld);
         loop {
-            match sys::next_change() {
-                Ok(Some(change)) => self.note(change),
+            match sys::try_wait_any() {
+                Ok(Some(event)) => self.record(event),
                 Ok(None) => return true,
                 Err(_) => return false,
             }
         }
     }
 
-    fn note(&mut self, change: Change) {
-        let stopped = change.is_stop();
-        if let Some(command) = self
-            .command
-            .as_mut()
-            .filter(|command| command.pid == change.pid)
+    fn record(&mut self, event: WaitEvent) {
+        let stopped = event.is_stop();
+        if let Some(command) = &mut self.command
+            && command.pid == event.pid
         {
             if !stopped {
-                command.end = Some(change);
+                command.end = Some(event);
             } else if command.flags & protocol::TERMINAL != 0 {
                 channel::send(
                     SOCKET,
@@ -296,14 +300,14 @@ impl Server {
             .subreapers
             .as_slice()
             .iter()
-            .position(|&pid| pid == change.pid)
+            .position(|&pid| pid == event.pid)
         {
-            // A command may signal its subreaper, but must not slip its timeout by doing so.
+            // A command may signal its subreaper, but must not escape its timeout by doing so.
             if stopped {
-                sys::kill(change.pid, sys::SIGCONT);
+                sys::kill(event.pid, abi::SIGCONT);
             } else {
                 self.subreapers.remove(index);
-                self.kill_leftovers |= change.status != 0;
+                self.kill_leftovers |= event.status != 0;
             }
         }
     }
@@ -311,20 +315,21 @@ impl Server {
     fn report(&mut self, reply: Reply, flags: u64) {
         channel::send(SOCKET, reply, &ScmRights::default());
         if flags & protocol::LAST != 0 {
-            self.end_everything();
+            self.shut_down();
         }
     }
 
-    /// A subreaper whose command has ended stays for the background processes; all else ends with the socket.
+    /// A subreaper whose command has ended stays for its background processes. Otherwise a closed socket ends
+    /// everything.
     fn hang_up(&mut self) {
         if !self.is_subreaper || self.command.is_some() {
-            self.end_everything();
+            self.shut_down();
         }
-        self.socket = -1;
-        self.tend_children();
+        self.socket = NO_FD;
+        self.handle_exits();
     }
 
-    fn end_everything(&mut self) -> ! {
+    fn shut_down(&mut self) -> ! {
         // The kernel ends a pid namespace with its first process.
         if sys::getpid() != 1 {
             self.subreapers.count = 0;
@@ -333,34 +338,21 @@ impl Server {
         sys::exit(0)
     }
 
-    /// Returns when nothing is left of any descendant, subreapers and theirs aside.
+    /// Returns when no descendant is left, other than the subreapers and their descendants.
     fn kill_descendants(&mut self) {
         if sys::getpid() == 1 && self.command.is_some() {
-            sys::kill(-1, sys::SIGKILL);
+            sys::kill(ALL_PROCESSES, abi::SIGKILL);
         }
-        while sys::has_ended(None).is_ok() {
-            let found = descendants::kill_children(self.subreapers.as_slice());
-            if found.living > 0 {
-                // Not a blocking wait: a traced child stays until its tracer, which a later pass meets, is dead.
-                sys::poll(&mut [Poll::readable(self.child_events)], Some(5_000_000));
-                let _ = sys::read(self.child_events, &mut [0; 128]);
+        while sys::has_children() {
+            let counts = descendants::kill_children(self.subreapers.as_slice());
+            if counts.alive > 0 {
+                descendants::wait_briefly(self.sigchld);
             } else {
                 self.reap();
-                if found.ended == 0 {
+                if counts.zombies == 0 {
                     return;
                 }
             }
         }
-    }
-}
-
-/// Leaves the caller's terminal and process group, and adopts every orphan below.
-pub fn lead_own_session(name: &CStr) {
-    sys::set_name(name);
-    if sys::setsid()
-        .and(sys::prctl(sys::PR_SET_CHILD_SUBREAPER, 1))
-        .is_err()
-    {
-        sys::exit(1);
     }
 }

@@ -4,24 +4,27 @@ use core::convert::Infallible;
 use core::mem::MaybeUninit;
 use core::{ptr, slice};
 
+use crate::abi::{self, Errno, Fd, Pid};
 use crate::arch;
 use crate::channel::{self, ScmRights};
 use crate::protocol::{self, Reply, Request};
-use crate::sys::{self, Errno, Fd, Pid};
+use crate::sys::{self, NO_FD};
 use crate::syscalls::nr;
 
-/// RLIMIT_AS, RLIMIT_CPU and RLIMIT_NPROC, in the order of `Request::limits`.
-const RESOURCES: [usize; 3] = [9, 0, 6];
+/// In the order of `Request::limits`.
+const RESOURCES: [usize; 3] = [abi::RLIMIT_AS, abi::RLIMIT_CPU, abi::RLIMIT_NPROC];
+/// The exit status of a child that could not execute the command, as in a shell.
+const EXEC_FAILED: i32 = 127;
 const SMALL_BODY_WORDS: usize = 4096;
 
 #[repr(C, align(16))]
-struct Stack([u8; 8192]);
+struct ChildStack([u8; 8192]);
 
-/// What the child reads, and where a vforked one leaves word of a failure.
-struct Job<'a> {
+/// What the child reads, and where a vforked one records a failure.
+struct SpawnContext<'a> {
     request: &'a Request,
     fds: &'a [Fd],
-    nesting: Option<Fd>,
+    nested_ruleset: Option<Fd>,
     /// The directory, the paths to try, the arguments, null, the environment, null.
     strings: &'a mut [usize],
     failure: Option<Reply>,
@@ -36,7 +39,13 @@ fn failure(kind: u64) -> impl Fn(Errno) -> Reply {
 }
 
 /// Reads the body of `request` from `socket`, and starts the command that it describes.
-pub fn start(socket: Fd, request: &Request, fds: &[Fd], nesting: Option<Fd>) -> Result<Pid, Reply> {
+pub fn start(
+    socket: Fd,
+    request: &Request,
+    fds: &[Fd],
+    nested_ruleset: Option<Fd>,
+) -> Result<Pid, Reply> {
+    // The other three slots are the directory and the two nulls.
     let string_slots =
         (request.path_count + request.argument_count + request.variable_count + 3) as usize;
     let words = string_slots + (request.body_bytes as usize).div_ceil(size_of::<usize>());
@@ -47,25 +56,25 @@ pub fn start(socket: Fd, request: &Request, fds: &[Fd], nesting: Option<Fd>) -> 
             slice::from_raw_parts_mut(body.as_mut_ptr().cast(), request.body_bytes as usize)
         };
         if !channel::receive_body(socket, body) {
-            return Err(failure(protocol::NO_PROCESS)(sys::ENOENT));
+            return Err(failure(protocol::NO_PROCESS)(abi::ENOENT));
         }
         index_strings(request, body, strings);
-        let job = &mut Job {
+        let context = &mut SpawnContext {
             request,
             fds,
-            nesting,
+            nested_ruleset,
             strings,
             failure: None,
         };
         if request.argument & protocol::TERMINAL == 0 {
-            vfork(job)
+            vfork(context)
         } else {
-            fork(socket, job)
+            fork(socket, context)
         }
     })
 }
 
-/// Lends zeroed memory: from the stack for an ordinary command line, mapped and then returned for a huge one.
+/// Runs `work` on zeroed memory: the stack for an ordinary command line, a temporary mapping for a huge one.
 fn with_words(
     count: usize,
     work: impl FnOnce(&mut [usize]) -> Result<Pid, Reply>,
@@ -80,8 +89,12 @@ fn with_words(
         return work(unsafe { slice::from_raw_parts_mut(small.as_mut_ptr().cast(), count) });
     }
     let bytes = count * size_of::<usize>();
+    let (protection, flags) = (
+        abi::PROT_READ | abi::PROT_WRITE,
+        abi::MAP_PRIVATE | abi::MAP_ANONYMOUS,
+    );
     // SAFETY: a private anonymous mapping at an address of the kernel's choice overlaps nothing.
-    let address = unsafe { sys::call(nr::MMAP, [0, bytes, 3, 0x22, usize::MAX]) }
+    let address = unsafe { sys::call(nr::MMAP, [0, bytes, protection, flags, NO_FD as usize]) }
         .unwrap_or_else(|_| sys::exit(1));
     // SAFETY: the mapping is `count` zeroed words, and nothing else refers to it.
     let result = work(unsafe { slice::from_raw_parts_mut(address as *mut usize, count) });
@@ -98,71 +111,71 @@ fn index_strings(request: &Request, body: &[u8], strings: &mut [usize]) {
     }
 }
 
-fn vfork(job: &mut Job<'_>) -> Result<Pid, Reply> {
-    extern "C" fn child(job: *mut u8) -> ! {
-        // SAFETY: `vfork` passes its own `Job`, and sleeps until this process executes or exits.
-        let job = unsafe { &mut *job.cast::<Job<'_>>() };
-        let Err(reply) = become_command(job);
-        job.failure = Some(reply);
-        sys::exit(127)
+fn vfork(context: &mut SpawnContext<'_>) -> Result<Pid, Reply> {
+    extern "C" fn child(context: *mut u8) -> ! {
+        // SAFETY: `vfork` passes its own `SpawnContext`, and sleeps until this process executes or exits.
+        let context = unsafe { &mut *context.cast::<SpawnContext<'_>>() };
+        let Err(reply) = set_up_and_exec(context);
+        context.failure = Some(reply);
+        sys::exit(EXEC_FAILED)
     }
-    let mut stack = MaybeUninit::<Stack>::uninit();
+    let mut stack = MaybeUninit::<ChildStack>::uninit();
     // SAFETY: `stack` is aligned, unused, and many times what `child` needs.
     let pid = unsafe {
         arch::vfork_onto(
             stack.as_mut_ptr().add(1).cast(),
             child,
-            ptr::from_mut(job).cast(),
+            ptr::from_mut(context).cast(),
         )
     };
     let pid = sys::check(pid).map_err(failure(protocol::NO_PROCESS))?;
-    job.failure.map_or(Ok(pid as Pid), Err)
+    context.failure.map_or(Ok(pid as Pid), Err)
 }
 
 /// Ctrl-Z may stop the child before it executes, and the parent of a vforked one would sleep on for ever.
-fn fork(socket: Fd, job: &mut Job<'_>) -> Result<Pid, Reply> {
+fn fork(socket: Fd, context: &mut SpawnContext<'_>) -> Result<Pid, Reply> {
     // The child puts its input where the socket was.
-    let spare = sys::duplicate(socket).map_err(failure(protocol::NO_PROCESS))?;
+    let reply_socket = sys::duplicate(socket).map_err(failure(protocol::NO_PROCESS))?;
     let forked = sys::fork();
     if forked == Ok(0) {
-        // The caller takes this for the last word, and never reads of the exit that follows.
-        let Err(reply) = become_command(job);
-        channel::send(spare, reply, &ScmRights::default());
-        sys::exit(127)
+        // The caller treats this reply as final, and never reads the one for the exit that follows.
+        let Err(reply) = set_up_and_exec(context);
+        channel::send(reply_socket, reply, &ScmRights::default());
+        sys::exit(EXEC_FAILED)
     }
-    sys::close(spare);
+    sys::close(reply_socket);
     forked.map_err(failure(protocol::NO_PROCESS))
 }
 
-fn become_command(job: &mut Job<'_>) -> Result<Infallible, Reply> {
-    job.nesting
-        .map(sys::enter_domain)
-        .transpose()
-        .map_err(failure(protocol::NO_PROCESS))?;
-    take_streams_and_limits(job.request, job.fds).map_err(failure(protocol::NO_PROCESS))?;
+fn set_up_and_exec(context: &mut SpawnContext<'_>) -> Result<Infallible, Reply> {
+    if let Some(ruleset) = context.nested_ruleset {
+        sys::landlock_restrict_self(ruleset).map_err(failure(protocol::NO_PROCESS))?;
+    }
+    set_streams_and_limits(context.request, context.fds).map_err(failure(protocol::NO_PROCESS))?;
     // SAFETY: the first string is the directory; it ends in NUL and is only read.
-    unsafe { sys::call(nr::CHDIR, [job.strings[0]]) }.map_err(failure(protocol::NO_DIRECTORY))?;
+    unsafe { sys::call(nr::CHDIR, [context.strings[0]]) }
+        .map_err(failure(protocol::NO_DIRECTORY))?;
     Err(failure(protocol::NO_PROGRAM)(execute(
-        job.request,
-        job.strings,
+        context.request,
+        context.strings,
     )))
 }
 
-/// The server keeps 0, 1 and 2 open, so no rights descriptor is overwritten before its turn.
-fn take_streams_and_limits(request: &Request, fds: &[Fd]) -> sys::Result<()> {
-    let mut rights = fds.iter().copied();
+/// The server keeps 0, 1 and 2 open, so no received descriptor is overwritten before it is used.
+fn set_streams_and_limits(request: &Request, fds: &[Fd]) -> sys::Result<()> {
+    let mut received = fds.iter().copied();
     for stream in 0..3 {
         let is_null = request.argument & (protocol::NULL_STREAM << stream) != 0;
         let fd = if is_null {
-            sys::open(c"/dev/null", sys::O_RDWR)?
+            sys::open(c"/dev/null", abi::O_RDWR)?
         } else {
-            rights.next().unwrap_or(-1)
+            received.next().unwrap_or(NO_FD)
         };
         sys::dup_onto(fd, stream)?;
     }
     if request.argument & protocol::TERMINAL != 0 {
         sys::new_process_group()?;
-        sys::set_foreground(rights.next().unwrap_or(-1), sys::getpid())?;
+        sys::set_foreground(received.next().unwrap_or(NO_FD), sys::getpid())?;
     }
     for (resource, value) in RESOURCES.into_iter().zip(request.limits) {
         if value != 0 {
@@ -185,30 +198,30 @@ fn execute(request: &Request, strings: &mut [usize]) -> Errno {
         // SAFETY: `path` and every slot of both null-terminated lists point to strings that end in NUL.
         unsafe { sys::call(nr::EXECVE, args) }.err().unwrap_or(0)
     };
-    let mut verdict = sys::ENOENT;
+    let mut error = abi::ENOENT;
     for slot in 1..first_argument {
         let path = strings[slot];
         match execve(strings, path, first_argument) {
-            sys::ENOENT | sys::ENOTDIR => {}
-            sys::EACCES if request.path_count == 1 || is_file(path) => verdict = sys::EACCES,
-            sys::EACCES => {}
-            sys::ENOEXEC => {
+            abi::ENOENT | abi::ENOTDIR => {}
+            abi::EACCES if request.path_count == 1 || is_file(path) => error = abi::EACCES,
+            abi::EACCES => {}
+            abi::ENOEXEC => {
                 // A script with no `#!` line is for the shell. The slot before the arguments is no longer needed.
                 let shell = c"/bin/sh".as_ptr() as usize;
                 strings[first_argument - 1] = shell;
                 strings[first_argument] = path;
                 execve(strings, shell, first_argument - 1);
-                return sys::ENOEXEC;
+                return abi::ENOEXEC;
             }
             other => return other,
         }
     }
-    verdict
+    error
 }
 
 /// Tells a program that may not be executed from a directory of PATH that may not be searched.
 fn is_file(path: usize) -> bool {
-    const O_PATH_CLOEXEC: usize = 0o10000000 | 0o2000000;
+    let args = [abi::AT_FDCWD as usize, path, abi::O_PATH | abi::O_CLOEXEC];
     // SAFETY: `path` points to a string that ends in NUL, which is only read.
-    unsafe { sys::call(nr::OPENAT, [-100isize as usize, path, O_PATH_CLOEXEC]) }.is_ok()
+    unsafe { sys::call(nr::OPENAT, args) }.is_ok()
 }

@@ -3,44 +3,16 @@
 use core::ffi::CStr;
 use core::ptr;
 
+use crate::abi::{self, Errno, Fd, Pid, Pollfd, Sigset};
 use crate::arch::syscall;
 use crate::syscalls::{Syscall, nr};
 
-pub type Errno = usize;
 pub type Result<T> = core::result::Result<T, Errno>;
-pub type Fd = i32;
-pub type Pid = i32;
 
-pub const EPERM: Errno = 1;
-pub const ENOENT: Errno = 2;
-pub const ESRCH: Errno = 3;
-const EINTR: Errno = 4;
-pub const E2BIG: Errno = 7;
-pub const ENOEXEC: Errno = 8;
-pub const EBADF: Errno = 9;
-pub const EACCES: Errno = 13;
-pub const EFAULT: Errno = 14;
-pub const ENOTDIR: Errno = 20;
-pub const EINVAL: Errno = 22;
-pub const ENAMETOOLONG: Errno = 36;
-pub const ENOSYS: Errno = 38;
-
-pub const SIGKILL: usize = 9;
-pub const SIGTERM: usize = 15;
-pub const SIGCHLD: usize = 17;
-pub const SIGCONT: usize = 18;
-pub const SIGSTOP: usize = 19;
-
-pub const PR_SET_DUMPABLE: usize = 4;
-pub const PR_SET_CHILD_SUBREAPER: usize = 36;
-
-pub const O_RDONLY: usize = 0;
-pub const O_RDWR: usize = 2;
-const CLOEXEC: usize = 0o2000000;
-const NONBLOCK: usize = 0o4000;
-const F_DUPFD_CLOEXEC: usize = 1030;
-const WNOHANG: usize = 1;
-const WALL: usize = 0x4000_0000;
+/// Stands for no descriptor. `poll` skips it, and any other use fails with EBADF.
+pub const NO_FD: Fd = -1;
+/// The lowest descriptor that is not a standard stream.
+const FIRST_FREE_FD: Fd = 3;
 
 pub fn check(result: isize) -> Result<usize> {
     if result < 0 {
@@ -50,6 +22,8 @@ pub fn check(result: isize) -> Result<usize> {
     }
 }
 
+/// Always inlined, so that only the native number of `number` ends up in the image.
+///
 /// # Safety
 /// Every pointer among `given` must be valid for what the call does with it.
 #[inline(always)]
@@ -58,6 +32,16 @@ pub unsafe fn call<const N: usize>(number: Syscall, given: [usize; N]) -> Result
     args[..N].copy_from_slice(&given);
     // SAFETY: the caller vouches for the pointers.
     check(unsafe { syscall(number.native(), args) })
+}
+
+/// The argument for a value that the kernel reads.
+pub fn input<T: ?Sized>(value: &T) -> usize {
+    ptr::from_ref(value).cast::<u8>() as usize
+}
+
+/// The argument for a value that the kernel writes.
+pub fn output<T: ?Sized>(value: &mut T) -> usize {
+    ptr::from_mut(value).cast::<u8>() as usize
 }
 
 /// Defines calls that take only integers.
@@ -72,19 +56,19 @@ macro_rules! integer_calls {
 
 integer_calls! {
     fn try_close(fd: Fd) = CLOSE(fd);
-    fn close_on_exec(fd: Fd) = FCNTL(fd, 2, 1);
-    fn duplicate(fd: Fd) = FCNTL(fd, F_DUPFD_CLOEXEC, 3);
-    fn enter_domain(ruleset: Fd) = LANDLOCK_RESTRICT_SELF(ruleset);
+    fn close_on_exec(fd: Fd) = FCNTL(fd, abi::F_SETFD, abi::FD_CLOEXEC);
+    fn duplicate(fd: Fd) = FCNTL(fd, abi::F_DUPFD_CLOEXEC, FIRST_FREE_FD);
+    fn landlock_restrict_self(ruleset: Fd) = LANDLOCK_RESTRICT_SELF(ruleset);
     fn dup_onto(fd: Fd, target: Fd) = DUP3(fd, target);
-    fn fork() = CLONE(SIGCHLD);
+    fn fork() = CLONE(abi::SIGCHLD);
     fn getpgid(pid: Pid) = GETPGID(pid);
     fn try_getpid() = GETPID();
     fn try_kill(pid: Pid, signal: usize) = KILL(pid, signal);
     fn new_process_group() = SETPGID(0, 0);
     fn prctl(option: usize, value: usize) = PRCTL(option, value);
     fn setsid() = SETSID();
-    fn take_terminal(fd: Fd) = IOCTL(fd, 0x540E, 0);
-    fn tcp_socket(family: u64) = SOCKET(family, 1 | CLOEXEC);
+    fn set_controlling_terminal(fd: Fd) = IOCTL(fd, abi::TIOCSCTTY, 0);
+    fn tcp_socket(family: u64) = SOCKET(family, abi::SOCK_STREAM | abi::SOCK_CLOEXEC);
     fn try_exit(status: i32) = EXIT_GROUP(status);
 }
 
@@ -98,7 +82,7 @@ pub fn close(fd: Fd) {
     let _ = try_close(fd);
 }
 
-/// A target that has already gone is no failure.
+/// Ignores errors, since the target may already have exited.
 pub fn kill(pid: Pid, signal: usize) {
     let _ = try_kill(pid, signal);
 }
@@ -109,133 +93,65 @@ pub fn getpid() -> Pid {
 
 pub fn set_name(name: &CStr) {
     // SAFETY: PR_SET_NAME reads `name` up to its NUL.
-    let _ = unsafe { call(nr::PRCTL, [15, name.as_ptr() as usize]) };
+    let _ = unsafe { call(nr::PRCTL, [abi::PR_SET_NAME, input(name)]) };
 }
 
 pub fn open(path: &CStr, access: usize) -> Result<Fd> {
+    let args = [abi::AT_FDCWD as usize, input(path), access | abi::O_CLOEXEC];
     // SAFETY: `path` ends in NUL and is only read.
-    unsafe {
-        call(
-            nr::OPENAT,
-            [-100isize as usize, path.as_ptr() as usize, access | CLOEXEC],
-        )
-    }
-    .map(|fd| fd as Fd)
-}
-
-/// A short path, put together without a heap.
-pub struct Path {
-    bytes: [u8; 48],
-    len: usize,
-}
-
-impl Path {
-    pub fn new(start: &[u8]) -> Self {
-        Self {
-            bytes: [0; 48],
-            len: 0,
-        }
-        .text(start)
-    }
-
-    pub fn text(mut self, text: &[u8]) -> Self {
-        self.bytes[self.len..][..text.len()].copy_from_slice(text);
-        self.len += text.len();
-        self
-    }
-
-    pub fn number(self, number: i32) -> Self {
-        let start = if number >= 10 {
-            self.number(number / 10)
-        } else {
-            self
-        };
-        start.text(&[b'0' + (number.unsigned_abs() % 10) as u8])
-    }
-
-    pub fn as_c_str(&self) -> &CStr {
-        CStr::from_bytes_until_nul(&self.bytes).unwrap_or_default()
-    }
+    unsafe { call(nr::OPENAT, args) }.map(|fd| fd as Fd)
 }
 
 pub fn read(fd: Fd, buffer: &mut [u8]) -> Result<usize> {
-    // SAFETY: the kernel writes at most `buffer.len()` bytes.
-    unsafe {
-        call(
-            nr::READ,
-            [fd as usize, buffer.as_mut_ptr() as usize, buffer.len()],
-        )
-    }
-}
-
-/// The whole content of a file that nothing writes any more.
-pub fn map(fd: Fd) -> Result<&'static [u8]> {
-    // SAFETY: seeking takes no pointer. The mapping is new, private and read-only, and is never removed.
-    unsafe {
-        let length = call(nr::LSEEK, [fd as usize, 0, 2])?;
-        Ok(core::slice::from_raw_parts(
-            call(nr::MMAP, [0, length, 1, 2, fd as usize])? as *const u8,
-            length,
-        ))
-    }
+    let length = buffer.len();
+    // SAFETY: the kernel writes at most `length` bytes.
+    unsafe { call(nr::READ, [fd as usize, output(buffer), length]) }
 }
 
 pub fn read_directory(fd: Fd, buffer: &mut [u8]) -> Result<usize> {
-    // SAFETY: the kernel writes at most `buffer.len()` bytes.
-    unsafe {
-        call(
-            nr::GETDENTS64,
-            [fd as usize, buffer.as_mut_ptr() as usize, buffer.len()],
-        )
-    }
+    let length = buffer.len();
+    // SAFETY: the kernel writes at most `length` bytes.
+    unsafe { call(nr::GETDENTS64, [fd as usize, output(buffer), length]) }
 }
 
 pub fn restore_default_action(signal: usize) {
-    let default = [0usize; 4];
-    // SAFETY: four zero words are a kernel sigaction with SIG_DFL, and are only read.
-    let _ = unsafe { call(nr::RT_SIGACTION, [signal, default.as_ptr() as usize, 0, 8]) };
+    let action = abi::Sigaction {
+        handler: abi::SIG_DFL,
+        ..Default::default()
+    };
+    // SAFETY: the kernel reads one sigaction.
+    let _ = unsafe {
+        call(
+            nr::RT_SIGACTION,
+            [signal, input(&action), 0, size_of::<Sigset>()],
+        )
+    };
 }
 
-pub fn set_blocked_signals(mask: u64) -> Result<usize> {
-    // SAFETY: SIG_SETMASK reads the eight bytes of `mask`.
-    unsafe { call(nr::RT_SIGPROCMASK, [2, ptr::from_ref(&mask) as usize, 0, 8]) }
+pub fn set_blocked_signals(mask: Sigset) -> Result<usize> {
+    let args = [abi::SIG_SETMASK, input(&mask), 0, size_of::<Sigset>()];
+    // SAFETY: the kernel reads one signal set.
+    unsafe { call(nr::RT_SIGPROCMASK, args) }
 }
 
-/// A descriptor that is readable while one of `signals` is pending.
-pub fn signal_events(signals: &[usize]) -> Result<Fd> {
-    let mask = signals
+/// A non-blocking descriptor that is readable while one of `signals` is pending.
+pub fn signalfd(signals: &[usize]) -> Result<Fd> {
+    let mask: Sigset = signals
         .iter()
-        .fold(0u64, |mask, signal| mask | 1 << (signal - 1));
-    // SAFETY: the kernel reads the eight bytes of `mask`.
-    unsafe {
-        call(
-            nr::SIGNALFD4,
-            [
-                usize::MAX,
-                ptr::from_ref(&mask) as usize,
-                8,
-                CLOEXEC | NONBLOCK,
-            ],
-        )
-    }
-    .map(|fd| fd as Fd)
+        .fold(0, |mask, signal| mask | 1 << (signal - 1));
+    let flags = abi::SFD_CLOEXEC | abi::SFD_NONBLOCK;
+    let args = [NO_FD as usize, input(&mask), size_of::<Sigset>(), flags];
+    // SAFETY: the kernel reads one signal set.
+    unsafe { call(nr::SIGNALFD4, args) }.map(|fd| fd as Fd)
 }
 
-pub fn take_signal(events: Fd) -> Option<usize> {
-    let mut info = [0; 128];
-    read(events, &mut info).ok().map(|_| info[0].into())
-}
-
-pub fn socket_pair() -> Result<[Fd; 2]> {
-    let mut pair = [0; 2];
-    // SAFETY: the kernel writes two descriptors.
-    unsafe {
-        call(
-            nr::SOCKETPAIR,
-            [1, 1 | CLOEXEC, 0, pair.as_mut_ptr() as usize],
-        )
-    }
-    .map(|_| pair)
+/// Consumes one pending signal, if there is one.
+pub fn take_signal(signalfd: Fd) -> Option<usize> {
+    let mut info = abi::SignalfdSiginfo::default();
+    let args = [signalfd as usize, output(&mut info), size_of_val(&info)];
+    // SAFETY: the kernel writes at most the size of `info`, whose fields are all integers.
+    unsafe { call(nr::READ, args) }.ok()?;
+    Some(info.signo as usize)
 }
 
 pub fn set_foreground(terminal: Fd, group: Pid) -> Result<usize> {
@@ -243,117 +159,111 @@ pub fn set_foreground(terminal: Fd, group: Pid) -> Result<usize> {
     unsafe {
         call(
             nr::IOCTL,
-            [terminal as usize, 0x5410, ptr::from_ref(&group) as usize],
+            [terminal as usize, abi::TIOCSPGRP, input(&group)],
         )
     }
 }
 
 /// Sets the soft and the hard limit alike, so that the command cannot raise it.
 pub fn set_limit(resource: usize, value: u64) -> Result<usize> {
-    let both = [value; 2];
-    // SAFETY: the kernel reads one rlimit64, which is two words.
-    unsafe { call(nr::PRLIMIT64, [0, resource, both.as_ptr() as usize]) }
+    let limit = abi::Rlimit {
+        cur: value,
+        max: value,
+    };
+    // SAFETY: the kernel reads one rlimit64.
+    unsafe { call(nr::PRLIMIT64, [0, resource, input(&limit)]) }
 }
 
-#[repr(C)]
-pub struct Poll {
-    fd: Fd,
-    events: i16,
-    seen: i16,
-}
-
-impl Poll {
-    /// A negative `fd` is never ready.
+impl Pollfd {
     pub fn readable(fd: Fd) -> Self {
         Self {
             fd,
-            events: 1,
-            seen: 0,
+            events: abi::POLLIN,
+            revents: 0,
         }
     }
 
     pub fn is_ready(&self) -> bool {
-        self.seen != 0
+        self.revents != 0
     }
 
-    /// Ready, and not only because the other end has gone.
+    /// Ready, and not only because the other end has closed.
     pub fn has_input(&self) -> bool {
-        self.seen & self.events != 0
+        self.revents & self.events != 0
     }
 }
 
-/// Exits if it cannot wait, as when a command has taken the limit on descriptors away. Going on would only spin.
-pub fn poll(fds: &mut [Poll], timeout_nanos: Option<usize>) {
-    let mut timeout = [0, timeout_nanos.unwrap_or(0)];
-    let timeout = if timeout_nanos.is_some() {
-        timeout.as_mut_ptr()
-    } else {
-        ptr::null_mut()
+/// Exits if it cannot wait, as when a command has lowered init's RLIMIT_NOFILE. Going on would only spin.
+pub fn poll(fds: &mut [Pollfd], timeout_nanos: Option<i64>) {
+    let mut timespec = abi::Timespec {
+        sec: 0,
+        nsec: timeout_nanos.unwrap_or(0),
     };
-    // SAFETY: `Poll` is laid out as pollfd, and `timeout` is null or a writable timespec.
-    let waited = unsafe {
-        call(
-            nr::PPOLL,
-            [fds.as_mut_ptr() as usize, fds.len(), timeout as usize],
-        )
+    let timeout = match timeout_nanos {
+        Some(_) => output(&mut timespec),
+        None => 0,
     };
-    if waited.is_err_and(|cause| cause != EINTR) {
+    let count = fds.len();
+    // SAFETY: the kernel writes `count` pollfds, and `timeout` is null or a writable timespec.
+    let waited = unsafe { call(nr::PPOLL, [output(fds), count, timeout]) };
+    if waited.is_err_and(|cause| cause != abi::EINTR) {
         exit(1);
     }
 }
 
-/// A child that has ended or stopped.
-pub struct Change {
+/// A child that has exited or stopped.
+pub struct WaitEvent {
     pub pid: Pid,
     pub status: u32,
     pub cpu_micros: u64,
     pub max_rss_kb: u64,
 }
 
-impl Change {
+impl WaitEvent {
     pub fn is_stop(&self) -> bool {
-        self.status & 0xff == 0x7f
+        abi::wifstopped(self.status)
     }
 }
 
-/// Takes the next change among the children, if one waits. Fails when there are no children.
-pub fn next_change() -> Result<Option<Change>> {
-    const WUNTRACED: usize = 2;
+/// Collects one child that has exited or stopped, without blocking. Fails when there are no children.
+pub fn try_wait_any() -> Result<Option<WaitEvent>> {
+    const ANY_CHILD: Pid = -1;
     let mut status = 0u32;
-    let mut usage = [0u64; 18];
+    let mut usage = abi::Rusage::default();
+    let options = abi::WNOHANG | abi::WUNTRACED | abi::__WALL;
     let args = [
-        usize::MAX,
-        (&raw mut status) as usize,
-        WNOHANG | WUNTRACED | WALL,
-        usage.as_mut_ptr() as usize,
+        ANY_CHILD as usize,
+        output(&mut status),
+        options,
+        output(&mut usage),
     ];
-    // SAFETY: the kernel writes one int and one rusage, which is 18 words.
+    // SAFETY: the kernel writes one int and one rusage.
     let pid = unsafe { call(nr::WAIT4, args) }? as Pid;
-    let cpu_micros = (usage[0] + usage[2]) * 1_000_000 + usage[1] + usage[3];
-    Ok((pid != 0).then_some(Change {
+    if pid == 0 {
+        return Ok(None);
+    }
+    let (user, system) = (usage.utime, usage.stime);
+    Ok(Some(WaitEvent {
         pid,
         status,
-        cpu_micros,
-        max_rss_kb: usage[4],
+        cpu_micros: (user.sec + system.sec) * 1_000_000 + user.usec + system.usec,
+        max_rss_kb: usage.maxrss,
     }))
 }
 
-/// Whether the child `pid` (or, with none, some child) has ended, without reaping it. Fails if there is no such child.
-pub fn has_ended(pid: Option<Pid>) -> Result<bool> {
-    const WEXITED_WNOWAIT: usize = 4 | 0x0100_0000;
-    let mut info = [0i32; 32];
-    let (id_type, id) = (usize::from(pid.is_some()), pid.unwrap_or(0) as usize);
-    // SAFETY: the kernel writes one siginfo, which is 128 bytes.
-    unsafe {
-        call(
-            nr::WAITID,
-            [
-                id_type,
-                id,
-                info.as_mut_ptr() as usize,
-                WEXITED_WNOWAIT | WNOHANG | WALL,
-            ],
-        )
-    }?;
-    Ok(info[0] != 0)
+/// Whether the child `pid` (or, with none, some child) has exited, without reaping it. Fails if there is no such child.
+pub fn has_exited(pid: Option<Pid>) -> Result<bool> {
+    let mut info = abi::Siginfo::default();
+    let (id_type, id) = match pid {
+        Some(pid) => (abi::P_PID, pid as usize),
+        None => (abi::P_ALL, 0),
+    };
+    let options = abi::WEXITED | abi::WNOWAIT | abi::WNOHANG | abi::__WALL;
+    // SAFETY: the kernel writes one siginfo.
+    unsafe { call(nr::WAITID, [id_type, id, output(&mut info), options]) }?;
+    Ok(info.signo != 0)
+}
+
+pub fn has_children() -> bool {
+    has_exited(None).is_ok()
 }

@@ -1,34 +1,33 @@
 //! Changes a file's mode, owner, times or attributes on a command's behalf, if the file lies in a writable root.
 //!
-//! Landlock does not govern these calls. They cannot simply be let through after a look, since the command could swap
-//! the path or the descriptor meanwhile. So the supervisor opens the file once, judges what it opened, and acts on that.
+//! Landlock does not govern these calls. Checking one and letting it continue would be a race, since the command could
+//! swap the path or the descriptor in between. So the supervisor opens the file once, checks it, and acts on that.
 
 use core::ffi::CStr;
 
-use super::listener::SeccompNotif;
+use super::calls::{self, read_link, read_memory};
 use super::notified::{FileArg, MetadataCall, MetadataChange};
-use crate::descendants;
-use crate::sys::{self, Fd, Path, Pid, Result};
+use super::proc_path::ProcPath;
+use crate::abi::{self, AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW, Fd, Pid, SeccompNotif};
+use crate::procfs;
+use crate::sys::{self, Result};
 use crate::syscalls::nr;
 
-const AT_FDCWD: Fd = -100;
-const AT_SYMLINK_NOFOLLOW: u64 = 0x100;
-const AT_EMPTY_PATH: u64 = 0x1000;
 /// The spellings by which a process names its own descriptors, which here would be the supervisor's.
 const OWN_DESCRIPTORS: [&[u8]; 3] = [b"/proc/self/fd/", b"/proc/thread-self/fd/", b"/dev/fd/"];
 
-/// Room for the longest of each that the kernel takes.
-pub struct Buffers {
-    path: [u8; 4096],
-    name: [u8; 256],
-    value: [u8; 65536],
+/// Room for copies of a call's arguments, each as long as the kernel allows.
+pub struct ArgBuffers {
+    path: [u8; abi::PATH_MAX],
+    name: [u8; abi::XATTR_NAME_MAX + 1],
+    value: [u8; abi::XATTR_SIZE_MAX],
 }
 
-impl Buffers {
+impl ArgBuffers {
     pub const EMPTY: Self = Self {
-        path: [0; 4096],
-        name: [0; 256],
-        value: [0; 65536],
+        path: [0; abi::PATH_MAX],
+        name: [0; abi::XATTR_NAME_MAX + 1],
+        value: [0; abi::XATTR_SIZE_MAX],
     };
 }
 
@@ -42,24 +41,27 @@ impl Drop for PathFd {
 }
 
 /// `roots` is the real paths of the writable roots, each ended by NUL.
-pub fn alter(
+pub fn emulate(
     notif: &SeccompNotif,
     call: &MetadataCall,
     roots: &[u8],
-    buffers: &mut Buffers,
+    buffers: &mut ArgBuffers,
 ) -> Result<()> {
-    let place = open_named(notif, call, &mut buffers.path)?;
-    let values = &notif.arguments
-        [1 + usize::from(matches!(call.file, FileArg::At | FileArg::AtWithFlags(_)))..];
-    let link = Path::new(b"/proc/self/fd/").number(place.0);
+    let file = open_target(notif, call, &mut buffers.path)?;
+    let file_args = match call.file {
+        FileArg::At | FileArg::AtWithFlags(_) => 2,
+        FileArg::Path | FileArg::Link | FileArg::Descriptor => 1,
+    };
+    let values = &notif.data.args[file_args..];
+    let link = ProcPath::new(b"/proc/self/fd/").number(file.0);
     let real = read_link(link.as_c_str(), &mut buffers.path)?;
     let is_touch = matches!(call.change, MetadataChange::Nanoseconds) && values[0] == 0;
     if is_touch && real == b"/dev/null" {
         Ok(())
     } else if is_writable(real, roots) {
-        apply(call.change, link.as_c_str(), notif.thread, values, buffers)
+        apply(call.change, link.as_c_str(), notif.pid, values, buffers)
     } else {
-        Err(sys::EACCES)
+        Err(abi::EACCES)
     }
 }
 
@@ -77,10 +79,10 @@ fn is_writable(real: &[u8], roots: &[u8]) -> bool {
             .any(|root| !root.is_empty() && holds(root))
 }
 
-fn open_named(notif: &SeccompNotif, call: &MetadataCall, buffer: &mut [u8]) -> Result<PathFd> {
-    let (thread, [first, second, ..]) = (notif.thread, notif.arguments);
+fn open_target(notif: &SeccompNotif, call: &MetadataCall, buffer: &mut [u8]) -> Result<PathFd> {
+    let (thread, [first, second, ..]) = (notif.pid, notif.data.args);
     let (directory, address, flags) = match call.file {
-        FileArg::Descriptor if (first as Fd) < 0 => return Err(sys::EBADF),
+        FileArg::Descriptor if (first as Fd) < 0 => return Err(abi::EBADF),
         FileArg::Descriptor => return open_descriptor(thread, first as Fd),
         FileArg::Path => (AT_FDCWD, first, 0),
         FileArg::Link => (AT_FDCWD, first, AT_SYMLINK_NOFOLLOW),
@@ -88,11 +90,11 @@ fn open_named(notif: &SeccompNotif, call: &MetadataCall, buffer: &mut [u8]) -> R
         FileArg::AtWithFlags(flags) => (
             first as Fd,
             second,
-            notif.arguments[usize::from(flags)] & 0xffff_ffff,
+            notif.data.args[usize::from(flags)] as u32 as usize,
         ),
     };
     if flags & !(AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) != 0 {
-        return Err(sys::EINVAL);
+        return Err(abi::EINVAL);
     } else if address == 0
         && directory >= 0
         && matches!(
@@ -116,7 +118,7 @@ fn open_named(notif: &SeccompNotif, call: &MetadataCall, buffer: &mut [u8]) -> R
             .iter()
             .take_while(|byte| byte.is_ascii_digit())
             .count();
-        let descriptor = || open_descriptor(thread, descendants::leading_number(rest.to_bytes()));
+        let descriptor = || open_descriptor(thread, procfs::leading_number(rest.to_bytes()));
         match rest.to_bytes()[digits..] {
             [] if digits > 0 && follows => return descriptor(),
             [b'/', _, ..] if digits > 0 => {
@@ -133,119 +135,98 @@ fn open_named(notif: &SeccompNotif, call: &MetadataCall, buffer: &mut [u8]) -> R
 }
 
 fn open_descriptor(thread: Pid, fd: Fd) -> Result<PathFd> {
-    let process = Path::new(b"/proc/").number(thread);
+    let process = ProcPath::new(b"/proc/").number(thread);
     let path = match fd {
         AT_FDCWD => process.text(b"/cwd"),
         0.. => process.text(b"/fd/").number(fd),
-        _ => return Err(sys::EBADF),
+        _ => return Err(abi::EBADF),
     };
     open(AT_FDCWD, path.as_c_str(), true, true).map_err(|cause| {
-        if cause == sys::ENOENT {
-            sys::EBADF
+        if cause == abi::ENOENT {
+            abi::EBADF
         } else {
             cause
         }
     })
 }
 
-fn open(directory: Fd, path: &CStr, follows: bool, passes_proc_links: bool) -> Result<PathFd> {
-    const O_PATH: u64 = 0o10000000;
-    const O_NOFOLLOW: u64 = if cfg!(target_arch = "aarch64") {
-        0o100000
-    } else {
-        0o400000
+fn open(directory: Fd, path: &CStr, follows: bool, allows_magic_links: bool) -> Result<PathFd> {
+    let nofollow = if follows { 0 } else { abi::O_NOFOLLOW };
+    let how = abi::OpenHow {
+        flags: (abi::O_PATH | nofollow) as u64,
+        mode: 0,
+        resolve: if allows_magic_links {
+            0
+        } else {
+            abi::RESOLVE_NO_MAGICLINKS
+        },
     };
-    const RESOLVE_NO_MAGICLINKS: u64 = 2;
-    let resolve = if passes_proc_links {
-        0
-    } else {
-        RESOLVE_NO_MAGICLINKS
-    };
-    let how = [O_PATH | if follows { 0 } else { O_NOFOLLOW }, 0, resolve];
-    let args = [
-        directory as usize,
-        path.as_ptr() as usize,
-        how.as_ptr() as usize,
-        size_of_val(&how),
-    ];
-    // SAFETY: `path` ends in NUL, `how` is an open_how, and both are only read.
-    unsafe { sys::call(nr::OPENAT2, args) }.map(|fd| PathFd(fd as Fd))
-}
-
-fn read_link<'a>(link: &CStr, buffer: &'a mut [u8]) -> Result<&'a [u8]> {
-    let args = [
-        AT_FDCWD as usize,
-        link.as_ptr() as usize,
-        buffer.as_mut_ptr() as usize,
-        buffer.len(),
-    ];
-    // SAFETY: `link` ends in NUL, and the kernel writes at most `buffer.len()` bytes.
-    unsafe { sys::call(nr::READLINKAT, args) }.map(|length| &buffer[..length])
-}
-
-/// Copies from a command's memory, as far as it is mapped.
-fn read_memory(thread: Pid, address: u64, buffer: &mut [u8]) -> Result<usize> {
-    let (ours, theirs) = (
-        [buffer.as_mut_ptr() as usize, buffer.len()],
-        [address as usize, buffer.len()],
-    );
-    // SAFETY: each is one iovec, and of this process's memory the kernel writes only `buffer`.
-    unsafe {
-        sys::call(
-            nr::PROCESS_VM_READV,
-            [
-                thread as usize,
-                ours.as_ptr() as usize,
-                1,
-                theirs.as_ptr() as usize,
-                1,
-            ],
-        )
-    }
+    calls::openat2(directory, path, &how).map(PathFd)
 }
 
 fn read_text(thread: Pid, address: u64, buffer: &mut [u8]) -> Result<&CStr> {
     let filled = read_memory(thread, address, buffer)?;
-    CStr::from_bytes_until_nul(&buffer[..filled]).or(Err(sys::ENAMETOOLONG))
+    CStr::from_bytes_until_nul(&buffer[..filled]).or(Err(abi::ENAMETOOLONG))
 }
 
 /// The address of a copy of `length` bytes of a command's memory. Null stays null.
-fn copy_of(thread: Pid, address: u64, length: u64, buffer: &mut [u8]) -> Result<usize> {
-    let copy = buffer.get_mut(..length as usize).ok_or(sys::E2BIG)?;
+fn copy_of(thread: Pid, address: u64, length: usize, buffer: &mut [u8]) -> Result<usize> {
+    let copy = buffer.get_mut(..length).ok_or(abi::E2BIG)?;
     match address {
         0 => Ok(0),
         _ if read_memory(thread, address, copy)? == copy.len() => Ok(copy.as_ptr() as usize),
-        _ => Err(sys::EFAULT),
+        _ => Err(abi::EFAULT),
     }
 }
 
-/// `link` leads to the very file that was opened, also if that is a symlink.
+/// `link` is the `/proc/self/fd` link to the file that was checked, even if that is a symlink.
 fn apply(
     change: MetadataChange,
     link: &CStr,
     thread: Pid,
     values: &[u64],
-    buffers: &mut Buffers,
+    buffers: &mut ArgBuffers,
 ) -> Result<()> {
-    let (here, path) = (AT_FDCWD as usize, link.as_ptr() as usize);
-    let Buffers { name, value, .. } = buffers;
+    let (cwd, path) = (AT_FDCWD as usize, link.as_ptr() as usize);
+    let ArgBuffers { name, value, .. } = buffers;
     let mut name = || read_text(thread, values[0], name).map(|name| name.as_ptr() as usize);
     let mut copy = |address, length| copy_of(thread, address, length, value);
     let (number, args) = match change {
-        MetadataChange::Mode => (nr::FCHMODAT, [here, path, values[0] as usize, 0, 0]),
+        MetadataChange::Mode => (nr::FCHMODAT, [cwd, path, values[0] as usize, 0, 0]),
         MetadataChange::Owner => (
             nr::FCHOWNAT,
-            [here, path, values[0] as usize, values[1] as usize, 0],
+            [cwd, path, values[0] as usize, values[1] as usize, 0],
         ),
-        MetadataChange::Seconds => (nr::UTIME, [path, copy(values[0], 16)?, 0, 0, 0]),
-        MetadataChange::Microseconds => (nr::UTIMES, [path, copy(values[0], 32)?, 0, 0, 0]),
-        MetadataChange::Nanoseconds => (nr::UTIMENSAT, [here, path, copy(values[0], 32)?, 0, 0]),
+        MetadataChange::Seconds => (
+            nr::UTIME,
+            [path, copy(values[0], size_of::<abi::Utimbuf>())?, 0, 0, 0],
+        ),
+        MetadataChange::Microseconds => (
+            nr::UTIMES,
+            [
+                path,
+                copy(values[0], size_of::<[abi::Timeval; 2]>())?,
+                0,
+                0,
+                0,
+            ],
+        ),
+        MetadataChange::Nanoseconds => (
+            nr::UTIMENSAT,
+            [
+                cwd,
+                path,
+                copy(values[0], size_of::<[abi::Timespec; 2]>())?,
+                0,
+                0,
+            ],
+        ),
         MetadataChange::SetAttribute => (
             nr::SETXATTR,
             [
                 path,
                 name()?,
-                copy(values[1], values[2])?,
+                copy(values[1], values[2] as usize)?,
                 values[2] as usize,
                 values[3] as usize,
             ],

@@ -60,8 +60,11 @@ pub enum FileArg {
 pub enum MetadataChange {
     Mode,
     Owner,
+    /// Times as a `utimbuf`.
     Seconds,
+    /// Times as two `timeval`s.
     Microseconds,
+    /// Times as two `timespec`s.
     Nanoseconds,
     SetAttribute,
     RemoveAttribute,
