@@ -1,7 +1,7 @@
 //! Turns rules into BPF: a choice of ABI, a binary search for the call's number, then seccompiler's argument tests.
 //!
-//! Every launch pays for the program's length, and for the path of each number, since the kernel tries them all to
-//! learn which calls it can allow without running the filter. That holds only for calls whose path reads no argument.
+//! The program's length and its depth add to every launch: the kernel runs it on each number to cache the calls that
+//! are always allowed. It can cache only those whose path through the program reads no argument.
 
 use std::collections::BTreeMap;
 
@@ -16,15 +16,15 @@ const NUMBER_OFFSET: u32 = 0;
 const ARCH_OFFSET: u32 = 4;
 /// x32 programs enter as x86-64, with this added to each number.
 const FIRST_X32_NUMBER: u32 = 0x4000_0000;
-/// Up to this many lone numbers are compared one by one, which takes half the instructions of a search.
+/// Up to this many single numbers are compared one by one, which takes half the instructions of a search.
 const LONGEST_CHAIN: usize = 4;
 
-/// What becomes of a call that a rule matches.
+/// What the filter does with a call that a rule matches.
 #[derive(Clone, Copy, Default)]
 pub(crate) enum FilterAction {
     #[default]
     Errno,
-    /// The filter's listener decides.
+    /// Sends a seccomp notification, and the supervisor decides.
     Notify,
 }
 
@@ -119,7 +119,7 @@ fn ranges<'a>(
     ranges
 }
 
-/// An instruction's place, counted from the program's end.
+/// An instruction's index, counted from the program's end.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Label(usize);
 
@@ -179,8 +179,8 @@ impl<'a> BpfBuilder<'a> {
         }
         let listed = || ranges.iter().filter(|range| range.verdict != allow);
         if listed().count() <= LONGEST_CHAIN && listed().all(|range| range.first == range.last) {
-            return listed().fold(allow, |otherwise, lone| {
-                self.branch(BPF_JEQ, lone.first, lone.verdict, otherwise)
+            return listed().fold(allow, |otherwise, single| {
+                self.branch(BPF_JEQ, single.first, single.verdict, otherwise)
             });
         }
         let (lower, upper) = ranges.split_at(ranges.len() / 2);

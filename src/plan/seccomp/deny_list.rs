@@ -1,4 +1,4 @@
-//! What a command may not ask of the kernel, and why.
+//! The system calls that a command is denied, and why.
 //!
 //! Only what ordinary work never needs belongs here. An optional feature answers as a kernel built without it would,
 //! so that programs fall back; a privileged operation answers as it does for any ordinary user.
@@ -56,15 +56,11 @@ const KERNEL_SURFACE: &[SyscallRule] = &[
         ENOSYS,
         "a ring's operations, such as opening sockets, never pass this filter",
     ),
-    deny(
-        nr::IO_URING_ENTER,
-        ENOSYS,
-        "would drive a ring that was handed in",
-    ),
+    deny(nr::IO_URING_ENTER, ENOSYS, "would drive an inherited ring"),
     deny(
         nr::IO_URING_REGISTER,
         ENOSYS,
-        "would configure a ring that was handed in",
+        "would configure an inherited ring",
     ),
     deny(
         nr::CLONE3,
@@ -83,12 +79,12 @@ const KERNEL_SURFACE: &[SyscallRule] = &[
     deny(
         nr::OPEN_BY_HANDLE_AT,
         EPERM,
-        "opens a file without a path, so past every mask",
+        "opens a file without a path, which bypasses every mask",
     ),
     deny(
         nr::SYSLOG,
         EPERM,
-        "the kernel's log tells of the host and of kernel addresses",
+        "the kernel's log reveals the host's activity and kernel addresses",
     ),
 ];
 
@@ -103,7 +99,7 @@ const TERMINAL: &[SyscallRule] = &[
         nr::IOCTL,
         &[Is(1, libc::TIOCLINUX as u32)],
         EPERM,
-        "pastes into a virtual console, to the same end",
+        "pastes into a virtual console, with the same effect",
     ),
     deny_if(
         nr::IOCTL,
@@ -155,7 +151,7 @@ const PRIO_USER: u32 = 2;
 const IOPRIO_WHO_PGRP: u32 = 2;
 const IOPRIO_WHO_USER: u32 = 3;
 
-/// Init shares the command's uid, which is all that the kernel asks of these calls.
+/// Init shares the command's uid, which is all that the kernel checks for these calls.
 const INIT: &[SyscallRule] = &[
     deny_if(
         nr::PRLIMIT64,
@@ -251,7 +247,7 @@ const MOUNT_NAMESPACES: &[SyscallRule] = &[
         nr::CLONE,
         NEW_MOUNT_NAMESPACE,
         EPERM,
-        "from another mount namespace, a guarded path can be renamed",
+        "from another mount namespace, a protected path can be renamed",
     ),
     deny_if(
         nr::UNSHARE,
@@ -264,8 +260,8 @@ const MOUNT_NAMESPACES: &[SyscallRule] = &[
 const MOUNTS: &[SyscallRule] = &[
     deny(nr::SETNS, EPERM, "enters another namespace"),
     deny(nr::MOUNT, EPERM, "changes what the sandbox shows"),
-    deny(nr::UMOUNT, EPERM, "lifts a mask (the old call)"),
-    deny(nr::UMOUNT2, EPERM, "lifts a mask"),
+    deny(nr::UMOUNT, EPERM, "unmounts a mask (the old call)"),
+    deny(nr::UMOUNT2, EPERM, "unmounts a mask"),
     deny(nr::PIVOT_ROOT, EPERM, "changes the root"),
     deny(
         nr::OPEN_TREE,

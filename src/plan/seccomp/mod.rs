@@ -16,9 +16,9 @@ use compile::{FilterAction, compile};
 /// What the settings change about the filter.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct FilterOptions {
-    /// Leaves the calls that make a user namespace.
+    /// Allows the calls that make a user namespace.
     pub(crate) nested_userns: bool,
-    /// Leaves those that make, enter or change a mount namespace.
+    /// Allows those that make, enter or change a mount namespace.
     pub(crate) nested_mounts: bool,
 }
 

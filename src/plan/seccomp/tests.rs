@@ -77,7 +77,7 @@ fn holds(test: &Arg, args: [u64; 6]) -> bool {
 }
 
 /// Every combination of the values that some rule cares about, with and without an upper half.
-fn telling_arguments() -> Vec<[u64; 6]> {
+fn boundary_arguments() -> Vec<[u64; 6]> {
     let ints = [
         0,
         1,
@@ -101,7 +101,7 @@ fn telling_arguments() -> Vec<[u64; 6]> {
 
 fn assert_program_follows(rules: &[&SyscallRule<'_>], abis: [Abi; 2]) {
     let program = compile_for(abis, rules, FilterAction::Errno);
-    let arguments = telling_arguments();
+    let arguments = boundary_arguments();
     for (abi, number) in abis
         .into_iter()
         .flat_map(|abi| (0..1024).map(move |number| (abi, number)))
@@ -171,7 +171,7 @@ fn the_longest_list_without_namespaces_is_followed_too() {
 #[test]
 fn only_what_the_warden_must_judge_is_referred_to_it() {
     use libc::*;
-    let is_referred = |has_scopes, call: c_long, first| {
+    let is_notified = |has_scopes, call: c_long, first| {
         let program = ExtraRules::notifying_filter(ExtraRules {
             has_scopes,
             ..ExtraRules::default()
@@ -192,7 +192,7 @@ fn only_what_the_warden_must_judge_is_referred_to_it() {
         SYS_rt_tgsigqueueinfo,
     ] {
         assert!(
-            is_referred(false, call, 7) && !is_referred(true, call, 7),
+            is_notified(false, call, 7) && !is_notified(true, call, 7),
             "{call}"
         );
     }
@@ -204,7 +204,7 @@ fn only_what_the_warden_must_judge_is_referred_to_it() {
         SYS_sched_setattr,
     ] {
         assert!(
-            is_referred(true, call, 7) && !is_referred(true, call, 0),
+            is_notified(true, call, 7) && !is_notified(true, call, 0),
             "{call}"
         );
     }
@@ -217,7 +217,7 @@ fn only_what_the_warden_must_judge_is_referred_to_it() {
         SYS_lsetxattr,
         SYS_fremovexattr,
     ] {
-        assert!(is_referred(true, call, 0), "{call}");
+        assert!(is_notified(true, call, 0), "{call}");
     }
 }
 
