@@ -169,7 +169,7 @@ fn the_longest_list_without_namespaces_is_followed_too() {
 }
 
 #[test]
-fn only_what_the_warden_must_judge_is_referred_to_it() {
+fn the_supervisor_is_notified_only_of_calls_that_it_must_check() {
     use libc::*;
     let is_notified = |has_scopes, call: c_long, first| {
         let program = ExtraRules::notifying_filter(ExtraRules {
