@@ -1,13 +1,14 @@
 //! Turns a failed step of the launch into a cause and a remedy.
 
 use std::ffi::{CStr, OsStr};
+use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
-use std::{fmt, fs};
 
 use nix::errno::Errno;
 
 use crate::error::{Error, ErrorKind};
+use crate::host::kernel;
 use crate::launch::{Failure, Step};
 use crate::plan::mount::{Action, Mount};
 
@@ -26,25 +27,17 @@ pub(crate) enum Obstacle {
     Unknown,
 }
 
+// These only choose the wording of a failure, so a file that cannot be read rules its cause out.
 fn sysctl(name: &str) -> Option<u64> {
-    fs::read_to_string(format!("/proc/sys/{name}"))
-        .ok()?
-        .trim()
-        .parse()
-        .ok()
+    kernel::sysctl(name).ok()
 }
 
 fn is_filtered() -> bool {
-    let status = fs::read_to_string("/proc/thread-self/status").unwrap_or_default();
-    status.lines().any(|line| {
-        line.strip_prefix("Seccomp:")
-            .is_some_and(|mode| mode.trim() != "0")
-    })
+    kernel::has_seccomp_filter().unwrap_or(false)
 }
 
 fn is_confined_by(profile: &str) -> bool {
-    fs::read_to_string("/proc/thread-self/attr/current")
-        .is_ok_and(|label| label.starts_with(profile))
+    kernel::security_label().is_ok_and(|label| label.starts_with(profile))
 }
 
 impl Obstacle {

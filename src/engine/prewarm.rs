@@ -10,8 +10,8 @@ use nix::unistd::Pid;
 use super::instance::{Instance, Purpose};
 use super::slot::{Release, Slot};
 use crate::error::{Error, Result};
-use crate::host::{Caller, Host, Watch};
-use crate::policy::Policy;
+use crate::host::{Caller, StalenessCheck};
+
 use crate::settings::Settings;
 use crate::threads::{lock, spawn_without_signals};
 
@@ -44,34 +44,26 @@ struct State {
 struct Spare {
     instance: Arc<Instance>,
     caller: Caller,
-    watch: Watch,
+    staleness: StalenessCheck,
 }
 
 impl Spare {
     fn launch(settings: &Settings) -> Result<Self> {
         let purpose = Purpose::one_command(None, false, &settings.command_limits());
         let (instance, host) = Instance::launch(settings, &purpose)?;
-        let mut watch = Watch::from(host.files);
+        let caller = host.caller.clone();
+        let mut staleness = StalenessCheck::new(host);
         // The first look is the thorough one, so it is taken here and not by the command.
-        watch.is_current();
+        staleness.is_current();
         Ok(Self {
             instance,
-            caller: host.caller,
-            watch,
+            caller,
+            staleness,
         })
     }
 
-    fn is_fresh(&mut self, settings: &Settings, caller: &Caller) -> bool {
-        // A search of the working directory and git's own files are more than the watch can vouch for.
-        let same_view = || {
-            Policy::resolve(settings, &Host::as_seen_by(caller.clone()))
-                .is_ok_and(|now| now.view == self.instance.policy.view)
-        };
-        let is_beyond_watch = !settings.hide_patterns.is_empty() || settings.protects_git();
-        self.caller == *caller
-            && self.instance.is_alive()
-            && (!is_beyond_watch || same_view())
-            && self.watch.is_current()
+    fn is_fresh(&mut self, caller: &Caller) -> bool {
+        self.caller == *caller && self.instance.is_alive() && self.staleness.is_current()
     }
 }
 
@@ -105,7 +97,7 @@ impl Pool {
             drop(state);
             self.shared.changed.notify_one();
             let mut spare = spare?;
-            if spare.is_fresh(&self.shared.settings, &caller) {
+            if spare.is_fresh(&caller) {
                 let shared = Arc::clone(&self.shared);
                 let release = Release::Retire(Box::new(move |instance| shared.retire(instance)));
                 return Some(Slot::whole(spare.instance, release));

@@ -8,7 +8,7 @@ use super::launch_error::LaunchError;
 use super::slot::Slot;
 use super::subreaper::IdleSubreaper;
 use crate::error::{Error, ErrorKind, Result};
-use crate::host::{Caller, Host, Watch};
+use crate::host::{Caller, Host, StalenessCheck};
 use crate::launch::restore::{Needed, restore};
 use crate::plan::mount::c_path;
 use crate::policy::Policy;
@@ -21,7 +21,7 @@ pub(crate) struct SessionSandbox {
     pub(crate) instance: Arc<Instance>,
     /// As it was at the start, so that a change of the caller's HOME does not move the boundary.
     caller: Caller,
-    watch: Mutex<Watch>,
+    staleness: Mutex<StalenessCheck>,
     idle_subreaper: IdleSubreaper,
 }
 
@@ -52,12 +52,12 @@ impl SessionSandbox {
                 max_tasks,
             },
         )?;
-        let watch = Mutex::new(host.files.into());
+
         Ok(Arc::new(Self {
             settings,
             instance,
-            caller: host.caller,
-            watch,
+            caller: host.caller.clone(),
+            staleness: Mutex::new(StalenessCheck::new(host)),
             idle_subreaper: IdleSubreaper::default(),
         }))
     }
@@ -74,26 +74,25 @@ impl SessionSandbox {
     /// A mount lapses when the host replaces its path, and a secret may be new since the launch. Other commands wait
     /// meanwhile, so that none starts before the guards are back.
     fn keep_up_with_host(&self) -> Result<()> {
-        let mut watch = lock(&self.watch);
-        // The watch cannot vouch for a search of the working directory.
-        if self.settings.hide_patterns.is_empty() && watch.is_current() {
+        let mut staleness = lock(&self.staleness);
+        if staleness.is_current() {
             return Ok(());
         }
         let restored = self.restore_guards();
         if restored.is_err() && !self.instance.is_alive() {
             return Err(Gone::Session.into());
         }
-        *watch = restored?;
+        *staleness = restored?;
         Ok(())
     }
 
-    fn restore_guards(&self) -> Result<Watch> {
+    fn restore_guards(&self) -> Result<StalenessCheck> {
         let host = Host::as_seen_by(self.caller.clone());
         if self.instance.layers.isolation == Isolation::Landlock {
             return self
                 .instance
                 .check_grants(&self.settings, &host)
-                .map(|()| host.files.into());
+                .map(|()| StalenessCheck::new(host));
         }
         let (standing, wanted) = (
             &self.instance.policy,
@@ -118,6 +117,6 @@ impl SessionSandbox {
                     .map(|needed| needed.path.as_c_str()),
             )
         })?;
-        Ok(host.files.into())
+        Ok(StalenessCheck::new(host))
     }
 }

@@ -1,4 +1,4 @@
-//! Reads git's configuration, as far as it names other files.
+//! Reads git's configuration, for the keys that name other files.
 
 use std::ffi::OsString;
 use std::io;
@@ -6,9 +6,8 @@ use std::iter::Peekable;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
-use super::file::read_file;
 use crate::error::{Error, ErrorKind, Result};
-use crate::host::{FileKind, Host};
+use crate::host::{FileKind, Host, home_of_user};
 
 /// As deep as git follows includes.
 const MAX_DEPTH: usize = 10;
@@ -44,7 +43,7 @@ struct Value {
 }
 
 impl Config {
-    /// The machine's and the user's.
+    /// The system-wide and the user's configuration.
     pub(crate) fn global(host: &Host) -> Result<Self> {
         let caller = &host.caller;
         let in_home = |rest| caller.path_var("HOME").map(|home| home.join(rest));
@@ -56,14 +55,13 @@ impl Config {
             named("GIT_CONFIG_GLOBAL"),
         ];
         let mut config = Self::default();
-        files
-            .into_iter()
-            .flatten()
-            .try_for_each(|file| config.read(host, file, 0, false))?;
+        for file in files.into_iter().flatten() {
+            config.read(host, file, 0, false)?;
+        }
         Ok(config)
     }
 
-    /// This with a repository's own on top.
+    /// This configuration, overridden by a repository's own.
     pub(crate) fn with_local(&self, host: &Host, git_dir: &Path, common: &Path) -> Result<Self> {
         let mut config = Self {
             files: Vec::new(),
@@ -116,12 +114,13 @@ impl Config {
         let is_file = lookup
             .meta()
             .is_some_and(|meta| meta.kind == FileKind::Regular);
-        let text = match is_file.then(|| read_file(&lookup.path, MAX_BYTES)) {
-            Some(Ok(text)) => text,
-            Some(Err(cause)) if cause.kind() == io::ErrorKind::FileTooLarge => {
-                return too_large(file);
-            }
-            _ => return Ok(()),
+        if !is_file {
+            return Ok(());
+        }
+        let text = match host.files.read(&lookup.path, MAX_BYTES) {
+            Ok(text) => text,
+            Err(cause) if cause.kind() == io::ErrorKind::FileTooLarge => return too_large(file),
+            Err(_) => return Ok(()),
         };
         for (key, value) in parse(&text)
             .into_iter()
@@ -164,10 +163,7 @@ fn expanded(host: &Host, path: PathBuf) -> PathBuf {
         .and_then(|first| first.as_os_str().to_str()?.strip_prefix('~'))
     {
         Some("") => host.caller.path_var("HOME").map(Path::to_owned),
-        Some(user) => nix::unistd::User::from_name(user)
-            .ok()
-            .flatten()
-            .map(|user| user.dir),
+        Some(user) => home_of_user(user).ok().flatten(),
         None => None,
     };
     home.map(|home| home.join(components.as_path()))
@@ -206,7 +202,7 @@ fn parse(text: &[u8]) -> Vec<(String, Vec<u8>)> {
     entries
 }
 
-/// A subsection is only marked, since no key that matters here depends on its name.
+/// A subsection's name becomes `*`, since no key that matters here depends on it.
 fn read_section(bytes: &mut impl Iterator<Item = u8>) -> String {
     let (mut section, mut is_quoted) = (String::new(), false);
     while let Some(byte) = bytes.next() {
@@ -232,7 +228,9 @@ fn read_value(bytes: &mut Peekable<impl Iterator<Item = u8>>) -> Vec<u8> {
         bytes.next_if(|byte| *byte != b'\n' && (is_quoted || !b"#;".contains(byte)))
     {
         if byte.is_ascii_whitespace() && !is_quoted {
-            blanks.extend((!value.is_empty()).then_some(byte));
+            if !value.is_empty() {
+                blanks.push(byte);
+            }
             continue;
         }
         value.append(&mut blanks);

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::file::read_file;
+use crate::host::Snapshot;
 
 const MAX_BYTES: u64 = 1 << 30;
 const SUBMODULE: u32 = 0o160000;
@@ -14,7 +14,7 @@ const MAX_NAME_BYTES: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Tracked {
-    /// From the top of the work tree.
+    /// Relative to the top of the work tree.
     pub(crate) path: PathBuf,
     pub(crate) mode: u32,
     pub(crate) size: u32,
@@ -30,18 +30,19 @@ fn stays_in_work_tree(path: &Path) -> bool {
 
 /// The entries in the work tree that `is_wanted` picks.
 pub(crate) fn read(
+    files: &Snapshot,
     git_dir: &Path,
     hash_bytes: usize,
-    is_wanted: impl Fn(&Path) -> bool,
+    is_wanted: impl Fn(&Path) -> bool + Clone + Send + 'static,
 ) -> Vec<Tracked> {
-    entries(git_dir, hash_bytes, |path, _| {
+    entries(files, git_dir, hash_bytes, move |path, _| {
         is_wanted(path) && stays_in_work_tree(path)
     })
 }
 
 /// Whether the index names a submodule outside the work tree. Git never writes one, but would run git in it.
 pub(crate) fn has_stray_submodule(git_dir: &Path, hash_bytes: usize) -> bool {
-    !entries(git_dir, hash_bytes, |path, mode| {
+    !entries(&Snapshot::default(), git_dir, hash_bytes, |path, mode| {
         mode & libc::S_IFMT == SUBMODULE && !stays_in_work_tree(path)
     })
     .is_empty()
@@ -49,27 +50,42 @@ pub(crate) fn has_stray_submodule(git_dir: &Path, hash_bytes: usize) -> bool {
 
 /// `is_wanted` picks by path and mode. An index that git could not read either has no entries.
 fn entries(
+    files: &Snapshot,
     git_dir: &Path,
     hash_bytes: usize,
-    is_wanted: impl Fn(&Path, u32) -> bool,
+    is_wanted: impl Fn(&Path, u32) -> bool + Clone + Send + 'static,
 ) -> Vec<Tracked> {
-    let mut found = Vec::new();
-    let mut add_from = |name: &str| {
-        let index = read_file(&git_dir.join(name), MAX_BYTES).ok()?;
-        let extensions = parse(&index, hash_bytes, &is_wanted, &mut found)?;
-        // A split index keeps most of its entries in another file, and names that in its first extension.
-        let shared = extensions.strip_prefix(b"link")?.get(4..4 + hash_bytes)?;
-        Some(shared.iter().fold("sharedindex.".to_owned(), |name, byte| {
-            format!("{name}{byte:02x}")
-        }))
+    let parse_file = move |index: &[u8]| {
+        let mut found = Vec::new();
+        let extensions = parse(index, hash_bytes, &is_wanted, &mut found);
+        (
+            found,
+            extensions.and_then(|extensions| shared_index_name(extensions, hash_bytes)),
+        )
     };
-    add_from("index").and_then(|shared| add_from(&shared));
+    let read = |name: &str| {
+        files
+            .read_parsed(&git_dir.join(name), MAX_BYTES, parse_file.clone())
+            .unwrap_or_default()
+    };
+    let (mut found, shared) = read("index");
+    if let Some(shared) = shared {
+        found.extend(read(&shared).0);
+    }
     found.sort_by(|left, right| left.path.cmp(&right.path));
     found.dedup_by(|left, right| left.path == right.path);
     found
 }
 
-/// Returns what follows the entries.
+/// A split index keeps most of its entries in another file, and names that in its first extension.
+fn shared_index_name(extensions: &[u8], hash_bytes: usize) -> Option<String> {
+    let hash = extensions.strip_prefix(b"link")?.get(4..4 + hash_bytes)?;
+    Some(hash.iter().fold("sharedindex.".to_owned(), |name, byte| {
+        format!("{name}{byte:02x}")
+    }))
+}
+
+/// Adds the wanted entries to `found`, and returns the extensions that follow them.
 fn parse<'a>(
     index: &'a [u8],
     hash_bytes: usize,

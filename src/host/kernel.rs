@@ -1,4 +1,4 @@
-//! What the running kernel offers and holds.
+//! The running kernel's version, features, sysctls and `/proc`.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -67,6 +67,28 @@ pub(crate) fn machine_wide_proc_entries() -> io::Result<Vec<(OsString, fs::FileT
         }
     }
     Ok(entries)
+}
+
+/// The value of a numeric sysctl, such as `user/max_user_namespaces`.
+pub(crate) fn sysctl(name: &str) -> io::Result<u64> {
+    let text = fs::read_to_string(format!("/proc/sys/{name}"))?;
+    text.trim()
+        .parse()
+        .map_err(|cause| io::Error::new(io::ErrorKind::InvalidData, cause))
+}
+
+/// Whether the calling thread runs under a seccomp filter.
+pub(crate) fn has_seccomp_filter() -> io::Result<bool> {
+    let status = fs::read_to_string("/proc/thread-self/status")?;
+    let mut modes = status
+        .lines()
+        .filter_map(|line| line.strip_prefix("Seccomp:"));
+    Ok(modes.any(|mode| mode.trim() != "0"))
+}
+
+/// The calling thread's AppArmor or SELinux label.
+pub(crate) fn security_label() -> io::Result<String> {
+    fs::read_to_string("/proc/thread-self/attr/current")
 }
 
 /// The absolute paths to which Unix sockets of the caller's network namespace are bound.

@@ -1,4 +1,4 @@
-//! Follows a path as the kernel would, and remembers the way.
+//! Follows a path as the kernel would, and records the symlinks that it crosses.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
 
-use super::{Entry, Meta};
+use super::entry::{Entry, Meta};
 
 const MAX_LINKS: usize = 40;
 
@@ -15,18 +15,18 @@ pub(crate) struct Lookup {
     /// The real path. What lies past the last thing that exists is added as it was spelled.
     pub(crate) path: PathBuf,
     pub(crate) end: End,
-    /// What the way depends on besides the directories above `path`: each symlink, and each directory left by `..`.
+    /// What the result depends on besides the directories above `path`: each symlink, and each directory left by `..`.
     pub(crate) steps: Vec<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum End {
     Present(Meta),
-    /// `first` is the first thing on the way that is absent, or is not the directory that it would have to be.
+    /// `first` is the first component that is absent, or is not a directory and would have to be.
     Missing {
         first: PathBuf,
     },
-    /// `first` could not be looked at.
+    /// `first` could not be examined.
     Blocked {
         first: PathBuf,
         cause: Errno,
@@ -68,7 +68,7 @@ pub(crate) fn lookup(start: &Path, path: &Path, look: impl Fn(&Path) -> Entry) -
     };
     walk.follow(path);
     if walk.end.is_none() {
-        walk.look_here();
+        walk.stat_current();
     }
     Lookup {
         end: walk.end.unwrap_or(End::Present(Meta::MADE_DIRECTORY)),
@@ -79,7 +79,7 @@ pub(crate) fn lookup(start: &Path, path: &Path, look: impl Fn(&Path) -> Entry) -
 
 struct Walk<'a> {
     path: PathBuf,
-    /// None while at a directory that was reached without a look: the start, the root or a parent.
+    /// None while at a directory that was reached without a `stat`: the start, the root or a parent.
     end: Option<End>,
     steps: Vec<PathBuf>,
     links: usize,
@@ -87,7 +87,7 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    fn is_lost(&self) -> bool {
+    fn has_failed(&self) -> bool {
         matches!(self.end, Some(End::Missing { .. } | End::Blocked { .. }))
     }
 
@@ -108,21 +108,21 @@ impl Walk<'_> {
                 });
             }
             if name == b".." {
-                if !self.is_lost() {
+                if !self.has_failed() {
                     self.steps.push(self.path.clone());
                     self.end = None;
                 }
                 self.path.pop();
             } else {
                 self.path.push(OsStr::from_bytes(name));
-                if !self.is_lost() {
-                    self.look_here();
+                if !self.has_failed() {
+                    self.stat_current();
                 }
             }
         }
     }
 
-    fn look_here(&mut self) {
+    fn stat_current(&mut self) {
         self.end = Some(match (self.look)(&self.path) {
             Entry::Present(meta) => End::Present(meta),
             Entry::Missing => End::Missing {

@@ -11,11 +11,13 @@ use std::path::{Path, PathBuf};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use super::{Host, PathMap, Snapshot, joined, rest_below};
+use super::path_map::{PathMap, joined, rest_below};
+use super::snapshot::Snapshot;
 
 const TABLE: &str = "/proc/thread-self/mountinfo";
 
 /// A line of mountinfo.
+#[derive(PartialEq)]
 struct Mounted {
     device: Vec<u8>,
     /// What is mounted, as a path in its file system.
@@ -24,7 +26,7 @@ struct Mounted {
 }
 
 /// The caller's mounts, or none if no file system is mounted twice.
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub(crate) struct Aliases(Vec<Mounted>);
 
 /// The kernel writes a space, a tab, a newline and a backslash as three octal digits.
@@ -42,7 +44,7 @@ fn unescaped(field: &[u8]) -> PathBuf {
     OsString::from_vec(bytes).into()
 }
 
-/// Without `/proc` there is nothing to learn, and no launch gets far either.
+/// Empty if `/proc` is not mounted, in which case the launch fails with a better message.
 fn mount_table() -> Vec<u8> {
     let mut table = Vec::with_capacity(16 << 10);
     let read = File::open(TABLE).and_then(|mut file| file.read_to_end(&mut table));
@@ -58,18 +60,21 @@ impl MountWatch {
     }
 
     pub(crate) fn saw_no_change(self) -> bool {
+        !self.take_event()
+    }
+
+    /// Whether the table may have changed since the last call.
+    pub(super) fn take_event(&self) -> bool {
         poll(
             &mut [PollFd::new(self.0.as_fd(), PollFlags::POLLPRI)],
             PollTimeout::ZERO,
-        ) == Ok(0)
+        ) != Ok(0)
     }
 }
 
-impl Host {
-    /// For each mount point, whether what is mounted there is read-only. A launch has no need of this.
-    pub(crate) fn read_only_mounts() -> PathMap<bool> {
-        read_only_in(&mount_table())
-    }
+/// For each mount point, whether what is mounted there is read-only. Only `explain` needs this.
+pub(crate) fn read_only_mounts() -> PathMap<bool> {
+    read_only_in(&mount_table())
 }
 
 fn read_only_in(table: &[u8]) -> PathMap<bool> {
@@ -86,7 +91,9 @@ fn read_only_in(table: &[u8]) -> PathMap<bool> {
                 .below(&point)
                 .map(|(below, _)| below.to_owned())
                 .collect();
-            covered.iter().for_each(|below| mounts.remove(below));
+            for below in &covered {
+                mounts.remove(below);
+            }
         }
         mounts.insert(
             point,
@@ -168,7 +175,7 @@ impl Aliases {
     }
 }
 
-/// A mount may have been covered since, so the inodes decide.
+/// Compares inodes, because a later mount may cover one that the table lists.
 fn is_same(files: &Snapshot, left: &Path, right: &Path) -> bool {
     let identity = |path| {
         files

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Caller;
+use super::caller::Caller;
 
 pub(crate) const CONFIG_IN_HOME: &str = ".config/bellglass";
 pub(crate) const STATE_IN_HOME: &str = ".local/state/bellglass";

@@ -12,10 +12,10 @@ fn from_bytes(bytes: &[u8]) -> &Path {
 
 pub(crate) fn parent(path: &Path) -> Option<&Path> {
     let bytes = path.as_os_str().as_bytes();
-    let slash = bytes
-        .iter()
-        .rposition(|&byte| byte == b'/')
-        .filter(|_| bytes.len() > 1)?;
+    if bytes.len() <= 1 {
+        return None;
+    }
+    let slash = bytes.iter().rposition(|&byte| byte == b'/')?;
     Some(from_bytes(&bytes[..slash.max(1)]))
 }
 

@@ -1,134 +1,37 @@
-//! The host's files, each looked at once and remembered, so that one launch judges one consistent picture.
+//! The host's files as one launch saw them. Each path is read once, so the policy gets consistent answers.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ffi::OsString;
-use std::os::unix::fs::MetadataExt;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::{fs, io};
 
-use nix::NixPath;
 use nix::errno::Errno;
-use nix::fcntl::AT_FDCWD;
+use nix::unistd::{AccessFlags, access};
 
-use super::{Lookup, lookup, parent, rest_below};
-use crate::sys::status::Status;
+use super::caller::Caller;
+use super::entry::{Entry, read_listing};
+use super::file::read_stamped;
+use super::kernel;
+use super::lookup::{Lookup, lookup};
+use super::owners::{self, ForeignFiles};
+use super::path_map::{parent, rest_below};
+use super::search::{Search, SearchHit};
+use super::stamp::Stamp;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum FileKind {
-    Directory,
-    Regular,
-    Socket,
-    Device,
-    Fifo,
-}
+/// A directory's sorted names, each with whether it is a symlink.
+pub(crate) type Listing = Result<Rc<[(OsString, bool)]>, Errno>;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Meta {
-    pub(crate) kind: FileKind,
-    pub(crate) device: u64,
-    pub(crate) inode: u64,
-    pub(crate) owner: u32,
-    /// Tells a file from a successor that got the same inode number: when a directory was born, or another file changed.
-    generation: Option<std::time::SystemTime>,
-}
-
-impl Meta {
-    /// A directory that exists only inside.
-    pub(crate) const MADE_DIRECTORY: Self = Self {
-        kind: FileKind::Directory,
-        device: 0,
-        inode: 0,
-        owner: 0,
-        generation: None,
-    };
-    pub(crate) const MADE_FILE: Self = Self {
-        kind: FileKind::Regular,
-        ..Self::MADE_DIRECTORY
-    };
-
-    pub(crate) fn is_dir(&self) -> bool {
-        self.kind == FileKind::Directory
-    }
-}
-
-/// What is at a path, with no symlink followed.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Entry {
-    Present(Meta),
-    Link(PathBuf),
-    Missing,
-    /// Whether anything is there cannot be told.
-    Blocked(Errno),
-}
-
-impl Entry {
-    pub(super) fn at(path: &Path) -> Self {
-        Self::read(path).unwrap_or_else(|error| {
-            match error.raw_os_error().map_or(Errno::EINVAL, Errno::from_raw) {
-                Errno::ENOENT | Errno::ENOTDIR => Self::Missing,
-                errno => Self::Blocked(errno),
-            }
-        })
-    }
-
-    fn read(path: &Path) -> io::Result<Self> {
-        let status = path.with_nix_path(|path| Status::cached(AT_FDCWD, path))??;
-        let kind = match status.kind() {
-            libc::S_IFLNK => return fs::read_link(path).map(Self::Link),
-            libc::S_IFDIR => FileKind::Directory,
-            libc::S_IFREG => FileKind::Regular,
-            libc::S_IFSOCK => FileKind::Socket,
-            libc::S_IFIFO => FileKind::Fifo,
-            _ => FileKind::Device,
-        };
-        let generation = if kind == FileKind::Directory {
-            status.born()
-        } else {
-            Some(status.changed())
-        };
-        Ok(Self::Present(Meta {
-            kind,
-            device: status.device(),
-            inode: status.inode,
-            owner: status.owner,
-            generation,
-        }))
-    }
-}
-
-pub(super) fn changed_at(status: &fs::Metadata) -> std::time::SystemTime {
-    std::time::UNIX_EPOCH
-        + std::time::Duration::new(status.ctime().max(0) as u64, status.ctime_nsec() as u32)
-}
-
-/// A directory's sorted names, each with whether it is a symlink. None if it cannot be listed.
-pub(crate) type Listing = Option<Rc<[(OsString, bool)]>>;
-
-pub(super) fn read_listing(dir: &Path) -> Option<Vec<(OsString, bool)>> {
-    let named = |entry: io::Result<fs::DirEntry>| {
-        entry.map(|entry| {
-            (
-                entry.file_name(),
-                entry.file_type().is_ok_and(|kind| kind.is_symlink()),
-            )
-        })
-    };
-    let mut names: Vec<_> = fs::read_dir(dir)
-        .ok()?
-        .map(named)
-        .collect::<io::Result<_>>()
-        .ok()?;
-    names.sort_unstable();
-    Some(names)
-}
+/// Says whether an earlier read would still give the same result.
+pub(super) type Recheck = Box<dyn FnMut() -> bool + Send>;
 
 #[derive(Default)]
 pub(crate) struct Snapshot {
     pub(super) entries: RefCell<HashMap<OsString, Entry>>,
     pub(super) listings: RefCell<HashMap<OsString, Listing>>,
-    pub(super) sockets: RefCell<Option<Vec<PathBuf>>>,
+    /// One for each read that is neither an entry nor a listing.
+    pub(super) rechecks: RefCell<Vec<Recheck>>,
 }
 
 impl Snapshot {
@@ -153,7 +56,8 @@ impl Snapshot {
         Some(
             listings
                 .get(dir.as_os_str())?
-                .as_ref()?
+                .as_ref()
+                .ok()?
                 .binary_search_by(|(listed, _)| listed.as_os_str().cmp(name))
                 .is_err(),
         )
@@ -168,10 +72,79 @@ impl Snapshot {
             .clone()
     }
 
+    /// The content of the regular file at the real `path`, if it has at most `limit` bytes.
+    pub(crate) fn read(&self, path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+        self.read_parsed(path, limit, <[u8]>::to_vec)
+    }
+
+    /// What `parse` makes of that content. Only the result is recorded, so a large file is not kept in memory, and a
+    /// change that `parse` ignores does not make the snapshot stale.
+    pub(crate) fn read_parsed<T: Clone + PartialEq + Send + 'static>(
+        &self,
+        path: &Path,
+        limit: u64,
+        parse: impl Fn(&[u8]) -> T + Send + 'static,
+    ) -> io::Result<T> {
+        let path = path.to_owned();
+        let read = move |path: &Path| match read_stamped(path, limit) {
+            Ok((content, stamp)) => (Ok(parse(&content)), stamp),
+            Err(cause) => (Err(cause), None),
+        };
+        let (result, mut verified) = read(&path);
+        let seen = result.as_ref().cloned().map_err(io::Error::kind);
+        self.record(move || {
+            if verified.is_some() && verified == Stamp::of(&path) {
+                return true;
+            }
+            let (now, stamp) = read(&path);
+            let is_same = now.map_err(|cause| cause.kind()) == seen;
+            verified = if is_same { stamp } else { None };
+            is_same
+        });
+        result
+    }
+
+    /// Walks a tree. Only the hits are recorded, so other files and directories may come and go.
+    pub(crate) fn search(&self, search: Search) -> Vec<SearchHit> {
+        let hits = search.run();
+        self.record(search.into_recheck(hits.clone()));
+        hits
+    }
+
+    /// Samples the real directory `dir` for files of another owner or group, ignoring its entries `skipped`.
+    pub(crate) fn foreign_files(
+        &self,
+        dir: &Path,
+        skipped: &[PathBuf],
+        caller: &Caller,
+    ) -> ForeignFiles {
+        let sample = owners::Sample {
+            dir: dir.into(),
+            skipped: skipped.into(),
+            ids: (caller.uid, caller.gid),
+        };
+        let found = sample.run(|_| {});
+        self.record(sample.into_recheck(found.clone()));
+        found
+    }
+
+    /// The result of `access(2)`.
+    pub(crate) fn access(&self, path: &Path, mode: AccessFlags) -> nix::Result<()> {
+        let (result, path) = (access(path, mode), path.to_owned());
+        self.record(move || access(&path, mode) == result);
+        result
+    }
+
     /// The paths to which the host's Unix sockets are bound.
     pub(crate) fn bound_sockets(&self) -> io::Result<Vec<PathBuf>> {
-        super::kernel::bound_sockets()
-            .inspect(|paths| *self.sockets.borrow_mut() = Some(paths.clone()))
+        let paths = kernel::bound_sockets()?;
+        let seen = paths.clone();
+        self.record(move || kernel::bound_sockets().is_ok_and(|now| now == seen));
+        Ok(paths)
+    }
+
+    fn record(&self, recheck: impl FnMut() -> bool + Send + 'static) {
+        self.rechecks.borrow_mut().push(Box::new(recheck));
     }
 
     /// Follows an absolute path to its real place.

@@ -1,6 +1,5 @@
 //! Whether the grants of a standing sandbox, which cannot be changed, still keep a newer policy's paths closed.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::grants::{Grant, Grants, Reach};
@@ -11,17 +10,30 @@ use crate::policy::view::{Kind, Rule};
 /// How far below a hidden path a moved file is looked for. A browser's profile is too large to search whole.
 const SEARCH_DEPTH: usize = 2;
 
+fn entries_of(files: &Snapshot, dir: &Path) -> Vec<PathBuf> {
+    let listing = files.list(dir);
+    let names = listing.as_deref().unwrap_or_default();
+    names.iter().map(|(name, _)| dir.join(name)).collect()
+}
+
 /// The first path at or below `path` whose device and inode are among `wanted`.
-fn find_inode(path: &Path, wanted: &[(u64, u64)], depth: usize) -> Option<PathBuf> {
-    let status = path.symlink_metadata().ok()?;
-    if wanted.contains(&(status.dev(), status.ino())) {
+fn find_inode(
+    files: &Snapshot,
+    path: &Path,
+    wanted: &[(u64, u64)],
+    depth: usize,
+) -> Option<PathBuf> {
+    let Entry::Present(meta) = files.entry(path) else {
+        return None;
+    };
+    if wanted.contains(&(meta.device, meta.inode)) {
         return Some(path.into());
+    } else if depth == 0 || !meta.is_dir() {
+        return None;
     }
-    let depth = depth.checked_sub(1).filter(|_| status.is_dir())?;
-    path.read_dir()
-        .ok()?
-        .flatten()
-        .find_map(|entry| find_inode(&entry.path(), wanted, depth))
+    entries_of(files, path)
+        .iter()
+        .find_map(|entry| find_inode(files, entry, wanted, depth - 1))
 }
 
 impl Grant {
@@ -71,9 +83,7 @@ impl Grants {
             .nodes
             .iter()
             .filter(|(_, node)| node.rule == Rule::Home && node.is_made_directory());
-        let entries = layouts
-            .flat_map(|(dir, _)| dir.read_dir().into_iter().flatten().flatten())
-            .map(|entry| entry.path());
+        let entries = layouts.flat_map(|(dir, _)| entries_of(files, dir));
         let denied = entries.filter(|path| newer.view.nodes.get(path).is_none());
         let closed = newer
             .hidden
@@ -82,7 +92,7 @@ impl Grants {
             .map(|(path, _)| path.to_owned())
             .chain(denied);
         closed
-            .filter_map(|path| find_inode(&path, &moved, SEARCH_DEPTH))
+            .filter_map(|path| find_inode(files, &path, &moved, SEARCH_DEPTH))
             .find(|path| open.reach(path) < Some(Reach::Read))
     }
 }

@@ -289,9 +289,7 @@ impl<'a> Steps<'a> {
                     Mode::Writable => ALWAYS,
                     Mode::ReadOnly | Mode::Cache => ALWAYS | read_only_flag(),
                     // A device is written through a read-only mount as well, but its owner cannot chmod it.
-                    Mode::Device if meta.owner == nix::unistd::geteuid().as_raw() => {
-                        NO_SUID | READ_ONLY
-                    }
+                    Mode::Device if meta.owner == self.policy.caller_uid => NO_SUID | READ_ONLY,
                     Mode::Device => NO_SUID,
                 };
                 Action::Bind {

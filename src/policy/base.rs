@@ -190,32 +190,30 @@ impl PolicyBuilder<'_> {
         }
         let dir = files.lookup(SSH_DROP_INS.as_ref());
         let hidden = &self.policy.hidden;
-        let listing = files
-            .list(&dir.path)
-            .filter(|names| !names.is_empty() && !hidden.hides(&dir.path));
-        let Some(names) =
-            listing.filter(|_| self.policy.view.entry(files, &dir.path) != Entry::Missing)
-        else {
+        let Ok(names) = files.list(&dir.path) else {
             return;
         };
-        let copy = |name: &Path| {
-            let file = files.lookup_from(&dir.path, name);
-            file.meta()
-                .filter(|meta| meta.kind == FileKind::Regular && !hidden.hides(&file.path))?;
-            Some((
-                dir.path.join(name),
-                Node::new(
-                    Kind::File {
-                        content: std::fs::read(&file.path).ok()?,
-                    },
-                    Rule::Root,
-                ),
-            ))
-        };
-        let copies: Vec<_> = names
-            .iter()
-            .filter_map(|(name, _)| copy(name.as_ref()))
-            .collect();
+        if names.is_empty()
+            || hidden.hides(&dir.path)
+            || self.policy.view.entry(files, &dir.path) == Entry::Missing
+        {
+            return;
+        }
+        let mut copies = Vec::new();
+        for (name, _) in names.iter() {
+            let file = files.lookup_from(&dir.path, name.as_ref());
+            if file
+                .meta()
+                .is_some_and(|meta| meta.kind == FileKind::Regular)
+                && !hidden.hides(&file.path)
+                && let Ok(content) = files.read(&file.path, u64::MAX)
+            {
+                copies.push((
+                    dir.path.join(name),
+                    Node::new(Kind::File { content }, Rule::Root),
+                ));
+            }
+        }
         self.policy.view.insert(
             dir.path,
             Node::new(Kind::Private { writable: false }, Rule::Root),

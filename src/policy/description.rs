@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::Policy;
 use super::explain::{Explanation, lossy};
 use super::view::{Node, Rule};
-use crate::host::{End, Host, PathMap, kernel};
+use crate::host::{End, Host, PathMap, kernel, read_only_mounts};
 use crate::settings::{Isolation, Settings};
 
 /// The whole policy, as [`Sandbox::describe`](crate::Sandbox::describe) gives it. It serializes to what
@@ -59,7 +59,7 @@ impl Policy {
             .map(|(path, _)| path)
             .chain(present.map(|(path, _)| path))
             .collect();
-        let read_only = Host::read_only_mounts();
+        let read_only = read_only_mounts();
         let submounts = self.read_only_submounts(&read_only);
         paths.extend(submounts.iter().map(PathBuf::as_path));
         paths.sort();

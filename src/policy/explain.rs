@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 
 use super::Policy;
 use super::view::{Kind, Mode, Node, Rule};
-use crate::host::{End, FileKind, Host, Lookup, PathMap, Snapshot, rest_below};
+use crate::host::{End, FileKind, Lookup, PathMap, Snapshot, read_only_mounts, rest_below};
 use crate::landlock_only::grants::{Grants, Reach};
 
 /// What a command can do with a path.
@@ -141,7 +141,7 @@ fn verdict_on_descriptor(path: &Path) -> Option<(Access, &'static str)> {
 impl Policy {
     /// The verdict on an absolute path, with symlinks followed as they would be inside.
     pub(crate) fn explain(&self, files: &Snapshot, path: &Path) -> Explanation {
-        self.explain_among(&Host::read_only_mounts(), files, path)
+        self.explain_among(&read_only_mounts(), files, path)
     }
 
     /// Also weighs what the policy has no say in: a command's descriptors, and the host's read-only mounts.

@@ -324,7 +324,7 @@ impl PolicyBuilder<'_> {
             );
         }
         let profiles = profiles.iter().map(|profile| files.lookup(profile).path);
-        for profile in profiles.filter(|profile| files.list(profile).is_some()) {
+        for profile in profiles.filter(|profile| files.list(profile).is_ok()) {
             self.hide(
                 &profile,
                 "AppData".as_ref(),

@@ -38,14 +38,15 @@ fn is_split_directory(relative: &Path) -> bool {
 
 /// Lists `home` and its split directories, and gives the real path of each.
 fn list_unit_directories(files: &Snapshot, home: &Path) -> Vec<PathBuf> {
-    files.list(home);
+    // A directory that cannot be listed has its entries looked up one by one instead.
+    let _ = files.list(home);
     let mut listed = vec![home.into()];
     for dir in SPLIT_DIRECTORIES
         .iter()
         .map(|dir| files.lookup_from(home, dir.as_ref()))
         .filter(|dir| dir.is_dir())
     {
-        files.list(&dir.path);
+        let _ = files.list(&dir.path);
         listed.push(dir.path);
     }
     listed

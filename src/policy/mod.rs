@@ -40,6 +40,7 @@ use crate::settings::Settings;
 #[derive(Debug)]
 pub(crate) struct Policy {
     pub(crate) view: View,
+    pub(crate) caller_uid: u32,
     /// Where commands start, as a path inside.
     pub(crate) workdir: PathBuf,
     pub(crate) environment: Environment,
@@ -81,6 +82,7 @@ impl Policy {
         within_mount_limit(asked)?;
         let policy = Self {
             view: View::default(),
+            caller_uid: host.caller.uid,
             workdir: PathBuf::new(),
             environment: Environment::new(),
             protection: Protection::choose(settings, host)?,

@@ -1,16 +1,18 @@
 //! Finds what `hide_patterns` matches under the working directory.
 
+use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
-use nix::unistd::{AccessFlags, access};
+use nix::errno::Errno;
+use nix::unistd::AccessFlags;
 
 use super::PolicyBuilder;
 use super::hidden::{Class, Hidden};
 use super::refusal::{MAX_MOUNTS, Refusal};
 use crate::error::{Error, ErrorKind, Result};
-use crate::host::{End, Entry, FileKind, joined, rest_below};
+use crate::host::{Choice, End, Entry, FileKind, Search, SearchHit, rest_below};
 use crate::settings::Profile;
 
 const MATCHED: &str = "matched by `hide_patterns`";
@@ -92,7 +94,7 @@ impl PolicyBuilder<'_> {
             return Ok(());
         };
         let mut links = Vec::new();
-        for (path, holds) in self.search(&root, &patterns)? {
+        for (path, holds) in self.search(&root, patterns)? {
             match self.host.files.entry(&path) {
                 Entry::Link(_) => links.push(path),
                 _ if self.holds_home(&path) => {}
@@ -105,46 +107,48 @@ impl PolicyBuilder<'_> {
         Ok(())
     }
 
-    /// Reads directories directly: only the matches belong in the snapshot. Follows no symlink.
-    fn search(&self, root: &Path, patterns: &Gitignore) -> Result<Vec<(PathBuf, &'static str)>> {
-        let (mut found, mut pending) = (Vec::new(), vec![PathBuf::new()]);
-        while let Some(dir) = pending.pop() {
-            let path = joined(root, &dir);
-            let mut relative = dir.clone();
-            let mut judge = |entry: io::Result<fs::DirEntry>| {
-                let entry = entry?;
-                let (name, is_dir) = (
-                    entry.file_name(),
-                    entry.file_type().is_ok_and(|kind| kind.is_dir()),
-                );
-                relative.clone_from(&dir);
-                relative.push(&name);
-                if name == ".git" {
-                    // Git's own files are `protect_git`'s business, and most of them are objects.
-                } else if patterns.matched(&relative, is_dir).is_ignore() {
-                    found.push((root.join(&relative), MATCHED));
-                } else if is_dir {
-                    pending.push(relative.clone());
-                }
-                Ok(())
-            };
-            match fs::read_dir(&path).and_then(|mut entries| entries.try_for_each(&mut judge)) {
-                Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied && path != root => {
-                    found.extend(self.could_be_entered(&path).then_some((path, UNSEARCHED)));
-                }
-                Err(cause)
-                    if !matches!(
-                        cause.kind(),
-                        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
-                    ) =>
-                {
-                    return Err(Unsearchable::Directory { path, cause }.into());
-                }
-                _ => {}
+    /// The matches below `root`, and the directories that could hold more but cannot be listed.
+    fn search(&self, root: &Path, patterns: Gitignore) -> Result<Vec<(PathBuf, &'static str)>> {
+        let filter = move |path: &Path, is_dir| {
+            let bytes = path.as_os_str().as_bytes();
+            if bytes == b".git" || bytes.ends_with(b"/.git") {
+                // `protect_git` handles git's own files, and most of them are objects.
+                Choice::Skip
+            } else if patterns.matched(path, is_dir).is_ignore() {
+                Choice::Match
+            } else if is_dir {
+                Choice::Enter
+            } else {
+                Choice::Skip
             }
-            if found.len() > MAX_MOUNTS {
-                return Err(Refusal::TooManyMounts { count: found.len() }.into());
+        };
+        let hits = self.host.files.search(Search {
+            root: root.into(),
+            filter: Box::new(filter),
+            max_depth: usize::MAX,
+            marker: None,
+            max_matches: MAX_MOUNTS,
+        });
+        let mut found = Vec::new();
+        for hit in hits {
+            match hit {
+                SearchHit::Match(path) => found.push((path, MATCHED)),
+                SearchHit::Unreadable(path, Errno::EACCES | Errno::EPERM) if path != root => {
+                    if self.could_be_entered(&path) {
+                        found.push((path, UNSEARCHED));
+                    }
+                }
+                SearchHit::Unreadable(path, cause) => {
+                    return Err(Unsearchable::Directory {
+                        path,
+                        cause: cause.into(),
+                    }
+                    .into());
+                }
             }
+        }
+        if found.len() > MAX_MOUNTS {
+            return Err(Refusal::TooManyMounts { count: found.len() }.into());
         }
         Ok(found)
     }
@@ -152,7 +156,7 @@ impl PolicyBuilder<'_> {
     /// A command could have closed its own directory to blind this search, and could open it again.
     fn could_be_entered(&self, dir: &Path) -> bool {
         matches!(self.host.files.entry(dir), Entry::Present(meta) if meta.owner == self.host.caller.uid)
-            || access(dir, AccessFlags::X_OK).is_ok()
+            || self.host.files.access(dir, AccessFlags::X_OK).is_ok()
     }
 
     /// A command may have made the link, so it can take away one file or a part of the project, and never more.

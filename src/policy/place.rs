@@ -99,7 +99,7 @@ impl PolicyBuilder<'_> {
         let names = if is_to_be_masked {
             [].into()
         } else {
-            files.list(&origin).ok_or(Errno::EACCES)?
+            files.list(&origin).map_err(|_| Errno::EACCES)?
         };
         view.insert(
             dir,

@@ -15,8 +15,8 @@ use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2, renameat};
 use nix::time::ClockId;
 
 use crate::engine::instance::Instance;
-use crate::git::file::read_file;
 use crate::git::index::has_stray_submodule;
+use crate::host::read_file;
 use crate::host::{End, Snapshot, ancestors, rest_below};
 use crate::policy::git::{Absent, ProtectedGit};
 use crate::sys::by_descriptor;

@@ -1,19 +1,17 @@
 //! Private caches: the places where build tools write besides the project, made writable without reaching the host.
 
-mod owners;
 mod places;
 
 use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
 
-use owners::foreign_entries;
 pub(crate) use places::would_cover;
 use places::{CACHES, Cache, IN_EVERY_HOME, PNPM_STORE, VAR_TMP};
 
 use super::hidden::Class;
 use super::view::{Kind, Mode, Node, Rule};
 use super::{PolicyBuilder, lists};
-use crate::host::{End, Entry, Meta, PathMap, ancestors, rest_below};
+use crate::host::{End, Entry, ForeignFiles, Meta, PathMap, ancestors, rest_below};
 use crate::settings::Preset;
 
 impl<'a> PolicyBuilder<'a> {
@@ -101,8 +99,12 @@ impl<'a> PolicyBuilder<'a> {
             .map(|path| self.host.files.lookup(path).path);
         kept.extend(protected.filter_map(|path| rest_below(&path, &source).map(PathBuf::from)));
 
-        match foreign_entries(&source, &kept, &self.host.caller) {
-            Some(names) => {
+        match self
+            .host
+            .files
+            .foreign_files(&source, &kept, &self.host.caller)
+        {
+            ForeignFiles::InSubdirectories(names) => {
                 self.show_overlay(&place, source.clone(), meta);
                 let is_hidden = |name: &PathBuf| self.policy.hidden.contains(&source.join(name));
                 let is_free = |name: &PathBuf| {
@@ -113,7 +115,7 @@ impl<'a> PolicyBuilder<'a> {
                     .iter()
                     .for_each(|name| self.show_empty_cache(&place.join(name)));
             }
-            None => self.show_empty_cache(&place),
+            ForeignFiles::AtTop | ForeignFiles::Unreadable(_) => self.show_empty_cache(&place),
         }
         kept.iter()
             .for_each(|rest| self.keep_read_only(&place.join(rest), source.join(rest)));

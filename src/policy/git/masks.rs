@@ -14,11 +14,11 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::git::config::{Config, user_file};
-use crate::git::file::read_file;
+
 use crate::git::index;
 use crate::git::index::Tracked;
 use crate::git::repository::Repository;
-use crate::host::{Entry, FileKind, PathMap, ancestors, parent, rest_below};
+use crate::host::{Entry, FileKind, PathMap, Snapshot, ancestors, parent, rest_below};
 use crate::policy::PolicyBuilder;
 use crate::policy::patterns::as_git_reads;
 use crate::policy::view::{Kind, Node, Rule};
@@ -65,6 +65,7 @@ struct Masked {
 
 /// The paths for which the project's own attributes set or unset a filter, as git-crypt and LFS do.
 struct OwnFilters<'a> {
+    files: &'a Snapshot,
     repository: &'a Repository,
     by_directory: HashMap<PathBuf, Option<Gitignore>>,
 }
@@ -75,7 +76,7 @@ impl OwnFilters<'_> {
             let patterns = self
                 .by_directory
                 .entry(dir.into())
-                .or_insert_with(|| Self::read(self.repository, dir));
+                .or_insert_with(|| Self::read(self.files, self.repository, dir));
             let rest = path.strip_prefix(dir).unwrap_or(path);
             patterns
                 .as_ref()
@@ -84,16 +85,20 @@ impl OwnFilters<'_> {
     }
 
     /// None if it cannot be told.
-    fn read(Repository { top, common, .. }: &Repository, dir: &Path) -> Option<Gitignore> {
+    fn read(
+        files: &Snapshot,
+        Repository { top, common, .. }: &Repository,
+        dir: &Path,
+    ) -> Option<Gitignore> {
         let private = dir
             .as_os_str()
             .is_empty()
             .then(|| common.join("info/attributes"));
-        let files = private
+        let paths = private
             .into_iter()
             .chain([top.join(dir).join(".gitattributes")]);
         let mut patterns = GitignoreBuilder::new(".");
-        for text in files.filter_map(|file| read_file(&file, 100 << 20).ok()) {
+        for text in paths.filter_map(|path| files.read(&path, 100 << 20).ok()) {
             for line in String::from_utf8_lossy(&text)
                 .lines()
                 .filter(|line| line.contains("filter"))
@@ -274,9 +279,14 @@ impl PolicyBuilder<'_> {
             return Ok(());
         }
         let mask_over = |path: &Path| masks.nearest(&Path::new("/").join(path));
-        let tracked = index::read(&repository.git_dir, config.hash_bytes(), |path| {
-            mask_over(path).is_some()
-        });
+        let masked = masks.clone();
+        let is_masked = move |path: &Path| masked.nearest(&Path::new("/").join(path)).is_some();
+        let tracked = index::read(
+            &self.host.files,
+            &repository.git_dir,
+            config.hash_bytes(),
+            is_masked,
+        );
         if tracked.len() > MAX_STAND_INS {
             return Err(Error::new(
                 ErrorKind::Settings,
@@ -284,6 +294,7 @@ impl PolicyBuilder<'_> {
             ));
         }
         let mut filters = OwnFilters {
+            files: &self.host.files,
             repository,
             by_directory: HashMap::new(),
         };
@@ -436,7 +447,7 @@ impl PolicyBuilder<'_> {
                 .meta()
                 .filter(|meta| meta.kind == FileKind::Regular)?;
             let (origin, _) = self.policy.view.origin(&lookup.path)?;
-            read_file(&origin, 1 << 20).ok()
+            self.host.files.read(&origin, 1 << 20).ok()
         };
         let path = configured
             .map(|path| repository.top.join(path))

@@ -4,6 +4,7 @@
 
 mod masks;
 mod protect;
+mod trust;
 
 pub(crate) use masks::{StandIn, StandInKind};
 

@@ -4,10 +4,11 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::Absent;
+use super::trust::is_trusted;
 use crate::error::{Error, ErrorKind, Result};
 use crate::git::config::Config;
 use crate::git::repository::{Repository, has_entry, main_git_dir, pointer};
-use crate::host::{End, Entry, PathMap, ancestors, parent, rest_below};
+use crate::host::{Choice, End, Entry, PathMap, Search, SearchHit, ancestors, parent, rest_below};
 use crate::policy::PolicyBuilder;
 use crate::policy::shown::Shown;
 use crate::policy::view::{Kind, Mode, Node, Rule};
@@ -87,7 +88,7 @@ impl PolicyBuilder<'_> {
             || self.is_bound(common)
         {
             return Ok(());
-        } else if !repository.is_vouched_for(self.host) || self.holds_home(common) {
+        } else if !is_trusted(&repository, self.host) || self.holds_home(common) {
             if *git_dir != top.join(".git") {
                 self.warn(Doubt::NotVouchedFor {
                     dot_git: top.join(".git"),
@@ -202,9 +203,9 @@ impl PolicyBuilder<'_> {
                 self.keep_git_directory(&global, root, None)?;
             }
         }
-        workdir
-            .iter()
-            .for_each(|dir| self.find_nested(dir, NESTING, &mut tops));
+        if let Some(dir) = &workdir {
+            self.find_nested(dir, &mut tops);
+        }
         for (top, ()) in tops
             .iter()
             .filter(|(top, ())| has_entry(&self.host.files, top, ".git"))
@@ -219,22 +220,27 @@ impl PolicyBuilder<'_> {
         Ok(())
     }
 
-    /// Reads directories directly, so that a session does not judge the host again for each new file in the project.
-    fn find_nested(&self, dir: &Path, levels: usize, tops: &mut PathMap<()>) {
-        for entry in std::fs::read_dir(dir).into_iter().flatten().flatten() {
-            let name = entry.file_name();
-            if entry.file_type().is_ok_and(|kind| kind.is_dir())
-                && name != ".git"
-                && name != "node_modules"
+    /// Adds the writable work trees below `dir` to `tops`.
+    fn find_nested(&self, dir: &Path, tops: &mut PathMap<()>) {
+        let filter = |path: &Path, is_dir| {
+            if is_dir && !path.ends_with(".git") && !path.ends_with("node_modules") {
+                Choice::Enter
+            } else {
+                Choice::Skip
+            }
+        };
+        let hits = self.host.files.search(Search {
+            root: dir.into(),
+            filter: Box::new(filter),
+            max_depth: NESTING,
+            marker: Some(".git"),
+            max_matches: usize::MAX,
+        });
+        for hit in hits {
+            if let SearchHit::Match(top) = hit
+                && self.policy.view.can_write(&top)
             {
-                let path = entry.path();
-                if levels > 1 {
-                    self.find_nested(&path, levels - 1, tops);
-                }
-                if path.join(".git").symlink_metadata().is_ok() && self.policy.view.can_write(&path)
-                {
-                    tops.insert(path, ());
-                }
+                tops.insert(top, ());
             }
         }
     }
@@ -328,7 +334,7 @@ impl PolicyBuilder<'_> {
         if !matches!(files.entry(dir), Entry::Present(meta) if meta.is_dir()) {
             return Ok(Vec::new());
         }
-        let Some(names) = files.list(dir) else {
+        let Ok(names) = files.list(dir) else {
             return self.refuse_if_openable(dir).map(|()| Vec::new());
         };
         let is_dir = |name: &&OsString| matches!(files.entry(&dir.join(name)), Entry::Present(meta) if meta.is_dir());

@@ -4,7 +4,7 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use nix::unistd::{AccessFlags, access};
+use nix::unistd::AccessFlags;
 
 use super::Case;
 use crate::host::Snapshot;
@@ -170,10 +170,10 @@ impl Case<'_> {
         let policy =
             Some(&self.instance.policy).filter(|policy| policy.protection.grants.is_some())?;
         let can_create = |path: &Path| {
-            !path.exists()
+            files.lookup(path).meta().is_none()
                 && path
                     .parent()
-                    .is_some_and(|dir| access(dir, AccessFlags::W_OK).is_ok())
+                    .is_some_and(|dir| files.access(dir, AccessFlags::W_OK).is_ok())
         };
         let remedy = |path: PathBuf| match policy.remedy_for_read(files, &path) {
             None if can_create(&path) && path.starts_with("/tmp") => {
@@ -299,7 +299,7 @@ impl Case<'_> {
             .nodes
             .iter()
             .any(|(_, node)| node.rule == Rule::Cache);
-        let applies = [nix::unistd::geteuid().is_root(), has_overlay];
+        let applies = [self.instance.policy.caller_uid == 0, has_overlay];
         let mut known = ONE_USER.iter().zip(applies);
         known
             .find(|((words, _), applies)| *applies && errors.contains(words))

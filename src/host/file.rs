@@ -6,9 +6,16 @@ use std::path::Path;
 
 use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 
-/// Reads the regular file at a real path, if it has at most `limit` bytes. A FIFO in its place cannot hold the caller,
-/// and a symlink that has appeared on the way cannot lead elsewhere.
+use super::stamp::Stamp;
+
+/// Reads the regular file at a real path, if it has at most `limit` bytes. A FIFO in its place cannot block the caller,
+/// and a symlink that has appeared in the path is not followed.
 pub(crate) fn read_file(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    read_stamped(path, limit).map(|(content, _)| content)
+}
+
+/// Also returns the stamp that the file had before the read.
+pub(super) fn read_stamped(path: &Path, limit: u64) -> io::Result<(Vec<u8>, Option<Stamp>)> {
     let flags = OFlag::O_RDONLY | OFlag::O_NONBLOCK | OFlag::O_NOCTTY | OFlag::O_CLOEXEC;
     let file = File::from(openat2(
         AT_FDCWD,
@@ -23,7 +30,8 @@ pub(crate) fn read_file(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     } else if status.len() > limit {
         return Err(io::ErrorKind::FileTooLarge.into());
     }
+    let stamp = Stamp::from_metadata(&status);
     let mut content = Vec::with_capacity(status.len() as usize + 1);
     file.take(limit).read_to_end(&mut content)?;
-    Ok(content)
+    Ok((content, stamp))
 }

@@ -1,0 +1,108 @@
+//! What `statx` and `readdir` say about one path.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use nix::NixPath;
+use nix::errno::Errno;
+use nix::fcntl::AT_FDCWD;
+
+use crate::sys::status::Status;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum FileKind {
+    Directory,
+    Regular,
+    Socket,
+    Device,
+    Fifo,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Meta {
+    pub(crate) kind: FileKind,
+    pub(crate) device: u64,
+    pub(crate) inode: u64,
+    pub(crate) owner: u32,
+    /// A directory's birth time, or another file's ctime. Detects the reuse of an inode number.
+    generation: Option<std::time::SystemTime>,
+}
+
+impl Meta {
+    /// A directory that exists only inside.
+    pub(crate) const MADE_DIRECTORY: Self = Self {
+        kind: FileKind::Directory,
+        device: 0,
+        inode: 0,
+        owner: 0,
+        generation: None,
+    };
+    pub(crate) const MADE_FILE: Self = Self {
+        kind: FileKind::Regular,
+        ..Self::MADE_DIRECTORY
+    };
+
+    pub(crate) fn is_dir(&self) -> bool {
+        self.kind == FileKind::Directory
+    }
+}
+
+/// What is at a path, with no symlink followed.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Entry {
+    Present(Meta),
+    Link(PathBuf),
+    Missing,
+    /// `statx` failed for another reason than absence.
+    Blocked(Errno),
+}
+
+impl Entry {
+    pub(super) fn at(path: &Path) -> Self {
+        Self::read(path).unwrap_or_else(|error| match errno_of(error) {
+            Errno::ENOENT | Errno::ENOTDIR => Self::Missing,
+            errno => Self::Blocked(errno),
+        })
+    }
+
+    fn read(path: &Path) -> io::Result<Self> {
+        let status = path.with_nix_path(|path| Status::cached(AT_FDCWD, path))??;
+        let kind = match status.kind() {
+            libc::S_IFLNK => return fs::read_link(path).map(Self::Link),
+            libc::S_IFDIR => FileKind::Directory,
+            libc::S_IFREG => FileKind::Regular,
+            libc::S_IFSOCK => FileKind::Socket,
+            libc::S_IFIFO => FileKind::Fifo,
+            _ => FileKind::Device,
+        };
+        let generation = if kind == FileKind::Directory {
+            status.born()
+        } else {
+            Some(status.changed())
+        };
+        Ok(Self::Present(Meta {
+            kind,
+            device: status.device(),
+            inode: status.inode,
+            owner: status.owner,
+            generation,
+        }))
+    }
+}
+
+pub(super) fn errno_of(error: io::Error) -> Errno {
+    error.raw_os_error().map_or(Errno::EINVAL, Errno::from_raw)
+}
+
+/// A directory's sorted names, each with whether it is a symlink.
+pub(super) fn read_listing(dir: &Path) -> Result<Vec<(OsString, bool)>, Errno> {
+    let mut names = Vec::new();
+    for entry in fs::read_dir(dir).map_err(errno_of)? {
+        let entry = entry.map_err(errno_of)?;
+        let is_link = entry.file_type().is_ok_and(|kind| kind.is_symlink());
+        names.push((entry.file_name(), is_link));
+    }
+    names.sort_unstable();
+    Ok(names)
+}
