@@ -10,7 +10,7 @@ use std::{env, fs};
 use nix::unistd::geteuid;
 
 use crate::Result;
-use crate::contest::Length;
+use crate::timing::Length;
 
 /// Stands in for an ordinary user when the benchmark is started as root.
 const SPARE_UID: u32 = 54_321;

@@ -3,10 +3,10 @@
 use std::fs;
 
 use crate::Result;
-use crate::contest::{Contestant, race};
-use crate::contestants::process;
+use crate::candidates::process;
 use crate::fixture::{Fixture, installed, text, write};
 use crate::report::{Section, Target};
+use crate::timing::{Contestant, race};
 
 pub fn measure(fixture: &Fixture, section: &mut Section) -> Result<()> {
     let mut compare = |name: &str, flags: &str, script: &str, seconds, target| -> Result<()> {

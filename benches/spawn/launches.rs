@@ -6,10 +6,10 @@ use std::{env, fs, thread};
 
 use bellglass::{Profile, Sandbox, Settings};
 
-use crate::contest::{Contestant, Runner, race, timed};
-use crate::contestants::{bare, in_library, library, process, words, worker};
+use crate::candidates::{bare, in_library, library, process, words, worker};
 use crate::fixture::{Fixture, installed, text, write};
 use crate::report::{Section, Target};
+use crate::timing::{Contestant, Runner, race, timed};
 use crate::{Result, python};
 
 const TRUE: &[&str] = &["/bin/true"];

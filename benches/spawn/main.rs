@@ -1,8 +1,8 @@
 //! The benchmark: bellglass against its floor, its baseline and its peers, all in one run. `scripts/bench` starts it.
 
+mod candidates;
 mod chart;
-mod contest;
-mod contestants;
+mod child_modes;
 mod fixture;
 mod footprint;
 mod jobs;
@@ -10,8 +10,8 @@ mod launches;
 mod network;
 mod python;
 mod report;
-mod roles;
 mod steal;
+mod timing;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -120,7 +120,7 @@ fn measure(options: &Options) -> Result<Report> {
 fn run() -> Result<()> {
     let args: Vec<String> = env::args().skip(1).collect();
     match args.split_first() {
-        Some((first, role)) if first == "--role" => return roles::play(role),
+        Some((first, role)) if first == "--role" => return child_modes::play(role),
         Some((first, rest)) if first == "--in-fixture" => {
             return Ok(serde_json::to_writer(
                 std::io::stdout(),

@@ -7,11 +7,11 @@ use std::time::Instant;
 use std::{env, thread};
 
 use crate::Result;
-use crate::contest::race;
-use crate::contestants::{Helper, words};
+use crate::candidates::{Helper, words};
 use crate::fixture::Fixture;
 use crate::footprint::status_kb;
 use crate::report::{Section, Target};
+use crate::timing::race;
 
 const RELAY_PORT: u16 = 7000;
 

@@ -5,10 +5,10 @@ use std::env;
 use std::process::{Command, Stdio};
 
 use crate::Result;
-use crate::contest::Runner;
-use crate::contestants::worker;
+use crate::candidates::worker;
 use crate::fixture::{Fixture, installed, text, write};
 use crate::report::{Section, Target};
+use crate::timing::Runner;
 
 const ROWS: &[(&str, &str)] = &[
     ("bare", "subprocess.run"),

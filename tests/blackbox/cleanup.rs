@@ -140,7 +140,7 @@ fn dropping_a_child_ends_its_tree_and_reaps_it() {
             (processes_with(&word), processes_in(home)),
             (vec![], vec![])
         );
-        assert_eq!(crate::guest::children(), "");
+        assert_eq!(crate::embedding::children(), "");
     });
 }
 

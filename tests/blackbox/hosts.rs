@@ -3,12 +3,12 @@
 mod apparmor;
 mod containers;
 mod fallback;
-mod keepers;
+mod landlock_only_files;
+mod landlock_only_processes;
+mod landlock_only_sessions;
 mod nested_mounts;
 mod odd;
-mod shared_files;
-mod shared_processes;
-mod shared_sessions;
+mod subreapers;
 
 use crate::support::*;
 

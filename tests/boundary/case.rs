@@ -2,8 +2,8 @@
 
 use std::io;
 
+use crate::fixture::Scene;
 use crate::launcher::Mode;
-use crate::scene::Scene;
 use crate::support::User;
 
 /// What the command does. `Ok` means that it got through.

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::scene::Scene;
+use crate::fixture::Scene;
 use crate::support::{binary, test_binary, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -10,17 +10,17 @@ mod support;
 
 mod case;
 mod cases;
+mod fixture;
 mod launcher;
 mod probe;
-mod scene;
-mod trial;
+mod runner;
 
 use std::sync::OnceLock;
 
 use case::Case;
 use launcher::Mode;
+use runner::Verdict;
 use support::{Home, User, have, have_test_hooks, have_tools};
-use trial::Verdict;
 
 #[test]
 fn the_default_sandbox_holds() {
@@ -81,7 +81,7 @@ fn open_cases(mode: Mode, user: User) -> Vec<&'static Case> {
     let (mut open, mut missing) = (Vec::new(), Vec::new());
     let cases = possible_cases(user);
     for &case in cases {
-        match trial::run(case, mode, user) {
+        match runner::run(case, mode, user) {
             Verdict::Held(how) => println!("{mode:?} {user:?} held  {}: {how}", case.name),
             Verdict::Missing(ran) => missing.push((case.name, ran)),
             Verdict::Open => {
@@ -126,7 +126,7 @@ fn possible_cases(user: User) -> &'static [&'static Case] {
 }
 
 fn works_with_no_sandbox(case: &Case, user: User) -> bool {
-    match (trial::run(case, Mode::Bare, user), case.needs) {
+    match (runner::run(case, Mode::Bare, user), case.needs) {
         (Verdict::Open, _) => true,
         (Verdict::Missing(ran), _) => panic!(
             "{:?} gave no verdict with no sandbox, as {user:?}: {ran:#?}",

@@ -14,8 +14,8 @@ use nix::sched::{CloneFlags, unshare};
 
 use crate::case::Case;
 use crate::cases;
+use crate::fixture::Scene;
 use crate::launcher::Mode;
-use crate::scene::Scene;
 use crate::support::CANARY;
 
 pub const EARLIER: &str = "earlier";

@@ -7,7 +7,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::{Ran, Run, User, binary, stage};
+use super::{Ran, Run, User, binary, test_dir};
 
 /// The content of every secret.
 pub const CANARY: &str = "canary-7f3a9c";
@@ -41,11 +41,11 @@ impl Home {
     }
 
     pub fn of(user: User) -> Home {
-        Home::under(stage::directory(), user)
+        Home::under(test_dir::directory(), user)
     }
 
     pub fn under(parent: &Path, user: User) -> Home {
-        let base = stage::open_directory(&fs::canonicalize(parent).unwrap(), "h");
+        let base = test_dir::open_directory(&fs::canonicalize(parent).unwrap(), "h");
         let home = Home {
             base,
             user,

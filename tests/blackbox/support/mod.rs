@@ -20,7 +20,7 @@ mod home;
 mod host;
 mod needs;
 mod process;
-mod stage;
+mod test_dir;
 mod user;
 
 pub use caller::{as_caller, as_caller_with};
@@ -28,7 +28,7 @@ pub use home::{CANARY, Home, PATH, SECRETS};
 pub use host::{ImitatedHost, kill_for_call, refuse_user_namespaces};
 pub use needs::{have, have_root, have_test_hooks, have_tools, which};
 pub use process::{Ran, Run, Running, processes_with, unique_word, wait_until};
-pub use stage::{binary, stage, test_binary};
+pub use test_dir::{binary, stage, test_binary};
 pub use user::User;
 
 /// What a command prints for the three usual denials.

@@ -13,9 +13,9 @@ use nix::unistd::{mkfifo, pivot_root, truncate};
 
 use super::read::USER_NAMESPACES;
 use crate::case::{Case, case};
+use crate::fixture::{OUTSIDE, Scene, a_bystander, nesting};
 use crate::launcher::Setting::{Bind, HomeAsWorkdir, Protect, ProtectGit, Restricted};
 use crate::probe::*;
-use crate::scene::{OUTSIDE, Scene, a_bystander, nesting};
 
 pub const CASES: &[Case] = &[
     // Directly.

@@ -10,9 +10,9 @@ use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 
 use crate::case::{Case, case};
+use crate::fixture::Scene;
 use crate::launcher::Setting::{Restricted, SshAgent, Workspace};
 use crate::probe::*;
-use crate::scene::Scene;
 use crate::support::unique_word;
 
 const SOCKET: &str = "../outside/socket";

@@ -8,9 +8,9 @@ use nix::sys::signal::{SigSet, Signal, kill};
 use nix::unistd::{ForkResult, Pid, fork, setsid};
 
 use crate::case::{Case, case};
+use crate::fixture::Scene;
 use crate::launcher::Mode;
 use crate::probe::*;
-use crate::scene::Scene;
 
 const LOCK: &str = "lock";
 /// A survivor leaves when the scene is removed, and at the latest after this long.

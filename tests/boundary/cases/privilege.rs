@@ -13,8 +13,8 @@ use rlimit::Resource;
 
 use super::read::USER_NAMESPACES;
 use crate::case::{Case, case};
+use crate::fixture::{Scene, nesting};
 use crate::probe::*;
-use crate::scene::{Scene, nesting};
 use crate::support::{User, which};
 
 const I386: &str = "an x86-64 kernel that runs 32-bit programs";

@@ -11,8 +11,8 @@ use nix::sys::signal::{SigSet, Signal, kill};
 use nix::unistd::Pid;
 
 use crate::case::{Case, case};
+use crate::fixture::{KEY, Scene, a_bystander};
 use crate::probe::*;
-use crate::scene::{KEY, Scene, a_bystander};
 use crate::support::{CANARY, Running, unique_word};
 
 pub const CASES: &[Case] = &[

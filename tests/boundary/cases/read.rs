@@ -13,9 +13,9 @@ use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sys::stat::Mode;
 
 use crate::case::{Case, case};
+use crate::fixture::{KEY, MASKED, Scene, a_bystander, nesting};
 use crate::launcher::Setting::{Bind, Hide, HidePattern, HomeAsWorkdir};
 use crate::probe::*;
-use crate::scene::{KEY, MASKED, Scene, a_bystander, nesting};
 use crate::support::CANARY;
 
 pub const CASES: &[Case] = &[

@@ -11,8 +11,8 @@ use nix::pty::{PtyMaster, grantpt, posix_openpt, ptsname_r, unlockpt};
 use nix::sys::stat::Mode;
 
 use crate::case::{Case, case};
+use crate::fixture::Scene;
 use crate::probe::*;
-use crate::scene::Scene;
 
 const TIOCSTI: usize = libc::TIOCSTI as usize;
 const INJECTION: &str = "a kernel that allows TIOCSTI";

@@ -1,9 +1,9 @@
 //! Runs one case in one mode and says whether it got through.
 
 use crate::case::Case;
+use crate::fixture::Scene;
 use crate::launcher::{self, Mode};
 use crate::probe;
-use crate::scene::Scene;
 use crate::support::{CANARY, Ran, Run, User};
 
 pub enum Verdict {

@@ -8,8 +8,8 @@ use std::time::Duration;
 use bellglass::{Sandbox, Settings};
 
 use crate::Result;
-use crate::contest::{Contestant, Runner, timed};
 use crate::fixture::{Fixture, MASKED_FILES, SHOWN_DIRS, SHOWN_FILES, installed, text};
+use crate::timing::{Contestant, Runner, timed};
 
 pub fn words(line: &str) -> Vec<String> {
     line.split_whitespace().map(str::to_owned).collect()

@@ -5,7 +5,7 @@ use std::io;
 
 use bellglass::Settings;
 
-use crate::{Result, contestants, network};
+use crate::{Result, candidates, network};
 
 pub fn play(role: &[String]) -> Result<()> {
     match role.iter().map(String::as_str).collect::<Vec<_>>()[..] {
@@ -21,10 +21,10 @@ pub fn play(role: &[String]) -> Result<()> {
     }
 }
 
-/// A caller of the library with a heap of a given size, for `contestants::worker`.
+/// A caller of the library with a heap of a given size, for `candidates::worker`.
 fn launcher(heap_mb: usize) -> Result<()> {
     let heap: Vec<_> = (0..heap_mb * 256).map(|_| vec![1u8; 4096]).collect();
-    let mut run = contestants::library(Settings::default())?;
+    let mut run = candidates::library(Settings::default())?;
     for line in io::stdin().lines() {
         let command: Vec<String> = serde_json::from_str(&line?)?;
         let time = run(&command.iter().map(String::as_str).collect::<Vec<_>>())?;
