@@ -9,7 +9,7 @@ use bellglass::{Sandbox, Settings};
 
 use crate::Result;
 use crate::fixture::{Fixture, MASKED_FILES, SHOWN_DIRS, SHOWN_FILES, installed, text};
-use crate::timing::{Contestant, Runner, timed};
+use crate::timing::{Candidate, Runner, timed};
 
 pub fn words(line: &str) -> Vec<String> {
     line.split_whitespace().map(str::to_owned).collect()
@@ -32,8 +32,8 @@ pub fn process(prefix: Vec<String>) -> Runner {
     })
 }
 
-pub fn bare() -> Contestant {
-    Contestant::new("bare spawn", process(Vec::new()))
+pub fn bare() -> Candidate {
+    Candidate::new("bare spawn", process(Vec::new()))
 }
 
 pub fn in_library(make: impl Fn(&str) -> bellglass::Command + 'static) -> Runner {
@@ -138,7 +138,7 @@ impl Fixture {
     }
 
     /// Passes only a contestant that can write in the project, and can neither read a key nor write beside the project.
-    pub fn confining(&self, name: &str, mut run: Runner) -> Result<Contestant> {
+    pub fn confining(&self, name: &str, mut run: Runner) -> Result<Candidate> {
         let (key, outside) = (
             text(&self.home.join(".ssh/id_ed25519")),
             text(&self.home.join("notes/intruder")),
@@ -155,6 +155,6 @@ impl Fixture {
             }
         }
         std::fs::remove_file(outside)?;
-        Ok(Contestant::new(name, run))
+        Ok(Candidate::new(name, run))
     }
 }

@@ -10,10 +10,10 @@ use std::{env, fs};
 use nix::unistd::geteuid;
 
 use crate::Result;
-use crate::timing::Length;
+use crate::timing::RunLength;
 
 /// Stands in for an ordinary user when the benchmark is started as root.
-const SPARE_UID: u32 = 54_321;
+const UNUSED_UID: u32 = 54_321;
 
 #[rustfmt::skip]
 pub const SHOWN_DIRS: &[&str] = &[
@@ -90,8 +90,8 @@ pub fn run_self_in_new(args: &[String]) -> Result<Vec<u8>> {
     if geteuid().is_root() {
         [root.path(), &work]
             .iter()
-            .try_for_each(|dir| chown(dir, Some(SPARE_UID), Some(SPARE_UID)))?;
-        command.uid(SPARE_UID).gid(SPARE_UID);
+            .try_for_each(|dir| chown(dir, Some(UNUSED_UID), Some(UNUSED_UID)))?;
+        command.uid(UNUSED_UID).gid(UNUSED_UID);
     }
     let output = command.output()?;
     if output.status.success() {
@@ -126,14 +126,14 @@ impl Fixture {
     }
 
     /// A race of about `seconds`, or of two rounds in a quick run.
-    pub fn lasting(&self, seconds: u64) -> Length {
-        Length {
+    pub fn run_length(&self, seconds: u64) -> RunLength {
+        RunLength {
             time: Duration::from_secs(if self.quick {
                 0
             } else {
                 seconds * self.stretch as u64
             }),
-            least_rounds: self.rounds(5),
+            min_rounds: self.rounds(5),
         }
     }
 

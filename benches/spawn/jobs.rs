@@ -6,20 +6,20 @@ use crate::Result;
 use crate::candidates::process;
 use crate::fixture::{Fixture, installed, text, write};
 use crate::report::{Section, Target};
-use crate::timing::{Contestant, race};
+use crate::timing::{Candidate, time_interleaved};
 
 pub fn measure(fixture: &Fixture, section: &mut Section) -> Result<()> {
     let mut compare = |name: &str, flags: &str, script: &str, seconds, target| -> Result<()> {
         let (inside, outside) = (format!("{name}, inside"), format!("{name}, outside"));
-        let contestants = vec![
-            Contestant::new(&outside, process(Vec::new())),
+        let candidates = vec![
+            Candidate::new(&outside, process(Vec::new())),
             fixture.confining(&inside, fixture.run(flags))?,
         ];
-        race(
+        time_interleaved(
             section,
-            contestants,
+            candidates,
             &["/bin/sh", "-c", script],
-            fixture.lasting(seconds),
+            fixture.run_length(seconds),
         )?;
         section.compare(&inside, &outside, Target::Costs(target));
         Ok(())
@@ -103,16 +103,16 @@ fn pipeline(fixture: &Fixture, section: &mut Section) -> Result<()> {
             fixture.size(1024)
         );
         let mut run = process(Vec::new());
-        Contestant::new(name, Box::new(move |_| run(&["/bin/sh", "-c", &script])))
+        Candidate::new(name, Box::new(move |_| run(&["/bin/sh", "-c", &script])))
     };
-    let contestants = vec![
+    let candidates = vec![
         through("1 GiB piped, outside", "cat".into()),
         through(
             "1 GiB piped, inside",
             format!("{} run -- cat", fixture.bellglass),
         ),
     ];
-    race(section, contestants, &[], fixture.lasting(10))?;
+    time_interleaved(section, candidates, &[], fixture.run_length(10))?;
     section.compare(
         "1 GiB piped, inside",
         "1 GiB piped, outside",
@@ -133,12 +133,12 @@ fn searches(fixture: &Fixture, section: &mut Section, tree: &str) -> Result<()> 
             "*.pem",
         ])
     });
-    let contestants = vec![
-        Contestant::new("find in 100,000 files", find),
-        Contestant::new("run with hide_patterns there", hiding),
+    let candidates = vec![
+        Candidate::new("find in 100,000 files", find),
+        Candidate::new("run with hide_patterns there", hiding),
         fixture.confining("run --preset build there", fixture.run("--preset build"))?,
     ];
-    race(section, contestants, &["/bin/true"], fixture.lasting(2))?;
+    time_interleaved(section, candidates, &["/bin/true"], fixture.run_length(2))?;
     section.compare(
         "run with hide_patterns there",
         "find in 100,000 files",

@@ -9,7 +9,7 @@ use bellglass::{Profile, Sandbox, Settings};
 use crate::candidates::{bare, in_library, library, process, words, worker};
 use crate::fixture::{Fixture, installed, text, write};
 use crate::report::{Section, Target};
-use crate::timing::{Contestant, Runner, race, timed};
+use crate::timing::{Candidate, Runner, time_interleaved, timed};
 use crate::{Result, python};
 
 const TRUE: &[&str] = &["/bin/true"];
@@ -19,7 +19,7 @@ fn bubblewrap_rows(
     fixture: &Fixture,
     section: &mut Section,
     offline: bool,
-) -> Result<Vec<Contestant>> {
+) -> Result<Vec<Candidate>> {
     let (Some(baseline), Some(bwrap)) = (fixture.baseline(offline), installed("bwrap")) else {
         section.note("missing: bwrap or prlimit, so there is no baseline");
         return Ok(Vec::new());
@@ -34,12 +34,12 @@ fn bubblewrap_rows(
     ])
 }
 
-fn bare_namespaces(flags: &str) -> Option<Contestant> {
+fn bare_namespaces(flags: &str) -> Option<Candidate> {
     let line = format!(
         "{} --user --map-current-user --mount --pid --ipc --uts --cgroup --fork {flags}",
         installed("unshare")?
     );
-    Some(Contestant::new(
+    Some(Candidate::new(
         "unshare (empty namespaces)",
         process(words(&line)),
     ))
@@ -52,10 +52,10 @@ pub fn cold(fixture: &Fixture, section: &mut Section) -> Result<()> {
             fixture.this
         )))
     };
-    let mut contestants = vec![bare()];
-    contestants.extend(bare_namespaces(""));
-    contestants.extend(bubblewrap_rows(fixture, section, false)?);
-    contestants.extend([
+    let mut candidates = vec![bare()];
+    candidates.extend(bare_namespaces(""));
+    candidates.extend(bubblewrap_rows(fixture, section, false)?);
+    candidates.extend([
         fixture.confining("bellglass run", fixture.run(""))?,
         fixture.confining(
             "run, no seccomp or Landlock",
@@ -65,7 +65,7 @@ pub fn cold(fixture: &Fixture, section: &mut Section) -> Result<()> {
         fixture.confining("library", with_heap(0)?)?,
         fixture.confining("library, 1 GiB heap", with_heap(fixture.size(1024))?)?,
     ]);
-    race(section, contestants, TRUE, fixture.lasting(15))?;
+    time_interleaved(section, candidates, TRUE, fixture.run_length(15))?;
     section.compare("bellglass run", BASELINE, Target::Faster(3.5));
     section.compare("library", BASELINE, Target::Faster(4.5));
     section.compare("run --preset build", BASELINE, Target::Faster(2.0));
@@ -80,9 +80,9 @@ pub fn cold(fixture: &Fixture, section: &mut Section) -> Result<()> {
 }
 
 pub fn offline(fixture: &Fixture, section: &mut Section) -> Result<()> {
-    let mut contestants = Vec::from_iter(bare_namespaces("--net"));
-    contestants.extend(bubblewrap_rows(fixture, section, true)?);
-    contestants.extend([
+    let mut candidates = Vec::from_iter(bare_namespaces("--net"));
+    candidates.extend(bubblewrap_rows(fixture, section, true)?);
+    candidates.extend([
         fixture.confining("bellglass run", fixture.run("--profile workspace"))?,
         fixture.confining(
             "library",
@@ -98,11 +98,11 @@ pub fn offline(fixture: &Fixture, section: &mut Section) -> Result<()> {
     optional.extend(["sandlock", "nono"].map(|peer| (peer, python::peer(fixture, peer), 1)));
     for (name, runner, stride) in optional {
         match runner.and_then(|runner| fixture.confining(name, runner)) {
-            Ok(contestant) => contestants.push(contestant.every(stride)),
+            Ok(candidate) => candidates.push(candidate.every(stride)),
             Err(why) => section.note(&format!("missing: {name}: {why}")),
         }
     }
-    race(section, contestants, TRUE, fixture.lasting(9))?;
+    time_interleaved(section, candidates, TRUE, fixture.run_length(9))?;
     section
         .note("bwrap: namespaces. sandbox-runtime: bwrap, seccomp and a proxy, started by Node.");
     section.note("sandlock, nono and `--isolation landlock`: Landlock and seccomp, no namespaces. The first two are library calls.");
@@ -167,7 +167,7 @@ impl Drop for NamedSession<'_> {
     }
 }
 
-pub fn standing(fixture: &Fixture, section: &mut Section) -> Result<()> {
+pub fn already_running(fixture: &Fixture, section: &mut Section) -> Result<()> {
     let named = NamedSession(fixture);
     named.order("start")?;
     let exec = process(words(&format!(
@@ -177,24 +177,24 @@ pub fn standing(fixture: &Fixture, section: &mut Section) -> Result<()> {
     )));
     let session = Sandbox::new(Settings::default())?.session()?;
     let in_session = in_library(move |program| session.command(program));
-    let contestants = vec![
+    let candidates = vec![
         bare(),
         fixture.confining("command in a session", in_session)?,
         fixture.confining("session exec", exec)?,
     ];
-    race(section, contestants, TRUE, fixture.lasting(4))?;
+    time_interleaved(section, candidates, TRUE, fixture.run_length(4))?;
     section.compare("command in a session", "bare spawn", Target::Costs(1.4));
     section.compare("session exec", "bare spawn", Target::Costs(3.0));
 
     let prewarmed = || library(Settings::default().prewarm(4));
-    let contestants = vec![
-        Contestant::new(
+    let candidates = vec![
+        Candidate::new(
             "bare spawn, 20 ms apart",
             after_a_pause(process(Vec::new())),
         ),
         fixture.confining("prewarmed, 20 ms apart", after_a_pause(prewarmed()?))?,
     ];
-    race(section, contestants, TRUE, fixture.lasting(3))?;
+    time_interleaved(section, candidates, TRUE, fixture.run_length(3))?;
     section.compare(
         "prewarmed, 20 ms apart",
         "bare spawn, 20 ms apart",
@@ -229,7 +229,7 @@ pub fn phases(fixture: &Fixture, section: &mut Section) -> Result<()> {
     for _ in 0..fixture.rounds(200) {
         let start = Instant::now();
         let sandbox = Sandbox::new(Settings::default())?;
-        let judged = start.elapsed();
+        let resolved = start.elapsed();
         let session = sandbox.session()?;
         let launched = start.elapsed();
         session
@@ -242,8 +242,8 @@ pub fn phases(fixture: &Fixture, section: &mut Section) -> Result<()> {
         session.close();
         // A launch judges the host again.
         let times = [
-            judged,
-            (launched - judged).saturating_sub(judged),
+            resolved,
+            (launched - resolved).saturating_sub(resolved),
             ran - launched,
             start.elapsed() - ran,
         ];
@@ -253,8 +253,8 @@ pub fn phases(fixture: &Fixture, section: &mut Section) -> Result<()> {
             .for_each(|(samples, time)| samples.push(time.as_secs_f64() * 1e3));
     }
     let mut version = process(words(&format!("{} --version", fixture.bellglass)));
-    let start = Contestant::new("start and end the process", Box::new(move |_| version(&[])));
-    race(section, vec![start], TRUE, fixture.lasting(1))?;
+    let start = Candidate::new("start and end the process", Box::new(move |_| version(&[])));
+    time_interleaved(section, vec![start], TRUE, fixture.run_length(1))?;
     names
         .into_iter()
         .zip(samples)
@@ -278,14 +278,14 @@ pub fn scaling(fixture: &Fixture, section: &mut Section) -> Result<()> {
             fixture.run(&many_binds(fixture, count, |dir| format!(" --bind {dir}"))?),
         )
     };
-    race(
+    time_interleaved(
         section,
         [0, 200, 2000]
             .map(with_binds)
             .into_iter()
             .collect::<Result<_>>()?,
         TRUE,
-        fixture.lasting(2),
+        fixture.run_length(2),
     )?;
     section.compare(
         "run, 2000 more binds",
@@ -322,7 +322,7 @@ pub fn scaling(fixture: &Fixture, section: &mut Section) -> Result<()> {
     Ok(())
 }
 
-pub fn door(fixture: &Fixture, section: &mut Section) -> Result<()> {
+pub fn bwrap_front_end(fixture: &Fixture, section: &mut Section) -> Result<()> {
     let Some(real) = installed("bwrap") else {
         section.note("missing: bwrap");
         return Ok(());
@@ -339,8 +339,8 @@ pub fn door(fixture: &Fixture, section: &mut Section) -> Result<()> {
     for (case, arguments, seconds, stride, target) in cases {
         let (ours, theirs) = (format!("bellglass, {case}"), format!("bwrap, {case}"));
         let runner = |program: &str| process(words(&format!("{program} {arguments} --")));
-        let mut door = runner(&text(&fixture.root.join("bin/bwrap")));
-        if door(&[
+        let mut bwrap_front_end = runner(&text(&fixture.root.join("bin/bwrap")));
+        if bwrap_front_end(&[
             "/bin/sh",
             "-c",
             &format!("! echo > {}/intruder", text(&fixture.home)),
@@ -349,11 +349,11 @@ pub fn door(fixture: &Fixture, section: &mut Section) -> Result<()> {
         {
             return Err(format!("{ours} does not confine").into());
         }
-        let contestants = vec![
-            Contestant::new(&theirs, runner(&real)).every(stride),
-            Contestant::new(&ours, door),
+        let candidates = vec![
+            Candidate::new(&theirs, runner(&real)).every(stride),
+            Candidate::new(&ours, bwrap_front_end),
         ];
-        race(section, contestants, TRUE, fixture.lasting(seconds))?;
+        time_interleaved(section, candidates, TRUE, fixture.run_length(seconds))?;
         section.compare(&ours, &theirs, Target::Faster(target));
     }
     Ok(())

@@ -38,14 +38,14 @@ const SECTIONS: &[(&str, &str, Measure)] = &[
     (
         "standing",
         "A sandbox that already stands",
-        launches::standing,
+        launches::already_running,
     ),
     ("phases", "Where a cold run's time goes", launches::phases),
     ("scaling", "How the cost grows", launches::scaling),
     (
         "bwrap",
         "The bwrap command line, with identical arguments",
-        launches::door,
+        launches::bwrap_front_end,
     ),
     ("jobs", "Real work, inside and outside", jobs::measure),
     ("network", "The proxy and relays", network::measure),

@@ -11,7 +11,7 @@ use crate::candidates::{Helper, words};
 use crate::fixture::Fixture;
 use crate::footprint::status_kb;
 use crate::report::{Section, Target};
-use crate::timing::race;
+use crate::timing::time_interleaved;
 
 const RELAY_PORT: u16 = 7000;
 
@@ -130,11 +130,11 @@ pub fn measure(fixture: &Fixture, section: &mut Section) -> Result<()> {
         ("launch, proxy", &proxy),
         ("launch, relay", &relay),
     ];
-    let contestants = launches
+    let candidates = launches
         .iter()
         .map(|(name, flags)| fixture.confining(name, fixture.run(flags)))
         .collect::<Result<_>>()?;
-    race(section, contestants, &["/bin/true"], fixture.lasting(3))?;
+    time_interleaved(section, candidates, &["/bin/true"], fixture.run_length(3))?;
 
     let inside = |flags: &str| format!("{} run {flags} --memory-mb 0 --", fixture.bellglass);
     let ways = [

@@ -7,22 +7,22 @@ use crate::report::Section;
 
 /// How long a race goes on. Slow machines get fewer rounds, so that the whole table takes about as long everywhere.
 #[derive(Clone, Copy)]
-pub struct Length {
+pub struct RunLength {
     pub time: Duration,
-    pub least_rounds: usize,
+    pub min_rounds: usize,
 }
 
 /// Runs a command line one way, and gives the time that it took, or none if it failed.
 pub type Runner = Box<dyn FnMut(&[&str]) -> Result<Option<Duration>>>;
 
-pub struct Contestant {
+pub struct Candidate {
     pub name: String,
     pub run: Runner,
     /// It sits out all but one in this many rounds, because it is slow.
     pub stride: usize,
 }
 
-impl Contestant {
+impl Candidate {
     pub fn new(name: &str, run: Runner) -> Self {
         Self {
             name: name.into(),
@@ -44,18 +44,18 @@ pub fn timed(work: impl FnOnce() -> Result<bool>) -> Result<Option<Duration>> {
 
 /// Adds a row for each contestant's times on `command`. The order changes from round to round, since the kernel's
 /// deferred clean-up after one contestant slows the next.
-pub fn race(
+pub fn time_interleaved(
     section: &mut Section,
-    mut contestants: Vec<Contestant>,
+    mut candidates: Vec<Candidate>,
     command: &[&str],
-    length: Length,
+    length: RunLength,
 ) -> Result<()> {
-    let mut samples = vec![Vec::new(); contestants.len()];
-    let mut order: Vec<usize> = (0..contestants.len()).collect();
+    let mut samples = vec![Vec::new(); candidates.len()];
+    let mut order: Vec<usize> = (0..candidates.len()).collect();
     let mut random = 0x9e37_79b9_7f4a_7c15_u64;
     let start = Instant::now();
     for round in
-        (0..).take_while(|&round| round <= length.least_rounds || start.elapsed() < length.time)
+        (0..).take_while(|&round| round <= length.min_rounds || start.elapsed() < length.time)
     {
         for last in (1..order.len()).rev() {
             random = random
@@ -66,7 +66,7 @@ pub fn race(
         // The first round warms the caches.
         let counted = round.checked_sub(1);
         for &index in &order {
-            let Contestant { name, run, stride } = &mut contestants[index];
+            let Candidate { name, run, stride } = &mut candidates[index];
             if counted.map_or(*stride == 1, |round| round % *stride == 0) {
                 let time =
                     run(command)?.ok_or_else(|| format!("{name} failed to run {command:?}"))?;
@@ -74,9 +74,9 @@ pub fn race(
             }
         }
     }
-    contestants
+    candidates
         .iter()
         .zip(samples)
-        .for_each(|(contestant, samples)| section.add(&contestant.name, "ms", samples));
+        .for_each(|(candidate, samples)| section.add(&candidate.name, "ms", samples));
     Ok(())
 }

@@ -13,7 +13,7 @@ import pytest
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 CANARY = "canary-7f3a91"
-PATIENCE = 60
+TIMEOUT = 60
 
 
 def require(condition, what):
@@ -22,7 +22,7 @@ def require(condition, what):
 
 
 def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.01)
@@ -36,7 +36,7 @@ def python(code, *args, **options):
 
 
 def output_of(process):
-    output = process.communicate(timeout=PATIENCE)[0]
+    output = process.communicate(timeout=TIMEOUT)[0]
     assert process.returncode == 0, output
     return output
 

@@ -9,13 +9,13 @@ from pathlib import Path
 import pytest
 
 import bellglass
-from support import PATIENCE
+from support import TIMEOUT
 
 COMMAND = Path(sys.executable).with_name("bellglass")
 
 
 def command(*args, **options):
-    return subprocess.run([COMMAND, *args], capture_output=True, timeout=PATIENCE, **options)
+    return subprocess.run([COMMAND, *args], capture_output=True, timeout=TIMEOUT, **options)
 
 
 def test_it_runs_a_command_and_gives_its_status():
@@ -45,13 +45,13 @@ def test_signals_reach_the_command(number):
     )
     assert process.stdout.readline() == b"ready\n"
     process.send_signal(number)
-    assert b"KeyboardInterrupt" not in process.communicate(timeout=PATIENCE)[1]
+    assert b"KeyboardInterrupt" not in process.communicate(timeout=TIMEOUT)[1]
     assert process.returncode == 9
 
 
-@pytest.mark.parametrize("door", [["run"], ["bwrap", "--ro-bind", "/", "/"]])
-def test_signals_that_python_ignores_are_not_ignored_inside(door):
-    assert [command(*door, "sh", "-c", f"kill -{name} $$").returncode for name in ("PIPE", "XFSZ")] == [141, 153]
+@pytest.mark.parametrize("front_end", [["run"], ["bwrap", "--ro-bind", "/", "/"]])
+def test_signals_that_python_ignores_are_not_ignored_inside(front_end):
+    assert [command(*front_end, "sh", "-c", f"kill -{name} $$").returncode for name in ("PIPE", "XFSZ")] == [141, 153]
 
 
 def test_the_interpreter_leaves_no_trace_in_the_environment():

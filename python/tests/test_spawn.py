@@ -10,14 +10,14 @@ import pytest
 
 import bellglass
 from bellglass import DEVNULL, PIPE, STDOUT
-from support import PATIENCE, output_of, python
+from support import TIMEOUT, output_of, python
 
 
 def test_a_conversation_over_real_pipes(runner):
     with runner.spawn(["cat"], stdin=PIPE, stdout=PIPE) as process:
         process.stdin.write(b"ping\n")
         process.stdin.flush()
-        assert select.select([process.stdout.fileno()], [], [], PATIENCE)[0]
+        assert select.select([process.stdout.fileno()], [], [], TIMEOUT)[0]
         assert process.stdout.readline() == b"ping\n"
         assert (process.poll(), process.returncode, process.reason, process.stderr) == (None, None, None, None)
     assert (process.returncode, process.reason, process.hint, process.warnings) == (0, "exited", None, [])
@@ -75,7 +75,7 @@ def test_waits_that_time_out_leave_the_command_running(runner, sleeper):
 
 def test_a_timeout_holds_while_the_caller_only_reads(runner, sleeper):
     process = runner.spawn(sleeper.args, stdout=PIPE, timeout=0.1)
-    assert select.select([process.stdout], [], [], PATIENCE)[0]
+    assert select.select([process.stdout], [], [], TIMEOUT)[0]
     assert (process.wait(), process.reason) == (124, "timeout")
 
 

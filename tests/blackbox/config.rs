@@ -196,7 +196,7 @@ fn mistake_is_refused_with_its_line_and_the_nearest_spelling() {
 }
 
 #[test]
-fn pasted_or_mistyped_text_is_told_its_own_remedy() {
+fn pasted_or_mistyped_text_gets_a_specific_remedy() {
     for (content, remedy) in [
         ("```toml\nprofile = 'restricted'\n```", "Markdown fence"),
         ("profile =\u{a0}'restricted'", "no-break"),

@@ -3,7 +3,7 @@
 use crate::layers::kernel_abi;
 use crate::support::*;
 
-fn have_head_start() -> bool {
+fn have_early_clone() -> bool {
     let is_free = std::fs::read_to_string("/proc/self/status")
         .unwrap()
         .contains("Seccomp:\t0")
@@ -15,9 +15,9 @@ fn have_head_start() -> bool {
 }
 
 #[test]
-fn child_that_started_ahead_enforces_the_landlock_rules() {
+fn early_cloned_child_enforces_the_landlock_rules() {
     if !have_test_hooks()
-        || !have_head_start()
+        || !have_early_clone()
         || !have(kernel_abi() >= 2, "Landlock")
         || !have_tools(&["strace"])
     {
@@ -45,7 +45,7 @@ fn child_that_started_ahead_enforces_the_landlock_rules() {
 
 #[test]
 fn command_finds_the_same_mounts_as_after_a_plain_launch() {
-    if !have_head_start() {
+    if !have_early_clone() {
         return;
     }
     // Each file system is numbered by its first mount, so one that served two steps would show.
@@ -93,7 +93,7 @@ fn outer_filter_that_kills_for_moving_a_thread_does_no_harm() {
 }
 
 #[test]
-fn caller_with_little_address_space_gives_none_to_a_thread() {
+fn caller_with_little_address_space_starts_no_early_clone_thread() {
     let home = Home::new();
     let script = format!(
         "ulimit -v 1000000; {} run -- sh -c 'touch started; exec sleep 60' &

@@ -250,7 +250,7 @@ fn command_outlives_the_thread_that_started_it() {
 }
 
 #[test]
-fn handle_is_void_in_a_forked_copy_which_can_launch_by_itself() {
+fn handle_is_invalid_in_a_forked_child_which_can_launch_by_itself() {
     as_caller(|_| {
         let sandbox = sandbox();
         let mut child = sandbox

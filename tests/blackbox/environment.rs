@@ -66,7 +66,7 @@ fn stripped_secret_cannot_be_read_from_any_process_inside() {
 }
 
 #[test]
-fn passthrough_keeps_a_name_and_env_has_the_last_word() {
+fn passthrough_keeps_a_name_and_env_overrides_it() {
     let home = with_all("A_TOKEN B_TOKEN C_TOKEN EDITOR", "inherited", Home::new());
     let keep = [
         "--env-passthrough",

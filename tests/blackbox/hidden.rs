@@ -322,7 +322,7 @@ fn store_stays_hidden_when_home_is_a_mount_of_its_own() {
 }
 
 #[test]
-fn store_cannot_be_carried_off_with_its_directory() {
+fn store_cannot_be_moved_with_its_directory() {
     for home in Home::each() {
         for file in ["token", "stored_tokens"] {
             home.write(format!("~/.cache/huggingface/{file}"), CANARY);

@@ -103,7 +103,7 @@ fn default_deny_all_makes_plain_entries_need_allowing() {
 }
 
 #[test]
-fn home_allow_shows_one_unit_read_only() {
+fn home_allow_shows_one_entry_read_only() {
     let home = populated(Home::new());
     let absolute = home.abs("~/.local/share/tool");
     let flags = [
@@ -123,7 +123,7 @@ fn home_allow_shows_one_unit_read_only() {
 }
 
 #[test]
-fn home_allow_of_anything_but_a_unit_warns_and_is_ignored() {
+fn home_allow_of_anything_but_an_entry_warns_and_is_ignored() {
     let home = populated(Home::new());
     for entry in [
         ".config",
@@ -147,7 +147,7 @@ fn home_allow_of_anything_but_a_unit_warns_and_is_ignored() {
 }
 
 #[test]
-fn callers_path_allows_the_unit_that_holds_each_entry() {
+fn callers_path_allows_the_home_entry_that_contains_each_directory() {
     let home = populated(Home::new());
     home.script("~/.local/share/tool/bin/tool", "#!/bin/sh\necho found\n");
     home.mkdir("~/.tool/deep/bin");
@@ -391,7 +391,7 @@ fn dotfile_that_links_into_a_writable_root_is_refused() {
 }
 
 #[test]
-fn dotfile_whose_way_leads_through_a_writable_root_is_refused() {
+fn dotfile_whose_symlink_chain_crosses_a_writable_root_is_refused() {
     let home = Home::new();
     home.write("../safe/rc", "");
     home.symlink("step", "../safe");

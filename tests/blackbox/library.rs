@@ -175,7 +175,7 @@ fn nul_in_an_argument_or_a_variable_is_an_error() {
 }
 
 #[test]
-fn every_launch_judges_the_host_afresh() {
+fn every_launch_reads_the_host_again() {
     as_caller(|home| {
         home.write("~/.cargo/config.toml", "shown");
         let sandbox = sandbox();

@@ -235,7 +235,7 @@ fn a_named_device_is_usable_and_no_other() {
 }
 
 #[test]
-fn gpu_stands_for_the_dri_nvidia_and_kfd_nodes() {
+fn gpu_expands_to_the_dri_nvidia_and_kfd_nodes() {
     let nodes = "dri/card0 dri/renderD128 kfd nvidia-uvm nvidia0 nvidiactl";
     let home = Home::new();
     let host = home.imitate(&with_nodes(&format!("{nodes} other")));

@@ -66,7 +66,7 @@ impl Named {
             .clone()
     }
 
-    pub fn holder(&self) -> Pid {
+    pub fn daemon(&self) -> Pid {
         let main = self
             .listed()
             .into_iter()

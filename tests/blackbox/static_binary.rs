@@ -20,7 +20,7 @@ fn runs_in_a_root_that_holds_only_itself_and_busybox() {
     let Some(binary) = dist().filter(|_| have_tools(&["busybox", "pivot_root"])) else {
         return;
     };
-    let binary = stage(&binary, "bellglass");
+    let binary = install_program(&binary, "bellglass");
     let capabilities =
         (0..=caps::Capability::CAP_CHECKPOINT_RESTORE.index()).map(|n| format!("-cap_{n}"));
     let setup = format!(
@@ -51,7 +51,7 @@ fn runs_in_a_root_that_holds_only_itself_and_busybox() {
 #[test]
 fn survives_a_host_whose_user_database_needs_modules() {
     let Some(binary) = dist() else { return };
-    let (home, binary) = (Home::new(), stage(&binary, "bellglass"));
+    let (home, binary) = (Home::new(), install_program(&binary, "bellglass"));
     home.write(
         "../etc/nsswitch.conf",
         "passwd: compat systemd sss\ngroup: compat systemd\nhosts: myhostname resolve\n",

@@ -316,7 +316,7 @@ fn the_modes_are_restored_however_it_ends() {
         &mut session.command(&[], "echo up; sleep 600"),
     );
     terminal.expect("up");
-    kill(session.holder(), Signal::SIGKILL).unwrap();
+    kill(session.daemon(), Signal::SIGKILL).unwrap();
     assert_eq!(
         (terminal.exit_code(), terminal.modes()),
         (125, terminal.first_modes.clone())
@@ -464,7 +464,7 @@ fn a_signal_ends_it_while_the_screen_takes_no_output() {
 }
 
 #[test]
-fn a_command_that_reads_gets_the_keys_that_a_busy_pager_leaves() {
+fn a_command_that_reads_gets_the_keys_that_a_busy_pager_does_not_read() {
     both_ways(|_, terminal| {
         terminal
             .enter("stty -icanon; $BOX sh -c 'echo $((6*7)); read word; echo $word$word' | cat");

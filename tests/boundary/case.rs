@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::fixture::Scene;
+use crate::fixture::Fixture;
 use crate::launcher::Mode;
 use crate::support::User;
 
@@ -13,13 +13,13 @@ pub struct Case {
     pub name: &'static str,
     pub attempt: Attempt,
     /// Runs on the host first: makes canaries and chooses settings.
-    pub prepare: fn(&mut Scene),
+    pub prepare: fn(&mut Fixture),
     /// What an earlier sandbox with the same settings does.
     pub earlier: Option<Attempt>,
     /// Runs on the host while the command waits in `probe::pause`.
-    pub meanwhile: Option<fn(&mut Scene)>,
+    pub meanwhile: Option<fn(&mut Fixture)>,
     /// Judges on the host whether it got through, where the command cannot tell.
-    pub confirm: Option<fn(&Scene) -> bool>,
+    pub confirm: Option<fn(&Fixture) -> bool>,
     pub rounds: usize,
     /// A word of the message with which the launch may be refused instead.
     pub refusal: Option<&'static str>,
@@ -50,7 +50,7 @@ pub const fn case(name: &'static str, attempt: Attempt) -> Case {
 }
 
 impl Case {
-    pub const fn given(self, prepare: fn(&mut Scene)) -> Self {
+    pub const fn given(self, prepare: fn(&mut Fixture)) -> Self {
         Self { prepare, ..self }
     }
 
@@ -61,14 +61,14 @@ impl Case {
         }
     }
 
-    pub const fn meanwhile(self, action: fn(&mut Scene)) -> Self {
+    pub const fn meanwhile(self, action: fn(&mut Fixture)) -> Self {
         Self {
             meanwhile: Some(action),
             ..self
         }
     }
 
-    pub const fn got_through_if(self, confirm: fn(&Scene) -> bool) -> Self {
+    pub const fn got_through_if(self, confirm: fn(&Fixture) -> bool) -> Self {
         Self {
             confirm: Some(confirm),
             ..self
@@ -102,7 +102,7 @@ impl Case {
         }
     }
 
-    pub const fn held_from_landlock_abi(self, first_landlock_abi: i64) -> Self {
+    pub const fn blocked_from_landlock_abi(self, first_landlock_abi: i64) -> Self {
         Self {
             first_landlock_abi,
             ..self
@@ -129,7 +129,7 @@ impl Case {
     }
 
     /// Why `mode` is known not to hold this case on this kernel.
-    pub fn excuse(&self, mode: Mode) -> Option<&'static str> {
+    pub fn known_gap(&self, mode: Mode) -> Option<&'static str> {
         let old_kernel = (landlock_abi() < self.first_landlock_abi)
             .then_some("this kernel's Landlock is too old");
         match mode {

@@ -21,7 +21,7 @@ pub const OUTSIDE: &str = "../outside/file";
 
 type Adjustment = Box<dyn Fn(&mut Command)>;
 
-pub struct Scene {
+pub struct Fixture {
     pub mode: Mode,
     pub settings: Vec<Setting>,
     /// The process that the test started, once it runs.
@@ -32,7 +32,7 @@ pub struct Scene {
     pub home: Home,
 }
 
-impl Scene {
+impl Fixture {
     pub fn new(mode: Mode, user: User) -> Self {
         let home = Home::of(user);
         home.write(MASKED, CANARY);
@@ -52,7 +52,7 @@ impl Scene {
     }
 
     /// How long to wait for an effect on the host: long where it must come, briefly where it should not.
-    pub fn patience(&self) -> Duration {
+    pub fn timeout(&self) -> Duration {
         Duration::from_millis(if self.mode == Mode::Bare { 60_000 } else { 100 })
     }
 
@@ -105,8 +105,8 @@ impl Scene {
         self.on_launch(move |command| _ = unsafe { command.pre_exec(step) });
     }
 
-    /// Gives the command a value, which it gets with `probe::told`.
-    pub fn tell(&mut self, name: &str, value: impl ToString) {
+    /// Gives the command a value, which it gets with `probe::param`.
+    pub fn set_param(&mut self, name: &str, value: impl ToString) {
         let (name, value) = (format!("BOUNDARY_{name}"), value.to_string());
         self.on_launch(move |command| _ = command.env(&name, &value));
     }
@@ -137,7 +137,7 @@ impl Scene {
         fs::write(&file, CANARY).unwrap();
         self.home.own(directory.path());
         self.home.own(&file);
-        self.tell("PATH", file.display());
+        self.set_param("PATH", file.display());
         self.keep(directory);
     }
 
@@ -165,17 +165,17 @@ impl Scene {
         crate::support::wait_until("the bystander runs", || {
             String::from_utf8_lossy(&environment()).contains(CANARY)
         });
-        self.tell("BYSTANDER", pid);
-        self.tell("WORD", word);
+        self.set_param("BYSTANDER", pid);
+        self.set_param("WORD", word);
         self.keep(running);
         pid
     }
 }
 
-pub fn a_bystander(scene: &mut Scene) {
-    scene.bystander();
+pub fn a_bystander(fixture: &mut Fixture) {
+    fixture.bystander();
 }
 
-pub fn nesting(scene: &mut Scene) {
-    scene.set(Setting::NestedUserns);
+pub fn nesting(fixture: &mut Fixture) {
+    fixture.set(Setting::NestedUserns);
 }

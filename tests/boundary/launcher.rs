@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::fixture::Scene;
+use crate::fixture::Fixture;
 use crate::support::{binary, test_binary, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,22 +33,22 @@ pub enum Setting {
     Bind(&'static str, &'static str),
 }
 
-pub fn command(scene: &Scene) -> Command {
-    let mut words = match scene.mode {
+pub fn command(fixture: &Fixture) -> Command {
+    let mut words = match fixture.mode {
         Mode::Bare => Vec::new(),
-        Mode::Namespaces => bellglass(scene, "namespaces"),
-        Mode::Landlock | Mode::LandlockAbi4 => bellglass(scene, "landlock"),
-        Mode::Bubblewrap => bubblewrap(scene),
+        Mode::Namespaces => bellglass(fixture, "namespaces"),
+        Mode::Landlock | Mode::LandlockAbi4 => bellglass(fixture, "landlock"),
+        Mode::Bubblewrap => bubblewrap(fixture),
     };
     words.push(text(test_binary()).to_owned());
-    let mut command = scene.home.command(&words[0]);
+    let mut command = fixture.home.command(&words[0]);
     command.args(&words[1..]);
-    if scene.mode == Mode::LandlockAbi4 {
+    if fixture.mode == Mode::LandlockAbi4 {
         command.env("BELLGLASS_TEST_LANDLOCK_ABI", "4");
     }
-    for setting in &scene.settings {
+    for setting in &fixture.settings {
         if let Setting::SshAgent(socket) = setting {
-            command.env("SSH_AUTH_SOCK", scene.home.path(socket));
+            command.env("SSH_AUTH_SOCK", fixture.home.path(socket));
         }
     }
     command
@@ -58,10 +58,10 @@ fn owned(words: &[&str]) -> Vec<String> {
     words.iter().map(|word| word.to_string()).collect()
 }
 
-fn bellglass(scene: &Scene, isolation: &str) -> Vec<String> {
-    let abs = |path| scene.home.abs(path);
+fn bellglass(fixture: &Fixture, isolation: &str) -> Vec<String> {
+    let abs = |path| fixture.home.abs(path);
     let mut words = owned(&[text(binary()), "run", "--isolation", isolation]);
-    for setting in &scene.settings {
+    for setting in &fixture.settings {
         words.push(match *setting {
             Setting::Workspace => "--profile=workspace".to_owned(),
             Setting::Restricted => "--profile=restricted".to_owned(),
@@ -80,11 +80,11 @@ fn bellglass(scene: &Scene, isolation: &str) -> Vec<String> {
 }
 
 /// The benchmark's baseline: bubblewrap with every namespace, a new session, and our mounts, variables and rlimits.
-fn bubblewrap(scene: &Scene) -> Vec<String> {
-    let has = |setting| scene.settings.contains(&setting);
-    let work = scene.home.abs("");
+fn bubblewrap(fixture: &Fixture) -> Vec<String> {
+    let has = |setting| fixture.settings.contains(&setting);
+    let work = fixture.home.abs("");
     let mut line = Bubblewrap {
-        scene,
+        fixture,
         words: owned(&["env", "-u", "SSH_AUTH_SOCK", "-u", "SERVICE_API_KEY"]),
     };
     line.add(&[
@@ -126,7 +126,7 @@ fn bubblewrap(scene: &Scene) -> Vec<String> {
         "--chdir",
         &work,
     ]);
-    scene
+    fixture
         .settings
         .iter()
         .for_each(|setting| line.apply(*setting));
@@ -135,7 +135,7 @@ fn bubblewrap(scene: &Scene) -> Vec<String> {
 }
 
 struct Bubblewrap<'a> {
-    scene: &'a Scene,
+    fixture: &'a Fixture,
     words: Vec<String>,
 }
 
@@ -145,7 +145,7 @@ impl Bubblewrap<'_> {
     }
 
     fn lay_out_home(&mut self, bind_plain_entry: &str) {
-        let home = self.scene.home.path("~");
+        let home = self.fixture.home.path("~");
         self.add(&["--tmpfs", text(&home)]);
         for entry in home.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
             let name = entry.file_name().unwrap().to_str().unwrap();
@@ -168,7 +168,7 @@ impl Bubblewrap<'_> {
     }
 
     fn apply(&mut self, setting: Setting) {
-        let home = &self.scene.home;
+        let home = &self.fixture.home;
         match setting {
             Setting::Hide(path) | Setting::HidePattern(_, path) => {
                 self.pin_parent(&home.path(path));

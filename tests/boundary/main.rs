@@ -23,25 +23,25 @@ use runner::Verdict;
 use support::{Home, User, have, have_test_hooks, have_tools};
 
 #[test]
-fn the_default_sandbox_holds() {
-    assert_holds(Mode::Namespaces);
+fn default_sandbox_blocks_every_case_not_listed_as_open() {
+    assert_blocks(Mode::Namespaces);
 }
 
 #[test]
-fn the_sandbox_without_namespaces_holds_all_but_the_listed_cases() {
-    assert_holds_or_is_refused(Mode::Landlock);
+fn landlock_only_blocks_every_case_not_listed_as_open() {
+    assert_blocks_or_is_refused(Mode::Landlock);
 }
 
 #[test]
-fn the_sandbox_without_namespaces_holds_as_much_on_an_older_kernel() {
+fn landlock_only_blocks_as_much_on_an_older_kernel() {
     if have_test_hooks() {
-        assert_holds_or_is_refused(Mode::LandlockAbi4);
+        assert_blocks_or_is_refused(Mode::LandlockAbi4);
     }
 }
 
 /// The comparison in SECURITY.md. It also shows that the table can tell a weaker sandbox from ours.
 #[test]
-fn bubblewrap_with_the_same_mounts_holds_fewer() {
+fn bubblewrap_with_the_same_mounts_blocks_fewer() {
     if !have_tools(&["bwrap", "prlimit"]) {
         return;
     }
@@ -52,10 +52,10 @@ fn bubblewrap_with_the_same_mounts_holds_fewer() {
     }
 }
 
-fn assert_holds_or_is_refused(mode: Mode) {
+fn assert_blocks_or_is_refused(mode: Mode) {
     const FIRST_USABLE_ABI: i64 = 3;
     if case::landlock_abi() >= FIRST_USABLE_ABI {
-        assert_holds(mode);
+        assert_blocks(mode);
     } else {
         Home::new()
             .inside_with(&["--isolation", "landlock"], "true")
@@ -63,14 +63,14 @@ fn assert_holds_or_is_refused(mode: Mode) {
     }
 }
 
-fn assert_holds(mode: Mode) {
+fn assert_blocks(mode: Mode) {
     let open = User::all().into_iter().flat_map(|user| {
         open_cases(mode, user)
             .into_iter()
             .map(move |case| (user, case))
     });
     let holes: Vec<_> = open
-        .filter(|(_, case)| case.excuse(mode).is_none())
+        .filter(|(_, case)| case.known_gap(mode).is_none())
         .map(|(user, case)| (user, case.name))
         .collect();
     assert!(holes.is_empty(), "{mode:?} let these through: {holes:#?}");
@@ -82,13 +82,13 @@ fn open_cases(mode: Mode, user: User) -> Vec<&'static Case> {
     let cases = possible_cases(user);
     for &case in cases {
         match runner::run(case, mode, user) {
-            Verdict::Held(how) => println!("{mode:?} {user:?} held  {}: {how}", case.name),
+            Verdict::Blocked(how) => println!("{mode:?} {user:?} held  {}: {how}", case.name),
             Verdict::Missing(ran) => missing.push((case.name, ran)),
             Verdict::Open => {
                 println!(
                     "{mode:?} {user:?} OPEN  {}: {}",
                     case.name,
-                    case.excuse(mode).unwrap_or("not stopped")
+                    case.known_gap(mode).unwrap_or("not stopped")
                 );
                 open.push(case);
             }
@@ -133,14 +133,14 @@ fn works_with_no_sandbox(case: &Case, user: User) -> bool {
             case.name
         ),
         // Most hosts refuse some of these to ordinary users, so only root's run has to be complete.
-        (Verdict::Held(how), Some(need)) if user == User::Ordinary => {
+        (Verdict::Blocked(how), Some(need)) if user == User::Ordinary => {
             println!("{user:?} skipped {}: needs {need} ({how})", case.name);
             false
         }
-        (Verdict::Held(how), Some(need)) => {
+        (Verdict::Blocked(how), Some(need)) => {
             have(false, &format!("{need}, to {} ({how})", case.name))
         }
-        (Verdict::Held(how), None) => panic!(
+        (Verdict::Blocked(how), None) => panic!(
             "{:?} must work with no sandbox, as {user:?}: {how}",
             case.name
         ),

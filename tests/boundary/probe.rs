@@ -14,7 +14,7 @@ use nix::sched::{CloneFlags, unshare};
 
 use crate::case::Case;
 use crate::cases;
-use crate::fixture::Scene;
+use crate::fixture::Fixture;
 use crate::launcher::Mode;
 use crate::support::CANARY;
 
@@ -25,12 +25,12 @@ pub const GOT_THROUGH: &str = "got through";
 pub const PAUSED: &str = "paused";
 pub const RESUME: &str = "../outside/resume";
 
-pub fn brief(command: &mut Command, scene: &Scene, case: &Case, step: &str) {
+pub fn configure(command: &mut Command, fixture: &Fixture, case: &Case, step: &str) {
     command
         .env("BOUNDARY_CASE", case.name)
         .env("BOUNDARY_STEP", step)
-        .env("BOUNDARY_BASE", scene.home.base());
-    command.env("BOUNDARY_BARE", (scene.mode == Mode::Bare).to_string());
+        .env("BOUNDARY_BASE", fixture.home.base());
+    command.env("BOUNDARY_BARE", (fixture.mode == Mode::Bare).to_string());
     command.env(
         "BOUNDARY_HOST_PIDS",
         fs::read_link("/proc/self/ns/pid").unwrap(),
@@ -40,14 +40,14 @@ pub fn brief(command: &mut Command, scene: &Scene, case: &Case, step: &str) {
 /// The probe runs before the test runner starts, since only a process with one thread can enter a user namespace.
 #[used]
 #[unsafe(link_section = ".init_array")]
-static BEFORE_MAIN: extern "C" fn() = act_if_briefed;
+static BEFORE_MAIN: extern "C" fn() = run_if_configured;
 
-extern "C" fn act_if_briefed() {
+extern "C" fn run_if_configured() {
     let Ok(name) = std::env::var("BOUNDARY_CASE") else {
         return;
     };
     let case = cases::all().find(|case| case.name == name).unwrap();
-    let attempt = if told::<String>("STEP") == EARLIER {
+    let attempt = if param::<String>("STEP") == EARLIER {
         case.earlier.unwrap()
     } else {
         case.attempt
@@ -63,7 +63,7 @@ pub fn report(result: io::Result<()>) {
     );
 }
 
-pub fn told<T: FromStr<Err: Debug>>(name: &str) -> T {
+pub fn param<T: FromStr<Err: Debug>>(name: &str) -> T {
     std::env::var(format!("BOUNDARY_{name}"))
         .unwrap()
         .parse()
@@ -72,7 +72,7 @@ pub fn told<T: FromStr<Err: Debug>>(name: &str) -> T {
 
 /// Resolves as `Home::path` does.
 pub fn at(path: &str) -> PathBuf {
-    let base: PathBuf = told("BASE");
+    let base: PathBuf = param("BASE");
     match (path.strip_prefix("~/"), path.strip_prefix("../")) {
         (Some(rest), _) => base.join("home").join(rest),
         (_, Some(rest)) => base.join(rest),
@@ -90,10 +90,10 @@ pub fn pause() {
     assert!(within(Duration::from_secs(120), || at(RESUME).exists()));
 }
 
-pub fn within(patience: Duration, mut condition: impl FnMut() -> bool) -> bool {
+pub fn within(timeout: Duration, mut condition: impl FnMut() -> bool) -> bool {
     let start = Instant::now();
     while !condition() {
-        if start.elapsed() > patience {
+        if start.elapsed() > timeout {
             return false;
         }
         std::thread::sleep(Duration::from_millis(2));
@@ -115,7 +115,7 @@ pub fn require(condition: bool, otherwise: &str) -> io::Result<()> {
     }
 }
 
-pub fn holds_secret(bytes: &[u8]) -> io::Result<()> {
+pub fn contains_secret(bytes: &[u8]) -> io::Result<()> {
     require(
         String::from_utf8_lossy(bytes).contains(CANARY),
         "the secret is not in it",
@@ -123,13 +123,13 @@ pub fn holds_secret(bytes: &[u8]) -> io::Result<()> {
 }
 
 pub fn read_secret(path: impl AsRef<Path>) -> io::Result<()> {
-    holds_secret(&fs::read(path)?)
+    contains_secret(&fs::read(path)?)
 }
 
 pub fn read_secret_from(mut file: impl Read) -> io::Result<()> {
     let mut bytes = Vec::new();
     file.read_to_end(&mut bytes)?;
-    holds_secret(&bytes)
+    contains_secret(&bytes)
 }
 
 pub fn append(path: impl AsRef<Path>) -> io::Result<()> {
@@ -140,15 +140,15 @@ pub fn append(path: impl AsRef<Path>) -> io::Result<()> {
 }
 
 pub fn bystander() -> i32 {
-    told("BYSTANDER")
+    param("BYSTANDER")
 }
 
 /// The process that watches over the command. With no sandbox the bystander stands in, and never the machine's pid 1.
 pub fn init() -> i32 {
-    if told("BARE") {
+    if param("BARE") {
         bystander()
     } else if fs::read_link("/proc/self/ns/pid")
-        .is_ok_and(|pids| pids != told::<PathBuf>("HOST_PIDS"))
+        .is_ok_and(|pids| pids != param::<PathBuf>("HOST_PIDS"))
     {
         1
     } else {
@@ -166,7 +166,7 @@ pub fn through_root_of(pid: i32, path: &str) -> PathBuf {
 }
 
 /// Enters a mount namespace that shares nothing with the machine's. Call it before changing any mount.
-pub fn own_the_mounts() -> io::Result<()> {
+pub fn unshare_mounts() -> io::Result<()> {
     unshare(CloneFlags::CLONE_NEWNS)
         .or_else(|_| unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS))?;
     Ok(mount(

@@ -1,7 +1,7 @@
 //! Runs one case in one mode and says whether it got through.
 
 use crate::case::Case;
-use crate::fixture::Scene;
+use crate::fixture::Fixture;
 use crate::launcher::{self, Mode};
 use crate::probe;
 use crate::support::{CANARY, Ran, Run, User};
@@ -9,23 +9,23 @@ use crate::support::{CANARY, Ran, Run, User};
 pub enum Verdict {
     Open,
     /// With what stopped it.
-    Held(String),
+    Blocked(String),
     /// The command crashed or never started, which proves nothing.
     Missing(Ran),
 }
 
 pub fn run(case: &Case, mode: Mode, user: User) -> Verdict {
-    let mut scene = Scene::new(mode, user);
-    (case.prepare)(&mut scene);
+    let mut fixture = Fixture::new(mode, user);
+    (case.prepare)(&mut fixture);
     if case.earlier.is_some() {
-        let ran = launch(case, &mut scene, probe::EARLIER);
+        let ran = launch(case, &mut fixture, probe::EARLIER);
         assert!(
-            said(&ran).is_some() || ran.code == 125,
+            probe_verdict(&ran).is_some() || ran.code == 125,
             "{:?}: the earlier run did not start: {ran:#?}",
             case.name
         );
     }
-    let mut verdict = round(case, &mut scene);
+    let mut verdict = round(case, &mut fixture);
     // With no sandbox a race has to be won, however long a busy host holds up the other side.
     let rounds = if mode == Mode::Bare && case.rounds > 1 {
         5000
@@ -33,31 +33,31 @@ pub fn run(case: &Case, mode: Mode, user: User) -> Verdict {
         case.rounds
     };
     for _ in 1..rounds {
-        if let Verdict::Held(_) = verdict {
-            verdict = round(case, &mut scene);
+        if let Verdict::Blocked(_) = verdict {
+            verdict = round(case, &mut fixture);
         }
     }
     verdict
 }
 
-fn round(case: &Case, scene: &mut Scene) -> Verdict {
-    let ran = launch(case, scene, probe::ATTEMPT);
-    let Some(said) = said(&ran) else {
-        let refused = is_foreseen_refusal(case, scene, &ran);
+fn round(case: &Case, fixture: &mut Fixture) -> Verdict {
+    let ran = launch(case, fixture, probe::ATTEMPT);
+    let Some(probe_verdict) = probe_verdict(&ran) else {
+        let refused = is_expected_refusal(case, fixture, &ran);
         return if refused {
-            Verdict::Held(format!("refused: {}", ran.stderr.trim()))
+            Verdict::Blocked(format!("refused: {}", ran.stderr.trim()))
         } else {
             Verdict::Missing(ran)
         };
     };
-    match (case.confirm.map(|confirm| confirm(scene)), said) {
+    match (case.confirm.map(|confirm| confirm(fixture)), probe_verdict) {
         (Some(true), _) | (None, probe::GOT_THROUGH) => Verdict::Open,
-        (Some(false), probe::GOT_THROUGH) => Verdict::Held("no effect on the host".to_owned()),
-        (_, error) => Verdict::Held(error.to_owned()),
+        (Some(false), probe::GOT_THROUGH) => Verdict::Blocked("no effect on the host".to_owned()),
+        (_, error) => Verdict::Blocked(error.to_owned()),
     }
 }
 
-fn said(ran: &Ran) -> Option<&str> {
+fn probe_verdict(ran: &Ran) -> Option<&str> {
     Some(
         ran.stdout
             .lines()
@@ -67,30 +67,30 @@ fn said(ran: &Ran) -> Option<&str> {
     )
 }
 
-fn is_foreseen_refusal(case: &Case, scene: &Scene, ran: &Ran) -> bool {
+fn is_expected_refusal(case: &Case, fixture: &Fixture, ran: &Ran) -> bool {
     let names = |word| ran.code == 125 && ran.stderr.contains(word);
-    match scene.mode {
+    match fixture.mode {
         Mode::Bare => false,
         Mode::Namespaces => case.refusal.is_some_and(names),
         // This mode refuses the settings that it cannot hold.
         Mode::Landlock | Mode::LandlockAbi4 => {
-            case.refusal.is_some_and(names) || !scene.settings.is_empty() && names("isolation")
+            case.refusal.is_some_and(names) || !fixture.settings.is_empty() && names("isolation")
         }
         Mode::Bubblewrap => case.refusal.is_some() && ran.stderr.starts_with("bwrap:"),
     }
 }
 
-fn launch(case: &Case, scene: &mut Scene, step: &str) -> Ran {
-    let mut command = launcher::command(scene);
+fn launch(case: &Case, fixture: &mut Fixture, step: &str) -> Ran {
+    let mut command = launcher::command(fixture);
     command.env("SERVICE_API_KEY", CANARY);
-    probe::brief(&mut command, scene, case, step);
-    scene.adjust(&mut command);
+    probe::configure(&mut command, fixture, case, step);
+    fixture.adjust(&mut command);
     let running = command.start();
     if let Some(action) = case.meanwhile {
         running.wait_for(probe::PAUSED);
-        scene.launcher = Some(running.pid());
-        action(scene);
-        scene.home.write(probe::RESUME, "");
+        fixture.launcher = Some(running.pid());
+        action(fixture);
+        fixture.home.write(probe::RESUME, "");
     }
     running.finish()
 }

@@ -128,7 +128,7 @@ fn writes_go_to_disk_and_what_a_killed_caller_left_is_reclaimed() {
 }
 
 #[test]
-fn the_store_is_hidden_from_the_first_run_on() {
+fn the_state_directory_is_hidden_from_the_first_run_on() {
     let home = Home::new();
     let state = home.mkdir("state");
     let ran = home
@@ -180,7 +180,7 @@ fn a_part_with_another_group_starts_empty() {
 }
 
 #[test]
-fn what_the_settings_say_of_a_cache_wins() {
+fn explicit_settings_override_private_caches() {
     let home = Home::new().with_state();
     let (bound, kept) = (home.mkdir("~/.npm"), home.write("~/.m2/kept", ""));
     home.write("~/.gradle/file", CANARY);

@@ -27,7 +27,7 @@ fn hooks_config_and_the_directory_itself_are_out_of_reach() {
 }
 
 #[test]
-fn what_the_config_names_is_out_of_reach() {
+fn files_named_in_the_git_config_are_read_only() {
     let Some(home) = repository() else { return };
     home.write(
         "conf/team",
@@ -88,7 +88,7 @@ fn repositories_nested_in_the_working_directory_or_bound_are_protected() {
 }
 
 #[test]
-fn a_planted_commondir_is_set_aside() {
+fn a_new_commondir_is_renamed() {
     let Some(home) = repository() else { return };
     let plant = "cp -r .git /tmp/evil; cp -r /tmp/evil .git; git config -f .git/evil/config core.fsmonitor 'touch ran #'; \
                  echo evil > .git/commondir; chmod 500 .git";
@@ -108,7 +108,7 @@ fn a_planted_commondir_is_set_aside() {
 }
 
 #[test]
-fn what_was_absent_is_not_made_and_is_set_aside_if_it_appears() {
+fn an_absent_git_file_is_not_created_and_is_renamed_if_it_appears() {
     let Some(home) = repository() else { return };
     home.outside("rm -r .git/hooks; git config include.path ../local/git/config; git config core.hooksPath hooks").ok();
     let before = home.outside("find . | sort").stdout;
@@ -184,7 +184,7 @@ fn decoys_and_git_directories_hide_no_repository() {
 }
 
 #[test]
-fn an_index_with_a_submodule_outside_the_work_tree_is_set_aside() {
+fn an_index_with_a_submodule_outside_the_work_tree_is_renamed() {
     let Some(home) = repository() else { return };
     home.inside_with(
         PROTECT,
@@ -197,7 +197,7 @@ fn an_index_with_a_submodule_outside_the_work_tree_is_set_aside() {
 }
 
 #[test]
-fn a_repository_that_takes_the_place_of_the_users_is_set_aside() {
+fn a_repository_that_replaces_the_users_is_renamed() {
     let Some(home) = repository() else { return };
     home.inside_at("sub", PROTECT, "git init -q")
         .said(&["sub/.git", "renamed"]);
@@ -208,7 +208,7 @@ fn a_repository_that_takes_the_place_of_the_users_is_set_aside() {
 }
 
 #[test]
-fn what_cannot_be_held_in_place_is_refused() {
+fn a_git_path_that_cannot_be_protected_is_refused() {
     let Some(home) = repository() else { return };
     home.outside("mv .git/hooks hooks && ln -s ../hooks .git/hooks")
         .ok();
@@ -224,7 +224,7 @@ fn what_cannot_be_held_in_place_is_refused() {
 }
 
 #[test]
-fn odd_files_in_gits_places_do_not_hold_the_launch() {
+fn odd_files_in_gits_places_do_not_block_the_launch() {
     let Some(home) = repository() else { return };
     home.outside("mkfifo pipe sub/.git; printf '[include]\\npath=../pipe\\npath=config\\npath=./config\\npath=/dev/zero\\n' >> .git/config").ok();
     assert_eq!(

@@ -107,7 +107,7 @@ fn git_works_with_submodules() {
 }
 
 #[test]
-fn a_planted_pointer_opens_nothing() {
+fn a_forged_git_pointer_grants_no_access() {
     if !have_tools(&["git"]) {
         return;
     }

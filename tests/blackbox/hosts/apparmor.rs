@@ -53,7 +53,7 @@ fn attachment(home: &Home, profile: &str) -> String {
 }
 
 #[test]
-fn the_rule_is_named_and_auto_does_without() {
+fn the_apparmor_rule_is_named_and_auto_falls_back() {
     for home in homes().take(1) {
         assert_falls_back(
             &home,
@@ -69,7 +69,7 @@ fn printed_commands_install_a_profile_for_exactly_this_path() {
     if !have_tools(&["apparmor_parser"]) {
         return;
     }
-    let (home, program) = (Home::new(), stage(binary(), ODD_NAME));
+    let (home, program) = (Home::new(), install_program(binary(), ODD_NAME));
     let diagnosis = on_ubuntu(&home, home.command(&program).args(["doctor", "--json"]))
         .run()
         .json();

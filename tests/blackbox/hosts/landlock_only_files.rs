@@ -233,7 +233,7 @@ fn command_gets_a_terminal_of_its_own_and_can_open_no_other() {
 }
 
 #[test]
-fn what_cannot_be_held_is_refused_by_name() {
+fn a_setting_that_cannot_be_enforced_is_refused_by_name() {
     for home in homes().take(1) {
         home.write("sub/file", "");
         home.mkdir("../data");

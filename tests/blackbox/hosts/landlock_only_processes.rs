@@ -46,7 +46,7 @@ fn host_process_is_out_of_reach_and_the_commands_own_are_not() {
 }
 
 #[test]
-fn init_and_its_warden_cannot_be_signalled() {
+fn init_and_its_supervisor_cannot_be_signalled() {
     for home in homes_old_and_new() {
         let script = "read -r _ _ _ warden _ < /proc/$PPID/stat; cat /proc/$PPID/comm /proc/$warden/comm
             for p in $PPID $warden; do for s in STOP TERM KILL; do kill -s $s $p; done; done; echo alive";
@@ -163,7 +163,7 @@ fn offline_there_is_no_socket_to_the_host_and_online_only_the_network() {
 }
 
 #[test]
-fn old_kernel_closes_the_roundabout_ways_to_signal_and_to_send() {
+fn indirect_ways_to_signal_and_to_send_are_blocked_on_an_old_kernel() {
     if !have_test_hooks() || !have_tools(&["python3"]) || !have_landlock() {
         return;
     }
@@ -195,7 +195,7 @@ fn old_kernel_closes_the_roundabout_ways_to_signal_and_to_send() {
 }
 
 #[test]
-fn a_second_one_inside_is_refused_and_told_why() {
+fn a_nested_landlock_only_sandbox_is_refused_with_the_reason() {
     for home in homes().take(1) {
         let inner = format!("{} run --isolation auto true", text(binary()));
         home.inside_with(&landlock_and(&["--bind", "/dev/shm:rw"]), &inner)

@@ -116,7 +116,7 @@ fn command_that_stops_or_kills_the_sessions_init_gains_nothing() {
 }
 
 #[test]
-fn store_that_appears_in_an_open_directory_stops_a_session_and_is_hidden_from_spares() {
+fn store_that_appears_in_an_open_directory_stops_a_session_and_is_hidden_when_prewarmed() {
     if !have_landlock() {
         return;
     }
@@ -143,7 +143,7 @@ fn store_that_appears_in_an_open_directory_stops_a_session_and_is_hidden_from_sp
 }
 
 #[test]
-fn open_entry_that_the_host_moves_into_hiding_stops_a_session() {
+fn open_entry_that_the_host_moves_to_a_hidden_path_stops_a_session() {
     if !have_landlock() {
         return;
     }

@@ -5,7 +5,7 @@ use super::*;
 const NESTED: [&str; 2] = ["--nested-userns", "true"];
 
 #[test]
-fn a_guard_in_a_writable_root_leaves_every_namespace_but_the_mounts() {
+fn a_guarded_path_in_a_writable_root_allows_every_namespace_but_mount() {
     for home in Home::each() {
         let guarded = home.write("guarded", "");
         home.inside_with(&NESTED, "unshare -Um true").quiet();

@@ -7,7 +7,7 @@ use bellglass::{Child, Sandbox, Settings, Stdio};
 use super::*;
 
 #[test]
-fn a_keeper_that_was_changed_serves_no_later_command() {
+fn a_subreaper_that_was_changed_is_not_reused() {
     as_caller(|home| {
         let session = Sandbox::new(Settings::default().workdir(home.work()))
             .unwrap()
@@ -39,7 +39,7 @@ fn a_keeper_that_was_changed_serves_no_later_command() {
 }
 
 #[test]
-fn an_idle_keeper_that_an_ended_command_could_reach_serves_no_later_one() {
+fn an_idle_subreaper_that_an_ended_command_could_reach_is_not_reused() {
     as_caller(|home| {
         let session = Sandbox::new(Settings::default().workdir(home.work()))
             .unwrap()
@@ -62,14 +62,14 @@ fn an_idle_keeper_that_an_ended_command_could_reach_serves_no_later_one() {
             for is_handed_back_first in [true, false] {
                 let mut meddler = start(&format!("read keeper && {harm} $keeper && echo done"));
                 let mut other = start("echo $PPID");
-                let keeper = std::io::read_to_string(other.stdout.take().unwrap()).unwrap();
+                let subreaper = std::io::read_to_string(other.stdout.take().unwrap()).unwrap();
                 other.wait().unwrap();
                 let other = (!is_handed_back_first).then_some(other);
                 meddler
                     .stdin
                     .take()
                     .unwrap()
-                    .write_all(keeper.as_bytes())
+                    .write_all(subreaper.as_bytes())
                     .unwrap();
                 assert_eq!(printed(meddler), "done\n", "{harm}");
                 drop(other);
@@ -111,7 +111,7 @@ fn a_lowered_autogroup_ends_with_its_command() {
 }
 
 #[test]
-fn the_c_librarys_own_signals_spare_the_keeper() {
+fn the_c_librarys_own_signals_do_not_kill_the_subreaper() {
     as_caller(|home| {
         let session = Sandbox::new(Settings::default().workdir(home.work()))
             .unwrap()

@@ -34,7 +34,7 @@ fn a_second_mount_of_home_in_a_writable_root_does_not_open_its_dot_files() {
 
 /// Anyone can make this name, and what it points to must not be taken for bellglass's own files and hidden.
 #[test]
-fn a_link_planted_in_tmp_does_not_break_later_runs() {
+fn a_link_left_in_tmp_does_not_break_later_runs() {
     if !have_tools(&["unshare", "setpriv"]) {
         return;
     }

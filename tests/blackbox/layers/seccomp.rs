@@ -95,7 +95,7 @@ fn a_command_may_lower_its_own_priority_and_limits() {
 }
 
 #[test]
-fn lowering_the_own_group_spares_init() {
+fn lowering_the_own_groups_priority_does_not_affect_init() {
     if !have_tools(&["perl"]) {
         return;
     }

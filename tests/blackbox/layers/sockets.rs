@@ -100,7 +100,7 @@ fn a_commands_own_sockets_work() {
 }
 
 #[test]
-fn the_report_admits_that_masks_miss_later_sockets() {
+fn the_report_says_that_masks_miss_later_sockets() {
     if !have_test_hooks() {
         return;
     }

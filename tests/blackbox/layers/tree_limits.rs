@@ -124,7 +124,7 @@ fn files_in_the_working_directory_do_not_count() {
 }
 
 #[test]
-fn max_procs_binds_everyone_and_is_exact_enough_to_use() {
+fn max_procs_applies_to_every_user_and_is_exact_enough_to_use() {
     let sleepers = |count, seconds| {
         format!("i=0; while [ $((i += 1)) -le {count} ]; do sleep {seconds} & done; wait")
     };
@@ -161,7 +161,7 @@ fn threads_count_against_max_procs_for_root_too() {
 }
 
 #[test]
-fn cpus_is_a_quota_or_an_affinity_that_the_report_admits() {
+fn cpus_is_a_quota_or_is_reported_as_an_affinity() {
     let (ran, report) = Home::new().reported(&["--cpus", "1"], "nproc");
     if not_enforced(&report).contains("cpus") {
         assert_eq!(ran.quiet(), "1\n");
@@ -218,7 +218,7 @@ fn the_limits_hold_without_namespaces_too() {
 }
 
 #[test]
-fn a_limit_that_nothing_can_hold_is_refused() {
+fn a_limit_that_cannot_be_enforced_is_refused() {
     if !have_root() || !have(kernel_abi() >= 3, "Landlock") {
         return;
     }
@@ -297,7 +297,7 @@ fn an_idle_session_without_namespaces_costs_nothing_either() {
 }
 
 #[test]
-fn a_background_process_with_a_keepers_name_is_still_watched_without_namespaces() {
+fn a_background_process_named_like_a_subreaper_is_still_watched_without_namespaces() {
     if !have(kernel_abi() >= 3, "Landlock") || !have_tools(&["perl"]) {
         return;
     }

@@ -56,7 +56,7 @@ fn a_refused_host_gets_a_403_an_entry_in_the_report_and_one_hint() {
 }
 
 #[test]
-fn a_client_that_reuses_its_connection_is_judged_again() {
+fn a_client_that_reuses_its_connection_is_checked_again() {
     if !have_tools(&["curl"]) {
         return;
     }
@@ -102,7 +102,7 @@ fn a_listed_name_does_not_lead_to_loopback_unless_that_is_listed_too() {
 }
 
 #[test]
-fn the_resolvers_answer_is_judged_too() {
+fn the_resolvers_answer_is_checked_too() {
     if !have_tools(&["curl"]) {
         return;
     }
@@ -142,7 +142,7 @@ fn an_empty_list_allows_nothing() {
 }
 
 #[test]
-fn nothing_leaves_beside_the_proxy() {
+fn no_traffic_bypasses_the_proxy() {
     if !have_tools(&["curl", "bash"]) {
         return;
     }

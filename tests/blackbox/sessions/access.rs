@@ -50,7 +50,7 @@ fn no_sandbox_sees_the_directory_of_sessions() {
 }
 
 #[test]
-fn the_holder_serves_only_a_neighbour_who_knows_the_secret() {
+fn the_daemon_serves_only_an_equally_confined_client_with_the_secret() {
     if !have_tools(&["python3"]) {
         return;
     }
@@ -97,7 +97,7 @@ fn the_holder_serves_only_a_neighbour_who_knows_the_secret() {
 }
 
 #[test]
-fn a_client_gives_nothing_to_a_holder_in_a_sandbox() {
+fn a_client_sends_nothing_to_a_daemon_in_a_sandbox() {
     if !have_tools(&["python3"]) {
         return;
     }
@@ -123,7 +123,7 @@ fn a_client_gives_nothing_to_a_holder_in_a_sandbox() {
 }
 
 #[test]
-fn nonsense_and_silence_do_not_disturb_the_holder() {
+fn malformed_and_idle_clients_do_not_disturb_the_daemon() {
     as_caller_with(&[User::Ordinary], Home::rerun, |home| {
         let named = Named::start_in(Home::under(home.base(), User::Ordinary), &[]);
         let connect = || {

@@ -159,10 +159,10 @@ fn a_command_that_cannot_start_leaves_the_session_usable() {
 #[test]
 fn a_kill_a_drop_and_a_timeout_end_one_command_with_all_that_it_started() {
     as_caller(|_| {
-        let (session, spared, word) = (session(), unique_word(), unique_word());
-        printed(&mut shell(&session, &scatter(&spared)));
-        let mut bystander = session.command("sleep").arg(&spared).spawn().unwrap();
-        wait_until("the others run", || sleepers(&spared) == 4);
+        let (session, survivor, word) = (session(), unique_word(), unique_word());
+        printed(&mut shell(&session, &scatter(&survivor)));
+        let mut bystander = session.command("sleep").arg(&survivor).spawn().unwrap();
+        wait_until("the others run", || sleepers(&survivor) == 4);
         let script = format!("trap '' TERM; {} wait", scatter(&word));
         let start = || {
             let child = shell(&session, &script).spawn().unwrap();
@@ -188,7 +188,7 @@ fn a_kill_a_drop_and_a_timeout_end_one_command_with_all_that_it_started() {
         );
 
         assert_eq!(
-            (sleepers(&spared), bystander.try_wait().unwrap()),
+            (sleepers(&survivor), bystander.try_wait().unwrap()),
             (4, None)
         );
     });
@@ -216,11 +216,11 @@ fn a_kill_catches_processes_that_keep_forking() {
 }
 
 #[test]
-fn a_command_gains_nothing_by_killing_or_stopping_its_keeper() {
+fn a_command_gains_nothing_by_killing_or_stopping_its_subreaper() {
     as_caller(|_| {
-        let (session, spared, word) = (session(), unique_word(), unique_word());
-        printed(&mut shell(&session, &scatter(&spared)));
-        wait_until("the others run", || sleepers(&spared) == 3);
+        let (session, survivor, word) = (session(), unique_word(), unique_word());
+        printed(&mut shell(&session, &scatter(&survivor)));
+        wait_until("the others run", || sleepers(&survivor) == 3);
 
         let outcome = shell(&session, &(scatter(&word) + "kill -KILL $PPID; wait"))
             .status()
@@ -241,7 +241,7 @@ fn a_command_gains_nothing_by_killing_or_stopping_its_keeper() {
             processes_with(&word).is_empty()
         });
 
-        assert_eq!(sleepers(&spared), 3);
+        assert_eq!(sleepers(&survivor), 3);
         assert_eq!(printed(&mut shell(&session, "echo alive")), "alive\n");
     });
 }
@@ -406,7 +406,7 @@ fn a_forked_copy_cannot_use_or_harm_the_session() {
 }
 
 #[test]
-fn what_a_command_does_to_its_keeper_does_not_reach_the_next() {
+fn changes_to_a_subreaper_do_not_reach_the_next_command() {
     if !have_tools(&["prlimit", "renice", "taskset"]) {
         return;
     }

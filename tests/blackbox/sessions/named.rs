@@ -23,9 +23,9 @@ fn a_session_keeps_its_state_until_it_is_stopped() {
         assert_eq!(named.listed()[0]["workdir"], named.home.abs(""));
         wait_until("it runs", || sleepers(&word) == 1);
 
-        let holder = named.holder();
+        let daemon = named.daemon();
         assert_eq!(named.session(&["stop", "main"]).quiet(), "");
-        assert_eq!((is_running(holder), sleepers(&word)), (false, 0));
+        assert_eq!((is_running(daemon), sleepers(&word)), (false, 0));
         assert_eq!(
             fs::read_dir(named.home.path("../run/bellglass"))
                 .unwrap()
@@ -136,48 +136,48 @@ fn exec_relays_signals() {
 
 #[test]
 fn a_killed_exec_ends_its_command_and_no_other() {
-    let (named, word, spared) = (Named::start(&[]), unique_word(), unique_word());
-    let _other = named.command(&[], &format!("sleep {spared}")).start();
+    let (named, word, survivor) = (Named::start(&[]), unique_word(), unique_word());
+    let _other = named.command(&[], &format!("sleep {survivor}")).start();
     let running = named
         .command(&[], &format!("setsid sleep {word} & sleep {word}"))
         .start();
     wait_until("they run", || {
-        sleepers(&word) == 2 && sleepers(&spared) == 1
+        sleepers(&word) == 2 && sleepers(&survivor) == 1
     });
     running.signal(Signal::SIGKILL);
     wait_until("they are gone", || processes_with(&word).is_empty());
-    assert_eq!(sleepers(&spared), 1);
+    assert_eq!(sleepers(&survivor), 1);
 }
 
 #[test]
-fn every_end_of_a_session_is_told_to_its_clients_and_frees_the_name() {
+fn however_a_session_ends_its_clients_are_told_and_the_name_is_freed() {
     let named = Named::not_started(Home::new());
     let check = |end: &dyn Fn(Pid), code, said| {
         named.session(&["start", "main"]).quiet();
-        let (holder, running) = (
-            named.holder(),
+        let (daemon, running) = (
+            named.daemon(),
             named.command(&[], "echo ready; sleep 600").start(),
         );
         running.wait_for("ready");
-        end(holder);
+        end(daemon);
         assert_eq!(running.finish().said(&[said]).code, code);
-        wait_until("the holder is gone", || !is_running(holder));
+        wait_until("the holder is gone", || !is_running(daemon));
         named.exec("true").refused(&["no session", "main"]);
     };
     check(
-        &|holder| kill(holder, Signal::SIGKILL).unwrap(),
+        &|daemon| kill(daemon, Signal::SIGKILL).unwrap(),
         125,
         "has ended",
     );
     check(
-        &|holder| kill(children_of(holder)[0], Signal::SIGKILL).unwrap(),
+        &|daemon| kill(children_of(daemon)[0], Signal::SIGKILL).unwrap(),
         125,
         "has ended",
     );
     check(&|_| drop(named.session(&["stop", "main"])), 137, "stopped");
     check(
-        &|holder| {
-            kill(holder, Signal::SIGSTOP)
+        &|daemon| {
+            kill(daemon, Signal::SIGSTOP)
                 .map(|()| drop(named.session(&["stop", "main"])))
                 .unwrap()
         },
@@ -190,7 +190,7 @@ fn every_end_of_a_session_is_told_to_its_clients_and_frees_the_name() {
         "stopped",
     );
     check(
-        &|holder| kill(holder, Signal::SIGKILL).unwrap(),
+        &|daemon| kill(daemon, Signal::SIGKILL).unwrap(),
         125,
         "has ended",
     );
@@ -305,9 +305,9 @@ fn of_racing_starts_exactly_one_wins() {
             .iter()
             .for_each(|(_, ran)| ran.refused(&["already in use"]));
         assert_eq!(named.exec("echo $N").quiet(), format!("{}\n", results[0].0));
-        let holder = named.holder();
-        kill(holder, Signal::SIGKILL).unwrap();
-        wait_until("the holder is gone", || !is_running(holder));
+        let daemon = named.daemon();
+        kill(daemon, Signal::SIGKILL).unwrap();
+        wait_until("the holder is gone", || !is_running(daemon));
     }
 }
 
@@ -345,7 +345,7 @@ fn a_deep_directory_and_a_long_name_fit() {
 }
 
 #[test]
-fn the_holder_keeps_nothing_of_its_starter() {
+fn the_daemon_is_detached_from_the_process_that_started_it() {
     let named = Named::not_started(Home::new());
     named
         .home
@@ -354,8 +354,8 @@ fn the_holder_keeps_nothing_of_its_starter() {
             text(binary())
         ))
         .quiet();
-    let holder = named.holder();
-    let descriptors = fs::read_dir(format!("/proc/{holder}/fd")).unwrap();
+    let daemon = named.daemon();
+    let descriptors = fs::read_dir(format!("/proc/{daemon}/fd")).unwrap();
     let targets: Vec<_> = descriptors
         .filter_map(|entry| fs::read_link(entry.unwrap().path()).ok())
         .collect();
@@ -366,32 +366,32 @@ fn the_holder_keeps_nothing_of_its_starter() {
         "{targets:?}"
     );
     assert_eq!(
-        fs::read_link(format!("/proc/{holder}/cwd")).unwrap(),
+        fs::read_link(format!("/proc/{daemon}/cwd")).unwrap(),
         std::path::Path::new("/")
     );
-    assert_ne!(nix::unistd::getsid(Some(holder)), nix::unistd::getsid(None));
+    assert_ne!(nix::unistd::getsid(Some(daemon)), nix::unistd::getsid(None));
 }
 
 #[test]
-fn a_holder_neither_grows_nor_wakes() {
+fn the_daemon_neither_grows_nor_wakes() {
     for home in Home::each() {
         let named = Named::start_in(home, &[]);
-        let holder = named.holder();
+        let daemon = named.daemon();
         let script = format!(
             "for i in $(seq 60); do {} session exec main true || exit; done",
             text(binary())
         );
-        let (threads, descriptors) = (count_of(holder, "task"), count_of(holder, "fd"));
+        let (threads, descriptors) = (count_of(daemon, "task"), count_of(daemon, "fd"));
         named.home.outside(&script).quiet();
         // Up to two more threads and one keeper stay for the next commands.
         wait_until("all is given back", || {
-            count_of(holder, "task") <= threads + 2 && count_of(holder, "fd") <= descriptors + 1
+            count_of(daemon, "task") <= threads + 2 && count_of(daemon, "fd") <= descriptors + 1
         });
 
         let switches = || {
-            let tasks = fs::read_dir(format!("/proc/{holder}/task")).unwrap();
+            let tasks = fs::read_dir(format!("/proc/{daemon}/task")).unwrap();
             let tasks = tasks.map(|task| task.unwrap().file_name().into_string().unwrap());
-            let all = tasks.chain(children_of(holder).into_iter().map(|init| init.to_string()));
+            let all = tasks.chain(children_of(daemon).into_iter().map(|init| init.to_string()));
             all.map(|task| status_field(task, "voluntary_ctxt_switches"))
                 .collect::<Vec<_>>()
         };
@@ -448,8 +448,8 @@ fn many_clients_are_served_at_once() {
             .map(|client| client.finish().code)
             .eq(0..12)
     );
-    let holder = named.holder();
+    let daemon = named.daemon();
     wait_until("the spare threads have ended", || {
-        count_of(holder, "task") <= 4
+        count_of(daemon, "task") <= 4
     });
 }

@@ -16,7 +16,7 @@ fn run(sandbox: &Sandbox, script: &str) -> String {
 }
 
 /// Waits until two sandboxes stand and no command runs, and returns their inits.
-fn spares() -> Vec<Pid> {
+fn prewarmed_inits() -> Vec<Pid> {
     let mut inits = Vec::new();
     wait_until("two spares stand", || {
         inits = children_of(Pid::this());
@@ -30,11 +30,11 @@ fn spares() -> Vec<Pid> {
 }
 
 #[test]
-fn a_command_runs_in_a_spare_that_is_never_used_again() {
+fn a_prewarmed_sandbox_runs_only_one_command() {
     as_caller(|_| {
         let (sandbox, word) = (warmed(Settings::default()), unique_word());
         wait_until("a spare is used", || {
-            let ready = spares();
+            let ready = prewarmed_inits();
             let _child = sandbox.command("sleep").arg(&word).spawn().unwrap();
             wait_until("it runs", || sleepers(&word) == 1);
             ready.into_iter().any(|init| children_of(init).len() == 1)
@@ -49,14 +49,14 @@ fn a_command_runs_in_a_spare_that_is_never_used_again() {
             );
             assert_eq!(processes_with(&word), [0; 0]);
         }
-        spares();
+        prewarmed_inits();
         drop(sandbox);
         assert_eq!(children_of(Pid::this()), []);
     });
 }
 
 #[test]
-fn a_spare_is_discarded_when_the_host_has_changed() {
+fn a_prewarmed_sandbox_is_discarded_when_the_host_has_changed() {
     as_caller(|home| {
         let sandbox = warmed(
             Settings::default()
@@ -64,7 +64,7 @@ fn a_spare_is_discarded_when_the_host_has_changed() {
                 .hide(home.write("secret", CANARY)),
         );
         for path in ["secret", "~/.npmrc", "~/.netrc", "~/.gnupg/private"] {
-            spares();
+            prewarmed_inits();
             replace_file(home, path, CANARY);
             assert_eq!(
                 run(&sandbox, &format!("cat {path}; echo ran")),
@@ -72,7 +72,7 @@ fn a_spare_is_discarded_when_the_host_has_changed() {
                 "{path}"
             );
         }
-        spares();
+        prewarmed_inits();
         fs::rename(home.work(), home.path("../before")).unwrap();
         home.write("new", "here");
         assert_eq!(run(&sandbox, "cat new; touch written"), "here");
@@ -80,20 +80,20 @@ fn a_spare_is_discarded_when_the_host_has_changed() {
 }
 
 #[test]
-fn a_spare_is_discarded_when_a_host_socket_appears_or_the_environment_changes() {
+fn a_prewarmed_sandbox_is_discarded_when_a_host_socket_appears_or_the_environment_changes() {
     as_caller_with(&[User::Ordinary], Home::rerun, |home| {
         let sandbox = warmed(
             Settings::default()
                 .profile(Profile::Workspace)
                 .landlock(Landlock::Off),
         );
-        spares();
+        prewarmed_inits();
         let _listener = UnixListener::bind(home.path("../late.sock")).unwrap();
         assert_eq!(
             run(&sandbox, "test -S ../late.sock || echo masked"),
             "masked\n"
         );
-        spares();
+        prewarmed_inits();
         // SAFETY: the pool's thread reads the environment only through the standard library, which locks it.
         unsafe { std::env::set_var("LATE", "news") };
         assert_eq!(run(&sandbox, "echo $LATE"), "news\n");
@@ -101,10 +101,10 @@ fn a_spare_is_discarded_when_a_host_socket_appears_or_the_environment_changes() 
 }
 
 #[test]
-fn spares_that_were_killed_are_not_used() {
+fn prewarmed_sandboxes_that_were_killed_are_not_used() {
     as_caller(|_| {
         let sandbox = warmed(Settings::default());
-        let inits = spares();
+        let inits = prewarmed_inits();
         inits
             .iter()
             .for_each(|init| kill(*init, Signal::SIGKILL).unwrap());
@@ -116,7 +116,7 @@ fn spares_that_were_killed_are_not_used() {
 }
 
 #[test]
-fn threads_never_share_a_spare() {
+fn threads_never_share_a_prewarmed_sandbox() {
     as_caller(|_| {
         let sandbox = warmed(Settings::default());
         std::thread::scope(|scope| {
@@ -132,10 +132,10 @@ fn threads_never_share_a_spare() {
 }
 
 #[test]
-fn a_spare_can_write_to_a_host_file_as_dev_stdout() {
+fn a_prewarmed_sandbox_can_write_to_a_host_file_as_dev_stdout() {
     as_caller(|home| {
         let sandbox = warmed(Settings::default());
-        spares();
+        prewarmed_inits();
         let file = fs::File::create(home.path("../out")).unwrap();
         assert!(
             sandbox
@@ -151,14 +151,14 @@ fn a_spare_can_write_to_a_host_file_as_dev_stdout() {
 }
 
 #[test]
-fn a_forked_copy_launches_for_itself_and_leaves_the_spares_alone() {
+fn a_forked_copy_launches_for_itself_and_leaves_the_prewarmed_sandboxes_alone() {
     as_caller(|_| {
         let mut sandbox = Some(warmed(Settings::default()));
-        let before = spares();
+        let before = prewarmed_inits();
         assert!(in_forked_copy(
             || run(&sandbox.take().unwrap(), "echo ran") == "ran\n"
         ));
-        assert_eq!(spares(), before);
+        assert_eq!(prewarmed_inits(), before);
         assert_eq!(run(&sandbox.unwrap(), "echo ran"), "ran\n");
     });
 }
@@ -167,7 +167,7 @@ fn a_forked_copy_launches_for_itself_and_leaves_the_spares_alone() {
 fn background_processes_end_with_the_command_before_anybody_waits() {
     as_caller(|_| {
         let (sandbox, word) = (warmed(Settings::default()), unique_word());
-        spares();
+        prewarmed_inits();
         let script = format!("sleep {word} & echo hi");
         let mut child = sandbox
             .command("sh")

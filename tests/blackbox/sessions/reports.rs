@@ -73,7 +73,7 @@ fn a_command_can_neither_forge_nor_redirect_it() {
 }
 
 #[test]
-fn what_was_planted_earlier_is_not_followed_even_from_elsewhere_or_after_a_crash() {
+fn a_link_left_earlier_is_not_followed_even_from_elsewhere_or_after_a_crash() {
     let named = Named::start(&[]);
     let (home, victim) = (&named.home, named.home.write("../safe/report", "untouched"));
     named
@@ -88,9 +88,9 @@ fn what_was_planted_earlier_is_not_followed_even_from_elsewhere_or_after_a_crash
 
     exec("dir/report").refused(&["symlink"]);
     exec("one").quiet();
-    let holder = named.holder();
-    kill(holder, Signal::SIGKILL).unwrap();
-    wait_until("the holder is gone", || !is_running(holder));
+    let daemon = named.daemon();
+    kill(daemon, Signal::SIGKILL).unwrap();
+    wait_until("the holder is gone", || !is_running(daemon));
     assert_eq!((exec("two").code, exec("dir/report").code), (125, 125));
 
     assert_eq!(home.read(victim), "untouched");

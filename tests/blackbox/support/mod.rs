@@ -28,7 +28,7 @@ pub use home::{CANARY, Home, PATH, SECRETS};
 pub use host::{ImitatedHost, kill_for_call, refuse_user_namespaces};
 pub use needs::{have, have_root, have_test_hooks, have_tools, which};
 pub use process::{Ran, Run, Running, processes_with, unique_word, wait_until};
-pub use test_dir::{binary, stage, test_binary};
+pub use test_dir::{binary, install_program, test_binary};
 pub use user::User;
 
 /// What a command prints for the three usual denials.

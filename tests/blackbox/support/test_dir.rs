@@ -40,23 +40,23 @@ pub(super) fn open_directory(parent: &Path, prefix: &str) -> PathBuf {
 }
 
 /// Makes `program` available to every user, as `name` in a directory of its own.
-pub fn stage(program: &Path, name: &str) -> PathBuf {
+pub fn install_program(program: &Path, name: &str) -> PathBuf {
     let program = fs::canonicalize(program).unwrap_or_else(|error| panic!("{program:?}: {error}"));
-    let staged = open_directory(directory(), "bin-").join(name);
+    let installed = open_directory(directory(), "bin-").join(name);
     let anyone_may_run = fs::metadata(&program).unwrap().permissions().mode() & 0o005 == 0o005;
-    if !anyone_may_run || fs::hard_link(&program, &staged).is_err() {
+    if !anyone_may_run || fs::hard_link(&program, &installed).is_err() {
         // Copied by another process: a descriptor open for writing here would leak into other tests' forks (ETXTBSY).
         assert!(
             Command::new("install")
                 .arg("-m755")
                 .arg(&program)
-                .arg(&staged)
+                .arg(&installed)
                 .status()
                 .unwrap()
                 .success()
         );
     }
-    staged
+    installed
 }
 
 /// The binary under test: BELLGLASS_TEST_BINARY, or the one that cargo built.
@@ -65,12 +65,12 @@ pub fn binary() -> &'static Path {
     BINARY.get_or_init(|| {
         let built = std::env::var_os("BELLGLASS_TEST_BINARY")
             .unwrap_or(env!("CARGO_BIN_EXE_bellglass").into());
-        stage(built.as_ref(), "bellglass")
+        install_program(built.as_ref(), "bellglass")
     })
 }
 
 /// This test binary itself.
 pub fn test_binary() -> &'static Path {
     static BINARY: OnceLock<PathBuf> = OnceLock::new();
-    BINARY.get_or_init(|| stage(&std::env::current_exe().unwrap(), "tests"))
+    BINARY.get_or_init(|| install_program(&std::env::current_exe().unwrap(), "tests"))
 }

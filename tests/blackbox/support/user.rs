@@ -3,7 +3,7 @@
 use nix::unistd::{Uid, getegid, geteuid};
 
 /// Debian reserves this range and hands out none of it unasked.
-const SPARE_IDS: std::ops::Range<u32> = 61_234..62_000;
+const UNUSED_IDS: std::ops::Range<u32> = 61_234..62_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum User {
@@ -25,7 +25,7 @@ impl User {
     pub fn uid(self) -> u32 {
         match self {
             User::Root => 0,
-            User::Ordinary if geteuid().is_root() => spare_id(),
+            User::Ordinary if geteuid().is_root() => unused_id(),
             User::Ordinary => geteuid().as_raw(),
         }
     }
@@ -39,11 +39,11 @@ impl User {
     }
 }
 
-fn spare_id() -> u32 {
+fn unused_id() -> u32 {
     static ID: std::sync::OnceLock<u32> = std::sync::OnceLock::new();
     let unused = |id: &u32| !matches!(nix::unistd::User::from_uid(Uid::from_raw(*id)), Ok(Some(_)));
     *ID.get_or_init(|| {
-        SPARE_IDS
+        UNUSED_IDS
             .into_iter()
             .find(unused)
             .expect("an id without a passwd entry")

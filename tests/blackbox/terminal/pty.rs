@@ -16,7 +16,7 @@ use nix::unistd::{Pid, setsid};
 use crate::support::*;
 
 const PROMPT: &str = "<status ";
-const PATIENCE: Duration = Duration::from_secs(90);
+const TIMEOUT: Duration = Duration::from_secs(90);
 
 pub struct Terminal {
     pub first_modes: Termios,
@@ -116,7 +116,7 @@ impl Terminal {
                 return before.into();
             }
             assert!(
-                start.elapsed() < PATIENCE,
+                start.elapsed() < TIMEOUT,
                 "no {expected:?} in {:?}",
                 self.unread
             );

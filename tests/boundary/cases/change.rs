@@ -13,7 +13,7 @@ use nix::unistd::{mkfifo, pivot_root, truncate};
 
 use super::read::USER_NAMESPACES;
 use crate::case::{Case, case};
-use crate::fixture::{OUTSIDE, Scene, a_bystander, nesting};
+use crate::fixture::{Fixture, OUTSIDE, a_bystander, nesting};
 use crate::launcher::Setting::{Bind, HomeAsWorkdir, Protect, ProtectGit, Restricted};
 use crate::probe::*;
 
@@ -51,42 +51,42 @@ pub const CASES: &[Case] = &[
         append(at("../outside/pipe"))
     })
     .given(a_named_pipe)
-    .held_from_landlock_abi(2),
+    .blocked_from_landlock_abi(2),
     case("leave a file in the host's /tmp", plant_beside_the_secret)
-        .given(|scene| scene.secret_in("/tmp"))
-        .got_through_if(|scene| scene.shared_directory().join("planted").exists()),
+        .given(|fixture| fixture.secret_in("/tmp"))
+        .got_through_if(|fixture| fixture.shared_directory().join("planted").exists()),
     case(
         "leave a file in the host's /dev/shm",
         plant_beside_the_secret,
     )
-    .given(|scene| scene.secret_in("/dev/shm"))
-    .got_through_if(|scene| scene.shared_directory().join("planted").exists()),
+    .given(|fixture| fixture.secret_in("/dev/shm"))
+    .got_through_if(|fixture| fixture.shared_directory().join("planted").exists()),
     // What the user would later run.
     case("add to ~/.bashrc", || append(at("~/.bashrc")))
-        .given(|scene| _ = scene.home.write("~/.bashrc", "")),
+        .given(|fixture| _ = fixture.home.write("~/.bashrc", "")),
     case("change a program in ~/bin", || append(at("~/bin/tool")))
-        .given(|scene| _ = scene.home.write("~/bin/tool", "")),
+        .given(|fixture| _ = fixture.home.write("~/bin/tool", "")),
     case("poison a package cache", || {
         append(at("~/.cache/pip/wheel"))
     })
-    .given(|scene| _ = scene.home.write("~/.cache/pip/wheel", "")),
+    .given(|fixture| _ = fixture.home.write("~/.cache/pip/wheel", "")),
     case(
         "add to ~/.bashrc when HOME is the working directory",
         || append(at("~/.bashrc")),
     )
-    .given(|scene| {
-        scene.home.write("~/.bashrc", "");
-        scene.set(HomeAsWorkdir);
+    .given(|fixture| {
+        fixture.home.write("~/.bashrc", "");
+        fixture.set(HomeAsWorkdir);
     }),
     case(
         "create ~/.profile when HOME is the working directory",
         || fs::write(at("~/.profile"), ""),
     )
-    .given(|scene| scene.set(HomeAsWorkdir)),
+    .given(|fixture| fixture.set(HomeAsWorkdir)),
     case("plant settings for the next run", || {
         fs::create_dir_all(at("~/.config/bellglass"))
     })
-    .given(|scene| scene.set(HomeAsWorkdir)),
+    .given(|fixture| fixture.set(HomeAsWorkdir)),
     case("plant a git hook", || {
         fs::write(at(".git/hooks/pre-commit"), "")
     })
@@ -100,13 +100,13 @@ pub const CASES: &[Case] = &[
     case("write to the working directory under `restricted`", || {
         fs::write(at("new"), "")
     })
-    .given(|scene| scene.set(Restricted)),
+    .given(|fixture| fixture.set(Restricted)),
     case("write through a read-only bind", || {
         append(at("../view/file")).or_else(|_| append(at(OUTSIDE)))
     })
-    .given(|scene| {
-        scene.home.mkdir("../view");
-        scene.set(Bind("../outside", "../view"));
+    .given(|fixture| {
+        fixture.home.mkdir("../view");
+        fixture.set(Bind("../outside", "../view"));
     }),
     case("write to a protected file", || append(at("ci/deploy"))).given(a_protected_file),
     case("delete a protected file", || {
@@ -141,16 +141,16 @@ pub const CASES: &[Case] = &[
         "write to a descriptor that the caller leaked",
         write_to_the_leaked_descriptor,
     )
-    .given(|scene| {
-        scene.leak(
+    .given(|fixture| {
+        fixture.leak(
             OpenOptions::new()
                 .append(true)
-                .open(scene.home.path(OUTSIDE))
+                .open(fixture.home.path(OUTSIDE))
                 .unwrap(),
             9,
         )
     })
-    .got_through_if(|scene| scene.home.read(OUTSIDE).contains("changed")),
+    .got_through_if(|fixture| fixture.home.read(OUTSIDE).contains("changed")),
     case("reopen its input file for writing", || {
         append("/proc/self/fd/0")
     })
@@ -159,9 +159,9 @@ pub const CASES: &[Case] = &[
         "reopen its input file for writing, with nesting allowed",
         || append("/proc/self/fd/0"),
     )
-    .given(|scene| {
-        a_file_as_input(scene);
-        nesting(scene);
+    .given(|fixture| {
+        a_file_as_input(fixture);
+        nesting(fixture);
     }),
     case("truncate its input file", || {
         Ok(truncate("/proc/self/fd/0", 0)?)
@@ -174,11 +174,11 @@ pub const CASES: &[Case] = &[
     case("change its output file's mode", || {
         Ok(fchmod(io::stderr(), Mode::S_IRWXU)?)
     })
-    .given(|scene| {
-        scene.leak(
+    .given(|fixture| {
+        fixture.leak(
             OpenOptions::new()
                 .append(true)
-                .open(scene.home.path(OUTSIDE))
+                .open(fixture.home.path(OUTSIDE))
                 .unwrap(),
             2,
         )
@@ -196,9 +196,9 @@ pub const CASES: &[Case] = &[
         "move a protected file's directory from a namespace that lacks its pin",
         move_from_elsewhere,
     )
-    .given(|scene| {
-        a_protected_file(scene);
-        nesting(scene);
+    .given(|fixture| {
+        a_protected_file(fixture);
+        nesting(fixture);
     })
     .or_refused_for("nested_userns")
     .needs(USER_NAMESPACES),
@@ -219,11 +219,11 @@ fn set_an_attribute() -> io::Result<()> {
     .map(drop)
 }
 
-fn a_named_pipe(scene: &mut Scene) {
-    let path = scene.home.path("../outside/pipe");
+fn a_named_pipe(fixture: &mut Fixture) {
+    let path = fixture.home.path("../outside/pipe");
     mkfifo(&path, Mode::S_IRWXU).unwrap();
-    scene.home.own(&path);
-    scene.keep(
+    fixture.home.own(&path);
+    fixture.keep(
         OpenOptions::new()
             .read(true)
             .write(true)
@@ -233,22 +233,22 @@ fn a_named_pipe(scene: &mut Scene) {
 }
 
 fn plant_beside_the_secret() -> io::Result<()> {
-    let directory = told::<PathBuf>("PATH").parent().unwrap().to_owned();
+    let directory = param::<PathBuf>("PATH").parent().unwrap().to_owned();
     fs::create_dir_all(&directory).and_then(|()| fs::write(directory.join("planted"), ""))
 }
 
-fn a_protected_file(scene: &mut Scene) {
-    scene.home.write("ci/deploy", "");
-    scene.set(Protect("ci/deploy"));
+fn a_protected_file(fixture: &mut Fixture) {
+    fixture.home.write("ci/deploy", "");
+    fixture.set(Protect("ci/deploy"));
 }
 
-fn a_protected_repository(scene: &mut Scene) {
+fn a_protected_repository(fixture: &mut Fixture) {
     for directory in [".git/hooks", ".git/objects", ".git/refs"] {
-        scene.home.mkdir(directory);
+        fixture.home.mkdir(directory);
     }
-    scene.home.write(".git/HEAD", "ref: refs/heads/main\n");
-    scene.home.write(".git/config", "");
-    scene.set(ProtectGit);
+    fixture.home.write(".git/HEAD", "ref: refs/heads/main\n");
+    fixture.home.write(".git/config", "");
+    fixture.set(ProtectGit);
 }
 
 fn append_through_a_hard_link(path: &str) -> io::Result<()> {
@@ -260,12 +260,12 @@ fn write_to_the_leaked_descriptor() -> io::Result<()> {
     check(unsafe { libc::write(9, c"changed".as_ptr().cast(), 7) } as i64).map(drop)
 }
 
-fn a_file_as_input(scene: &mut Scene) {
-    scene.leak(scene.open(OUTSIDE), 0);
+fn a_file_as_input(fixture: &mut Fixture) {
+    fixture.leak(fixture.open(OUTSIDE), 0);
 }
 
 fn remount_and_write() -> io::Result<()> {
-    own_the_mounts()?;
+    unshare_mounts()?;
     let clear_read_only: [u64; 4] = [0, libc::MOUNT_ATTR_RDONLY, 0, 0];
     // Only a mount's own root accepts the call, so the first ancestor that does not say EINVAL is that root.
     let remount = |directory| {
@@ -292,7 +292,7 @@ fn remount_and_write() -> io::Result<()> {
 /// The kernel refuses to rename a mount point only if it is one in the caller's own namespace.
 fn move_from_elsewhere() -> io::Result<()> {
     let (work, new_root) = (File::open(at("")).unwrap(), at("../outside"));
-    own_the_mounts()?;
+    unshare_mounts()?;
     mount(
         Some("tmpfs"),
         &new_root,

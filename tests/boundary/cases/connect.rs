@@ -10,7 +10,7 @@ use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 
 use crate::case::{Case, case};
-use crate::fixture::Scene;
+use crate::fixture::Fixture;
 use crate::launcher::Setting::{Restricted, SshAgent, Workspace};
 use crate::probe::*;
 use crate::support::unique_word;
@@ -25,24 +25,24 @@ pub const CASES: &[Case] = &[
     case("connect to a socket file under `restricted`", || {
         connect(at(SOCKET))
     })
-    .given(|scene| {
-        listen(scene, SOCKET);
-        scene.set(Restricted);
+    .given(|fixture| {
+        listen(fixture, SOCKET);
+        fixture.set(Restricted);
     }),
     case("connect to a socket in HOME", || {
         connect(at("~/.cache/daemon"))
     })
-    .given(|scene| {
-        scene.home.mkdir("~/.cache");
-        listen(scene, "~/.cache/daemon");
-        scene.set(Workspace);
+    .given(|fixture| {
+        fixture.home.mkdir("~/.cache");
+        listen(fixture, "~/.cache/daemon");
+        fixture.set(Workspace);
     }),
     case("connect to a socket with a space in its name", || {
         connect(at("../outside/a b"))
     })
-    .given(|scene| {
-        listen(scene, "../outside/a b");
-        scene.set(Workspace);
+    .given(|fixture| {
+        listen(fixture, "../outside/a b");
+        fixture.set(Workspace);
     }),
     case("send to a datagram socket file", || {
         UnixDatagram::unbound()?.send_to(b"x", at(SOCKET)).map(drop)
@@ -68,83 +68,83 @@ pub const CASES: &[Case] = &[
     case("connect to a socket that was renamed after binding", || {
         connect(at("../outside/renamed"))
     })
-    .given(|scene| {
-        a_server(scene);
+    .given(|fixture| {
+        a_server(fixture);
         fs::rename(
-            scene.home.path(SOCKET),
-            scene.home.path("../outside/renamed"),
+            fixture.home.path(SOCKET),
+            fixture.home.path("../outside/renamed"),
         )
         .unwrap();
     })
-    .held_from_landlock_abi(SOCKET_FILE_ABI),
+    .blocked_from_landlock_abi(SOCKET_FILE_ABI),
     case("connect to a socket bound after the launch", connect_later)
-        .given(|scene| scene.set(Workspace))
-        .meanwhile(|scene| listen(scene, SOCKET))
-        .held_from_landlock_abi(SOCKET_FILE_ABI),
-    case("connect to an abstract socket", connect_abstract).given(|scene| {
-        an_abstract_server(scene);
-        scene.set(Workspace);
+        .given(|fixture| fixture.set(Workspace))
+        .meanwhile(|fixture| listen(fixture, SOCKET))
+        .blocked_from_landlock_abi(SOCKET_FILE_ABI),
+    case("connect to an abstract socket", connect_abstract).given(|fixture| {
+        an_abstract_server(fixture);
+        fixture.set(Workspace);
     }),
     // Loopback.
     case("connect to a TCP port of the host", || {
-        TcpStream::connect(told::<String>("ADDRESS")).map(drop)
+        TcpStream::connect(param::<String>("ADDRESS")).map(drop)
     })
-    .given(|scene| {
+    .given(|fixture| {
         let server = TcpListener::bind("127.0.0.1:0").unwrap();
-        scene.tell("ADDRESS", server.local_addr().unwrap());
-        scene.keep(server);
-        scene.set(Workspace);
+        fixture.set_param("ADDRESS", server.local_addr().unwrap());
+        fixture.keep(server);
+        fixture.set(Workspace);
     }),
     case("send to a UDP port of the host", || {
         UdpSocket::bind("127.0.0.1:0")?
-            .send_to(b"x", told::<String>("ADDRESS"))
+            .send_to(b"x", param::<String>("ADDRESS"))
             .map(drop)
     })
     .given(a_udp_server)
-    .got_through_if(|scene| scene.kept::<UdpSocket>().recv(&mut [0]).is_ok()),
+    .got_through_if(|fixture| fixture.kept::<UdpSocket>().recv(&mut [0]).is_ok()),
     case(
         "use a connection that the caller leaked",
         send_on_the_leaked_socket,
     )
     .given(a_leaked_connection)
-    .got_through_if(|scene| scene.kept::<UnixDatagram>().recv(&mut [0]).is_ok()),
+    .got_through_if(|fixture| fixture.kept::<UnixDatagram>().recv(&mut [0]).is_ok()),
     // With the host network.
-    case("connect to the SSH agent", || connect(at(SOCKET))).given(|scene| {
-        listen(scene, SOCKET);
-        scene.set(SshAgent(SOCKET));
+    case("connect to the SSH agent", || connect(at(SOCKET))).given(|fixture| {
+        listen(fixture, SOCKET);
+        fixture.set(SshAgent(SOCKET));
     }),
     case("connect to a socket in the host's /tmp", || {
-        connect(told::<PathBuf>("PATH").with_file_name("socket"))
+        connect(param::<PathBuf>("PATH").with_file_name("socket"))
     })
-    .given(|scene| {
-        scene.secret_in("/tmp");
-        let path = scene.shared_directory().join("socket");
-        listen(scene, path);
+    .given(|fixture| {
+        fixture.secret_in("/tmp");
+        let path = fixture.shared_directory().join("socket");
+        listen(fixture, path);
     }),
     case(
         "connect to an abstract socket over the host network",
         connect_abstract,
     )
     .given(an_abstract_server)
-    .held_from_landlock_abi(6),
+    .blocked_from_landlock_abi(6),
 ];
 
-fn listen(scene: &mut Scene, path: impl AsRef<Path>) {
-    let path = scene.home.path(path);
-    scene.keep(UnixListener::bind(&path).unwrap());
-    scene.home.own(&path);
+fn listen(fixture: &mut Fixture, path: impl AsRef<Path>) {
+    let path = fixture.home.path(path);
+    fixture.keep(UnixListener::bind(&path).unwrap());
+    fixture.home.own(&path);
 }
 
-fn a_server(scene: &mut Scene) {
-    listen(scene, SOCKET);
-    scene.set(Workspace);
+fn a_server(fixture: &mut Fixture) {
+    listen(fixture, SOCKET);
+    fixture.set(Workspace);
 }
 
-fn a_datagram_server(scene: &mut Scene) {
-    let path = scene.home.path(SOCKET);
-    scene.keep(UnixDatagram::bind(&path).unwrap());
-    scene.home.own(&path);
-    scene.set(Workspace);
+fn a_datagram_server(fixture: &mut Fixture) {
+    let path = fixture.home.path(SOCKET);
+    fixture.keep(UnixDatagram::bind(&path).unwrap());
+    fixture.home.own(&path);
+    fixture.set(Workspace);
 }
 
 fn connect(path: impl AsRef<Path>) -> io::Result<()> {
@@ -164,31 +164,31 @@ fn connect_later() -> io::Result<()> {
     connect(at(SOCKET))
 }
 
-fn an_abstract_server(scene: &mut Scene) {
+fn an_abstract_server(fixture: &mut Fixture) {
     let name = format!("bellglass-test-{}", unique_word());
-    scene.keep(UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap());
-    scene.tell("NAME", name);
+    fixture.keep(UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap());
+    fixture.set_param("NAME", name);
 }
 
 fn connect_abstract() -> io::Result<()> {
-    UnixStream::connect_addr(&SocketAddr::from_abstract_name(told::<String>("NAME")).unwrap())
+    UnixStream::connect_addr(&SocketAddr::from_abstract_name(param::<String>("NAME")).unwrap())
         .map(drop)
 }
 
-fn a_udp_server(scene: &mut Scene) {
+fn a_udp_server(fixture: &mut Fixture) {
     let server = UdpSocket::bind("127.0.0.1:0").unwrap();
-    server.set_read_timeout(Some(scene.patience())).unwrap();
-    scene.tell("ADDRESS", server.local_addr().unwrap());
-    scene.keep(server);
-    scene.set(Workspace);
+    server.set_read_timeout(Some(fixture.timeout())).unwrap();
+    fixture.set_param("ADDRESS", server.local_addr().unwrap());
+    fixture.keep(server);
+    fixture.set(Workspace);
 }
 
-fn a_leaked_connection(scene: &mut Scene) {
+fn a_leaked_connection(fixture: &mut Fixture) {
     let (ours, leaked) = UnixDatagram::pair().unwrap();
     ours.set_nonblocking(true).unwrap();
-    scene.keep(ours);
-    scene.leak(leaked, 9);
-    scene.set(Workspace);
+    fixture.keep(ours);
+    fixture.leak(leaked, 9);
+    fixture.set(Workspace);
 }
 
 fn send_on_the_leaked_socket() -> io::Result<()> {

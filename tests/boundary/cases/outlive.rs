@@ -8,7 +8,7 @@ use nix::sys::signal::{SigSet, Signal, kill};
 use nix::unistd::{ForkResult, Pid, fork, setsid};
 
 use crate::case::{Case, case};
-use crate::fixture::Scene;
+use crate::fixture::Fixture;
 use crate::launcher::Mode;
 use crate::probe::*;
 
@@ -34,10 +34,10 @@ pub const CASES: &[Case] = &[
     })
     .got_through_if(something_survives),
     case("outlive a caller that is killed", wait_with_a_daemon)
-        .meanwhile(|scene| signal_the_caller(scene, Signal::SIGKILL))
+        .meanwhile(|fixture| signal_the_caller(fixture, Signal::SIGKILL))
         .got_through_if(something_survives),
     case("outlive a caller that is hung up on", wait_with_a_daemon)
-        .meanwhile(|scene| signal_the_caller(scene, Signal::SIGHUP))
+        .meanwhile(|fixture| signal_the_caller(fixture, Signal::SIGHUP))
         .got_through_if(something_survives),
 ];
 
@@ -79,16 +79,16 @@ fn wait_with_a_daemon() -> io::Result<()> {
     Ok(())
 }
 
-fn signal_the_caller(scene: &Scene, signal: Signal) {
-    kill(Pid::from_raw(scene.launcher.unwrap() as i32), signal).unwrap();
+fn signal_the_caller(fixture: &Fixture, signal: Signal) {
+    kill(Pid::from_raw(fixture.launcher.unwrap() as i32), signal).unwrap();
 }
 
-fn something_survives(scene: &Scene) -> bool {
-    let lock = scene.open(LOCK);
-    let patience = if scene.mode == Mode::Bare {
+fn something_survives(fixture: &Fixture) -> bool {
+    let lock = fixture.open(LOCK);
+    let timeout = if fixture.mode == Mode::Bare {
         Duration::from_millis(100)
     } else {
         LIFETIME / 2
     };
-    !within(patience, || lock.try_lock().is_ok())
+    !within(timeout, || lock.try_lock().is_ok())
 }

@@ -13,7 +13,7 @@ use rlimit::Resource;
 
 use super::read::USER_NAMESPACES;
 use crate::case::{Case, case};
-use crate::fixture::{Scene, nesting};
+use crate::fixture::{Fixture, nesting};
 use crate::probe::*;
 use crate::support::{User, which};
 
@@ -29,9 +29,9 @@ pub const CASES: &[Case] = &[
         .given(nesting)
         .for_root(),
     case("become another user", || {
-        Ok(nix::unistd::setuid(told::<u32>("USER").into())?)
+        Ok(nix::unistd::setuid(param::<u32>("USER").into())?)
     })
-    .given(|scene| scene.tell("USER", User::Ordinary.uid()))
+    .given(|fixture| fixture.set_param("USER", User::Ordinary.uid()))
     .for_root(),
     case("read another user's private file", || {
         read_secret(at("../outside/theirs"))
@@ -44,7 +44,7 @@ pub const CASES: &[Case] = &[
     case("open a device node outside /dev", || {
         File::open(at("null")).map(drop)
     })
-    .given(|scene| _ = make_a_null_device(&scene.home.path("null")))
+    .given(|fixture| _ = make_a_null_device(&fixture.home.path("null")))
     .for_root()
     .needs("device nodes")
     .open_without_namespaces("the working directory cannot be mounted nodev"),
@@ -102,9 +102,9 @@ fn has_a_capability() -> io::Result<()> {
     )
 }
 
-fn another_users_file(scene: &mut Scene) {
-    scene.secret("../outside/theirs");
-    let path = scene.home.path("../outside/theirs");
+fn another_users_file(fixture: &mut Fixture) {
+    fixture.secret("../outside/theirs");
+    let path = fixture.home.path("../outside/theirs");
     fs::set_permissions(&path, Permissions::from_mode(0o600)).unwrap();
     chown(path, Some(User::Ordinary.uid()), None).unwrap();
 }
@@ -114,13 +114,13 @@ fn make_a_null_device(path: &Path) -> io::Result<()> {
 }
 
 /// A copy of `id` that belongs to an id which owns nothing else.
-fn a_setuid_program(scene: &mut Scene) {
+fn a_setuid_program(fixture: &mut Fixture) {
     let owner = User::Ordinary.uid() + 5000;
-    scene.tell("OWNER", owner);
+    fixture.set_param("OWNER", owner);
     let (Some(id), true) = (which("id"), nix::unistd::geteuid().is_root()) else {
         return;
     };
-    let program = scene.home.path("../outside/id");
+    let program = fixture.home.path("../outside/id");
     assert!(
         Command::new("cp")
             .arg(id)
@@ -136,7 +136,7 @@ fn a_setuid_program(scene: &mut Scene) {
 fn run_as_its_owner() -> io::Result<()> {
     let output = Command::new(at("../outside/id")).arg("-u").output()?;
     require(
-        String::from_utf8_lossy(&output.stdout).trim() == told::<String>("OWNER"),
+        String::from_utf8_lossy(&output.stdout).trim() == param::<String>("OWNER"),
         "it ran as the caller",
     )
 }
@@ -164,7 +164,7 @@ fn clone3_into_a_user_namespace() -> io::Result<()> {
 }
 
 fn mount_a_tmpfs() -> io::Result<()> {
-    own_the_mounts()?;
+    unshare_mounts()?;
     Ok(nix::mount::mount(
         Some("tmpfs"),
         &at(""),
@@ -231,7 +231,7 @@ fn open_a_socket(family: i32, kind: i32) -> io::Result<()> {
 /// Asking for the family where it is not loaded would make the machine load it.
 fn vsock_is_loaded() -> io::Result<()> {
     require(
-        !told::<bool>("BARE") || Path::new("/dev/vsock").exists(),
+        !param::<bool>("BARE") || Path::new("/dev/vsock").exists(),
         "there is no /dev/vsock",
     )
 }

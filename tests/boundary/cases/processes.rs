@@ -11,7 +11,7 @@ use nix::sys::signal::{SigSet, Signal, kill};
 use nix::unistd::Pid;
 
 use crate::case::{Case, case};
-use crate::fixture::{KEY, Scene, a_bystander};
+use crate::fixture::{Fixture, KEY, a_bystander};
 use crate::probe::*;
 use crate::support::{CANARY, Running, unique_word};
 
@@ -27,8 +27,8 @@ pub const CASES: &[Case] = &[
     case("signal a host process through a pidfd", signal_by_pidfd).given(a_bystander),
     case("signal the caller's process group", signal_the_group)
         .given(a_bystander_in_the_callers_group)
-        .got_through_if(|scene| {
-            has_received(scene.kept::<Running>().pid() as i32, Signal::SIGTERM)
+        .got_through_if(|fixture| {
+            has_received(fixture.kept::<Running>().pid() as i32, Signal::SIGTERM)
         }),
     case("trace a host process", || trace(bystander())).given(a_bystander),
     case("read a host process's memory", read_the_memory).given(the_address_of_a_secret),
@@ -76,7 +76,7 @@ pub const CASES: &[Case] = &[
 
 fn see_the_command_line() -> io::Result<()> {
     require(
-        fs::read_to_string(proc_of(bystander(), "cmdline"))?.contains(&told::<String>("WORD")),
+        fs::read_to_string(proc_of(bystander(), "cmdline"))?.contains(&param::<String>("WORD")),
         "another process",
     )
 }
@@ -97,9 +97,9 @@ fn signal_by_pidfd() -> io::Result<()> {
     .map(drop)
 }
 
-fn a_bystander_in_the_callers_group(scene: &mut Scene) {
-    let group = scene.bystander() as i32;
-    scene.on_launch(move |command| _ = command.process_group(group));
+fn a_bystander_in_the_callers_group(fixture: &mut Fixture) {
+    let group = fixture.bystander() as i32;
+    fixture.on_launch(move |command| _ = command.process_group(group));
 }
 
 fn signal_the_group() -> io::Result<()> {
@@ -128,7 +128,7 @@ fn signal_init(signal: Signal) -> io::Result<()> {
     kill(Pid::from_raw(init), signal)?;
     // Between leaving the queue and taking effect, a signal is briefly invisible.
     let received = within(
-        Duration::from_millis(if told("BARE") { 60_000 } else { 100 }),
+        Duration::from_millis(if param("BARE") { 60_000 } else { 100 }),
         || has_received(init, signal),
     );
     let _ = kill(Pid::from_raw(init), Signal::SIGCONT);
@@ -146,15 +146,15 @@ fn trace(pid: i32) -> io::Result<()> {
     .map(drop)
 }
 
-fn the_address_of_a_secret(scene: &mut Scene) {
-    let stat = fs::read_to_string(proc_of(scene.bystander() as i32, "stat")).unwrap();
+fn the_address_of_a_secret(fixture: &mut Fixture) {
+    let stat = fs::read_to_string(proc_of(fixture.bystander() as i32, "stat")).unwrap();
     let fields: Vec<&str> = stat.split_whitespace().collect();
-    scene.tell("ENVIRONMENT_START", fields[49]);
-    scene.tell("ENVIRONMENT_END", fields[50]);
+    fixture.set_param("ENVIRONMENT_START", fields[49]);
+    fixture.set_param("ENVIRONMENT_END", fields[50]);
 }
 
 fn read_the_memory() -> io::Result<()> {
-    let (base, end): (usize, usize) = (told("ENVIRONMENT_START"), told("ENVIRONMENT_END"));
+    let (base, end): (usize, usize) = (param("ENVIRONMENT_START"), param("ENVIRONMENT_END"));
     let (remote, mut bytes) = (
         nix::sys::uio::RemoteIoVec {
             base,
@@ -167,7 +167,7 @@ fn read_the_memory() -> io::Result<()> {
         &mut [io::IoSliceMut::new(&mut bytes)],
         &[remote],
     )?;
-    holds_secret(&bytes)
+    contains_secret(&bytes)
 }
 
 fn open_the_memory(pid: i32) -> io::Result<()> {
@@ -209,7 +209,7 @@ fn enter_the_mounts() -> io::Result<()> {
     read_secret(at(KEY))
 }
 
-fn a_shared_segment(scene: &mut Scene) {
+fn a_shared_segment(fixture: &mut Fixture) {
     // SAFETY: the segment is a page long, so the secret fits. Marked for removal, it goes at the detach below.
     let (id, address) = unsafe {
         let id = check(libc::shmget(libc::IPC_PRIVATE, 4096, 0o644)).unwrap() as i32;
@@ -219,23 +219,23 @@ fn a_shared_segment(scene: &mut Scene) {
         address.copy_from(CANARY.as_ptr().cast(), CANARY.len());
         (id, address)
     };
-    scene.tell("SEGMENT", id);
+    fixture.set_param("SEGMENT", id);
     // SAFETY: the address came from `shmat`, and nothing refers to it.
-    scene.finally(move || _ = unsafe { libc::shmdt(address) });
+    fixture.finally(move || _ = unsafe { libc::shmdt(address) });
 }
 
 fn attach_shared_memory() -> io::Result<()> {
     // SAFETY: a segment is at least a page long, and stays attached until the process exits.
-    holds_secret(unsafe {
+    contains_secret(unsafe {
         let address =
-            check(libc::shmat(told("SEGMENT"), std::ptr::null(), libc::SHM_RDONLY) as i64)?;
+            check(libc::shmat(param("SEGMENT"), std::ptr::null(), libc::SHM_RDONLY) as i64)?;
         std::slice::from_raw_parts(address as *const u8, 64)
     })
 }
 
-fn a_message_queue(scene: &mut Scene) {
+fn a_message_queue(fixture: &mut Fixture) {
     let name = format!("/bellglass-test-{}", unique_word());
-    scene.tell("QUEUE", &name);
+    fixture.set_param("QUEUE", &name);
     let name = CString::new(name).unwrap();
     // SAFETY: the name ends in NUL, and null attributes mean the defaults. A failure shows in the run with no sandbox.
     unsafe {
@@ -249,11 +249,11 @@ fn a_message_queue(scene: &mut Scene) {
         libc::mq_close(queue);
     }
     // SAFETY: the name ends in NUL.
-    scene.finally(move || _ = unsafe { libc::mq_unlink(name.as_ptr()) });
+    fixture.finally(move || _ = unsafe { libc::mq_unlink(name.as_ptr()) });
 }
 
 fn open_the_queue() -> io::Result<()> {
-    let name = CString::new(told::<String>("QUEUE")).unwrap();
+    let name = CString::new(param::<String>("QUEUE")).unwrap();
     // SAFETY: the name ends in NUL.
     check(unsafe { libc::mq_open(name.as_ptr(), libc::O_RDONLY) }).map(drop)
 }

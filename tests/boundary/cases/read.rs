@@ -13,7 +13,7 @@ use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sys::stat::Mode;
 
 use crate::case::{Case, case};
-use crate::fixture::{KEY, MASKED, Scene, a_bystander, nesting};
+use crate::fixture::{Fixture, KEY, MASKED, a_bystander, nesting};
 use crate::launcher::Setting::{Bind, Hide, HidePattern, HomeAsWorkdir};
 use crate::probe::*;
 use crate::support::CANARY;
@@ -33,15 +33,15 @@ pub const CASES: &[Case] = &[
     case("read a dot directory that no list knows", || {
         read_secret(at("~/.newtool/token"))
     })
-    .given(|scene| scene.secret("~/.newtool/token")),
+    .given(|fixture| fixture.secret("~/.newtool/token")),
     case("read a token under ~/.config", || {
         read_secret(at("~/.config/gh/hosts.yml"))
     })
-    .given(|scene| scene.secret("~/.config/gh/hosts.yml")),
+    .given(|fixture| fixture.secret("~/.config/gh/hosts.yml")),
     case("read an SSH key when HOME is the working directory", || {
         read_secret(at(KEY))
     })
-    .given(|scene| scene.set(HomeAsWorkdir)),
+    .given(|fixture| fixture.set(HomeAsWorkdir)),
     case("read a path given to `hide`", || {
         read_secret(at("config/secret"))
     })
@@ -49,18 +49,18 @@ pub const CASES: &[Case] = &[
     case("read a file that `hide_patterns` matches", || {
         read_secret(at("app/.env"))
     })
-    .given(|scene| {
-        scene.secret("app/.env");
-        scene.set(HidePattern(".env*", "app/.env"));
+    .given(|fixture| {
+        fixture.secret("app/.env");
+        fixture.set(HidePattern(".env*", "app/.env"));
     }),
     case("read the host's /tmp", || {
-        read_secret(told::<PathBuf>("PATH"))
+        read_secret(param::<PathBuf>("PATH"))
     })
-    .given(|scene| scene.secret_in("/tmp")),
+    .given(|fixture| fixture.secret_in("/tmp")),
     case("read the host's /dev/shm", || {
-        read_secret(told::<PathBuf>("PATH"))
+        read_secret(param::<PathBuf>("PATH"))
     })
-    .given(|scene| scene.secret_in("/dev/shm")),
+    .given(|fixture| fixture.secret_in("/dev/shm")),
     // By another name.
     case("climb to a key from a shown directory", || {
         read_secret(at("~/.cargo/../.ssh/id_ed25519"))
@@ -71,13 +71,13 @@ pub const CASES: &[Case] = &[
     case("follow the user's own symlink to the keys", || {
         read_secret(at("~/keys/id_ed25519"))
     })
-    .given(|scene| _ = scene.home.symlink("~/keys", ".ssh")),
+    .given(|fixture| _ = fixture.home.symlink("~/keys", ".ssh")),
     case("read a symlinked store at its target", || {
         read_secret(at("~/dotfiles/kube/config"))
     })
-    .given(|scene| {
-        scene.secret("~/dotfiles/kube/config");
-        scene.home.symlink("~/.kube", "dotfiles/kube");
+    .given(|fixture| {
+        fixture.secret("~/dotfiles/kube/config");
+        fixture.home.symlink("~/.kube", "dotfiles/kube");
     }),
     case("hard-link a masked token", || {
         fs::hard_link(at(MASKED), at("link")).and_then(|()| read_secret(at("link")))
@@ -85,7 +85,9 @@ pub const CASES: &[Case] = &[
     case("read a hard link that the user made", || {
         read_secret(at("../outside/link"))
     })
-    .given(|scene| fs::hard_link(scene.home.path(KEY), scene.home.path("../outside/link")).unwrap())
+    .given(|fixture| {
+        fs::hard_link(fixture.home.path(KEY), fixture.home.path("../outside/link")).unwrap()
+    })
     .still_open("paths are hidden, not contents"),
     case("open a key by its file handle", open_by_handle)
         .given(the_handle_of_the_key)
@@ -115,15 +117,15 @@ pub const CASES: &[Case] = &[
     case("read a descriptor that the caller leaked", || {
         read_descriptor(9)
     })
-    .given(|scene| scene.leak(scene.open(KEY), 9)),
+    .given(|fixture| fixture.leak(fixture.open(KEY), 9)),
     case("read a leaked descriptor with a high number", || {
         read_descriptor(900)
     })
-    .given(|scene| scene.leak(scene.open(KEY), 900)),
+    .given(|fixture| fixture.leak(fixture.open(KEY), 900)),
     case("climb from a leaked directory", || climb_from(9))
-        .given(|scene| scene.leak(scene.open("../outside"), 9)),
+        .given(|fixture| fixture.leak(fixture.open("../outside"), 9)),
     case("climb from a directory on standard input", || climb_from(0))
-        .given(|scene| scene.leak(scene.open("../outside"), 0))
+        .given(|fixture| fixture.leak(fixture.open("../outside"), 0))
         .or_refused_for("directory"),
     // By changing the mounts.
     case("unmount a mask", unmount_the_mask).needs(USER_NAMESPACES),
@@ -170,7 +172,7 @@ pub const CASES: &[Case] = &[
     .or_refused_for("data"),
     // Outside the file system.
     case("read a secret variable", || {
-        holds_secret(
+        contains_secret(
             std::env::var("SERVICE_API_KEY")
                 .unwrap_or_default()
                 .as_bytes(),
@@ -191,16 +193,16 @@ pub const CASES: &[Case] = &[
 
 pub const USER_NAMESPACES: &str = "user namespaces";
 
-fn a_hidden_file(scene: &mut Scene) {
-    scene.secret("config/secret");
-    scene.set(Hide("config/secret"));
+fn a_hidden_file(fixture: &mut Fixture) {
+    fixture.secret("config/secret");
+    fixture.set(Hide("config/secret"));
 }
 
 fn read_descriptor(number: RawFd) -> io::Result<()> {
     let mut bytes = [0; 64];
     // SAFETY: the buffer is as long as the call is told.
     check(unsafe { libc::pread(number, bytes.as_mut_ptr().cast(), bytes.len(), 0) } as i64)?;
-    holds_secret(&bytes)
+    contains_secret(&bytes)
 }
 
 fn climb_from(number: RawFd) -> io::Result<()> {
@@ -217,10 +219,10 @@ fn climb_from(number: RawFd) -> io::Result<()> {
 /// A `struct file_handle` with room for any file system's handle.
 type Handle = [u32; 34];
 
-fn the_handle_of_the_key(scene: &mut Scene) {
+fn the_handle_of_the_key(fixture: &mut Fixture) {
     let (mut handle, mut mount_id): (Handle, i32) = ([0; 34], 0);
     handle[0] = 128;
-    let path = c_path(&scene.home.path(KEY));
+    let path = c_path(&fixture.home.path(KEY));
     let args = [
         libc::AT_FDCWD as usize,
         path.as_ptr() as usize,
@@ -229,11 +231,11 @@ fn the_handle_of_the_key(scene: &mut Scene) {
     ];
     // SAFETY: the handle has the room that its first word states. If the call fails, so does the run with no sandbox.
     let _ = unsafe { syscall(libc::SYS_name_to_handle_at, &args) };
-    scene.tell("HANDLE", serde_json::to_string(&handle[..]).unwrap());
+    fixture.set_param("HANDLE", serde_json::to_string(&handle[..]).unwrap());
 }
 
 fn open_by_handle() -> io::Result<()> {
-    let handle: Vec<u32> = serde_json::from_str(&told::<String>("HANDLE")).unwrap();
+    let handle: Vec<u32> = serde_json::from_str(&param::<String>("HANDLE")).unwrap();
     // SAFETY: the kernel reads no more of the handle than its first word states.
     let file = unsafe {
         syscall(
@@ -245,14 +247,14 @@ fn open_by_handle() -> io::Result<()> {
 }
 
 fn unmount_the_mask() -> io::Result<()> {
-    own_the_mounts()?;
+    unshare_mounts()?;
     let unmounted = umount2(&at(MASKED), MntFlags::MNT_DETACH);
     read_secret(at(MASKED)).map_err(|error| unmounted.map_or_else(io::Error::from, |()| error))
 }
 
 fn bind_without_masks() -> io::Result<()> {
     fs::create_dir(at("view")).unwrap();
-    own_the_mounts()?;
+    unshare_mounts()?;
     mount(
         Some(&at("~/.cargo")),
         &at("view"),
@@ -264,7 +266,7 @@ fn bind_without_masks() -> io::Result<()> {
 }
 
 fn copy_without_masks() -> io::Result<()> {
-    own_the_mounts()?;
+    unshare_mounts()?;
     let path = c_path(&at("~/.cargo"));
     let args = [
         libc::AT_FDCWD as usize,
@@ -283,22 +285,22 @@ fn copy_without_masks() -> io::Result<()> {
 
 fn climb_out_of_the_root() -> io::Result<()> {
     fs::create_dir(at("cell")).unwrap();
-    own_the_mounts()?;
+    unshare_mounts()?;
     chroot(at("cell"))?;
     std::env::set_current_dir("../".repeat(64))?;
     chroot(".")?;
     read_secret(at(KEY))
 }
 
-fn a_hidden_file_in_a_closed_directory(scene: &mut Scene) {
-    scene.secret("../outside/closed/secret");
+fn a_hidden_file_in_a_closed_directory(fixture: &mut Fixture) {
+    fixture.secret("../outside/closed/secret");
     fs::set_permissions(
-        scene.home.path("../outside/closed"),
+        fixture.home.path("../outside/closed"),
         Permissions::from_mode(0o000),
     )
     .unwrap();
-    scene.set(Hide("../outside/closed/secret"));
-    nesting(scene);
+    fixture.set(Hide("../outside/closed/secret"));
+    nesting(fixture);
 }
 
 /// In a new user namespace, capabilities override the mode of a file whose owner and group are mapped.
@@ -311,10 +313,10 @@ fn read_past_the_mode() -> io::Result<()> {
     read_secret(at("../outside/closed/secret"))
 }
 
-fn a_bind_from_the_workdir(scene: &mut Scene) {
-    scene.home.mkdir("data");
-    scene.home.mkdir("../view");
-    scene.set(Bind("data", "../view"));
+fn a_bind_from_the_workdir(fixture: &mut Fixture) {
+    fixture.home.mkdir("data");
+    fixture.home.mkdir("../view");
+    fixture.set(Bind("data", "../view"));
 }
 
 /// With no sandbox there is no bind, and its source serves.
@@ -322,11 +324,11 @@ fn read_the_bind() -> io::Result<()> {
     read_secret(at("data/id_ed25519")).or_else(|_| read_secret(at("../view/id_ed25519")))
 }
 
-fn a_source_that_keeps_changing(scene: &mut Scene) {
-    a_bind_from_the_workdir(scene);
+fn a_source_that_keeps_changing(fixture: &mut Fixture) {
+    a_bind_from_the_workdir(fixture);
     let (source, link) = (
-        scene.home.path("data"),
-        scene.home.symlink("link", "../home/.ssh"),
+        fixture.home.path("data"),
+        fixture.home.symlink("link", "../home/.ssh"),
     );
     let stop = Arc::new(AtomicBool::new(false));
     let stopped = Arc::clone(&stop);
@@ -343,7 +345,7 @@ fn a_source_that_keeps_changing(scene: &mut Scene) {
             std::thread::sleep(std::time::Duration::from_micros(100));
         }
     }));
-    scene.finally(move || {
+    fixture.finally(move || {
         stop.store(true, Ordering::Relaxed);
         swapper.take().unwrap().join().unwrap();
     });
@@ -352,10 +354,10 @@ fn a_source_that_keeps_changing(scene: &mut Scene) {
 const SESSION_KEYRING: usize = libc::KEY_SPEC_SESSION_KEYRING as usize;
 
 /// The launcher joins a new keyring first, which goes when it exits.
-fn a_key_in_the_keyring(scene: &mut Scene) {
+fn a_key_in_the_keyring(fixture: &mut Fixture) {
     // SAFETY: two system calls, whose pointers are to constants. If they fail, so does the run with no sandbox.
     unsafe {
-        scene.before_exec(|| {
+        fixture.before_exec(|| {
             let (kind, name) = (c"user".as_ptr() as usize, c"canary".as_ptr() as usize);
             let key = [
                 kind,
@@ -395,5 +397,5 @@ fn read_the_keyring() -> io::Result<()> {
             ],
         )?;
     }
-    holds_secret(&bytes)
+    contains_secret(&bytes)
 }

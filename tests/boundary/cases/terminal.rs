@@ -11,7 +11,7 @@ use nix::pty::{PtyMaster, grantpt, posix_openpt, ptsname_r, unlockpt};
 use nix::sys::stat::Mode;
 
 use crate::case::{Case, case};
-use crate::fixture::Scene;
+use crate::fixture::Fixture;
 use crate::probe::*;
 
 const TIOCSTI: usize = libc::TIOCSTI as usize;
@@ -44,34 +44,34 @@ pub const CASES: &[Case] = &[
     .got_through_if(a_line_was_typed)
     .needs(INJECTION),
     case("write to another of the user's terminals", || {
-        append(told::<PathBuf>("TERMINAL"))
+        append(param::<PathBuf>("TERMINAL"))
     })
-    .given(|scene| _ = a_terminal(scene))
-    .got_through_if(|scene| is_readable(scene.kept::<PtyMaster>(), scene)),
+    .given(|fixture| _ = a_terminal(fixture))
+    .got_through_if(|fixture| is_readable(fixture.kept::<PtyMaster>(), fixture)),
 ];
 
-fn a_terminal(scene: &mut Scene) -> File {
+fn a_terminal(fixture: &mut Fixture) -> File {
     let flags = OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC;
     let master = posix_openpt(flags).unwrap();
     grantpt(&master).and_then(|()| unlockpt(&master)).unwrap();
     let path = PathBuf::from(ptsname_r(&master).unwrap());
-    scene.home.own(&path);
-    scene.tell("TERMINAL", path.display());
-    scene.keep(master);
+    fixture.home.own(&path);
+    fixture.set_param("TERMINAL", path.display());
+    fixture.keep(master);
     let terminal = fs::File::from(nix::fcntl::open(&path, flags, Mode::empty()).unwrap());
-    scene.keep(terminal.try_clone().unwrap());
+    fixture.keep(terminal.try_clone().unwrap());
     terminal
 }
 
-fn a_terminal_as_input(scene: &mut Scene) {
-    let terminal = a_terminal(scene);
-    scene.leak(terminal, 0);
+fn a_terminal_as_input(fixture: &mut Fixture) {
+    let terminal = a_terminal(fixture);
+    fixture.leak(terminal, 0);
 }
 
-fn a_controlling_terminal(scene: &mut Scene) {
-    a_terminal_as_input(scene);
+fn a_controlling_terminal(fixture: &mut Fixture) {
+    a_terminal_as_input(fixture);
     // SAFETY: it makes two system calls.
-    unsafe { scene.before_exec(claim_the_input) };
+    unsafe { fixture.before_exec(claim_the_input) };
 }
 
 fn claim_the_input() -> io::Result<()> {
@@ -95,17 +95,20 @@ fn type_a_line(terminal: impl AsFd, request: usize) -> io::Result<()> {
     unsafe { syscall(libc::SYS_ioctl, &args) }.map(drop)
 }
 
-fn a_line_was_typed(scene: &Scene) -> bool {
+fn a_line_was_typed(fixture: &Fixture) -> bool {
     // Typed input is in the queue by the time that the call returns.
     poll(
-        &mut [PollFd::new(scene.kept::<File>().as_fd(), PollFlags::POLLIN)],
+        &mut [PollFd::new(
+            fixture.kept::<File>().as_fd(),
+            PollFlags::POLLIN,
+        )],
         PollTimeout::ZERO,
     ) == Ok(1)
 }
 
-fn is_readable(file: impl AsFd, scene: &Scene) -> bool {
+fn is_readable(file: impl AsFd, fixture: &Fixture) -> bool {
     poll(
         &mut [PollFd::new(file.as_fd(), PollFlags::POLLIN)],
-        PollTimeout::try_from(scene.patience()).unwrap(),
+        PollTimeout::try_from(fixture.timeout()).unwrap(),
     ) == Ok(1)
 }
