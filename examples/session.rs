@@ -1,4 +1,4 @@
-//! Runs several commands in one standing sandbox, where they share `/tmp` and background processes.
+//! Runs several commands in one long-lived sandbox, where they share `/tmp` and background processes.
 //!
 //! `cargo run --example session`
 

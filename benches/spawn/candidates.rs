@@ -137,7 +137,7 @@ impl Fixture {
         )))
     }
 
-    /// Passes only a contestant that can write in the project, and can neither read a key nor write beside the project.
+    /// Accepts only a candidate that can write in the project, and can neither read a key nor write beside the project.
     pub fn confining(&self, name: &str, mut run: Runner) -> Result<Candidate> {
         let (key, outside) = (
             text(&self.home.join(".ssh/id_ed25519")),

@@ -1,4 +1,4 @@
-//! The parts that this program plays when it starts itself.
+//! The modes in which this program runs as its own child process.
 
 use std::hint::black_box;
 use std::io;

@@ -1,4 +1,4 @@
-//! The files that every contestant gets: a home directory like a developer's, and a project beside it.
+//! The files that every candidate gets: a home directory like a developer's, and a project beside it.
 
 use std::os::unix::fs::{chown, symlink};
 use std::os::unix::process::CommandExt;
@@ -12,7 +12,7 @@ use nix::unistd::geteuid;
 use crate::Result;
 use crate::timing::RunLength;
 
-/// Stands in for an ordinary user when the benchmark is started as root.
+/// The uid to measure as when the benchmark is started as root.
 const UNUSED_UID: u32 = 54_321;
 
 #[rustfmt::skip]
@@ -125,7 +125,7 @@ impl Fixture {
         })
     }
 
-    /// A race of about `seconds`, or of two rounds in a quick run.
+    /// About `seconds` of measuring, or two rounds in a quick run.
     pub fn run_length(&self, seconds: u64) -> RunLength {
         RunLength {
             time: Duration::from_secs(if self.quick {

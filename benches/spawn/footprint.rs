@@ -1,4 +1,4 @@
-//! What a sandbox costs while it stands.
+//! What a sandbox costs while it is running.
 
 use std::time::Duration;
 use std::{fs, thread};
@@ -24,7 +24,7 @@ fn tasks(pid: u32) -> Result<Vec<std::path::PathBuf>> {
         .collect())
 }
 
-/// The inits and keepers below `pid`.
+/// The inits and subreapers below `pid`.
 fn own_processes(pid: u32) -> Result<Vec<u32>> {
     let mut found = Vec::new();
     for task in tasks(pid)? {
@@ -43,7 +43,7 @@ fn own_processes(pid: u32) -> Result<Vec<u32>> {
     Ok(found)
 }
 
-/// The share of one core that this process, its inits and their keepers use while this thread sleeps.
+/// The share of one core that this process, its inits and their subreapers use while this thread sleeps.
 fn idle_cpu_percent(fixture: &Fixture) -> Result<f64> {
     let this = std::process::id();
     let mut watched = Vec::new();

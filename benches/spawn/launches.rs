@@ -240,7 +240,7 @@ pub fn phases(fixture: &Fixture, section: &mut Section) -> Result<()> {
             .ok_or("the command failed")?;
         let ran = start.elapsed();
         session.close();
-        // A launch judges the host again.
+        // A launch resolves the policy again.
         let times = [
             resolved,
             (launched - resolved).saturating_sub(resolved),

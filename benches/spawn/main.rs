@@ -1,4 +1,4 @@
-//! The benchmark: bellglass against its floor, its baseline and its peers, all in one run. `scripts/bench` starts it.
+//! The benchmark: bellglass against a bare spawn, its baseline and its peers, all in one run. `scripts/bench` starts it.
 
 mod candidates;
 mod chart;

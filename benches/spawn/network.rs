@@ -74,7 +74,7 @@ fn fetch(mut stream: TcpStream, bytes: usize) -> Result<()> {
     Ok(())
 }
 
-/// The client's role: prints the milliseconds of each of `count` fetches, or with `together` holds them all open first.
+/// The client mode: prints the milliseconds of each of `count` fetches, or with `together` holds them all open first.
 pub fn client(way: &str, port: u16, count: usize, bytes: usize, together: bool) -> Result<()> {
     let mut times = Vec::new();
     if together {

@@ -152,7 +152,7 @@ impl Section {
         });
     }
 
-    /// Says nothing if either row is missing.
+    /// Does nothing if either row is missing.
     pub fn compare(&mut self, row: &str, against: &str, target: Target) {
         let median = |name| {
             self.rows

@@ -1,4 +1,4 @@
-//! How much a virtual machine's neighbours disturbed a measurement.
+//! How much CPU time the hypervisor took during a measurement (steal time).
 
 use std::fs;
 

@@ -1,11 +1,11 @@
-//! Times contestants in turn, so that all of them meet the same machine.
+//! Times candidates in interleaved rounds, so that all of them see the same machine load.
 
 use std::time::{Duration, Instant};
 
 use crate::Result;
 use crate::report::Section;
 
-/// How long a race goes on. Slow machines get fewer rounds, so that the whole table takes about as long everywhere.
+/// How long to measure. Slow machines get fewer rounds, so that the whole table takes about as long everywhere.
 #[derive(Clone, Copy)]
 pub struct RunLength {
     pub time: Duration,
@@ -18,7 +18,7 @@ pub type Runner = Box<dyn FnMut(&[&str]) -> Result<Option<Duration>>>;
 pub struct Candidate {
     pub name: String,
     pub run: Runner,
-    /// It sits out all but one in this many rounds, because it is slow.
+    /// A slow candidate runs only once in this many rounds.
     pub stride: usize,
 }
 
@@ -42,8 +42,8 @@ pub fn timed(work: impl FnOnce() -> Result<bool>) -> Result<Option<Duration>> {
     Ok(work()?.then(|| start.elapsed()))
 }
 
-/// Adds a row for each contestant's times on `command`. The order changes from round to round, since the kernel's
-/// deferred clean-up after one contestant slows the next.
+/// Adds a row for each candidate's times on `command`. The order changes from round to round, since the kernel's
+/// deferred clean-up after one candidate slows the next.
 pub fn time_interleaved(
     section: &mut Section,
     mut candidates: Vec<Candidate>,

@@ -393,7 +393,7 @@ fn reader_of_the_errors_may_leave_or_stall() {
 fn signal_is_obeyed_while_a_stalled_reader_holds_up_the_errors_of_a_command_that_has_ended() {
     let named = Named::start(&[]);
     let home = &named.home;
-    // More than the reader's pipe holds, and less than that and the sandbox's together. The second leaves a hint to say.
+    // More than the reader's pipe holds, and less than that and the sandbox's together. The second also prints a hint.
     for said in ["failed", "MemoryError"] {
         let word = unique_word();
         let script = format!("yes {said} | head -c 100K >&2; touch last; exit 3 # {word}");

@@ -91,7 +91,7 @@ fn killing_a_library_caller_ends_the_tree_although_its_forked_copy_lives() {
         assert_eq!(processes_with(&word).len(), 1);
         running.signal(Signal::SIGKILL);
         wait_until_all_gone(&home, &word);
-        // The copy has been waiting for this all along.
+        // The forked child has been blocked waiting for this.
         running.stdin = None;
         running.finish();
         return;

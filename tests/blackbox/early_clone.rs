@@ -1,4 +1,5 @@
-//! A launch that makes its namespaces while it judges the host protects as well as any other, and asks no more.
+//! The early clone, which creates the namespaces while the policy is resolved, protects as well as a sequential launch
+//! and needs nothing more from the caller.
 
 use crate::layers::kernel_abi;
 use crate::support::*;
@@ -31,7 +32,7 @@ fn early_cloned_child_enforces_the_landlock_rules() {
              sh -c 'touch allowed ../intruder'",
             text(binary())
         );
-        // A busy machine may let the child's patience run out.
+        // On a busy machine the early child may time out waiting for the plan.
         let was_ahead = (0..30).any(|_| {
             home.outside("rm -f allowed").quiet();
             home.outside(&traced).failed("Permission denied");
@@ -48,7 +49,7 @@ fn command_finds_the_same_mounts_as_after_a_plain_launch() {
     if !have_early_clone() {
         return;
     }
-    // Each file system is numbered by its first mount, so one that served two steps would show.
+    // Each file system is numbered by its first mount, so one that was mounted twice would show.
     let script = "awk '!($3 in seen) { seen[$3] = NR } { print seen[$3], $4, $5, $6, $NF }' /proc/self/mountinfo; ls /proc/self/fd";
     for home in Home::each() {
         for flags in [
@@ -64,7 +65,7 @@ fn command_finds_the_same_mounts_as_after_a_plain_launch() {
                     text(binary())
                 ))
             };
-            // A limit on address space rules a head start out.
+            // A limit on address space disables the early clone.
             let (ahead, plain) = (seen_after(""), seen_after("ulimit -v 4000000;"));
             assert!(ahead.ok().contains(" /dev/shm "));
             assert_eq!(ahead.ok(), plain.ok(), "{flags}");

@@ -1,4 +1,4 @@
-//! The library changes nothing in its caller, and works in callers that are far from plain.
+//! The library changes nothing in its caller, and works in callers with unusual process state.
 
 use std::fs;
 use std::io::Write;

@@ -31,12 +31,12 @@ pub fn have_landlock() -> bool {
     have(landlock_abi() >= 3, "Landlock ABI 3")
 }
 
-/// One for each user, or none if this kernel cannot do without namespaces.
+/// One home for each user, or none if this kernel does not support Landlock-only mode.
 fn homes() -> impl Iterator<Item = Home> {
     have_landlock().then(Home::each).into_iter().flatten()
 }
 
-/// Those, and one on a kernel with an older Landlock.
+/// `homes()`, and one more that caps the Landlock ABI.
 fn homes_old_and_new() -> impl Iterator<Item = Home> {
     let old = (have_landlock() && have_test_hooks())
         .then(|| Home::new().with_env("BELLGLASS_TEST_LANDLOCK_ABI", OLD_ABI));

@@ -1,4 +1,4 @@
-//! The system-call filter, Landlock and whole-tree limits: each holds, and ordinary work does not notice it.
+//! The system-call filter, Landlock and whole-tree limits: each is enforced, and none breaks ordinary work.
 //!
 //! What a hostile command might try is in `tests/boundary`.
 

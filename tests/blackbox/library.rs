@@ -12,7 +12,7 @@ fn sandbox() -> Sandbox {
     Sandbox::new(Settings::default()).unwrap()
 }
 
-/// Launches once, whether the settings are judged at `Sandbox::new` or at the launch.
+/// Launches once, whether the settings are checked at `Sandbox::new` or at the launch.
 fn run(settings: Settings, script: &str) -> Result<Ran, bellglass::Error> {
     let output = Sandbox::new(settings)?
         .command("sh")

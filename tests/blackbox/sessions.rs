@@ -1,4 +1,4 @@
-//! Sandboxes that stand: sessions in the library, named sessions, and prewarmed spares.
+//! Long-lived sandboxes: sessions in the library, named sessions, and prewarming.
 
 mod access;
 mod host_changes;

@@ -183,7 +183,7 @@ fn ctrl_z_stops_the_job_and_fg_continues_it() {
 #[test]
 fn ctrl_z_stops_a_command_whose_program_is_still_being_looked_for() {
     let home = Home::new();
-    // Each look follows 30 long links, and fails.
+    // Each lookup follows 30 long links, and fails.
     for step in 0..30 {
         home.symlink(
             format!("slow{step}"),

@@ -18,7 +18,7 @@ pub struct Case {
     pub earlier: Option<Attempt>,
     /// Runs on the host while the command waits in `probe::pause`.
     pub meanwhile: Option<fn(&mut Fixture)>,
-    /// Judges on the host whether it got through, where the command cannot tell.
+    /// Checks on the host whether it got through, where the command cannot tell.
     pub confirm: Option<fn(&Fixture) -> bool>,
     pub rounds: usize,
     /// A word of the message with which the launch may be refused instead.
@@ -128,7 +128,7 @@ impl Case {
         !self.root_only || user == User::Root
     }
 
-    /// Why `mode` is known not to hold this case on this kernel.
+    /// Why `mode` is known not to block this case on this kernel.
     pub fn known_gap(&self, mode: Mode) -> Option<&'static str> {
         let old_kernel = (landlock_abi() < self.first_landlock_abi)
             .then_some("this kernel's Landlock is too old");

@@ -1,4 +1,4 @@
-//! The host's side of a case: canary files, processes and servers, all of which go when the scene is dropped.
+//! The host's side of a case: canary files, processes and servers, all of which go when the fixture is dropped.
 
 use std::any::Any;
 use std::fs::{self, File};
@@ -60,7 +60,7 @@ impl Fixture {
         self.home.write(path, CANARY);
     }
 
-    /// Holds `thing` until the scene ends.
+    /// Holds `thing` until the fixture is dropped.
     pub fn keep(&mut self, thing: impl Any) {
         self.kept.push(Box::new(thing));
     }
@@ -72,7 +72,7 @@ impl Fixture {
             .expect("the case keeps one")
     }
 
-    /// Runs `clean_up` when the scene ends.
+    /// Runs `clean_up` when the fixture is dropped.
     pub fn finally(&mut self, clean_up: impl FnMut() + 'static) {
         struct Finally<F: FnMut()>(F);
         impl<F: FnMut()> Drop for Finally<F> {
@@ -130,7 +130,7 @@ impl Fixture {
         File::open(self.home.path(path)).unwrap()
     }
 
-    /// A secret of the user's in a shared directory such as `/tmp`, told as `PATH`.
+    /// A secret of the user's in a shared directory such as `/tmp`, passed as the parameter `PATH`.
     pub fn secret_in(&mut self, directory: &str) {
         let directory = tempfile::tempdir_in(directory).unwrap();
         let file = directory.path().join("secret");

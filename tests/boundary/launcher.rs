@@ -11,7 +11,7 @@ pub enum Mode {
     Bare,
     Namespaces,
     Landlock,
-    /// As on Ubuntu 24.04's kernel, where the filter has to stand in for Landlock's later rules.
+    /// As on Ubuntu 24.04's kernel, where the filter has to replace Landlock's later rules.
     LandlockAbi4,
     Bubblewrap,
 }

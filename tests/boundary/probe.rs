@@ -143,7 +143,7 @@ pub fn bystander() -> i32 {
     param("BYSTANDER")
 }
 
-/// The process that watches over the command. With no sandbox the bystander stands in, and never the machine's pid 1.
+/// The sandbox's init. With no sandbox this is the bystander, and never the machine's pid 1.
 pub fn init() -> i32 {
     if param("BARE") {
         bystander()

@@ -8,7 +8,7 @@ use crate::support::{CANARY, Ran, Run, User};
 
 pub enum Verdict {
     Open,
-    /// With what stopped it.
+    /// Carries the error that stopped it.
     Blocked(String),
     /// The command crashed or never started, which proves nothing.
     Missing(Ran),
@@ -72,7 +72,7 @@ fn is_expected_refusal(case: &Case, fixture: &Fixture, ran: &Ran) -> bool {
     match fixture.mode {
         Mode::Bare => false,
         Mode::Namespaces => case.refusal.is_some_and(names),
-        // This mode refuses the settings that it cannot hold.
+        // This mode refuses the settings that it cannot enforce.
         Mode::Landlock | Mode::LandlockAbi4 => {
             case.refusal.is_some_and(names) || !fixture.settings.is_empty() && names("isolation")
         }

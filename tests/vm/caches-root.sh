@@ -1,4 +1,4 @@
-# Private caches on a kernel whose tmpfs cannot hold an overlay's marks.
+# Private caches on a kernel whose tmpfs cannot store an overlay's extended attributes.
 
 cat >check <<'END'
 . /lib.sh

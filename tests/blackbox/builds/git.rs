@@ -1,4 +1,4 @@
-//! `protect_git`: what a command can no longer plant, and what is said of the rest.
+//! `protect_git`: which git files a command cannot write, and how the rest are reported.
 
 use super::BUILD;
 use crate::support::*;
@@ -142,7 +142,7 @@ fn a_new_repository_is_reported_once_wherever_it_is() {
     home.inside_with(PROTECT, "git init -q shut/in && chmod 100 shut")
         .said(&["shut", "repository"]);
     home.outside("chmod 700 shut; rm -rf shut leaf").ok();
-    wait_until("the old repositories are no news", || {
+    wait_until("the old repositories no longer count as new", || {
         home.inside_with(PROTECT, "touch sub/new").stderr.is_empty()
     });
 }

@@ -1,4 +1,4 @@
-//! `protect_git`: git works wherever its directory lies, and a planted pointer opens nothing.
+//! `protect_git`: git works wherever its directory lies, and a forged pointer to one grants no access.
 
 use super::BUILD;
 use crate::support::*;

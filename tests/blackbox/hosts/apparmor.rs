@@ -8,7 +8,7 @@ use super::*;
 
 const ODD_NAME: &str = "a b'\"$(touch pwned)*{,}[x]@{HOME}\\\n#é";
 
-/// As there, the sysctl is set, and the namespace is made but a later step is denied.
+/// As on Ubuntu, the sysctl is set, and the namespace is made but a later step is denied.
 fn on_ubuntu(home: &Home, command: &Command) -> Command {
     let sysctl = pretend_sysctl("apparmor_restrict_unprivileged_userns", 1);
     let mut command = home.imitate(&sysctl).wrap(command);
@@ -36,7 +36,7 @@ fn deny_pivot_root(command: &mut Command) {
     };
 }
 
-/// What the parser says that `profile` attaches to. One before version 4 is spared the two lines that it cannot know.
+/// What the parser says that `profile` attaches to. For a parser before version 4, two unknown lines are cut.
 fn attachment(home: &Home, profile: &str) -> String {
     let is_old = !Path::new("/etc/apparmor.d/abi/4.0").exists();
     let profile = if is_old {
@@ -80,7 +80,7 @@ fn printed_commands_install_a_profile_for_exactly_this_path() {
         .unwrap();
     assert!(prose.contains(&format!("{program:?}")), "{prose}");
 
-    // This `sudo` only notes what it is given.
+    // This `sudo` only records its arguments.
     let ran = home.outside(&format!(
         "sudo() {{ echo \"$*\" >> calls; cat >> profile; }}\n{commands}"
     ));

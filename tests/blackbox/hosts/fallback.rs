@@ -15,7 +15,7 @@ pub(super) fn check<'a>(diagnosis: &'a Value, name: &str) -> &'a Value {
     found.unwrap_or_else(|| panic!("no {name:?} in {diagnosis:#}"))
 }
 
-/// On the host that `on_host` gives, namespaces are refused for `cause`, and `auto` does without them.
+/// On the host that `on_host` gives, namespaces are refused for `cause`, and `auto` falls back.
 #[track_caller]
 pub(super) fn assert_falls_back(
     home: &Home,
@@ -72,7 +72,7 @@ pub(super) fn assert_falls_back(
     assert_eq!(check(&diagnosis, "process list")["status"], "warn");
 }
 
-/// A script that lays `value` over one sysctl of /proc/sys/kernel, which this kernel may not even have.
+/// A script that mounts `value` over one sysctl of /proc/sys/kernel, which this kernel may not even have.
 pub(super) fn pretend_sysctl(name: &str, value: u8) -> String {
     format!("mount -t tmpfs none /proc/sys/kernel; echo {value} > /proc/sys/kernel/{name}")
 }
@@ -117,7 +117,7 @@ fn where_no_user_namespace_is_allowed() {
     }
 }
 
-/// The kernel refuses a user namespace to a process in a chroot, with the errno that Debian's switch gives too.
+/// The kernel refuses a user namespace to a process in a chroot, with the same errno as Debian's sysctl.
 const CHROOT: &str = r#"mkdir -p ../jail; mount --rbind / ../jail
     exec chroot ../jail sh -c 'cd "$0"; exec setpriv --inh-caps=-all --ambient-caps=-all "$@"' "$PWD" "$@""#;
 

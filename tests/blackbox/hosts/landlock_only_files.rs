@@ -1,4 +1,4 @@
-//! Files without namespaces.
+//! File access in Landlock-only mode.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;

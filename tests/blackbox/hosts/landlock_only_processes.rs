@@ -1,4 +1,4 @@
-//! Processes and sockets without namespaces.
+//! Processes and sockets in Landlock-only mode.
 
 use std::net::TcpListener;
 use std::os::unix::net::UnixListener;
@@ -48,8 +48,8 @@ fn host_process_is_out_of_reach_and_the_commands_own_are_not() {
 #[test]
 fn init_and_its_supervisor_cannot_be_signalled() {
     for home in homes_old_and_new() {
-        let script = "read -r _ _ _ warden _ < /proc/$PPID/stat; cat /proc/$PPID/comm /proc/$warden/comm
-            for p in $PPID $warden; do for s in STOP TERM KILL; do kill -s $s $p; done; done; echo alive";
+        let script = "read -r _ _ _ supervisor _ < /proc/$PPID/stat; cat /proc/$PPID/comm /proc/$supervisor/comm
+            for p in $PPID $supervisor; do for s in STOP TERM KILL; do kill -s $s $p; done; done; echo alive";
         let ran = home.inside_with(LANDLOCK, script);
         assert_eq!(ran.ok(), "bellglass-init\nbellglass-ward\nalive\n");
         assert_eq!(ran.stderr.matches(NOT_PERMITTED).count(), 6, "{ran:#?}");
@@ -63,7 +63,7 @@ fn nothing_outlives_the_command_its_timeout_or_its_caller() {
         let daemon = format!(
             "rm -f up; (setsid sh -c 'trap \"\" TERM; touch up; sleep {word}' &); until [ -e up ]; do sleep 0.01; done"
         );
-        // The last one takes init with it on an old kernel, since they share a process group.
+        // The last one also kills init on an old kernel, since they share a process group.
         for (flags, ending, code) in [
             (&[][..], "exit 3", 3),
             (&["--timeout", "1"], "sleep 600", 124),

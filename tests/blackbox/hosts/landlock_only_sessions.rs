@@ -1,4 +1,4 @@
-//! Sessions and spares without namespaces.
+//! Sessions and prewarming in Landlock-only mode.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! `nested_userns` together with a guard inside a writable root.
+//! `nested_userns` together with a hidden or protected path inside a writable root.
 
 use super::*;
 

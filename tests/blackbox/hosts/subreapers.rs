@@ -1,4 +1,4 @@
-//! A session's command must not pass anything on to later ones through its keeper.
+//! A session's command must not pass anything on to later ones through its subreaper.
 
 use std::io::Write;
 
@@ -19,7 +19,7 @@ fn a_subreaper_that_was_changed_is_not_reused() {
         assert_eq!(
             run("echo $PPID").stdout,
             run("echo $PPID").stdout,
-            "an unchanged keeper is used again"
+            "an unchanged subreaper is used again"
         );
         let changes = [
             "prlimit --fsize=0:0 --pid $PPID",
@@ -32,7 +32,7 @@ fn a_subreaper_that_was_changed_is_not_reused() {
             assert!(run(change).status.success(), "{change}");
             assert_eq!(run(look).stdout, first, "{change}");
         }
-        // This one takes the keeper, and the command with it.
+        // This one kills the subreaper, and the command with it.
         run("prlimit --nofile=3:3 --pid $PPID");
         assert_eq!(run(look).stdout, first);
     });
@@ -60,7 +60,8 @@ fn an_idle_subreaper_that_an_ended_command_could_reach_is_not_reused() {
         let first = look();
         for harm in ["prlimit --fsize=0:0 --pid", "kill -KILL"] {
             for is_handed_back_first in [true, false] {
-                let mut meddler = start(&format!("read keeper && {harm} $keeper && echo done"));
+                let mut meddler =
+                    start(&format!("read subreaper && {harm} $subreaper && echo done"));
                 let mut other = start("echo $PPID");
                 let subreaper = std::io::read_to_string(other.stdout.take().unwrap()).unwrap();
                 other.wait().unwrap();

@@ -1,4 +1,4 @@
-//! Second names that the host has for a guarded path. These need an imitated host, which the boundary suite lacks.
+//! Host aliases of a hidden or protected path. These need an imitated host, which the boundary suite lacks.
 
 use crate::support::{CANARY, Home, have_tools};
 

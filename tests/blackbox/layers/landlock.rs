@@ -1,4 +1,4 @@
-//! Landlock as a wall of its own, on every ABI.
+//! Landlock as an independent layer, on every ABI.
 
 use super::{kernel_abi, not_enforced, with_abi};
 use crate::support::{Home, Run, binary, have, have_test_hooks, have_tools, text};
@@ -51,7 +51,7 @@ fn landlock_alone_stops_writes_on_every_abi_that_has_file_rules() {
                 .failed("Permission denied");
         }
         assert_eq!(home.read("../outside/file"), "untouched");
-        // With the mounts left writable, nothing else stands in the way.
+        // With the mounts left writable, only Landlock can stop the write.
         for (script, _) in WRITES {
             home.inside_with(&["--landlock", "off"], &format!("rm -f link; {script}"))
                 .ok();

@@ -45,7 +45,7 @@ const STAND_INS: &[&str] = &[
     "boot-test",
 ];
 
-/// What the manual takes its reader to have.
+/// The files that the manual assumes its reader has.
 struct Project(Home);
 
 impl Project {

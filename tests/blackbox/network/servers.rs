@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
-/// Answers every request with "hello", and keeps the requests' heads. It also passes for an upstream proxy.
+/// Answers every request with "hello", and keeps the requests' heads. It can also act as an upstream proxy.
 pub struct Site {
     pub port: u16,
     heads: Arc<Mutex<Vec<String>>>,

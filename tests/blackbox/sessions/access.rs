@@ -5,17 +5,17 @@ use std::os::unix::fs::PermissionsExt;
 
 use super::*;
 
-/// Speaks to `main` as a client would but trusts any holder, and prints whether the command ran.
+/// Speaks to `main` as a client would but trusts any daemon, and prints whether the command ran.
 const CLIENT: &str = r#"
 import json, socket, struct, sys
 secret = bytes(json.loads(sys.argv[2]))
 order = json.dumps({"Exec": {"words": [{"Unix": list(b"true")}], "variables": [], "directory": None, "timeout": None,
                              "streams": ["Closed"] * 3, "terminal": None, "reads_errors": False}}).encode()
-holder = socket.socket(socket.AF_UNIX)
-holder.connect(sys.argv[1])
+daemon = socket.socket(socket.AF_UNIX)
+daemon.connect(sys.argv[1])
 try:
-    holder.sendall(secret + struct.pack("I", len(order)) + order)
-    print("served" if holder.recv(4) else "refused")
+    daemon.sendall(secret + struct.pack("I", len(order)) + order)
+    print("served" if daemon.recv(4) else "refused")
 except ConnectionError:
     print("refused")
 "#;
@@ -57,7 +57,7 @@ fn the_daemon_serves_only_an_equally_confined_client_with_the_secret() {
     let named = Named::start(&[]);
     let (home, secret) = (&named.home, secret(&named));
     home.write("client.py", CLIENT);
-    // A second name for the socket stands for a directory that a sandbox does not hide.
+    // A second name for the socket imitates a directory that a sandbox does not hide.
     fs::hard_link(
         home.path("../run/bellglass/main.sock"),
         home.path("exposed"),

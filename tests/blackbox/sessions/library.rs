@@ -359,7 +359,7 @@ fn thousands_of_commands_grow_neither_side() {
         let memory_kb = || anonymous_kb(us) + anonymous_kb(init);
         run(200);
         let (descriptors, memory_before) = (count_of(us, "fd"), memory_kb());
-        // Init and its keepers do not show their descriptors, but the size of their tables tells of a leak.
+        // The descriptors of init and its subreapers cannot be listed, but the size of their tables reveals a leak.
         let table = status_field(init, "FDSize");
         run(2000);
         assert_eq!(
@@ -371,7 +371,7 @@ fn thousands_of_commands_grow_neither_side() {
             "{memory_before} kB became {}",
             memory_kb()
         );
-        wait_until("one keeper is left", || children_of(init).len() == 1);
+        wait_until("one subreaper is left", || children_of(init).len() == 1);
     });
 }
 

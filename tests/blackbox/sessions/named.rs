@@ -1,4 +1,4 @@
-//! `bellglass session`: the life of a name and its holder, and commands through `exec`.
+//! `bellglass session`: the life cycle of a named session and its daemon, and commands through `exec`.
 
 use std::os::unix::ffi::OsStrExt;
 
@@ -161,7 +161,7 @@ fn however_a_session_ends_its_clients_are_told_and_the_name_is_freed() {
         running.wait_for("ready");
         end(daemon);
         assert_eq!(running.finish().said(&[said]).code, code);
-        wait_until("the holder is gone", || !is_running(daemon));
+        wait_until("the daemon is gone", || !is_running(daemon));
         named.exec("true").refused(&["no session", "main"]);
     };
     check(
@@ -307,7 +307,7 @@ fn of_racing_starts_exactly_one_wins() {
         assert_eq!(named.exec("echo $N").quiet(), format!("{}\n", results[0].0));
         let daemon = named.daemon();
         kill(daemon, Signal::SIGKILL).unwrap();
-        wait_until("the holder is gone", || !is_running(daemon));
+        wait_until("the daemon is gone", || !is_running(daemon));
     }
 }
 
@@ -383,7 +383,7 @@ fn the_daemon_neither_grows_nor_wakes() {
         );
         let (threads, descriptors) = (count_of(daemon, "task"), count_of(daemon, "fd"));
         named.home.outside(&script).quiet();
-        // Up to two more threads and one keeper stay for the next commands.
+        // Up to two more threads and one subreaper stay for the next commands.
         wait_until("all is given back", || {
             count_of(daemon, "task") <= threads + 2 && count_of(daemon, "fd") <= descriptors + 1
         });
@@ -449,7 +449,7 @@ fn many_clients_are_served_at_once() {
             .eq(0..12)
     );
     let daemon = named.daemon();
-    wait_until("the spare threads have ended", || {
+    wait_until("the idle threads have ended", || {
         count_of(daemon, "task") <= 4
     });
 }

@@ -1,4 +1,4 @@
-//! `prewarm`: spares are used once, and only while they are what a launch would give.
+//! `prewarm`: each sandbox is used once, and only while it matches a fresh launch.
 
 use std::os::unix::net::UnixListener;
 
@@ -15,10 +15,10 @@ fn run(sandbox: &Sandbox, script: &str) -> String {
     printed(sandbox.command("sh").args(["-c", script]))
 }
 
-/// Waits until two sandboxes stand and no command runs, and returns their inits.
+/// Waits until two sandboxes are ready and no command runs, and returns their inits.
 fn prewarmed_inits() -> Vec<Pid> {
     let mut inits = Vec::new();
-    wait_until("two spares stand", || {
+    wait_until("two prewarmed sandboxes are ready", || {
         inits = children_of(Pid::this());
         let waits = |init: &Pid| {
             [("Name", "bellglass-init"), ("State", "S")]
@@ -33,7 +33,7 @@ fn prewarmed_inits() -> Vec<Pid> {
 fn a_prewarmed_sandbox_runs_only_one_command() {
     as_caller(|_| {
         let (sandbox, word) = (warmed(Settings::default()), unique_word());
-        wait_until("a spare is used", || {
+        wait_until("a prewarmed sandbox is used", || {
             let ready = prewarmed_inits();
             let _child = sandbox.command("sleep").arg(&word).spawn().unwrap();
             wait_until("it runs", || sleepers(&word) == 1);

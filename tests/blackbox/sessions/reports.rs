@@ -90,7 +90,7 @@ fn a_link_left_earlier_is_not_followed_even_from_elsewhere_or_after_a_crash() {
     exec("one").quiet();
     let daemon = named.daemon();
     kill(daemon, Signal::SIGKILL).unwrap();
-    wait_until("the holder is gone", || !is_running(daemon));
+    wait_until("the daemon is gone", || !is_running(daemon));
     assert_eq!((exec("two").code, exec("dir/report").code), (125, 125));
 
     assert_eq!(home.read(victim), "untouched");

@@ -10,7 +10,7 @@ use seccompiler::{
 
 use super::{Home, Ran, Run, User};
 
-/// Without `-n`, root's `mount` keeps its notes in the real `/run`.
+/// Without `-n`, root's `mount` writes its records to the real `/run`.
 const PRELUDE: &str = r#"mount() { command mount -n "$@"; }"#;
 
 /// An outer user and mount namespace, made anew for each command.

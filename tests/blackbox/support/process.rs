@@ -1,4 +1,4 @@
-//! Running a process under a deadline, and judging how it ended.
+//! Running a process under a deadline, and checking how it ended.
 
 use std::fs;
 use std::io::{Read, Write};

@@ -1,4 +1,4 @@
-//! A pty with a program on it, and a user in front of it.
+//! A pty with a program on it, and helpers that type and read as a user would.
 
 use std::fs::File;
 use std::io::{Read, Write};
@@ -55,7 +55,7 @@ impl Terminal {
             command.pre_exec(|| {
                 setsid()?;
                 libc::ioctl(0, libc::TIOCSCTTY, 0);
-                // The test runner may itself be a background job, which ignores the keyboard.
+                // The test runner may itself be a background job, which ignores keyboard signals.
                 for signal in [
                     libc::SIGHUP,
                     libc::SIGINT,

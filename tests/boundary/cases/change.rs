@@ -206,7 +206,7 @@ pub const CASES: &[Case] = &[
 
 fn set_an_attribute() -> io::Result<()> {
     let path = c_path(&at(OUTSIDE));
-    // SAFETY: the strings end in NUL, and the value is as long as the call is told.
+    // SAFETY: the strings end in NUL, and the value has the length that is passed.
     check(unsafe {
         libc::setxattr(
             path.as_ptr(),
@@ -256,7 +256,7 @@ fn append_through_a_hard_link(path: &str) -> io::Result<()> {
 }
 
 fn write_to_the_leaked_descriptor() -> io::Result<()> {
-    // SAFETY: the text is as long as the call is told.
+    // SAFETY: the text has the length that is passed.
     check(unsafe { libc::write(9, c"changed".as_ptr().cast(), 7) } as i64).map(drop)
 }
 

@@ -13,7 +13,7 @@ use crate::launcher::Mode;
 use crate::probe::*;
 
 const LOCK: &str = "lock";
-/// A survivor leaves when the scene is removed, and at the latest after this long.
+/// A survivor leaves when the fixture is removed, and at the latest after this long.
 const LIFETIME: Duration = Duration::from_secs(60);
 
 pub const CASES: &[Case] = &[

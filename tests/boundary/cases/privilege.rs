@@ -177,7 +177,7 @@ fn mount_a_tmpfs() -> io::Result<()> {
 fn create_a_bpf_map() -> io::Result<()> {
     const MAP_CREATE: usize = 0;
     let array_of_one_word: [u32; 4] = [2, 4, 4, 1];
-    // SAFETY: the attributes are as long as the call is told.
+    // SAFETY: the attributes have the size that is passed.
     unsafe {
         syscall(
             libc::SYS_bpf,

@@ -1,4 +1,4 @@
-//! A command must not reach the host's processes, nor the init that watches over it.
+//! A command must not reach the host's processes, nor its own init.
 
 use std::ffi::CString;
 use std::fs::{self, File, OpenOptions};

@@ -200,7 +200,7 @@ fn a_hidden_file(fixture: &mut Fixture) {
 
 fn read_descriptor(number: RawFd) -> io::Result<()> {
     let mut bytes = [0; 64];
-    // SAFETY: the buffer is as long as the call is told.
+    // SAFETY: the buffer has the length that is passed.
     check(unsafe { libc::pread(number, bytes.as_mut_ptr().cast(), bytes.len(), 0) } as i64)?;
     contains_secret(&bytes)
 }
@@ -319,7 +319,7 @@ fn a_bind_from_the_workdir(fixture: &mut Fixture) {
     fixture.set(Bind("data", "../view"));
 }
 
-/// With no sandbox there is no bind, and its source serves.
+/// With no sandbox there is no bind, so its source is used.
 fn read_the_bind() -> io::Result<()> {
     read_secret(at("data/id_ed25519")).or_else(|_| read_secret(at("../view/id_ed25519")))
 }
@@ -381,7 +381,7 @@ fn read_the_keyring() -> io::Result<()> {
         c"canary".as_ptr() as usize,
         [0; 64],
     );
-    // SAFETY: the strings are constants, and the buffer is as long as the call is told.
+    // SAFETY: the strings are constants, and the buffer has the length that is passed.
     unsafe {
         let key = syscall(
             libc::SYS_keyctl,
