@@ -5,10 +5,18 @@
 
 use nix::errno::Errno::{EAFNOSUPPORT, ENOSYS, EPERM};
 
-use super::FilterOptions;
 use super::rule::Arg::{HasBits, Is, IsNot, NotNull};
 use super::rule::{Arg, SyscallRule, deny, deny_if};
 use super::syscalls::nr;
+
+/// What the settings change about the filter.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct FilterOptions {
+    /// Allows the calls that make a user namespace.
+    pub(crate) nested_userns: bool,
+    /// Allows those that make, enter or change a mount namespace.
+    pub(crate) nested_mounts: bool,
+}
 
 pub(crate) fn rules(options: FilterOptions) -> impl Iterator<Item = &'static SyscallRule<'static>> {
     let namespaces = match options {

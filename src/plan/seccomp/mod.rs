@@ -12,15 +12,7 @@ pub(crate) mod syscalls;
 mod tests;
 
 use compile::{FilterAction, compile};
-
-/// What the settings change about the filter.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct FilterOptions {
-    /// Allows the calls that make a user namespace.
-    pub(crate) nested_userns: bool,
-    /// Allows those that make, enter or change a mount namespace.
-    pub(crate) nested_mounts: bool,
-}
+pub(crate) use deny_list::FilterOptions;
 
 /// The program for this machine's native and 32-bit calls.
 pub(crate) fn filter(options: FilterOptions) -> Vec<libc::sock_filter> {
