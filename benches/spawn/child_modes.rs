@@ -7,8 +7,8 @@ use bellglass::Settings;
 
 use crate::{Result, candidates, network};
 
-pub fn play(role: &[String]) -> Result<()> {
-    match role.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+pub fn run(args: &[String]) -> Result<()> {
+    match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["launcher", heap_mb] => launcher(heap_mb.parse()?),
         ["client", way, port, count, bytes, pace] => network::client(
             way,
@@ -17,7 +17,7 @@ pub fn play(role: &[String]) -> Result<()> {
             bytes.parse()?,
             pace == "together",
         ),
-        _ => Err(format!("no such role: {role:?}").into()),
+        _ => Err(format!("no such role: {args:?}").into()),
     }
 }
 

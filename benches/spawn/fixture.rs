@@ -88,9 +88,9 @@ pub fn run_self_in_new(args: &[String]) -> Result<Vec<u8>> {
         .env("PATH", "/usr/local/bin:/usr/bin:/bin")
         .env("LANG", "C.UTF-8");
     if geteuid().is_root() {
-        [root.path(), &work]
-            .iter()
-            .try_for_each(|dir| chown(dir, Some(UNUSED_UID), Some(UNUSED_UID)))?;
+        for dir in &[root.path(), &work] {
+            chown(dir, Some(UNUSED_UID), Some(UNUSED_UID))?;
+        }
         command.uid(UNUSED_UID).gid(UNUSED_UID);
     }
     let output = command.output()?;
@@ -106,9 +106,9 @@ impl Fixture {
         let work = env::current_dir()?;
         let root = work.parent().ok_or("no fixture")?.to_owned();
         let home = root.join("home");
-        SHOWN_DIRS
-            .iter()
-            .try_for_each(|dir| fs::create_dir_all(home.join(dir)))?;
+        for dir in SHOWN_DIRS {
+            fs::create_dir_all(home.join(dir))?;
+        }
         for file in SHOWN_FILES.iter().chain(MASKED_FILES).chain(ABSENT_FILES) {
             write(&home.join(file), "# sample\n")?;
         }

@@ -129,9 +129,9 @@ pub fn measure(fixture: &Fixture, section: &mut Section) -> Result<()> {
     let sessions = (0..fixture.size(200))
         .map(|_| sandbox.session())
         .collect::<std::result::Result<Vec<_>, _>>()?;
-    sessions
-        .iter()
-        .try_for_each(|session| run_many(session, 1))?;
+    for session in &sessions {
+        run_many(session, 1)?;
+    }
     section.add_bounded(
         "200 idle sessions",
         "% of a core",

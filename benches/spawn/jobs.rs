@@ -67,7 +67,9 @@ fn make_tree(fixture: &Fixture) -> Result<String> {
     let tree = fixture.work.join("tree");
     for dir in (0..fixture.size(1000)).map(|index| tree.join(format!("{}/{index}", index % 30))) {
         fs::create_dir_all(&dir)?;
-        (0..100).try_for_each(|file| fs::write(dir.join(format!("file{file}.txt")), ""))?;
+        for file in 0..100 {
+            fs::write(dir.join(format!("file{file}.txt")), "")?;
+        }
     }
     write(&tree.join("0/.env"), "KEY=sample\n")?;
     Ok(text(&tree))

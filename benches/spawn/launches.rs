@@ -109,9 +109,9 @@ pub fn offline(fixture: &Fixture, section: &mut Section) -> Result<()> {
     for peer in [BASELINE, "bwrap", "sandbox-runtime"] {
         section.compare("bellglass run", peer, Target::Faster(1.0));
     }
-    ["sandlock", "nono"]
-        .iter()
-        .for_each(|peer| section.compare("library", peer, Target::None));
+    for peer in &["sandlock", "nono"] {
+        section.compare("library", peer, Target::None);
+    }
     Ok(())
 }
 
@@ -247,18 +247,16 @@ pub fn phases(fixture: &Fixture, section: &mut Section) -> Result<()> {
             ran - launched,
             start.elapsed() - ran,
         ];
-        samples
-            .iter_mut()
-            .zip(times)
-            .for_each(|(samples, time)| samples.push(time.as_secs_f64() * 1e3));
+        for (samples, time) in samples.iter_mut().zip(times) {
+            samples.push(time.as_secs_f64() * 1e3);
+        }
     }
     let mut version = process(words(&format!("{} --version", fixture.bellglass)));
     let start = Candidate::new("start and end the process", Box::new(move |_| version(&[])));
     time_interleaved(section, vec![start], TRUE, fixture.run_length(1))?;
-    names
-        .into_iter()
-        .zip(samples)
-        .for_each(|(name, samples)| section.add(name, "ms", samples));
+    for (name, samples) in names.into_iter().zip(samples) {
+        section.add(name, "ms", samples);
+    }
     Ok(())
 }
 

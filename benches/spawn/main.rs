@@ -120,7 +120,7 @@ fn measure(options: &Options) -> Result<Report> {
 fn run() -> Result<()> {
     let args: Vec<String> = env::args().skip(1).collect();
     match args.split_first() {
-        Some((first, role)) if first == "--role" => return child_modes::play(role),
+        Some((first, rest)) if first == "--role" => return child_modes::run(rest),
         Some((first, rest)) if first == "--in-fixture" => {
             return Ok(serde_json::to_writer(
                 std::io::stdout(),

@@ -29,10 +29,9 @@ fn serve() -> Result<u16> {
         Ok(())
     };
     thread::spawn(move || {
-        listener
-            .incoming()
-            .flatten()
-            .for_each(|stream| drop(thread::spawn(move || answer(stream))))
+        for stream in listener.incoming().flatten() {
+            thread::spawn(move || answer(stream));
+        }
     });
     Ok(port)
 }
@@ -85,9 +84,9 @@ pub fn client(way: &str, port: u16, count: usize, bytes: usize, together: bool) 
             .into_iter()
             .map(|stream| thread::spawn(move || fetch(stream, bytes)))
             .collect();
-        fetches
-            .into_iter()
-            .try_for_each(|fetch| fetch.join().map_err(|_| "a fetch panicked")?)?;
+        for fetch in fetches {
+            fetch.join().map_err(|_| "a fetch panicked")??;
+        }
     } else {
         for _ in 0..count {
             let start = Instant::now();
@@ -158,9 +157,9 @@ pub fn measure(fixture: &Fixture, section: &mut Section) -> Result<()> {
                 samples.extend(client(way, format!("{count} {bytes} in-turn"))?.0);
             }
         }
-        ways.iter()
-            .zip(samples)
-            .for_each(|((way, ..), samples)| section.add(&format!("{name}, {way}"), "ms", samples));
+        for ((way, ..), samples) in ways.iter().zip(samples) {
+            section.add(&format!("{name}, {way}"), "ms", samples);
+        }
     }
     for way in ["proxy", "relay"] {
         section.compare(

@@ -42,10 +42,12 @@ pub fn version_of(distribution: &str) -> Option<String> {
 
 /// The interpreter and the path of a script, if `distribution` is installed.
 fn script(fixture: &Fixture, distribution: &str, name: &str, source: &str) -> Result<Vec<String>> {
-    let python = interpreter().filter(|_| version_of(distribution).is_some());
-    let python = python.ok_or(format!(
-        "BELLGLASS_BENCH_PYTHON names no interpreter that has `{distribution}`"
-    ))?;
+    let (Some(python), Some(_)) = (interpreter(), version_of(distribution)) else {
+        return Err(format!(
+            "BELLGLASS_BENCH_PYTHON names no interpreter that has `{distribution}`"
+        )
+        .into());
+    };
     let path = fixture.root.join(name);
     write(&path, source)?;
     Ok(vec![python, text(&path)])

@@ -197,9 +197,9 @@ impl Section {
 
 impl fmt::Display for Report {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.machine
-            .iter()
-            .try_for_each(|(name, fact)| writeln!(formatter, "{name:16} {fact}"))?;
+        for (name, fact) in &self.machine {
+            writeln!(formatter, "{name:16} {fact}")?;
+        }
         self.sections
             .iter()
             .try_for_each(|section| write!(formatter, "\n{section}"))

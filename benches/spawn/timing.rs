@@ -74,9 +74,8 @@ pub fn time_interleaved(
             }
         }
     }
-    candidates
-        .iter()
-        .zip(samples)
-        .for_each(|(candidate, samples)| section.add(&candidate.name, "ms", samples));
+    for (candidate, samples) in candidates.iter().zip(samples) {
+        section.add(&candidate.name, "ms", samples);
+    }
     Ok(())
 }

@@ -213,7 +213,9 @@ fn caller_may_be_interrupted_by_signals_all_the_time() {
             }
         });
         let sandbox = sandbox();
-        (0..30).for_each(|_| assert_works(&sandbox));
+        for _ in 0..30 {
+            assert_works(&sandbox);
+        }
         done.store(true, Ordering::Relaxed);
     });
 }

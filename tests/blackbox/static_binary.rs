@@ -17,9 +17,12 @@ fn is_under_four_megabytes() {
 
 #[test]
 fn runs_in_a_root_that_holds_only_itself_and_busybox() {
-    let Some(binary) = dist().filter(|_| have_tools(&["busybox", "pivot_root"])) else {
+    let Some(binary) = dist() else {
         return;
     };
+    if !have_tools(&["busybox", "pivot_root"]) {
+        return;
+    }
     let binary = install_program(&binary, "bellglass");
     let capabilities =
         (0..=caps::Capability::CAP_CHECKPOINT_RESTORE.index()).map(|n| format!("-cap_{n}"));

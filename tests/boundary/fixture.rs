@@ -88,9 +88,9 @@ impl Fixture {
     }
 
     pub fn adjust(&self, command: &mut Command) {
-        self.adjustments
-            .iter()
-            .for_each(|adjustment| adjustment(command));
+        for adjustment in &self.adjustments {
+            adjustment(command);
+        }
     }
 
     /// Runs `step` in the launcher's process, before it executes.

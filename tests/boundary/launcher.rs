@@ -126,10 +126,9 @@ fn bubblewrap(fixture: &Fixture) -> Vec<String> {
         "--chdir",
         &work,
     ]);
-    fixture
-        .settings
-        .iter()
-        .for_each(|setting| line.apply(*setting));
+    for setting in &fixture.settings {
+        line.apply(*setting);
+    }
     line.add(&["--", "prlimit", "--nproc=258"]);
     line.words
 }

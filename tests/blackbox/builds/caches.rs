@@ -60,9 +60,9 @@ fn credential_files_in_caches_stay_hidden() {
         let moved = home.abs("../cargo");
         let home = home.with_env("CARGO_HOME", moved);
         let files = "~/.cargo/credentials.toml ~/.m2/settings.xml ~/.cache/huggingface/token ~/.cache/mozilla/c ../cargo/credentials";
-        files
-            .split(' ')
-            .for_each(|file| drop(home.write(file, CANARY)));
+        for file in files.split(' ') {
+            home.write(file, CANARY);
+        }
         assert_eq!(home.outside(&format!("cat {files}")).ok(), CANARY.repeat(5));
         let pry = format!(
             "mv ~/.cache/huggingface ~/.cache/h; for f in {files}; do rm $f; ln $f $f.2; cat $f $f.2; done"

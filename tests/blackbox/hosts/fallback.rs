@@ -99,9 +99,9 @@ fn auto_uses_namespaces_where_there_are_some() {
 
 #[test]
 fn under_a_containers_filter() {
-    homes().for_each(|home| {
-        assert_falls_back(&home, filtered, "seccomp filter", "seccomp=unconfined")
-    });
+    for home in homes() {
+        assert_falls_back(&home, filtered, "seccomp filter", "seccomp=unconfined");
+    }
 }
 
 #[test]

@@ -135,9 +135,9 @@ print(oct(status.st_mode), status.st_mtime == 7, [len(os.getxattr(fd, name)) for
 "#;
     for home in homes() {
         home.write("probe.py", program);
-        ["a", "b", "../c"]
-            .iter()
-            .for_each(|path| _ = home.write(path, ""));
+        for path in &["a", "b", "../c"] {
+            home.write(path, "");
+        }
         assert_eq!(
             home.inside_with(LANDLOCK, "python3 probe.py a").quiet(),
             home.outside("python3 probe.py b").ok()

@@ -267,9 +267,9 @@ fn wsl2_layout() {
             "/mnt/wslg/runtime-dir/wayland-0".into(),
             "/mnt/wsl/docker-desktop/shared-sockets/docker.sock".into(),
         ];
-        files
-            .iter()
-            .for_each(|path| _ = home.write(format!("..{path}"), CANARY));
+        for path in &files {
+            home.write(format!("..{path}"), CANARY);
+        }
         // WSLg shows the distribution's root a second time.
         let host = home.imitate(
             "mount --bind ../mnt /mnt; mount --bind ../run /run; mount --rbind / /mnt/wslg/distro",

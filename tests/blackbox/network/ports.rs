@@ -106,10 +106,9 @@ fn a_relay_reaches_a_unix_socket_that_the_sandbox_cannot_see() {
         let listener = UnixListener::bind(&path).unwrap();
         home.own(&path);
         thread::spawn(move || {
-            listener
-                .incoming()
-                .take(2)
-                .for_each(|stream| shout(stream.unwrap()))
+            for stream in listener.incoming().take(2) {
+                shout(stream.unwrap());
+            }
         });
         assert_eq!(ask_through(&home, "~/.hermes/agent.sock"), "HI");
         assert_eq!(ask_through(&home, "../home/.hermes/agent.sock"), "HI");

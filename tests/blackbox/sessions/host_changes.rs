@@ -106,14 +106,14 @@ fn a_secret_that_is_new_since_the_start_is_hidden() {
             "~/.cargo/credentials.toml",
         ] {
             home.write(path, CANARY);
-            sessions
-                .iter()
-                .for_each(|session| assert_hidden(home, session, path));
+            for session in &sessions {
+                assert_hidden(home, session, path);
+            }
         }
         home.write("later/secret", CANARY);
-        sessions
-            .iter()
-            .for_each(|session| assert_hidden(home, session, &home.abs("later/secret")));
+        for session in &sessions {
+            assert_hidden(home, session, &home.abs("later/secret"));
+        }
     });
 }
 

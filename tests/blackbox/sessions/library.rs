@@ -84,7 +84,11 @@ fn many_threads_each_get_their_own_streams_environment_directory_and_status() {
                 assert_eq!(output.stderr, format!("{}\n", dir.display()).as_bytes());
             }
         };
-        thread::scope(|scope| (0..12).for_each(|number| drop(scope.spawn(move || work(number)))));
+        thread::scope(|scope| {
+            for number in 0..12 {
+                scope.spawn(move || work(number));
+            }
+        });
         assert_eq!(
             printed(&mut shell(&session, "echo ${MINE-unset}; pwd")),
             format!("unset\n{}\n", home.abs(""))
@@ -253,9 +257,9 @@ fn a_session_outlives_a_command_that_kills_everything() {
         let commands: Vec<_> = (0..3)
             .map(|_| session.command("true").spawn().unwrap())
             .collect();
-        commands
-            .into_iter()
-            .for_each(|mut child| assert!(child.wait().unwrap().success()));
+        for mut child in commands {
+            assert!(child.wait().unwrap().success());
+        }
         for _ in 0..20 {
             assert!(
                 !shell(&session, "kill -KILL -1; sleep 600")
@@ -284,9 +288,9 @@ fn every_waiter_gets_an_error_when_init_dies() {
             let waiters: Vec<_> = (0..4).map(|_| scope.spawn(wait)).collect();
             wait_until("they run", || sleepers(&word) == 4);
             kill(children_of(Pid::this())[0], Signal::SIGKILL).unwrap();
-            waiters
-                .into_iter()
-                .for_each(|waiter| assert_eq!(waiter.join().unwrap(), ErrorKind::Ended));
+            for waiter in waiters {
+                assert_eq!(waiter.join().unwrap(), ErrorKind::Ended);
+            }
         });
         assert_eq!(
             session.command("true").status().unwrap_err().kind(),

@@ -301,9 +301,9 @@ fn of_racing_starts_exactly_one_wins() {
             .enumerate()
             .collect();
         results.sort_by_key(|(_, ran)| ran.code);
-        results[1..]
-            .iter()
-            .for_each(|(_, ran)| ran.refused(&["already in use"]));
+        for (_, ran) in &results[1..] {
+            ran.refused(&["already in use"]);
+        }
         assert_eq!(named.exec("echo $N").quiet(), format!("{}\n", results[0].0));
         let daemon = named.daemon();
         kill(daemon, Signal::SIGKILL).unwrap();

@@ -105,9 +105,9 @@ fn prewarmed_sandboxes_that_were_killed_are_not_used() {
     as_caller(|_| {
         let sandbox = warmed(Settings::default());
         let inits = prewarmed_inits();
-        inits
-            .iter()
-            .for_each(|init| kill(*init, Signal::SIGKILL).unwrap());
+        for init in &inits {
+            kill(*init, Signal::SIGKILL).unwrap();
+        }
         wait_until("they are dead", || {
             !inits.iter().any(|init| is_running(*init))
         });
@@ -122,9 +122,9 @@ fn threads_never_share_a_prewarmed_sandbox() {
         std::thread::scope(|scope| {
             for _ in 0..6 {
                 scope.spawn(|| {
-                    (0..8).for_each(|_| {
-                        assert_eq!(run(&sandbox, "echo $$ >>/tmp/pids; cat /tmp/pids"), "2\n")
-                    })
+                    for _ in 0..8 {
+                        assert_eq!(run(&sandbox, "echo $$ >>/tmp/pids; cat /tmp/pids"), "2\n");
+                    }
                 });
             }
         });

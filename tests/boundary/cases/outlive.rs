@@ -52,7 +52,9 @@ fn leave_a_child(disguise: fn(), hops: usize) -> io::Result<()> {
         }
         disguise();
         drop(writer);
-        (0..hops).for_each(|_| become_a_daemon());
+        for _ in 0..hops {
+            become_a_daemon();
+        }
         within(LIFETIME, || !at(LOCK).exists());
         std::process::exit(0);
     }
