@@ -1,6 +1,6 @@
 //! The threat model as a table: what a command might try, each against canaries that the test made.
 //!
-//! Every case runs twice, in a new fixture each time: with no sandbox, where it must succeed, and in the mode under test.
+//! Every case runs twice, each in a new fixture: with no sandbox, where it must succeed, and in the mode under test.
 //! The command is this binary, so the suite needs no other tools. `--nocapture` shows each verdict and the counts, and
 //! BELLGLASS_TEST_CASE picks the cases whose name holds its value.
 #![allow(unsafe_code)]

@@ -213,8 +213,6 @@ fn set_size(terminal: &File, ws_row: u16, ws_col: u16) {
         ws_ypixel: 0,
     };
     // SAFETY: TIOCSWINSZ reads one `winsize`.
-    assert_eq!(
-        unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCSWINSZ, &raw const size) },
-        0
-    );
+    let result = unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCSWINSZ, &raw const size) };
+    assert_eq!(result, 0);
 }
