@@ -39,7 +39,7 @@ impl Error {
         move |cause| {
             Self::new(
                 ErrorKind::Setup,
-                Shortage {
+                ResourceError {
                     step,
                     cause: cause.into(),
                 },
@@ -69,7 +69,7 @@ impl std::error::Error for Error {}
 #[error(
     "cannot {step}: {cause}; check the caller's limits on open files, processes and memory (`ulimit -a`)"
 )]
-struct Shortage {
+struct ResourceError {
     step: &'static str,
     cause: std::io::Error,
 }

@@ -16,7 +16,7 @@ Input = Union[bytes, bytearray, memoryview, str, None]
 Stream = Union[int, IO[Any], None]
 
 _MAX_DESCRIPTOR = 2**31 - 1
-_SHORTEST_TIMEOUT = 0.001
+_MIN_TIMEOUT = 0.001
 
 
 def start(
@@ -33,7 +33,7 @@ def start(
     timeout = seconds(timeout)
     if timeout is not None:
         # As in `subprocess`, a time that has run out is not "no limit".
-        timeout = max(timeout, _SHORTEST_TIMEOUT)
+        timeout = max(timeout, _MIN_TIMEOUT)
     stdin, stdout, stderr = streams
     numbers = (_descriptor("stdin", stdin), _descriptor("stdout", stdout), _descriptor("stderr", stderr))
     return launcher.spawn(_words(args), cwd, dict(env.items()) if env else {}, timeout, numbers)

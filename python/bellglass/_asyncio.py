@@ -8,7 +8,7 @@ from typing import Callable
 from . import _native
 
 # A limit can pass without any descriptor stirring, so the engine is asked this often anyway.
-_TICK = 0.1
+_POLL_SECONDS = 0.1
 
 
 async def start(launch: Callable[[], _native.Child]) -> _native.Child:
@@ -28,17 +28,17 @@ def _kill(started: asyncio.Future[_native.Child]) -> None:
         started.result().wait(None)
 
 
-async def finish(capture: _native.Capture) -> tuple[_native._Ending, bytes, bytes]:
+async def finish(capture: _native.Capture) -> tuple[_native._OutcomeFields, bytes, bytes]:
     """Wait in the event loop itself, so that commands do not queue for threads."""
     loop = asyncio.get_running_loop()
-    stirred = asyncio.Event()
-    loop.add_reader(capture.fileno(), stirred.set)
+    readable = asyncio.Event()
+    loop.add_reader(capture.fileno(), readable.set)
     try:
         while (captured := capture.wait(0)) is None:
-            stirred.clear()
-            timer = loop.call_later(_TICK, stirred.set)
+            readable.clear()
+            timer = loop.call_later(_POLL_SECONDS, readable.set)
             try:
-                await stirred.wait()
+                await readable.wait()
             finally:
                 timer.cancel()
         return captured

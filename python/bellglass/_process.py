@@ -81,7 +81,7 @@ class Process:
 
     def wait(self, timeout: float | None = None) -> int:
         """Wait for the exit status. After `timeout` seconds, raise `subprocess.TimeoutExpired` and let it run on."""
-        with self._ending_on_ctrl_c():
+        with self._kill_on_ctrl_c():
             status = self._wait(_arguments.seconds(timeout))
         if status is None:
             raise subprocess.TimeoutExpired(self.args, timeout or 0)
@@ -97,7 +97,7 @@ class Process:
             raise SettingsError('"input" needs a stdin that is an open PIPE')
         if self._outputs is None:
             self._capture = self._capture or self._hand_over_pipes(data)
-            with self._ending_on_ctrl_c():
+            with self._kill_on_ctrl_c():
                 captured = self._capture.wait(timeout)
             if captured is None:
                 raise subprocess.TimeoutExpired(self.args, timeout or 0)
@@ -144,7 +144,7 @@ class Process:
         return open(descriptor, mode + "b")
 
     @contextlib.contextmanager
-    def _ending_on_ctrl_c(self) -> Iterator[None]:
+    def _kill_on_ctrl_c(self) -> Iterator[None]:
         """The command is not in the terminal's process group, so the key would not reach it by itself."""
         try:
             yield
@@ -153,8 +153,8 @@ class Process:
             raise
 
     def _wait(self, timeout: float | None) -> int | None:
-        if self._result is None and (ending := self._child.wait(timeout)):
-            self._result = Result(self.args, ending)
+        if self._result is None and (fields := self._child.wait(timeout)):
+            self._result = Result(self.args, fields)
         return self.returncode
 
     def _hand_over_pipes(self, data: bytes) -> _native.Capture:

@@ -9,7 +9,7 @@ from ._errors import CommandError
 
 if TYPE_CHECKING:
     from ._arguments import Args
-    from ._native import _Ending
+    from ._native import _OutcomeFields
 
 
 class Result:
@@ -26,9 +26,9 @@ class Result:
         denied_hosts: The hosts that `allow_hosts` refused, each spelt as the entry that would list it.
     """
 
-    def __init__(self, args: Args, ending: _Ending, stdout: Any = None, stderr: Any = None) -> None:
+    def __init__(self, args: Args, fields: _OutcomeFields, stdout: Any = None, stderr: Any = None) -> None:
         self.args = args
-        self.returncode, self.reason, self.hint, self.warnings, self.denied_hosts, self._report = ending
+        self.returncode, self.reason, self.hint, self.warnings, self.denied_hosts, self._report = fields
         self.stdout = stdout
         self.stderr = stderr
 

@@ -177,12 +177,16 @@ def _end(child: _native.Child) -> None:
 
 
 def _result(
-    args: Args, captured: tuple[_native._Ending, bytes, bytes], streams: tuple[Stream, Stream], text: bool, check: bool
+    args: Args,
+    captured: tuple[_native._OutcomeFields, bytes, bytes],
+    streams: tuple[Stream, Stream],
+    text: bool,
+    check: bool,
 ) -> Result:
-    ending, stdout, stderr = captured
+    fields, stdout, stderr = captured
     result = Result(
         args,
-        ending,
+        fields,
         _arguments.decode(stdout, text) if streams[0] == PIPE else None,
         _arguments.decode(stderr, text) if streams[1] == PIPE else None,
     )

@@ -8,7 +8,7 @@ from .config import Config
 from .directories import scratch_mount
 
 # Hermes bounds a section at 4,000 characters.
-_LONGEST_VALUE = 250
+_MAX_VALUE_LENGTH = 250
 
 
 def describe(config: Config) -> str:
@@ -52,4 +52,4 @@ def _network(config: Config) -> str:
 
 def _quoted(value: object) -> str:
     text = json.dumps(value, ensure_ascii=False, default=str)
-    return text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "..."
+    return text if len(text) <= _MAX_VALUE_LENGTH else text[:_MAX_VALUE_LENGTH] + "..."

@@ -66,8 +66,8 @@ class BellglassProvider(TerminalEnvironmentProvider):
         return status == "ready"
 
     def probe(self) -> tuple[str, str]:
-        if obstacle := _obstacle():
-            return "needs_setup" if sys.platform == "linux" else "unavailable", str(obstacle)
+        if load_error := _load_error():
+            return "needs_setup" if sys.platform == "linux" else "unavailable", str(load_error)
         import bellglass
 
         try:
@@ -84,8 +84,8 @@ class BellglassProvider(TerminalEnvironmentProvider):
         return "ready", ""
 
     def doctor_checks(self) -> list[tuple[bool, str, str]]:
-        if obstacle := _obstacle():
-            return [(False, "bellglass", str(obstacle))]
+        if load_error := _load_error():
+            return [(False, "bellglass", str(load_error))]
         import bellglass
 
         rows = [(True, "bellglass", f"version {bellglass.__version__}")]
@@ -103,7 +103,7 @@ class BellglassProvider(TerminalEnvironmentProvider):
             "Commands run on this machine in a sandbox. Your credentials and Hermes's own files are hidden.",
             "Only the working directory (terminal.cwd, or where you start Hermes) can be written.",
             "Settings are under plugins.entries.bellglass.settings. `hermes doctor` checks this host.",
-            *([str(obstacle)] if (obstacle := _obstacle()) else []),
+            *([str(load_error)] if (load_error := _load_error()) else []),
         ]
 
     def post_setup(self) -> None:
@@ -118,8 +118,8 @@ class BellglassProvider(TerminalEnvironmentProvider):
     def create_environment(self, *, cwd: str, timeout: int, task_id: str = "default", **_: Any) -> Any:
         from tools.environments.base import EnvironmentConnectionError
 
-        if obstacle := _obstacle():
-            raise EnvironmentConnectionError(str(obstacle), retry_hint=obstacle.remedy)
+        if load_error := _load_error():
+            raise EnvironmentConnectionError(str(load_error), retry_hint=load_error.remedy)
         from .environment import BellglassEnvironment
 
         return BellglassEnvironment(self._config(), cwd=cwd, timeout=timeout, task_id=task_id)
@@ -128,8 +128,8 @@ class BellglassProvider(TerminalEnvironmentProvider):
         """What the model should know of its sandbox. Empty if another backend is in use."""
         if not self._is_chosen():
             return ""
-        if obstacle := _obstacle():
-            return f"No command can run: {obstacle}. Tell the user."
+        if load_error := _load_error():
+            return f"No command can run: {load_error}. Tell the user."
         from .prompt import describe
 
         try:
@@ -169,7 +169,7 @@ class BellglassProvider(TerminalEnvironmentProvider):
         return read(self._ctx, self.default_cwd if workdir in ("", ".", "auto", "cwd") else workdir)
 
 
-class _Obstacle(NamedTuple):
+class _LoadError(NamedTuple):
     cause: str
     remedy: str
 
@@ -177,12 +177,12 @@ class _Obstacle(NamedTuple):
         return f"{self.cause}; {self.remedy}"
 
 
-def _obstacle() -> _Obstacle | None:
+def _load_error() -> _LoadError | None:
     """What keeps the engine from being loaded."""
     if sys.platform != "linux":
-        return _Obstacle("bellglass needs Linux", "run Hermes on Linux or WSL2, or choose another terminal.backend")
+        return _LoadError("bellglass needs Linux", "run Hermes on Linux or WSL2, or choose another terminal.backend")
     try:
         from bellglass import Sandbox  # noqa: F401
     except ImportError as error:
-        return _Obstacle(f"the bellglass package cannot be loaded ({error})", INSTALL)
+        return _LoadError(f"the bellglass package cannot be loaded ({error})", INSTALL)
     return None

@@ -14,7 +14,7 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyBytes;
 
-use crate::child::{Child, Ending, ending};
+use crate::child::{Child, OutcomeFields, outcome_fields};
 use crate::engine;
 use crate::stdio::{self, Streams};
 
@@ -22,14 +22,14 @@ use crate::stdio::{self, Streams};
 /// command wrote, yet ends although something in the background writes on.
 const PIPE_LIMIT: u64 = 1 << 20;
 
-type Captured<'py> = (Ending, Bound<'py, PyBytes>, Bound<'py, PyBytes>);
+type Captured<'py> = (OutcomeFields, Bound<'py, PyBytes>, Bound<'py, PyBytes>);
 
 #[pyclass(frozen, module = "bellglass._native")]
 pub(crate) struct Capture {
     child: Py<Child>,
     /// Watches the pipes and the command. It is one descriptor, which an event loop can watch in turn.
     epoll: Epoll,
-    _news: OwnedFd,
+    _event_fd: OwnedFd,
     pipes: Mutex<Pipes>,
 }
 
@@ -57,9 +57,9 @@ impl Capture {
                 None => child.get().pipes()?,
             };
             let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC).map_err(io::Error::from)?;
-            let news = child.get().news()?;
+            let event_fd = child.get().event_fd()?;
             epoll
-                .add(&news, EpollEvent::new(EpollFlags::EPOLLIN, 0))
+                .add(&event_fd, EpollEvent::new(EpollFlags::EPOLLIN, 0))
                 .map_err(io::Error::from)?;
             let stdin = watch(&epoll, stdin, EpollFlags::EPOLLOUT)?;
             let stdout = watch(&epoll, stdout, EpollFlags::EPOLLIN)?;
@@ -73,7 +73,7 @@ impl Capture {
             Ok(Self {
                 child,
                 epoll,
-                _news: news,
+                _event_fd: event_fd,
                 pipes: Mutex::new(pipes),
             })
         })
@@ -85,18 +85,22 @@ impl Capture {
 
     /// Gives the ending and both outputs, or nothing if the command still runs after `timeout`.
     fn wait<'py>(&self, py: Python<'py>, timeout: Option<f64>) -> PyResult<Option<Captured<'py>>> {
-        let Some((ending, [stdout, stderr])) =
-            engine::wait(py, timeout, |patience| self.pump(patience))?
+        let Some((outcome_fields, [stdout, stderr])) =
+            engine::wait(py, timeout, |timeout| self.pump(timeout))?
         else {
             return Ok(None);
         };
-        Ok(Some((ending, to_bytes(py, stdout)?, to_bytes(py, stderr)?)))
+        Ok(Some((
+            outcome_fields,
+            to_bytes(py, stdout)?,
+            to_bytes(py, stderr)?,
+        )))
     }
 }
 
 impl Capture {
-    fn pump(&self, patience: Duration) -> PyResult<Option<(Ending, [Vec<u8>; 2])>> {
-        let deadline = Instant::now() + patience;
+    fn pump(&self, timeout: Duration) -> PyResult<Option<(OutcomeFields, [Vec<u8>; 2])>> {
+        let deadline = Instant::now() + timeout;
         loop {
             // The outcome comes first, so that the reads after it miss nothing.
             let outcome = self.child.get().try_wait()?;
@@ -121,7 +125,11 @@ impl Capture {
         }
     }
 
-    fn finish(&self, mut outcome: Outcome, pipes: &mut Pipes) -> PyResult<(Ending, [Vec<u8>; 2])> {
+    fn finish(
+        &self,
+        mut outcome: Outcome,
+        pipes: &mut Pipes,
+    ) -> PyResult<(OutcomeFields, [Vec<u8>; 2])> {
         pipes.stdin = None;
         let [(_, stdout), (_, stderr)] = std::mem::take(&mut pipes.outputs);
         if outcome.exit_code != 0 {
@@ -131,7 +139,7 @@ impl Capture {
                 &stderr
             });
         }
-        Ok((ending(&outcome)?, [stdout, stderr]))
+        Ok((outcome_fields(&outcome)?, [stdout, stderr]))
     }
 }
 

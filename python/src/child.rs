@@ -13,7 +13,7 @@ use crate::engine::{self, Error, raise};
 use crate::stdio::Streams;
 
 /// Exit status, reason, hint, warnings, denied hosts, and the whole report as JSON.
-pub(crate) type Ending = (
+pub(crate) type OutcomeFields = (
     i32,
     String,
     Option<String>,
@@ -49,9 +49,12 @@ impl Child {
         })
     }
 
-    fn wait(&self, py: Python<'_>, timeout: Option<f64>) -> PyResult<Option<Ending>> {
-        engine::wait(py, timeout, |patience| {
-            self.wait_once(patience)?.as_ref().map(ending).transpose()
+    fn wait(&self, py: Python<'_>, timeout: Option<f64>) -> PyResult<Option<OutcomeFields>> {
+        engine::wait(py, timeout, |timeout| {
+            self.wait_once(timeout)?
+                .as_ref()
+                .map(outcome_fields)
+                .transpose()
         })
     }
 
@@ -93,7 +96,7 @@ impl Child {
     }
 
     /// A descriptor that is readable when `try_wait` has news.
-    pub(crate) fn news(&self) -> PyResult<OwnedFd> {
+    pub(crate) fn event_fd(&self) -> PyResult<OwnedFd> {
         Ok(self.lock()?.as_fd().try_clone_to_owned()?)
     }
 
@@ -112,15 +115,15 @@ impl Child {
         engine::call(py, || act(&*self.lock()?).map_err(raise))
     }
 
-    fn wait_once(&self, patience: Duration) -> PyResult<Option<Outcome>> {
+    fn wait_once(&self, timeout: Duration) -> PyResult<Option<Outcome>> {
         let outcome = self.try_wait()?;
-        if outcome.is_some() || patience.is_zero() {
+        if outcome.is_some() || timeout.is_zero() {
             return Ok(outcome);
         }
-        let news = self.news()?;
+        let event_fd = self.event_fd()?;
         match poll(
-            &mut [PollFd::new(news.as_fd(), PollFlags::POLLIN)],
-            engine::milliseconds(patience),
+            &mut [PollFd::new(event_fd.as_fd(), PollFlags::POLLIN)],
+            engine::milliseconds(timeout),
         ) {
             Ok(_) | Err(Errno::EINTR) => self.try_wait(),
             Err(errno) => Err(std::io::Error::from(errno).into()),
@@ -128,7 +131,7 @@ impl Child {
     }
 }
 
-pub(crate) fn ending(outcome: &Outcome) -> PyResult<Ending> {
+pub(crate) fn outcome_fields(outcome: &Outcome) -> PyResult<OutcomeFields> {
     let reason = engine::to_json(&outcome.reason)?
         .trim_matches('"')
         .to_owned();

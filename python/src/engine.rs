@@ -11,7 +11,7 @@ pyo3::import_exception!(bellglass._errors, SettingsError);
 pyo3::import_exception!(bellglass._errors, Unavailable);
 
 /// The longest that a wait keeps Python from running its signal handlers.
-const TICK: Duration = Duration::from_millis(50);
+const SIGNAL_CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
 pub(crate) fn raise(error: bellglass::Error) -> PyErr {
     let message = error.to_string();
@@ -51,7 +51,13 @@ pub(crate) fn wait<T: Send>(
         .unwrap_or(Duration::MAX);
     let start = Instant::now();
     loop {
-        let value = call(py, || step(limit.saturating_sub(start.elapsed()).min(TICK)))?;
+        let value = call(py, || {
+            step(
+                limit
+                    .saturating_sub(start.elapsed())
+                    .min(SIGNAL_CHECK_INTERVAL),
+            )
+        })?;
         if value.is_some() || start.elapsed() >= limit {
             return Ok(value);
         }

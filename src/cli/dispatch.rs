@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use clap::ArgMatches;
 
-use super::output::{FAILED, print, say};
+use super::output::{FAILED, print, print_message};
 use super::{doctor, explain, manual, run, session};
 use crate::error::Result;
 
@@ -79,7 +79,7 @@ pub fn main(args: Vec<OsString>) -> u8 {
             .run)(matches))
     });
     chosen.unwrap_or(Ok(FAILED)).unwrap_or_else(|error| {
-        say(error);
+        print_message(error);
         FAILED
     })
 }
@@ -111,9 +111,10 @@ fn explain_usage(error: &clap::Error) -> u8 {
             }
         })
         .collect();
-    say(text
-        .strip_prefix("error: ")
-        .unwrap_or(&format!("a subcommand is needed\n\n{text}"))
-        .trim_end());
+    print_message(
+        text.strip_prefix("error: ")
+            .unwrap_or(&format!("a subcommand is needed\n\n{text}"))
+            .trim_end(),
+    );
     FAILED
 }

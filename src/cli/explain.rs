@@ -14,7 +14,7 @@ use crate::policy::{Description, Explanation};
 use crate::settings::absolute_path;
 
 /// A longer path pushes its own row's rule along, and not every row's.
-const WIDEST_PATH: usize = 44;
+const MAX_PATH_WIDTH: usize = 44;
 
 pub(super) fn define(command: clap::Command) -> clap::Command {
     let paths = Arg::new("paths")
@@ -53,7 +53,7 @@ pub(super) fn run(matches: &ArgMatches) -> Result<u8> {
 }
 
 /// With `~` for HOME, and quoted if it holds anything that a terminal would act on.
-fn shown(path: &Path, home: Option<&Path>) -> String {
+fn display_path(path: &Path, home: Option<&Path>) -> String {
     let in_home = home
         .and_then(|home| path.strip_prefix(home).ok())
         .map(|rest| crate::host::joined("~".as_ref(), rest));
@@ -64,13 +64,16 @@ fn shown(path: &Path, home: Option<&Path>) -> String {
 }
 
 fn table(rows: &[Explanation], home: Option<&Path>) -> String {
-    let paths: Vec<_> = rows.iter().map(|row| shown(&row.path, home)).collect();
+    let paths: Vec<_> = rows
+        .iter()
+        .map(|row| display_path(&row.path, home))
+        .collect();
     let width = paths
         .iter()
         .map(|path| path.chars().count())
         .max()
         .unwrap_or(0)
-        .clamp(4, WIDEST_PATH);
+        .clamp(4, MAX_PATH_WIDTH);
     let mut text = format!("{:9}  {:width$}  WHY\n", "ACCESS", "PATH");
     for (row, path) in rows.iter().zip(paths) {
         let _ = writeln!(text, "{:9}  {path:width$}  {}", row.access, row.rule);
@@ -101,7 +104,7 @@ fn overview(policy: &Description, home: Option<&Path>) -> String {
         .collect();
     let facts = [
         ("profile", policy.profile.clone()),
-        ("workdir", shown(&policy.workdir, home)),
+        ("workdir", display_path(&policy.workdir, home)),
         ("network", policy.network.clone()),
         ("limits", limits.join(", ")),
         ("env removed", removed.join(", ")),

@@ -14,9 +14,9 @@ use crate::settings::{Settings, Value, absolute_path};
 
 /// Offers words to help and completion, and leaves the judging to the settings, which are more lenient than clap.
 #[derive(Clone)]
-struct Words(&'static [&'static str]);
+struct WordParser(&'static [&'static str]);
 
-impl TypedValueParser for Words {
+impl TypedValueParser for WordParser {
     type Value = OsString;
 
     fn parse_ref(
@@ -64,7 +64,9 @@ pub(super) fn with_settings(command: Command) -> Command {
     let settings = KEYS.iter().filter_map(|key| {
         let arg = match key.flag {
             Flag::One(flag, value_name) => text_flag(key.name, flag, value_name),
-            Flag::Word(flag, words) => text_flag(key.name, flag, "WORD").value_parser(Words(words)),
+            Flag::Word(flag, words) => {
+                text_flag(key.name, flag, "WORD").value_parser(WordParser(words))
+            }
             Flag::Many(flag, value_name) => {
                 text_flag(key.name, flag, value_name).action(ArgAction::Append)
             }
@@ -132,11 +134,11 @@ fn config_file(matches: &ArgMatches) -> Option<PathBuf> {
     if matches.get_flag("no_config") {
         None
     } else {
-        path(matches, "config").or_else(usual_config_file)
+        path(matches, "config").or_else(default_config_file)
     }
 }
 
-fn usual_config_file() -> Option<PathBuf> {
+fn default_config_file() -> Option<PathBuf> {
     let dir = own_files::config_dir(&Caller::now())?;
     let file = dir.join(own_files::CONFIG_NAME);
     match file.symlink_metadata() {

@@ -12,11 +12,11 @@ use nix::sys::stat::fstat;
 use nix::unistd::Pid;
 
 use super::output::warn;
-use super::pipe_resizer::BusyPipes;
-use super::terminal::{HostTerminal, Relay};
+use super::pipe_resizer::PipeResizer;
+use super::terminal::{HostTerminal, TerminalRelay};
 use crate::api::command::Command;
 use crate::api::outcome::Outcome;
-use crate::daemon::{Job, News};
+use crate::daemon::{CommandEvent, CommandHandle};
 use crate::error::{Error, Result};
 use crate::stdio::streams::Route;
 use crate::sys::poll::poll_until;
@@ -31,7 +31,7 @@ const NOT_RELAYED: [Signal; 5] = [
     Signal::SIGURG,
 ];
 /// How long a stalled reader of bellglass's own messages is waited for, after a signal to end.
-const LAST_PATIENCE: Duration = Duration::from_secs(1);
+const STDERR_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Only its own words tell that a command ran out of address space. Stdout is never slowed for them, unless a report
 /// was asked for and both streams are one pipe.
@@ -42,9 +42,9 @@ pub(super) fn should_read_errors(memory_mb: u64, has_report: bool) -> bool {
 }
 
 pub(super) fn run_to_end(command: &mut Command) -> Result<Outcome> {
-    let mut supervisor = Supervisor::new()?;
-    command.request.terminal = supervisor.terminal().map(|terminal| terminal.setup);
-    let on_terminal = supervisor
+    let mut foreground = Foreground::new()?;
+    command.request.terminal = foreground.terminal().map(|terminal| terminal.setup);
+    let on_terminal = foreground
         .terminal()
         .map_or([false; 3], |terminal| terminal.streams);
     let routes = on_terminal.map(|is_terminal| {
@@ -54,14 +54,14 @@ pub(super) fn run_to_end(command: &mut Command) -> Result<Outcome> {
             Route::Inherit
         }
     });
-    let mut warnings_said = 0;
+    let mut warnings_printed = 0;
     let mut child = command.start(routes, |warnings| {
         warn(warnings);
-        warnings_said = warnings.len();
+        warnings_printed = warnings.len();
     })?;
-    supervisor.holds_limits = !command.request.limits.timeout.is_zero() || child.has_watchdog();
+    foreground.enforces_limits = !command.request.limits.timeout.is_zero() || child.has_watchdog();
     let master = child.pty.take().map(|pty| pty.master);
-    let outcome = supervisor.follow(&mut child, master, warnings_said);
+    let outcome = foreground.wait(&mut child, master, warnings_printed);
     if child.has_ended() {
         // So has the sandbox, and the process is about to: freeing the policy piece by piece would only delay that.
         std::mem::forget(child);
@@ -69,21 +69,21 @@ pub(super) fn run_to_end(command: &mut Command) -> Result<Outcome> {
     Ok(outcome)
 }
 
-pub(super) struct Supervisor {
+pub(super) struct Foreground {
     signals: SignalFd,
     /// Until the command starts; then the relay has it.
     terminal: Option<HostTerminal>,
     /// Until the command ends.
-    relay: Option<Relay>,
+    relay: Option<TerminalRelay>,
     /// The end of what its terminal showed, after that.
-    shown: Option<Vec<u8>>,
+    output_tail: Option<Vec<u8>>,
     /// The command's timeout or watchdog runs in this process, so the command must not be able to stop it unasked.
-    holds_limits: bool,
-    was_told_to_stop: bool,
-    was_told_to_end: bool,
+    enforces_limits: bool,
+    got_sigtstp: bool,
+    got_fatal_signal: bool,
 }
 
-impl Supervisor {
+impl Foreground {
     /// Call it before the command starts, so that a signal which comes early waits for it.
     pub(super) fn new() -> Result<Self> {
         let terminal = HostTerminal::find().map_err(Error::during("use the terminal"))?;
@@ -99,10 +99,10 @@ impl Supervisor {
             signals,
             terminal,
             relay: None,
-            shown: None,
-            holds_limits: false,
-            was_told_to_stop: false,
-            was_told_to_end: false,
+            output_tail: None,
+            enforces_limits: false,
+            got_sigtstp: false,
+            got_fatal_signal: false,
         })
     }
 
@@ -111,146 +111,151 @@ impl Supervisor {
     }
 
     /// Returns when the command has ended, its terminal's output is shown, the user's terminal is as it was, and the
-    /// warnings that came after the first `warnings_said` are said.
-    pub(super) fn follow(
+    /// warnings that came after the first `warnings_printed` are said.
+    pub(super) fn wait(
         mut self,
-        job: &mut impl Job,
+        command: &mut impl CommandHandle,
         master: Option<OwnedFd>,
-        warnings_said: usize,
+        warnings_printed: usize,
     ) -> Outcome {
         let mut outcome = self
-            .see_through(job, master)
+            .run_to_outcome(command, master)
             .unwrap_or_else(|error| Outcome::of_error(&error));
-        let late = outcome.warnings.get(warnings_said..).unwrap_or_default();
+        let late = outcome.warnings.get(warnings_printed..).unwrap_or_default();
         late.chunks(1)
-            .take_while(|_| self.has_room_to_speak())
+            .take_while(|_| self.wait_for_stderr())
             .for_each(warn);
         outcome.hint_is_news =
-            outcome.hint_is_news && outcome.hint.is_some() && self.has_room_to_speak();
+            outcome.hint_is_news && outcome.hint.is_some() && self.wait_for_stderr();
         outcome
     }
 
-    fn see_through(&mut self, job: &mut impl Job, master: Option<OwnedFd>) -> Result<Outcome> {
+    fn run_to_outcome(
+        &mut self,
+        command: &mut impl CommandHandle,
+        master: Option<OwnedFd>,
+    ) -> Result<Outcome> {
         let relay = self
             .terminal
             .take()
             .zip(master)
-            .map(|(host, master)| Relay::new(host, master));
+            .map(|(host, master)| TerminalRelay::new(host, master));
         self.relay = relay
             .transpose()
             .map_err(Error::during("use the command's terminal"))?;
-        let outcome = self.wait_for_end(job);
+        let outcome = self.wait_for_end(command);
         self.end_relay();
         let outcome = outcome?;
         let unexplained = self
-            .shown
+            .output_tail
             .as_ref()
             .filter(|_| !outcome.success() && outcome.hint.is_none());
         Ok(unexplained
-            .and_then(|shown| job.judge_again(shown))
+            .and_then(|output_tail| command.outcome_with_hint(output_tail))
             .unwrap_or(outcome))
     }
 
-    fn wait_for_end(&mut self, job: &mut impl Job) -> Result<Outcome> {
-        let mut pipes = BusyPipes::new();
+    fn wait_for_end(&mut self, command: &mut impl CommandHandle) -> Result<Outcome> {
+        let mut pipes = PipeResizer::new();
         loop {
-            let (news, deadline) = ([job.as_fd(), self.signals.as_fd()], pipes.next_look());
+            let (wake_fds, deadline) =
+                ([command.as_fd(), self.signals.as_fd()], pipes.next_check());
             match &mut self.relay {
-                Some(relay) => relay.work_until(news, deadline),
+                Some(relay) => relay.run_until(wake_fds, deadline),
                 None => poll_until(
-                    &mut news.map(|fd| PollFd::new(fd, PollFlags::POLLIN)),
+                    &mut wake_fds.map(|fd| PollFd::new(fd, PollFlags::POLLIN)),
                     deadline,
                 )
                 .map(drop),
             }
             .map_err(Error::during("wait for the command"))?;
-            pipes.look();
-            match job.news()? {
-                Some(News::Ended(outcome)) => return Ok(*outcome),
-                Some(News::Stopped) => self.follow_stop(job)?,
+            pipes.check();
+            match command.poll_event()? {
+                Some(CommandEvent::Ended(outcome)) => return Ok(*outcome),
+                Some(CommandEvent::Stopped) => self.handle_stop(command)?,
                 // A child's line has closed, so the next round does not wait. A holder asks again by itself.
-                Some(News::Draining) => self.end_relay(),
+                Some(CommandEvent::Draining) => self.end_relay(),
                 None => {}
             }
             while let Ok(Some(signal)) = self.signals.read_signal() {
-                self.pass_on(job, &signal)?;
+                self.forward_signal(command, &signal)?;
             }
         }
     }
 
-    fn pass_on(&mut self, job: &mut impl Job, caught: &siginfo) -> Result<()> {
-        if is_disregarded(caught) {
+    fn forward_signal(&mut self, command: &mut impl CommandHandle, caught: &siginfo) -> Result<()> {
+        if is_ignored_by_caller(caught) {
             return Ok(());
         }
         let signal = caught.ssi_signo as i32;
-        self.was_told_to_end |= asks_for_end(caught);
-        self.was_told_to_stop |= signal == libc::SIGTSTP;
+        self.got_fatal_signal |= is_fatal(caught);
+        self.got_sigtstp |= signal == libc::SIGTSTP;
         match (signal, &mut self.relay) {
             (libc::SIGWINCH, Some(relay)) => relay.resize(),
             (libc::SIGCONT, relay) => {
-                relay.iter_mut().for_each(Relay::look_again);
-                job.signal(signal)?;
+                relay.iter_mut().for_each(TerminalRelay::recheck_foreground);
+                command.signal(signal)?;
             }
             (libc::SIGINT | libc::SIGQUIT | libc::SIGTSTP, Some(relay))
                 if is_from_terminal(caught) =>
             {
-                if !relay.press(signal) {
-                    job.signal(signal)?;
+                if !relay.signal_foreground_group(signal) {
+                    command.signal(signal)?;
                 }
             }
             // With no terminal the command's group is an orphan, for which the kernel drops SIGTSTP.
             (libc::SIGTSTP, None) => {
-                job.signal(libc::SIGSTOP)?;
-                self.stop(job, Pid::this())?;
+                command.signal(libc::SIGSTOP)?;
+                self.stop(command, Pid::this())?;
             }
-            _ => job.signal(signal)?,
+            _ => command.signal(signal)?,
         }
         Ok(())
     }
 
-    fn follow_stop(&mut self, job: &mut impl Job) -> Result<()> {
+    fn handle_stop(&mut self, command: &mut impl CommandHandle) -> Result<()> {
         let had_ctrl_z = self
             .relay
             .as_mut()
             .is_some_and(|relay| std::mem::take(&mut relay.had_ctrl_z));
-        match (had_ctrl_z, self.was_told_to_stop) {
+        match (had_ctrl_z, self.got_sigtstp) {
             // The rest of the job has not seen the user's Ctrl-Z, and the shell waits for all of it.
-            (true, false) => self.stop(job, Pid::from_raw(0)),
-            (false, false) if self.holds_limits => job.signal(libc::SIGCONT),
-            _ => self.stop(job, Pid::this()),
+            (true, false) => self.stop(command, Pid::from_raw(0)),
+            (false, false) if self.enforces_limits => command.signal(libc::SIGCONT),
+            _ => self.stop(command, Pid::this()),
         }
     }
 
-    /// Stops `whom`, which includes this process, and continues the command when this process is continued.
-    fn stop(&mut self, job: &mut impl Job, whom: Pid) -> Result<()> {
-        self.let_go_of_terminal();
-        self.was_told_to_stop = false;
+    /// Stops `target`, which includes this process, and continues the command when this process is continued.
+    fn stop(&mut self, command: &mut impl CommandHandle, target: Pid) -> Result<()> {
+        self.release_terminal();
+        self.got_sigtstp = false;
         let stop = SigSet::from(Signal::SIGTSTP);
-        let stopped = kill(whom, Signal::SIGTSTP)
+        let stopped = kill(target, Signal::SIGTSTP)
             .and_then(|()| stop.thread_unblock())
             .and(stop.thread_block());
         stopped.map_err(Error::during("stop with the command"))?;
-        self.relay.iter().for_each(Relay::resize);
-        job.signal(libc::SIGCONT)
+        self.relay.iter().for_each(TerminalRelay::resize);
+        command.signal(libc::SIGCONT)
     }
 
-    fn let_go_of_terminal(&mut self) {
+    fn release_terminal(&mut self) {
         if let Some(relay) = &mut self.relay {
-            relay.let_go(self.signals.as_fd(), || {
-                is_interrupted(&self.signals, &mut self.was_told_to_end)
+            relay.drain_and_release(self.signals.as_fd(), || {
+                is_interrupted(&self.signals, &mut self.got_fatal_signal)
             });
         }
     }
 
     fn end_relay(&mut self) {
-        self.let_go_of_terminal();
+        self.release_terminal();
         if let Some(relay) = self.relay.take() {
-            self.shown = Some(relay.tail().to_vec());
+            self.output_tail = Some(relay.tail().to_vec());
         }
     }
 
     /// Waits until stderr takes a message, since a write that blocked would be deaf to the signals that are caught here.
-    fn has_room_to_speak(&mut self) -> bool {
+    fn wait_for_stderr(&mut self) -> bool {
         let stderr = io::stderr();
         let kind = fstat(&stderr).map(|status| status.st_mode & libc::S_IFMT);
         let can_stall = matches!(kind, Ok(libc::S_IFIFO | libc::S_IFSOCK | libc::S_IFCHR))
@@ -259,7 +264,9 @@ impl Supervisor {
         if !can_stall {
             return true;
         }
-        let deadline = self.was_told_to_end.then(|| Instant::now() + LAST_PATIENCE);
+        let deadline = self
+            .got_fatal_signal
+            .then(|| Instant::now() + STDERR_TIMEOUT);
         loop {
             let mut ready = [
                 PollFd::new(stderr.as_fd(), PollFlags::POLLOUT),
@@ -269,7 +276,7 @@ impl Supervisor {
             if is_in_time.is_err() || ready[0].any() != Some(false) {
                 return true;
             } else if is_in_time == Ok(false)
-                || is_interrupted(&self.signals, &mut self.was_told_to_end)
+                || is_interrupted(&self.signals, &mut self.got_fatal_signal)
             {
                 return false;
             }
@@ -282,24 +289,24 @@ fn is_from_terminal(caught: &siginfo) -> bool {
 }
 
 /// `nohup` ignores hang-ups, and a shell's background job ignores the keyboard, on the command's behalf.
-fn is_disregarded(caught: &siginfo) -> bool {
+fn is_ignored_by_caller(caught: &siginfo) -> bool {
     let signal = caught.ssi_signo as i32;
     (is_from_terminal(caught) || signal == libc::SIGHUP)
         && Signal::try_from(signal).is_ok_and(is_ignored)
 }
 
-fn asks_for_end(caught: &siginfo) -> bool {
+fn is_fatal(caught: &siginfo) -> bool {
     ![libc::SIGWINCH, libc::SIGCONT, libc::SIGTSTP].contains(&(caught.ssi_signo as i32))
-        && !is_disregarded(caught)
+        && !is_ignored_by_caller(caught)
 }
 
 /// Takes the next signal, when there is no command to pass it to, and notes if it asks for the end.
-fn is_interrupted(signals: &SignalFd, was_told_to_end: &mut bool) -> bool {
-    let is_told = signals
+fn is_interrupted(signals: &SignalFd, got_fatal_signal: &mut bool) -> bool {
+    let is_fatal_signal = signals
         .read_signal()
         .ok()
         .flatten()
-        .is_some_and(|caught| asks_for_end(&caught));
-    *was_told_to_end |= is_told;
-    is_told
+        .is_some_and(|caught| is_fatal(&caught));
+    *got_fatal_signal |= is_fatal_signal;
+    is_fatal_signal
 }

@@ -9,19 +9,19 @@ use crate::error::Result;
 pub(super) const FAILED: u8 = 125;
 
 /// Prints one of bellglass's own messages, in one write.
-pub(super) fn say(message: impl Display) {
+pub(super) fn print_message(message: impl Display) {
     let _ = io::stderr().write_all(format!("bellglass: {message}\n").as_bytes());
 }
 
 pub(super) fn warn(warnings: &[String]) {
     warnings
         .iter()
-        .for_each(|warning| say(format_args!("warning: {warning}")));
+        .for_each(|warning| print_message(format_args!("warning: {warning}")));
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot write to standard output: {0}")]
-struct Unprintable(io::Error);
+struct StdoutError(io::Error);
 
 /// A reader that has seen enough, such as `head`, is no failure.
 pub(super) fn print(text: impl AsRef<[u8]>) -> Result<()> {
@@ -32,7 +32,7 @@ pub(super) fn print(text: impl AsRef<[u8]>) -> Result<()> {
     {
         Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => Err(crate::Error::new(
             crate::ErrorKind::Setup,
-            Unprintable(cause),
+            StdoutError(cause),
         )),
         _ => Ok(()),
     }

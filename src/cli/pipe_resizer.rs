@@ -12,44 +12,44 @@ use nix::fcntl::{FcntlArg, fcntl};
 use crate::sys::terminal::unread_bytes;
 
 /// A user's pipes share one allowance, past which new ones come tiny. So only busy ones are widened, and not for ever.
-const WIDE_BYTES: usize = 512 << 10;
+const ENLARGED_BYTES: usize = 512 << 10;
 /// A pipe that is smaller than the kernel makes them was made so on purpose.
-const USUAL_BYTES: usize = 64 << 10;
-const FIRST_PAUSE: Duration = Duration::from_millis(5);
-const LAST_PAUSE: Duration = Duration::from_secs(10);
+const DEFAULT_BYTES: usize = 64 << 10;
+const FIRST_INTERVAL: Duration = Duration::from_millis(5);
+const MAX_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Dropping it gives the pipes their sizes back.
-pub(super) struct BusyPipes {
-    next_look: Option<Instant>,
-    pause: Duration,
+pub(super) struct PipeResizer {
+    next_check: Option<Instant>,
+    interval: Duration,
     /// What waited in each pipe at the last look.
     unread: [usize; 2],
-    former_sizes: [Option<usize>; 2],
+    original_sizes: [Option<usize>; 2],
 }
 
-impl BusyPipes {
+impl PipeResizer {
     pub(super) fn new() -> Self {
-        let next_look = Some(Instant::now() + FIRST_PAUSE);
+        let next_check = Some(Instant::now() + FIRST_INTERVAL);
         Self {
-            next_look,
-            pause: FIRST_PAUSE,
+            next_check,
+            interval: FIRST_INTERVAL,
             unread: [0; 2],
-            former_sizes: [None; 2],
+            original_sizes: [None; 2],
         }
     }
 
-    /// When `look` next has something to do.
-    pub(super) fn next_look(&self) -> Option<Instant> {
-        self.next_look
+    /// When `check` next has something to do.
+    pub(super) fn next_check(&self) -> Option<Instant> {
+        self.next_check
     }
 
-    pub(super) fn look(&mut self) {
-        if self.next_look.is_none_or(|due| due > Instant::now()) {
+    pub(super) fn check(&mut self) {
+        if self.next_check.is_none_or(|due| due > Instant::now()) {
             return;
         }
         let (input, output) = (io::stdin(), io::stdout());
         let pipes = [input.as_fd(), output.as_fd()];
-        let sizes = pipes.map(narrow_size);
+        let sizes = pipes.map(size_if_enlargeable);
         let unread = [0, 1].map(|side| {
             sizes[side]
                 .and_then(|_| unread_bytes(pipes[side]).ok())
@@ -57,21 +57,21 @@ impl BusyPipes {
         });
         let before = std::mem::replace(&mut self.unread, unread);
         // A pipe that is merely full may have no reader at all. One that has drained shows that both carry a load.
-        let is_busy = (0..2).any(|side| before[side] >= unread[side] + USUAL_BYTES / 2);
+        let is_busy = (0..2).any(|side| before[side] >= unread[side] + DEFAULT_BYTES / 2);
         if is_busy {
-            self.former_sizes = sizes;
-            resize(sizes, [Some(WIDE_BYTES); 2]);
+            self.original_sizes = sizes;
+            resize(sizes, [Some(ENLARGED_BYTES); 2]);
         }
-        self.pause += self.pause / 4;
-        let is_done = is_busy || sizes == [None; 2] || self.pause > LAST_PAUSE;
-        self.next_look = (!is_done).then(|| Instant::now() + self.pause);
+        self.interval += self.interval / 4;
+        let is_done = is_busy || sizes == [None; 2] || self.interval > MAX_INTERVAL;
+        self.next_check = (!is_done).then(|| Instant::now() + self.interval);
     }
 }
 
-impl Drop for BusyPipes {
+impl Drop for PipeResizer {
     fn drop(&mut self) {
-        if self.former_sizes != [None; 2] {
-            resize([Some(WIDE_BYTES); 2], self.former_sizes);
+        if self.original_sizes != [None; 2] {
+            resize([Some(ENLARGED_BYTES); 2], self.original_sizes);
         }
     }
 }
@@ -82,8 +82,8 @@ fn capacity(pipe: BorrowedFd<'_>) -> Option<usize> {
         .map(|size| size as usize)
 }
 
-fn narrow_size(pipe: BorrowedFd<'_>) -> Option<usize> {
-    capacity(pipe).filter(|size| (USUAL_BYTES..WIDE_BYTES).contains(size))
+fn size_if_enlargeable(pipe: BorrowedFd<'_>) -> Option<usize> {
+    capacity(pipe).filter(|size| (DEFAULT_BYTES..ENLARGED_BYTES).contains(size))
 }
 
 /// A pipe that someone else has resized, that holds too much to shrink, or that may not grow, stays as it is.

@@ -21,7 +21,7 @@ use crate::sys::by_descriptor;
 /// A background process of a session may be changing the same names meanwhile.
 const ATTEMPTS: usize = 100;
 
-pub(super) enum Report {
+pub(super) enum ReportFile {
     /// A real path. Whatever the command leaves there is replaced once it has ended.
     Replaced(PathBuf),
     /// Something that no command can replace, such as `/dev/fd/3`, opened before the command starts.
@@ -29,7 +29,7 @@ pub(super) enum Report {
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Unwritable {
+enum ReportError {
     #[error(
         "cannot write the report {0:?}: {1}; give `--report` a file in a directory that you can write"
     )]
@@ -44,19 +44,19 @@ fn unwritable<E: Into<io::Error>>(path: &Path) -> impl Fn(E) -> Error {
     move |cause| {
         Error::new(
             ErrorKind::Settings,
-            Unwritable::Io(path.into(), cause.into()),
+            ReportError::Io(path.into(), cause.into()),
         )
     }
 }
 
 /// Where commands can write, or could have.
-pub(super) enum Writable {
+pub(super) enum WritablePaths {
     /// Real paths.
     Roots(Vec<PathBuf>),
     Unknown,
 }
 
-impl Writable {
+impl WritablePaths {
     pub(super) fn under(settings: &Settings) -> Self {
         let Ok(settings) = settings.clone().with_absolute_paths() else {
             return Self::Unknown;
@@ -75,7 +75,7 @@ impl Writable {
         Self::Roots(roots.map(|root| files.lookup(root).path).collect())
     }
 
-    fn holds(&self, path: &Path) -> bool {
+    fn contains(&self, path: &Path) -> bool {
         match self {
             Self::Roots(roots) => roots.iter().any(|root| rest_below(path, root).is_some()),
             Self::Unknown => {
@@ -87,45 +87,45 @@ impl Writable {
     }
 }
 
-impl Report {
+impl ReportFile {
     /// Fails before the command starts if the report could not be written after it.
-    pub(super) fn prepare(path: &Path, writable: &Writable) -> Result<Self> {
+    pub(super) fn prepare(path: &Path, writable: &WritablePaths) -> Result<Self> {
         let (files, path) = (Snapshot::default(), absolute_path("report", path)?);
         let (dir, name) = path
             .parent()
             .zip(path.file_name())
             .ok_or(Errno::EISDIR)
             .map_err(unwritable(&path))?;
-        let refuse_planted = |lookup: &Lookup| {
-            let is_planted = |step: &&PathBuf| {
-                writable.holds(step) && matches!(files.entry(step), Entry::Link(_))
+        let refuse_writable_symlink = |lookup: &Lookup| {
+            let is_writable_symlink = |step: &&PathBuf| {
+                writable.contains(step) && matches!(files.entry(step), Entry::Link(_))
             };
-            let link = lookup.steps.iter().find(is_planted).cloned();
+            let link = lookup.steps.iter().find(is_writable_symlink).cloned();
             link.map_or(Ok(()), |link| {
                 Err(Error::new(
                     ErrorKind::Settings,
-                    Unwritable::Symlink(path.clone(), link),
+                    ReportError::Symlink(path.clone(), link),
                 ))
             })
         };
         let dir = files.lookup(dir);
-        refuse_planted(&dir)?;
+        refuse_writable_symlink(&dir)?;
         let mut real = dir.path.join(name);
-        if !writable.holds(&real) {
+        if !writable.contains(&real) {
             let whole = files.lookup(&real);
             // What follows a step into `/proc` is a descriptor's file, whose path is no part of the way.
             let decisive = whole
                 .steps
                 .iter()
-                .find(|step| step.starts_with("/proc") || writable.holds(step));
+                .find(|step| step.starts_with("/proc") || writable.contains(step));
             if decisive.is_some_and(|step| step.starts_with("/proc")) {
                 // `/dev/stdout` may be the very file that the command writes to.
                 return Self::open(&real, OpenOptions::new().append(true));
             }
-            refuse_planted(&whole)?;
+            refuse_writable_symlink(&whole)?;
             real = whole.path;
         }
-        if !writable.holds(&real) {
+        if !writable.contains(&real) {
             return Self::open(
                 &real,
                 OpenOptions::new().write(true).create(true).truncate(true),
@@ -170,8 +170,8 @@ impl Report {
 fn replace(path: &Path) -> nix::Result<OwnedFd> {
     let (dir, name) = path.parent().zip(path.file_name()).ok_or(Errno::EISDIR)?;
     let attempt = || {
-        let dir = open_or_mend(dir)?;
-        give_back(&dir, Mode::S_IRWXU)?;
+        let dir = open_or_recreate(dir)?;
+        restore_permissions(&dir, Mode::S_IRWXU)?;
         clear(&dir, name)?;
         let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
         openat(&dir, name, flags, Mode::from_bits_truncate(0o666))
@@ -180,16 +180,16 @@ fn replace(path: &Path) -> nix::Result<OwnedFd> {
 }
 
 /// Opens the directory at a real path. A session does not hold it in place, so it may have to be made again.
-fn open_or_mend(path: &Path) -> nix::Result<OwnedFd> {
+fn open_or_recreate(path: &Path) -> nix::Result<OwnedFd> {
     let how = OpenHow::new()
         .flags(OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC)
         .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
     openat2(AT_FDCWD, path, how).or_else(|cause| {
         let (above, name) = path.parent().zip(path.file_name()).ok_or(cause)?;
-        let above = open_or_mend(above)?;
-        give_back(&above, Mode::S_IXUSR)?;
+        let above = open_or_recreate(above)?;
+        restore_permissions(&above, Mode::S_IXUSR)?;
         if let Err(Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP) = openat2(&above, name, how) {
-            give_back(&above, Mode::S_IRWXU)?;
+            restore_permissions(&above, Mode::S_IRWXU)?;
             clear(&above, name)?;
             mkdirat(&above, name, Mode::from_bits_truncate(0o777))?;
         }
@@ -198,7 +198,7 @@ fn open_or_mend(path: &Path) -> nix::Result<OwnedFd> {
 }
 
 /// Restores rights that a command has taken from a directory of the user's.
-fn give_back(dir: &OwnedFd, rights: Mode) -> nix::Result<()> {
+fn restore_permissions(dir: &OwnedFd, rights: Mode) -> nix::Result<()> {
     let status = fstat(dir)?;
     let mode = Mode::from_bits_truncate(status.st_mode);
     if status.st_uid != geteuid().as_raw() || mode.contains(rights) {

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use clap::{Arg, ArgMatches, ValueHint, value_parser};
 
-use super::output::say;
-use super::report::{Report, Writable};
+use super::output::print_message;
+use super::report::{ReportFile, WritablePaths};
 use super::{flags, foreground};
 use crate::api::outcome::Outcome;
 use crate::api::sandbox::Sandbox;
@@ -47,28 +47,28 @@ pub(super) fn run(matches: &ArgMatches) -> Result<u8> {
     let report = flags::path(matches, "report");
     let mut settings = match flags::settings(matches) {
         Ok(settings) => settings,
-        Err(error) => return give_up(&error, report.as_deref()),
+        Err(error) => return report_early_error(&error, report.as_deref()),
     };
     let report = report
-        .map(|path| Report::prepare(&path, &Writable::under(&settings)))
+        .map(|path| ReportFile::prepare(&path, &WritablePaths::under(&settings)))
         .transpose()?;
     settings
         .outputs
-        .extend(report.as_ref().and_then(Report::path).map(Into::into));
+        .extend(report.as_ref().and_then(ReportFile::path).map(Into::into));
     let outcome = run_command(matches, settings, report.is_some());
-    conclude(
+    finish(
         &outcome.unwrap_or_else(|error| Outcome::of_error(&error)),
         report,
     )
 }
 
 /// Reports an error that came before it was known where earlier commands could write.
-pub(super) fn give_up(error: &Error, report: Option<&Path>) -> Result<u8> {
+pub(super) fn report_early_error(error: &Error, report: Option<&Path>) -> Result<u8> {
     let outcome = Outcome::of_error(error);
-    let status = conclude(&outcome, None)?;
+    let status = finish(&outcome, None)?;
     report
         .map_or(Ok(()), |path| {
-            Report::prepare(path, &Writable::Unknown)?.write(&outcome)
+            ReportFile::prepare(path, &WritablePaths::Unknown)?.write(&outcome)
         })
         .map(|()| status)
 }
@@ -90,9 +90,9 @@ fn run_command(matches: &ArgMatches, settings: Settings, has_report: bool) -> Re
 }
 
 /// Prints the hint if it is news, writes the report, and gives the exit status.
-pub(super) fn conclude(outcome: &Outcome, report: Option<Report>) -> Result<u8> {
+pub(super) fn finish(outcome: &Outcome, report: Option<ReportFile>) -> Result<u8> {
     if let Some(hint) = outcome.hint.as_ref().filter(|_| outcome.hint_is_news) {
-        say(hint);
+        print_message(hint);
     }
     report.map_or(Ok(()), |report| report.write(outcome))?;
     Ok(outcome.exit_code as u8)

@@ -7,13 +7,13 @@ use std::time::SystemTime;
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use serde_json::json;
 
-use super::foreground::{Supervisor, should_read_errors};
+use super::foreground::{Foreground, should_read_errors};
 use super::output::{FAILED, print, print_json, warn};
-use super::report::{Report, Writable};
+use super::report::{ReportFile, WritablePaths};
 use super::{flags, run};
 use crate::api::outcome::Outcome;
 use crate::daemon;
-use crate::daemon::{Connection, Exec, Name, Stream};
+use crate::daemon::{DaemonConn, ExecRequest, SessionName, Stream};
 use crate::error::Result;
 use crate::settings::{Settings, Value, absolute_path};
 use crate::sys::process::is_open;
@@ -67,15 +67,15 @@ pub(super) fn run(matches: &ArgMatches) -> Result<u8> {
             warn(&daemon::start(&name(matches)?, flags::settings(matches)?)?)
         }
         Some(("exec", matches)) => return exec(matches),
-        Some(("stop", matches)) => Connection::to(&name(matches)?)?.stop()?,
+        Some(("stop", matches)) => DaemonConn::to(&name(matches)?)?.stop()?,
         Some((_, matches)) => list(matches.get_flag("json"))?,
         None => return Ok(FAILED),
     }
     Ok(0)
 }
 
-fn name(matches: &ArgMatches) -> Result<Name> {
-    Name::parse(
+fn name(matches: &ArgMatches) -> Result<SessionName> {
+    SessionName::parse(
         matches
             .get_one::<OsString>("name")
             .map_or("".as_ref(), OsString::as_os_str),
@@ -92,12 +92,12 @@ fn exec(matches: &ArgMatches) -> Result<u8> {
         }
     });
     let report = flags::path(matches, "report");
-    let connection = match name(matches).and_then(|name| Connection::to(&name)) {
+    let connection = match name(matches).and_then(|name| DaemonConn::to(&name)) {
         Ok(connection) => connection,
-        Err(error) => return run::give_up(&error, report.as_deref()),
+        Err(error) => return run::report_early_error(&error, report.as_deref()),
     };
     let roots = || {
-        Writable::Roots(
+        WritablePaths::Roots(
             connection
                 .record
                 .writable_roots
@@ -107,10 +107,10 @@ fn exec(matches: &ArgMatches) -> Result<u8> {
         )
     };
     let report = report
-        .map(|path| Report::prepare(&path, &roots()))
+        .map(|path| ReportFile::prepare(&path, &roots()))
         .transpose()?;
     let outcome = run_command(matches, connection, streams, report.is_some());
-    run::conclude(
+    run::finish(
         &outcome.unwrap_or_else(|error| Outcome::of_error(&error)),
         report,
     )
@@ -118,14 +118,14 @@ fn exec(matches: &ArgMatches) -> Result<u8> {
 
 fn run_command(
     matches: &ArgMatches,
-    mut connection: Connection,
+    mut connection: DaemonConn,
     streams: [Stream; 3],
     has_report: bool,
 ) -> Result<Outcome> {
-    let mut exec = order(matches, streams)?;
+    let mut exec = exec_request(matches, streams)?;
     exec.reads_errors = should_read_errors(connection.record.memory_mb, has_report);
-    let supervisor = Supervisor::new()?;
-    if let Some(terminal) = supervisor.terminal() {
+    let foreground = Foreground::new()?;
+    if let Some(terminal) = foreground.terminal() {
         exec.terminal = Some(terminal.setup.into());
         exec.streams = [0, 1, 2].map(|stream| {
             if terminal.streams[stream] {
@@ -141,12 +141,12 @@ fn run_command(
         );
     }
     let master = connection.exec(exec)?;
-    let warnings_said = connection.record.warnings_said;
-    Ok(supervisor.follow(&mut connection, master, warnings_said))
+    let warnings_printed = connection.record.warnings_printed;
+    Ok(foreground.wait(&mut connection, master, warnings_printed))
 }
 
 /// The flags are read as the settings of the same names are.
-fn order(matches: &ArgMatches, streams: [Stream; 3]) -> Result<Exec> {
+fn exec_request(matches: &ArgMatches, streams: [Stream; 3]) -> Result<ExecRequest> {
     let texts = |id| {
         matches
             .get_many::<OsString>(id)
@@ -163,7 +163,7 @@ fn order(matches: &ArgMatches, streams: [Stream; 3]) -> Result<Exec> {
     let directory = flags::path(matches, "chdir")
         .map(|dir| absolute_path("chdir", &dir))
         .transpose()?;
-    Ok(Exec {
+    Ok(ExecRequest {
         words: texts("command").collect(),
         timeout: timeout.map(|()| given.timeout),
         variables: given.env,

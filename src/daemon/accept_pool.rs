@@ -14,20 +14,20 @@ use crate::api::session::Session;
 use crate::threads::{lock, spawn_without_signals};
 
 /// Enough that commands which follow each other closely make no new thread.
-const MOST_WAITING: usize = 3;
+const MAX_IDLE_THREADS: usize = 3;
 /// A holder that is out of descriptors waits for a command to end, and must not spin meanwhile.
-const PAUSE_WHEN_FULL: Duration = Duration::from_millis(20);
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(20);
 
 pub(super) struct AcceptPool {
     pub(super) session: Session,
     listener: UnixListener,
     secret: Secret,
-    staff: Mutex<Staff>,
+    counts: Mutex<ThreadCounts>,
     client_left: Condvar,
 }
 
 #[derive(Default)]
-struct Staff {
+struct ThreadCounts {
     waiting: usize,
     serving: usize,
 }
@@ -42,17 +42,17 @@ impl AcceptPool {
             session,
             listener,
             secret,
-            staff: Mutex::default(),
+            counts: Mutex::default(),
             client_left: Condvar::new(),
         });
-        accept_pool.add_thread(&mut lock(&accept_pool.staff))?;
+        accept_pool.add_thread(&mut lock(&accept_pool.counts))?;
         Ok(accept_pool)
     }
 
-    fn add_thread(self: &Arc<Self>, staff: &mut Staff) -> io::Result<()> {
+    fn add_thread(self: &Arc<Self>, counts: &mut ThreadCounts) -> io::Result<()> {
         let accept_pool = Arc::clone(self);
         spawn_without_signals("bellglass-exec", move || while accept_pool.serve_next() {})?;
-        staff.waiting += 1;
+        counts.waiting += 1;
         Ok(())
     }
 
@@ -62,33 +62,34 @@ impl AcceptPool {
             Ok((client, _)) => client,
             Err(closed) if closed.kind() == io::ErrorKind::InvalidInput => return false,
             Err(_) => {
-                std::thread::sleep(PAUSE_WHEN_FULL);
+                std::thread::sleep(ACCEPT_RETRY_DELAY);
                 return true;
             }
         };
-        let mut staff = lock(&self.staff);
-        (staff.waiting, staff.serving) = (staff.waiting - 1, staff.serving + 1);
-        if staff.waiting == 0 {
+        let mut counts = lock(&self.counts);
+        (counts.waiting, counts.serving) = (counts.waiting - 1, counts.serving + 1);
+        if counts.waiting == 0 {
             // Without one, the next client waits for this one.
-            let _ = self.add_thread(&mut staff);
+            let _ = self.add_thread(&mut counts);
         }
-        drop(staff);
+        drop(counts);
 
         let _ = serve(&client, &self.session, self.secret);
 
-        let mut staff = lock(&self.staff);
-        let stays = staff.waiting < MOST_WAITING;
-        (staff.waiting, staff.serving) = (staff.waiting + usize::from(stays), staff.serving - 1);
+        let mut counts = lock(&self.counts);
+        let stays = counts.waiting < MAX_IDLE_THREADS;
+        (counts.waiting, counts.serving) =
+            (counts.waiting + usize::from(stays), counts.serving - 1);
         self.client_left.notify_one();
         stays
     }
 
-    /// Takes no more clients, and gives those that it has `patience` to learn how their commands ended.
-    pub(super) fn close(&self, patience: Duration) {
+    /// Takes no more clients, and gives those that it has `timeout` to learn how their commands ended.
+    pub(super) fn close(&self, timeout: Duration) {
         let _ = shutdown(self.listener.as_raw_fd(), Shutdown::Both);
         drop(
             self.client_left
-                .wait_timeout_while(lock(&self.staff), patience, |staff| staff.serving > 0),
+                .wait_timeout_while(lock(&self.counts), timeout, |counts| counts.serving > 0),
         );
     }
 }

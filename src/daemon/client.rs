@@ -7,23 +7,23 @@ use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags};
 
-use super::command_handle::{Job, News};
-use super::error::Problem;
-use super::name::Name;
+use super::command_handle::{CommandEvent, CommandHandle};
+use super::error::SessionError;
+use super::name::SessionName;
 use super::peer;
-use super::registry::{Record, Registry};
+use super::registry::{Registry, SessionRecord};
 use super::wire;
-use super::wire::{Exec, Order, Reply, Stream};
+use super::wire::{ClientMessage, DaemonMessage, ExecRequest, Stream};
 use crate::api::outcome::Outcome;
 use crate::error::{Error, Result};
 use crate::sys::poll::poll_until;
 use crate::sys::process::pidfd_signal;
 
 /// How long a holder has to end its session before it is killed, which ends the session too.
-const STOP_PATIENCE: Duration = Duration::from_secs(20);
+const STOP_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// The sessions that are ready, in order.
-pub(crate) fn list() -> Result<Vec<(Name, Record)>> {
+pub(crate) fn list() -> Result<Vec<(SessionName, SessionRecord)>> {
     let Some(registry) = Registry::find()? else {
         return Ok(Vec::new());
     };
@@ -34,20 +34,21 @@ pub(crate) fn list() -> Result<Vec<(Name, Record)>> {
 }
 
 /// It serves one command. Dropping it kills that command.
-pub(crate) struct Connection {
-    pub(crate) record: Record,
-    name: Name,
+pub(crate) struct DaemonConn {
+    pub(crate) record: SessionRecord,
+    name: SessionName,
     socket: UnixStream,
     daemon: OwnedFd,
 }
 
-impl Connection {
-    pub(crate) fn to(name: &Name) -> Result<Self> {
-        let unknown = || Problem::Unknown(name.clone());
+impl DaemonConn {
+    pub(crate) fn to(name: &SessionName) -> Result<Self> {
+        let unknown = || SessionError::Unknown(name.clone());
         let registry = Registry::find()?.ok_or_else(unknown)?;
         let socket = registry.connect(name)?;
         let record = registry.record(name).ok_or_else(unknown)?;
-        let daemon = peer::neighbour(&socket).ok_or_else(|| Problem::Stranger(name.clone()))?;
+        let daemon = peer::trusted_pidfd(&socket)
+            .ok_or_else(|| SessionError::UntrustedPeer(name.clone()))?;
         Ok(Self {
             record,
             name: name.clone(),
@@ -57,9 +58,9 @@ impl Connection {
     }
 
     /// Starts a command on this process's own streams. Returns the master of its terminal, if it is to have one.
-    pub(crate) fn exec(&mut self, exec: Exec) -> Result<Option<OwnedFd>> {
+    pub(crate) fn exec(&mut self, exec: ExecRequest) -> Result<Option<OwnedFd>> {
         if self.record.version != wire::VERSION {
-            return Err(Problem::OtherVersion(self.name.clone()).into());
+            return Err(SessionError::OtherVersion(self.name.clone()).into());
         }
         let (stdin, stdout, stderr) = (io::stdin(), io::stdout(), io::stderr());
         let streams = [stdin.as_fd(), stdout.as_fd(), stderr.as_fd()]
@@ -72,7 +73,7 @@ impl Connection {
         wire::send_after(
             &self.record.secret,
             &self.socket,
-            &Order::Exec(Box::new(exec)),
+            &ClientMessage::Exec(Box::new(exec)),
             &given,
         )
         .map_err(|cause| self.failed(cause))?;
@@ -91,7 +92,7 @@ impl Connection {
             let _ = pidfd_signal(daemon, signal).and(pidfd_signal(daemon, libc::SIGCONT));
             let has_gone = poll_until(
                 &mut [PollFd::new(daemon, PollFlags::POLLIN)],
-                Some(Instant::now() + STOP_PATIENCE),
+                Some(Instant::now() + STOP_TIMEOUT),
             );
             if has_gone.map_err(Error::during("wait for the session's end"))? {
                 break;
@@ -103,41 +104,43 @@ impl Connection {
     fn failed(&self, cause: io::Error) -> Error {
         use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
         match cause.kind() {
-            BrokenPipe | ConnectionReset | UnexpectedEof => Problem::Lost(self.name.clone()).into(),
+            BrokenPipe | ConnectionReset | UnexpectedEof => {
+                SessionError::Lost(self.name.clone()).into()
+            }
             _ => Error::during("talk to the session")(cause),
         }
     }
 
-    fn receive(&self, fds: &mut Vec<OwnedFd>) -> Result<Option<News>> {
+    fn receive(&self, fds: &mut Vec<OwnedFd>) -> Result<Option<CommandEvent>> {
         match wire::receive(&self.socket, fds).map_err(|cause| self.failed(cause))? {
-            Reply::Ended {
+            DaemonMessage::Ended {
                 outcome,
                 hint_is_news,
-            } => Ok(Some(News::Ended(Box::new(Outcome {
+            } => Ok(Some(CommandEvent::Ended(Box::new(Outcome {
                 hint_is_news,
                 ..*outcome
             })))),
-            Reply::Stopped => Ok(Some(News::Stopped)),
-            Reply::Draining => Ok(Some(News::Draining)),
-            Reply::Refused { message } => Err(Problem::Refused { message }.into()),
-            Reply::Terminal | Reply::Ready { .. } => Ok(None),
+            DaemonMessage::Stopped => Ok(Some(CommandEvent::Stopped)),
+            DaemonMessage::Draining => Ok(Some(CommandEvent::Draining)),
+            DaemonMessage::Refused { message } => Err(SessionError::Refused { message }.into()),
+            DaemonMessage::Terminal | DaemonMessage::Ready { .. } => Ok(None),
         }
     }
 }
 
-impl AsFd for Connection {
+impl AsFd for DaemonConn {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.socket.as_fd()
     }
 }
 
-impl Job for Connection {
-    fn news(&mut self) -> Result<Option<News>> {
-        let has_news = poll_until(
+impl CommandHandle for DaemonConn {
+    fn poll_event(&mut self) -> Result<Option<CommandEvent>> {
+        let is_readable = poll_until(
             &mut [PollFd::new(self.as_fd(), PollFlags::POLLIN)],
             Some(Instant::now()),
         );
-        if has_news == Ok(false) {
+        if is_readable == Ok(false) {
             Ok(None)
         } else {
             self.receive(&mut Vec::new())
@@ -146,14 +149,19 @@ impl Job for Connection {
 
     /// A holder that has gone is the next news.
     fn signal(&mut self, signal: i32) -> Result<()> {
-        let _ = wire::send(&self.socket, &Order::Signal(signal), &[]);
+        let _ = wire::send(&self.socket, &ClientMessage::Signal(signal), &[]);
         Ok(())
     }
 
-    fn judge_again(&mut self, output: &[u8]) -> Option<Outcome> {
-        wire::send(&self.socket, &Order::JudgeAgain(output.into()), &[]).ok()?;
+    fn outcome_with_hint(&mut self, output: &[u8]) -> Option<Outcome> {
+        wire::send(
+            &self.socket,
+            &ClientMessage::HintFromOutput(output.into()),
+            &[],
+        )
+        .ok()?;
         match self.receive(&mut Vec::new()) {
-            Ok(Some(News::Ended(outcome))) => Some(*outcome),
+            Ok(Some(CommandEvent::Ended(outcome))) => Some(*outcome),
             _ => None,
         }
     }

@@ -10,7 +10,7 @@ use crate::error::Result;
 /// How long a reader of the output is waited for at a time, and so how long a signal may have to wait.
 const DRAIN_TIME: Duration = Duration::from_millis(50);
 
-pub(crate) enum News {
+pub(crate) enum CommandEvent {
     /// Only a command with a terminal is known to stop.
     Stopped,
     /// It has ended, but a reader has yet to take its output. Ask again at once; a signal cuts the wait short.
@@ -19,22 +19,22 @@ pub(crate) enum News {
 }
 
 /// Its descriptor is readable when there is news.
-pub(crate) trait Job: AsFd {
+pub(crate) trait CommandHandle: AsFd {
     /// Does not wait for the command.
-    fn news(&mut self) -> Result<Option<News>>;
+    fn poll_event(&mut self) -> Result<Option<CommandEvent>>;
 
     fn signal(&mut self, signal: i32) -> Result<()>;
 
     /// The outcome of a command that has ended, with the hint that the end of its terminal's `output` suggests.
-    fn judge_again(&mut self, output: &[u8]) -> Option<Outcome>;
+    fn outcome_with_hint(&mut self, output: &[u8]) -> Option<Outcome>;
 }
 
-impl Job for Child {
-    fn news(&mut self) -> Result<Option<News>> {
+impl CommandHandle for Child {
+    fn poll_event(&mut self) -> Result<Option<CommandEvent>> {
         Ok(match self.wait_until(Some(Instant::now()), DRAIN_TIME)? {
-            Some(outcome) => Some(News::Ended(Box::new(outcome))),
-            None if self.has_ended() => Some(News::Draining),
-            None => std::mem::take(&mut self.has_stopped).then_some(News::Stopped),
+            Some(outcome) => Some(CommandEvent::Ended(Box::new(outcome))),
+            None if self.has_ended() => Some(CommandEvent::Draining),
+            None => std::mem::take(&mut self.has_stopped).then_some(CommandEvent::Stopped),
         })
     }
 
@@ -42,7 +42,7 @@ impl Job for Child {
         Self::signal(self, signal)
     }
 
-    fn judge_again(&mut self, output: &[u8]) -> Option<Outcome> {
+    fn outcome_with_hint(&mut self, output: &[u8]) -> Option<Outcome> {
         self.outcome_given(output)
     }
 }

@@ -3,19 +3,19 @@
 use std::io;
 use std::path::PathBuf;
 
-use super::name::Name;
+use super::name::SessionName;
 use crate::error::{Error, ErrorKind};
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Problem {
+pub(super) enum SessionError {
     #[error(
         "the session name \"{0}\" is already in use; choose another, or run `bellglass session stop {0}`"
     )]
-    InUse(Name),
+    InUse(SessionName),
     #[error(
         "there is no session named \"{0}\"; see `bellglass session list`, or run `bellglass session start {0}`"
     )]
-    Unknown(Name),
+    Unknown(SessionName),
     #[error("cannot keep sessions in {0:?}: {1}; set XDG_RUNTIME_DIR to a directory of your own")]
     Directory(PathBuf, io::Error),
     #[error(
@@ -25,26 +25,26 @@ pub(super) enum Problem {
     #[error(
         "the session \"{0}\" is held by another user, in other namespaces or under other system-call filters; use it from where it was started, outside any sandbox"
     )]
-    Stranger(Name),
+    UntrustedPeer(SessionName),
     #[error(
         "the session \"{0}\" has ended, because its holder was stopped or killed; start a new one"
     )]
-    Lost(Name),
+    Lost(SessionName),
     #[error(
         "the session \"{0}\" was started by another version of bellglass; stop it and start a new one"
     )]
-    OtherVersion(Name),
+    OtherVersion(SessionName),
     /// An error of the holder's, as it put it.
     #[error("{message}")]
     Refused { message: String },
 }
 
-impl From<Problem> for Error {
-    fn from(problem: Problem) -> Self {
-        let kind = match problem {
-            Problem::Unknown(_) | Problem::Lost(_) => ErrorKind::Ended,
+impl From<SessionError> for Error {
+    fn from(error: SessionError) -> Self {
+        let kind = match error {
+            SessionError::Unknown(_) | SessionError::Lost(_) => ErrorKind::Ended,
             _ => ErrorKind::Settings,
         };
-        Self::new(kind, problem)
+        Self::new(kind, error)
     }
 }

@@ -14,10 +14,10 @@ mod serve;
 mod server;
 mod wire;
 
-pub(crate) use client::{Connection, list};
-pub(crate) use command_handle::{Job, News};
+pub(crate) use client::{DaemonConn, list};
+pub(crate) use command_handle::{CommandEvent, CommandHandle};
 #[cfg(any(test, bellglass_test_hooks))]
 pub(crate) use fuzz::fuzz;
-pub(crate) use name::Name;
+pub(crate) use name::SessionName;
 pub(crate) use server::start;
-pub(crate) use wire::{Exec, Stream};
+pub(crate) use wire::{ExecRequest, Stream};

@@ -5,16 +5,16 @@ use std::fmt;
 
 use crate::error::{Error, ErrorKind, Result};
 
-const LONGEST_NAME: usize = 64;
+const MAX_NAME_BYTES: usize = 64;
 
 /// A plain word, and so a safe part of a file's name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Name(String);
+pub(crate) struct SessionName(String);
 
-impl Name {
+impl SessionName {
     pub(crate) fn parse(text: &OsStr) -> Result<Self> {
         let is_plain = |word: &&str| {
-            (1..=LONGEST_NAME).contains(&word.len())
+            (1..=MAX_NAME_BYTES).contains(&word.len())
                 && !word.starts_with(['-', '.'])
                 && word
                     .bytes()
@@ -37,7 +37,7 @@ impl Name {
     }
 }
 
-impl fmt::Display for Name {
+impl fmt::Display for SessionName {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(formatter)
     }

@@ -18,7 +18,7 @@ use nix::unistd::{Pid, geteuid};
 use crate::sys::process::{pidfd_open, pidfd_signal};
 
 /// The pidfd of the peer, if it is this user's and is confined exactly as this process is.
-pub(super) fn neighbour(socket: &UnixStream) -> Option<OwnedFd> {
+pub(super) fn trusted_pidfd(socket: &UnixStream) -> Option<OwnedFd> {
     let peer = getsockopt(socket, sockopt::PeerCredentials)
         .ok()
         .filter(|peer| peer.uid() == geteuid().as_raw())?;
@@ -29,9 +29,9 @@ pub(super) fn neighbour(socket: &UnixStream) -> Option<OwnedFd> {
     }
     .ok()?;
     static OURS: LazyLock<Option<Confinement>> = LazyLock::new(|| Confinement::of("self"));
-    let is_beside_us = OURS.is_some() && *OURS == Confinement::of(peer.pid());
+    let same_confinement = OURS.is_some() && *OURS == Confinement::of(peer.pid());
     // Its being alive afterwards shows that the number was still its own.
-    (is_beside_us && pidfd_signal(pidfd.as_fd(), 0).is_ok()).then_some(pidfd)
+    (same_confinement && pidfd_signal(pidfd.as_fd(), 0).is_ok()).then_some(pidfd)
 }
 
 #[derive(PartialEq)]

@@ -15,8 +15,8 @@ use nix::sys::stat::Mode;
 use nix::unistd::{chdir, fchdir, geteuid};
 use serde::{Deserialize, Serialize};
 
-use super::error::Problem;
-use super::name::Name;
+use super::error::SessionError;
+use super::name::SessionName;
 use super::wire::Secret;
 use crate::error::{Error, Result};
 use crate::host::{Caller, own_files};
@@ -25,7 +25,7 @@ use crate::sys::job::whole_file_lock;
 
 /// What a client needs to know of a session before it asks for anything.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Record {
+pub(crate) struct SessionRecord {
     pub(super) version: String,
     /// A sandbox without namespaces passes for a neighbour, but cannot read this.
     pub(super) secret: Secret,
@@ -37,7 +37,8 @@ pub(crate) struct Record {
     pub(crate) writable_roots: Vec<OsString>,
     pub(crate) memory_mb: u64,
     /// How many of each outcome's warnings `session start` has printed.
-    pub(crate) warnings_said: usize,
+    #[serde(rename = "warnings_said")]
+    pub(crate) warnings_printed: usize,
 }
 
 pub(super) struct Registry {
@@ -79,9 +80,9 @@ impl Registry {
             Ok(dir) if dir.metadata().is_ok_and(is_private) => Ok(Some(Self { path, dir })),
             Err(Errno::ENOENT) => Ok(None),
             Ok(_) | Err(Errno::EACCES | Errno::ELOOP | Errno::ENOTDIR) => {
-                Err(Problem::NotPrivate(path).into())
+                Err(SessionError::NotPrivate(path).into())
             }
-            Err(cause) => Err(Problem::Directory(path, cause.into()).into()),
+            Err(cause) => Err(SessionError::Directory(path, cause.into()).into()),
         }
     }
 
@@ -89,12 +90,12 @@ impl Registry {
         let path = Self::place();
         let made = DirBuilder::new().mode(0o700).create(&path);
         Self::find()?.ok_or_else(|| {
-            Problem::Directory(path, made.err().unwrap_or(Errno::ENOENT.into())).into()
+            SessionError::Directory(path, made.err().unwrap_or(Errno::ENOENT.into())).into()
         })
     }
 
     fn failed<E: Into<io::Error>>(&self) -> impl Fn(E) -> Error {
-        |cause| Problem::Directory(self.path.clone(), cause.into()).into()
+        |cause| SessionError::Directory(self.path.clone(), cause.into()).into()
     }
 
     /// A path that fits a socket's address however deep the directory lies.
@@ -102,7 +103,7 @@ impl Registry {
         format!("{}/{file}", by_descriptor(&self.dir)).into()
     }
 
-    fn open_record(&self, name: &Name, flags: OFlag) -> nix::Result<File> {
+    fn open_record(&self, name: &SessionName, flags: OFlag) -> nix::Result<File> {
         // The sticky bit keeps the system's cleaner of old files away.
         let mode = Mode::S_IRUSR | Mode::S_IWUSR | Mode::S_ISVTX;
         openat(
@@ -115,7 +116,7 @@ impl Registry {
     }
 
     /// None until the session is ready.
-    pub(super) fn record(&self, name: &Name) -> Option<Record> {
+    pub(super) fn record(&self, name: &SessionName) -> Option<SessionRecord> {
         let mut text = Vec::with_capacity(4096);
         self.open_record(name, OFlag::O_RDONLY)
             .ok()?
@@ -124,10 +125,10 @@ impl Registry {
         serde_json::from_slice(&text).ok()
     }
 
-    pub(super) fn connect(&self, name: &Name) -> Result<UnixStream> {
+    pub(super) fn connect(&self, name: &SessionName) -> Result<UnixStream> {
         UnixStream::connect(self.short_path(&name.socket())).map_err(|cause| match cause.kind() {
             io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => {
-                Problem::Unknown(name.clone()).into()
+                SessionError::Unknown(name.clone()).into()
             }
             _ => self.failed()(cause),
         })
@@ -140,18 +141,18 @@ impl Registry {
         self.dir.unlock().and(result).map_err(self.failed())
     }
 
-    pub(super) fn names_in_use(&self) -> Result<Vec<Name>> {
+    pub(super) fn names_in_use(&self) -> Result<Vec<SessionName>> {
         self.exclusively(|| self.sweep())
     }
 
     /// Removes what killed holders have left, and returns the other names in order.
-    fn sweep(&self) -> io::Result<Vec<Name>> {
+    fn sweep(&self) -> io::Result<Vec<SessionName>> {
         let mut names = Vec::new();
         for entry in fs::read_dir(self.short_path(""))? {
             let file = entry?.file_name();
             let Some(Ok(name)) = file
                 .to_str()
-                .and_then(|file| Some(Name::parse(file.strip_suffix(".json")?.as_ref())))
+                .and_then(|file| Some(SessionName::parse(file.strip_suffix(".json")?.as_ref())))
             else {
                 continue;
             };
@@ -170,13 +171,13 @@ impl Registry {
         Ok(names)
     }
 
-    fn remove(&self, name: &Name) {
+    fn remove(&self, name: &SessionName) {
         for file in [name.socket(), name.record()] {
             let _ = fs::remove_file(self.short_path(&file));
         }
     }
 
-    pub(super) fn claim(self, name: &Name) -> Result<Claim> {
+    pub(super) fn lock_name(self, name: &SessionName) -> Result<NameLock> {
         let record = self.exclusively(|| {
             if self.sweep()?.contains(name) {
                 return Ok(None);
@@ -187,8 +188,8 @@ impl Registry {
             fcntl(&record, FcntlArg::F_OFD_SETLK(&whole_file_lock()))?;
             Ok(Some(record))
         })?;
-        Ok(Claim {
-            record: record.ok_or_else(|| Problem::InUse(name.clone()))?,
+        Ok(NameLock {
+            record: record.ok_or_else(|| SessionError::InUse(name.clone()))?,
             registry: self,
             name: name.clone(),
         })
@@ -196,15 +197,15 @@ impl Registry {
 }
 
 /// A name that this process holds. Dropping it frees the name.
-pub(super) struct Claim {
+pub(super) struct NameLock {
     registry: Registry,
-    name: Name,
+    name: SessionName,
     record: File,
 }
 
-impl Claim {
+impl NameLock {
     /// Lets clients in. It changes the current directory, so only a holder may call it.
-    pub(super) fn publish(&self, record: &Record) -> Result<UnixListener> {
+    pub(super) fn publish(&self, record: &SessionRecord) -> Result<UnixListener> {
         let publish = || {
             (&self.record).write_all(&serde_json::to_vec(record)?)?;
             // Others read the address in /proc/net/unix, where `/proc/self` would mislead them.
@@ -232,7 +233,7 @@ impl Claim {
     }
 }
 
-impl Drop for Claim {
+impl Drop for NameLock {
     fn drop(&mut self) {
         let _ = self
             .registry

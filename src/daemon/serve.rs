@@ -8,10 +8,10 @@ use std::time::Instant;
 
 use nix::poll::{PollFd, PollFlags};
 
-use super::command_handle::{Job, News};
+use super::command_handle::{CommandEvent, CommandHandle};
 use super::peer;
 use super::wire;
-use super::wire::{Exec, Order, Reply, Secret, Stream};
+use super::wire::{ClientMessage, DaemonMessage, ExecRequest, Secret, Stream};
 use crate::api::child::Child;
 use crate::api::outcome::Outcome;
 use crate::api::session::Session;
@@ -22,21 +22,21 @@ use crate::sys::poll::poll_until;
 /// A stranger is told nothing. When the client goes, its command is killed.
 pub(super) fn serve(client: &UnixStream, session: &Session, secret: Secret) -> io::Result<()> {
     let mut fds = Vec::new();
-    if peer::neighbour(client).is_none() || !wire::receive_secret(client, secret, &mut fds)? {
+    if peer::trusted_pidfd(client).is_none() || !wire::receive_secret(client, secret, &mut fds)? {
         return Ok(());
     }
     let started = match wire::receive(client, &mut fds) {
-        Ok(Order::Exec(exec)) => start(session, *exec, fds),
+        Ok(ClientMessage::Exec(exec)) => start(session, *exec, fds),
         Ok(_) => return Ok(()),
         Err(cause) => Err(Error::during("pass the command to the session")(cause)),
     };
     match started {
-        Ok(child) => attend(client, session, child),
-        Err(error) => wire::send(client, &Reply::refused(&error), &[]),
+        Ok(child) => serve_command(client, session, child),
+        Err(error) => wire::send(client, &DaemonMessage::refused(&error), &[]),
     }
 }
 
-fn start(session: &Session, exec: Exec, fds: Vec<OwnedFd>) -> Result<Child> {
+fn start(session: &Session, exec: ExecRequest, fds: Vec<OwnedFd>) -> Result<Child> {
     let (mut words, mut fds) = (exec.words.into_iter(), fds.into_iter());
     let mut command = session.command(words.next().unwrap_or_default());
     command.args(words).envs(exec.variables);
@@ -52,47 +52,54 @@ fn start(session: &Session, exec: Exec, fds: Vec<OwnedFd>) -> Result<Child> {
     command.start(routes, |_| {})
 }
 
-fn attend(client: &UnixStream, session: &Session, mut child: Child) -> io::Result<()> {
+fn serve_command(client: &UnixStream, session: &Session, mut child: Child) -> io::Result<()> {
     if let Some(pty) = child.pty.take() {
-        wire::send(client, &Reply::Terminal, &[pty.master.as_fd()])?;
+        wire::send(client, &DaemonMessage::Terminal, &[pty.master.as_fd()])?;
     }
     let (mut is_running, mut is_draining) = (true, false);
     loop {
-        let mut news = [client.as_fd(), child.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+        let mut ready =
+            [client.as_fd(), child.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
         poll_until(
-            &mut news[..if is_running { 2 } else { 1 }],
+            &mut ready[..if is_running { 2 } else { 1 }],
             (is_running && is_draining).then(Instant::now),
         )?;
-        let reply = if news[0].any() != Some(false) {
-            obey(&mut child, wire::receive(client, &mut Vec::new())?)
+        let reply = if ready[0].any() != Some(false) {
+            handle_message(&mut child, wire::receive(client, &mut Vec::new())?)
         } else {
-            match child.news() {
+            match child.poll_event() {
                 Ok(None) => None,
-                Ok(Some(News::Stopped)) => Some(Reply::Stopped),
-                Ok(Some(News::Draining)) => (!is_draining).then_some(Reply::Draining),
-                Ok(Some(News::Ended(outcome))) => Some(Reply::ended(explained(*outcome, session))),
-                Err(error) => Some(Reply::refused(&error)),
+                Ok(Some(CommandEvent::Stopped)) => Some(DaemonMessage::Stopped),
+                Ok(Some(CommandEvent::Draining)) => {
+                    (!is_draining).then_some(DaemonMessage::Draining)
+                }
+                Ok(Some(CommandEvent::Ended(outcome))) => {
+                    Some(DaemonMessage::ended(with_stop_hint(*outcome, session)))
+                }
+                Err(error) => Some(DaemonMessage::refused(&error)),
             }
         };
         if let Some(reply) = reply {
-            is_draining |= matches!(reply, Reply::Draining);
-            is_running &= matches!(reply, Reply::Stopped | Reply::Draining);
+            is_draining |= matches!(reply, DaemonMessage::Draining);
+            is_running &= matches!(reply, DaemonMessage::Stopped | DaemonMessage::Draining);
             wire::send(client, &reply, &[])?;
         }
     }
 }
 
-fn obey(child: &mut Child, order: Order) -> Option<Reply> {
-    match order {
-        Order::Signal(signal) => Child::signal(child, signal)
+fn handle_message(child: &mut Child, message: ClientMessage) -> Option<DaemonMessage> {
+    match message {
+        ClientMessage::Signal(signal) => Child::signal(child, signal)
             .err()
-            .map(|error| Reply::refused(&error)),
-        Order::JudgeAgain(output) => child.judge_again(&output).map(Reply::ended),
-        Order::Exec(_) => None,
+            .map(|error| DaemonMessage::refused(&error)),
+        ClientMessage::HintFromOutput(output) => {
+            child.outcome_with_hint(&output).map(DaemonMessage::ended)
+        }
+        ClientMessage::Exec(_) => None,
     }
 }
 
-fn explained(mut outcome: Outcome, session: &Session) -> Outcome {
+fn with_stop_hint(mut outcome: Outcome, session: &Session) -> Outcome {
     if outcome.signal == Some(libc::SIGKILL)
         && outcome.hint.is_none()
         && session.0.instance.was_ended()

@@ -12,11 +12,11 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 
 use super::accept_pool::AcceptPool;
-use super::error::Problem;
-use super::name::Name;
-use super::registry::{Claim, Record, Registry};
+use super::error::SessionError;
+use super::name::SessionName;
+use super::registry::{NameLock, Registry, SessionRecord};
 use super::wire;
-use super::wire::{Reply, Secret};
+use super::wire::{DaemonMessage, Secret};
 use crate::api::session::Session;
 use crate::error::{Error, Result};
 use crate::policy::view::Kind;
@@ -25,27 +25,27 @@ use crate::sys::job::{detach, signal_on_removal};
 use crate::sys::poll::poll_until;
 
 /// How long the clients have to learn how their commands ended, once the session has.
-const FAREWELL: Duration = Duration::from_secs(3);
+const CLIENT_DRAIN_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Returns the session's warnings once it takes commands.
-pub(crate) fn start(name: &Name, settings: Settings) -> Result<Vec<String>> {
+pub(crate) fn start(name: &SessionName, settings: Settings) -> Result<Vec<String>> {
     let settings = Arc::new(settings.with_absolute_paths()?);
     let (ours, theirs) = UnixStream::pair().map_err(Error::during("make a socket"))?;
     detach(theirs.into(), |starter| {
-        hold(name, settings, starter.into())
+        run_daemon(name, settings, starter.into())
     })
     .map_err(Error::during("start a process"))?;
     match wire::receive(&ours, &mut Vec::new()) {
-        Ok(Reply::Ready { warnings }) => Ok(warnings),
-        Ok(Reply::Refused { message }) => Err(Problem::Refused { message }.into()),
-        _ => Err(Problem::Lost(name.clone()).into()),
+        Ok(DaemonMessage::Ready { warnings }) => Ok(warnings),
+        Ok(DaemonMessage::Refused { message }) => Err(SessionError::Refused { message }.into()),
+        _ => Err(SessionError::Lost(name.clone()).into()),
     }
 }
 
-fn hold(name: &Name, settings: Arc<Settings>, starter: UnixStream) {
+fn run_daemon(name: &SessionName, settings: Arc<Settings>, starter: UnixStream) {
     let daemon = Daemon::new(name, settings);
     let reply = match &daemon {
-        Ok(daemon) => Reply::Ready {
+        Ok(daemon) => DaemonMessage::Ready {
             warnings: daemon
                 .accept_pool
                 .session
@@ -55,7 +55,7 @@ fn hold(name: &Name, settings: Arc<Settings>, starter: UnixStream) {
                 .warnings
                 .clone(),
         },
-        Err(error) => Reply::refused(error),
+        Err(error) => DaemonMessage::refused(error),
     };
     // Nobody would know of a session whose start was interrupted.
     let is_known = wire::send(&starter, &reply, &[]).is_ok();
@@ -69,12 +69,12 @@ fn hold(name: &Name, settings: Arc<Settings>, starter: UnixStream) {
 
 struct Daemon {
     accept_pool: Arc<AcceptPool>,
-    claim: Claim,
+    name_lock: NameLock,
     signals: SignalFd,
 }
 
 impl Daemon {
-    fn new(name: &Name, settings: Arc<Settings>) -> Result<Self> {
+    fn new(name: &SessionName, settings: Arc<Settings>) -> Result<Self> {
         let _ = nix::sys::prctl::set_name(c"bellglass-hold");
         let caught = SigSet::from_iter([
             Signal::SIGTERM,
@@ -93,26 +93,26 @@ impl Daemon {
             .and_then(|mut source| source.read_exact(&mut secret))
             .map_err(Error::during("make a secret"))?;
         // Before the launch, since a sandbox hides only what exists.
-        let claim = Registry::find_or_make()?.claim(name)?;
-        let _ = signal_on_removal(claim.directory());
+        let name_lock = Registry::find_or_make()?.lock_name(name)?;
+        let _ = signal_on_removal(name_lock.directory());
         let session = Session::start(settings)?;
-        let listener = claim.publish(&record(&session, secret))?;
+        let listener = name_lock.publish(&record(&session, secret))?;
         let accept_pool =
             AcceptPool::open(session, listener, secret).map_err(Error::during("start a thread"))?;
         Ok(Self {
             accept_pool,
-            claim,
+            name_lock,
             signals,
         })
     }
 
     fn wait_for_end(&self) {
         let init = &self.accept_pool.session.0.instance.init;
-        let mut news =
+        let mut ready =
             [init.as_fd(), self.signals.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
-        while poll_until(&mut news, None).is_ok()
-            && news[0].any() == Some(false)
-            && !self.is_told_to_end()
+        while poll_until(&mut ready, None).is_ok()
+            && ready[0].any() == Some(false)
+            && !self.should_exit()
         {}
     }
 
@@ -122,20 +122,20 @@ impl Daemon {
         if session.is_alive() {
             session.close();
         }
-        drop(self.claim);
-        self.accept_pool.close(FAREWELL);
+        drop(self.name_lock);
+        self.accept_pool.close(CLIENT_DRAIN_TIMEOUT);
         session.close();
     }
 
-    fn is_told_to_end(&self) -> bool {
+    fn should_exit(&self) -> bool {
         let signal = self.signals.read_signal().ok().flatten();
         signal.is_some_and(|signal| {
-            signal.ssi_signo != libc::SIGIO as u32 || !self.claim.is_reachable()
+            signal.ssi_signo != libc::SIGIO as u32 || !self.name_lock.is_reachable()
         })
     }
 }
 
-fn record(session: &Session, secret: Secret) -> Record {
+fn record(session: &Session, secret: Secret) -> SessionRecord {
     let policy = &session.0.instance.policy;
     let writable = policy
         .view
@@ -145,7 +145,7 @@ fn record(session: &Session, secret: Secret) -> Record {
             Kind::Host { source, .. } if node.changes_host() => Some(source.into()),
             _ => None,
         });
-    Record {
+    SessionRecord {
         version: wire::VERSION.into(),
         secret,
         pid: std::process::id(),
@@ -155,6 +155,6 @@ fn record(session: &Session, secret: Secret) -> Record {
         workdir: policy.workdir.clone().into(),
         writable_roots: writable.collect(),
         memory_mb: session.0.settings.command_limits().memory_mb,
-        warnings_said: policy.warnings.len(),
+        warnings_printed: policy.warnings.len(),
     }
 }

@@ -21,21 +21,22 @@ use crate::sys::socket::send_all;
 
 pub(super) const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Room for the longest command line, whose every byte may take four here.
-const MOST_BYTES: u32 = 64 << 20;
+const MAX_MESSAGE_BYTES: u32 = 64 << 20;
 
 pub(super) type Secret = [u8; 16];
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Order {
+pub(super) enum ClientMessage {
     /// The first order. It carries a descriptor for each stream that is `Given`.
-    Exec(Box<Exec>),
+    Exec(Box<ExecRequest>),
     Signal(i32),
     /// The end of the terminal's output, after the command has failed. It is answered by another `Ended`.
-    JudgeAgain(Vec<u8>),
+    #[serde(rename = "JudgeAgain")]
+    HintFromOutput(Vec<u8>),
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Exec {
+pub(crate) struct ExecRequest {
     pub(crate) words: Vec<OsString>,
     pub(crate) variables: Vec<(OsString, OsString)>,
     pub(crate) directory: Option<OsString>,
@@ -92,7 +93,7 @@ impl From<Terminal> for TerminalSetup {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Reply {
+pub(super) enum DaemonMessage {
     /// To the process that started the holder.
     Ready {
         warnings: Vec<String>,
@@ -111,7 +112,7 @@ pub(super) enum Reply {
     },
 }
 
-impl Reply {
+impl DaemonMessage {
     pub(super) fn ended(outcome: Outcome) -> Self {
         Self::Ended {
             hint_is_news: outcome.hint_is_news,
@@ -190,7 +191,7 @@ pub(super) fn decode<T: DeserializeOwned>(mut source: impl Read) -> io::Result<T
     let mut header = [0; size_of::<u32>()];
     source.read_exact(&mut header)?;
     let length = u32::from_ne_bytes(header);
-    if length > MOST_BYTES {
+    if length > MAX_MESSAGE_BYTES {
         return Err(Errno::E2BIG.into());
     }
     let mut body = Vec::with_capacity(length.min(1 << 16) as usize);

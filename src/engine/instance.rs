@@ -17,7 +17,7 @@ use crate::host::{Environment, Host};
 use crate::launch::{Launched, Process};
 use crate::limits;
 use crate::limits::{Breach, Guard, Mark, Mechanism, Tree};
-use crate::net::{Prepared, Services};
+use crate::net::{NetworkServer, NetworkSetup};
 use crate::plan::{Export, Plan};
 use crate::policy::Policy;
 use crate::report::git_audit::GitAudit;
@@ -74,7 +74,7 @@ pub(crate) struct Instance {
 /// What lasts exactly as long as the sandbox.
 #[derive(Default)]
 pub(super) struct Resources {
-    services: Option<Services>,
+    services: Option<NetworkServer>,
     guard: Guard,
     pub(super) store: StateDir,
     terminals: Option<Arc<OwnedFd>>,
@@ -245,7 +245,7 @@ impl Instance {
             denied: resources
                 .services
                 .as_ref()
-                .map_or(0, Services::denied_count),
+                .map_or(0, NetworkServer::denied_count),
         }
     }
 
@@ -288,7 +288,7 @@ impl Drop for Instance {
 pub(super) struct Parts<'a> {
     pub(super) policy: Policy,
     pub(super) tree_limits: limits::TreeLimits,
-    pub(super) network: Option<Prepared>,
+    pub(super) network: Option<NetworkSetup>,
     pub(super) exports: &'a [Export],
 }
 

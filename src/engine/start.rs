@@ -10,12 +10,12 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::host::{Caller, Host, kernel};
 use crate::launch::{EarlyClone, Step, launch};
 use crate::limits;
-use crate::net::Prepared;
+use crate::net::NetworkSetup;
 use crate::plan::mount::Action;
 use crate::plan::{Export, NamespaceSpec, Needs, Plan, Proc, usual_file_systems};
 use crate::policy::Policy;
 use crate::settings::Settings;
-use crate::settings::network::Network;
+use crate::settings::network::NetworkSettings;
 use crate::storage::state_dir::StateDir;
 use crate::threads::lock;
 
@@ -58,7 +58,7 @@ impl Instance {
             let network = prepare_network(&settings.network, &host)?;
             needs.listeners = network
                 .as_ref()
-                .map(Prepared::inside_addresses)
+                .map(NetworkSetup::inside_addresses)
                 .unwrap_or_default();
             needs.exports = wanted_exports(purpose, &tree_limits);
             let plan = Arc::new(Plan::new(&policy, &host.caller, &needs)?);
@@ -106,12 +106,12 @@ impl Instance {
     }
 }
 
-fn prepare_network(network: &Network, host: &Host) -> Result<Option<Prepared>> {
-    if *network == Network::default() {
+fn prepare_network(network: &NetworkSettings, host: &Host) -> Result<Option<NetworkSetup>> {
+    if *network == NetworkSettings::default() {
         return Ok(None);
     }
     let environment: Vec<_> = host.caller.env.clone().into_iter().collect();
-    Prepared::new(network, &environment)
+    NetworkSetup::new(network, &environment)
         .map(Some)
         .map_err(|cause| Error::new(ErrorKind::Settings, cause))
 }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 pub(super) const MAX_PORTS: usize = 128;
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Error {
+pub(crate) enum NetworkError {
     #[error("`relays` has two targets for port {port}; give each a port of its own")]
     RelayedTwice { port: u16 },
     #[error(

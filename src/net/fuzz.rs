@@ -4,27 +4,27 @@ use std::ffi::OsStr;
 use std::fmt::{Debug, Display};
 use std::os::unix::ffi::OsStrExt;
 
-use super::proxy::body::Body;
+use super::proxy::body::RequestBody;
 use super::proxy::environment::{self, Environment};
-use super::proxy::http::{BadRequest, Request, parse_request};
-use super::proxy::response::LastResponse;
+use super::proxy::http::{BadRequest, ProxyRequest, parse_request};
+use super::proxy::response::CloseAfterResponse;
 use super::proxy::socks;
 use super::proxy::upstream::{Traffic, Upstreams};
-use super::transport::copier::{Filter, Next};
-use crate::settings::network::{Host, HostPattern, Publish, Relay, SpecError, Target};
+use super::transport::copier::{FilterResult, StreamFilter};
+use crate::settings::network::{Endpoint, HostPattern, NetHost, Publish, Relay, SpecError};
 
 pub(crate) fn fuzz(data: &[u8]) {
-    survives_display(data, HostPattern::parse);
-    survives_display(data, Publish::parse);
-    survives_display(data, Relay::parse);
+    check_display_round_trip(data, HostPattern::parse);
+    check_display_round_trip(data, Publish::parse);
+    check_display_round_trip(data, Relay::parse);
     proxy_variables(data);
     http_request(data);
     socks_messages(data);
-    is_blind_to_splits(data, Body::chunked);
-    is_blind_to_splits(data, LastResponse::default);
+    check_chunking_independence(data, RequestBody::chunked);
+    check_chunking_independence(data, CloseAfterResponse::default);
 }
 
-fn survives_display<T: Debug + Display + PartialEq>(
+fn check_display_round_trip<T: Debug + Display + PartialEq>(
     data: &[u8],
     parse: fn(&OsStr) -> Result<T, SpecError>,
 ) {
@@ -44,10 +44,10 @@ fn proxy_variables(data: &[u8]) {
     if let Ok(upstreams) = Upstreams::from_environment(&variables) {
         for host in ["example.com", "192.0.2.1", "::1"]
             .into_iter()
-            .filter_map(Host::parse)
+            .filter_map(NetHost::parse)
         {
             let line = upstreams
-                .choose(&Target { host, port: 443 }, Traffic::Tunnel)
+                .choose(&Endpoint { host, port: 443 }, Traffic::Tunnel)
                 .map(|chosen| chosen.authorization());
             assert!(line.is_none_or(|line| line.lines().count() <= 1));
         }
@@ -57,12 +57,12 @@ fn proxy_variables(data: &[u8]) {
 
 /// What an upstream proxy gets must be one request, for the host that was judged.
 fn http_request(data: &[u8]) {
-    let Ok(Some((Request::Plain(request), _))) = parse_request(data) else {
+    let Ok(Some((ProxyRequest::Plain(request), _))) = parse_request(data) else {
         return;
     };
     let head = request.head_for_proxy("");
     match parse_request(&head) {
-        Ok(Some((Request::Plain(again), length))) => {
+        Ok(Some((ProxyRequest::Plain(again), length))) => {
             assert_eq!((again, length), (request, head.len()))
         }
         Err(BadRequest::TooLarge) => {}
@@ -75,7 +75,7 @@ fn socks_messages(data: &[u8]) {
         assert!(length <= data.len());
     }
     if let Ok(Some((
-        socks::Message {
+        socks::SocksMessage {
             target: Some(target),
             ..
         },
@@ -90,14 +90,14 @@ fn socks_messages(data: &[u8]) {
     }
 }
 
-fn is_blind_to_splits<F: Filter>(data: &[u8], new: fn() -> F) {
+fn check_chunking_independence<F: StreamFilter>(data: &[u8], new: fn() -> F) {
     let filtered = |piece_length: usize| {
-        let (mut filter, mut next, mut output) = (new(), Next::Filtered, Vec::new());
+        let (mut filter, mut next, mut output) = (new(), FilterResult::Continue, Vec::new());
         for piece in data.chunks(piece_length) {
             match next {
-                Next::Filtered => next = filter.feed(piece, &mut output),
-                Next::Unchanged => output.extend_from_slice(piece),
-                Next::Cut => break,
+                FilterResult::Continue => next = filter.feed(piece, &mut output),
+                FilterResult::PassThrough => output.extend_from_slice(piece),
+                FilterResult::Close => break,
             }
         }
         (next, output)

@@ -20,5 +20,5 @@ mod transport;
 
 #[cfg(any(test, bellglass_test_hooks))]
 pub(crate) use fuzz::fuzz;
-pub(crate) use server::Services;
-pub(crate) use setup::Prepared;
+pub(crate) use server::NetworkServer;
+pub(crate) use setup::NetworkSetup;

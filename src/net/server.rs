@@ -12,19 +12,19 @@ use nix::sys::socket::{Backlog, Shutdown, listen, shutdown};
 
 use super::proxy::serve::Proxy;
 use super::relay::{self, RELAY_IDLE_LIMIT};
-use super::state::{Load, Shared, Slot};
-use super::thread_pool::{Workers, spawn_thread};
+use super::state::{ConnectionCounts, ConnectionPermit, ServerState};
+use super::thread_pool::{ThreadPool, spawn_thread};
 use super::transport::dial::SocketSource;
-use super::transport::pump::{DELIVERY_LIMIT, STALL_LIMIT};
+use super::transport::pump::{DRAIN_TIMEOUT, STALL_TIMEOUT};
 use super::transport::socket::Socket;
-use super::transport::stop::Stop;
+use super::transport::stop::StopSignal;
 use crate::settings::network::RelayTarget;
 use crate::threads::lock;
 
 /// Further connections wait in their listener's backlog.
 pub(super) const MAX_CONNECTIONS: u64 = 512;
 /// The pause after the caller ran out of descriptors or threads.
-const SHORTAGE_PAUSE: Duration = Duration::from_millis(50);
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(50);
 
 /// What a listener's connections are for.
 pub(super) enum Service {
@@ -35,23 +35,23 @@ pub(super) enum Service {
 
 /// The running proxy, relays and published ports of one sandbox. Drop it after the sandbox has ended: that delivers the
 /// sandbox's last bytes and closes everything.
-pub(crate) struct Services {
-    shared: Arc<Shared>,
+pub(crate) struct NetworkServer {
+    shared: Arc<ServerState>,
     acceptor: Option<JoinHandle<()>>,
     owner_pid: u32,
     /// Owned here, so that a thread that is stuck in the resolver does not keep alive whatever this holds.
     _inside_socket: Arc<SocketSource>,
 }
 
-impl Services {
+impl NetworkServer {
     pub(super) fn start(
         listeners: Vec<(TcpListener, Service)>,
         inside_socket: Arc<SocketSource>,
     ) -> io::Result<Self> {
-        let shared = Arc::new(Shared {
-            stop: Stop::new()?,
-            load: Mutex::default(),
-            load_changed: Condvar::new(),
+        let shared = Arc::new(ServerState {
+            stop: StopSignal::new()?,
+            counts: Mutex::default(),
+            counts_changed: Condvar::new(),
             denials: Mutex::default(),
             inside_socket: Arc::downgrade(&inside_socket),
         });
@@ -93,13 +93,13 @@ impl Services {
     }
 }
 
-impl fmt::Debug for Services {
+impl fmt::Debug for NetworkServer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Services").finish_non_exhaustive()
+        f.debug_struct("NetworkServer").finish_non_exhaustive()
     }
 }
 
-impl Drop for Services {
+impl Drop for NetworkServer {
     fn drop(&mut self) {
         let Some(acceptor) = self.acceptor.take() else {
             return;
@@ -109,32 +109,33 @@ impl Drop for Services {
         }
         self.shared.stop.request();
         // Wakes an acceptor that is waiting for a free slot.
-        self.shared.change_load(|_| {});
+        self.shared.update_counts(|_| {});
         let _ = acceptor.join();
-        self.shared
-            .wait_while(DELIVERY_LIMIT, |load| load.connections > load.unawaited);
+        self.shared.wait_while(DRAIN_TIMEOUT, |counts| {
+            counts.connections > counts.uninterruptible
+        });
     }
 }
 
 impl Service {
-    fn serve(&self, client: Socket, slot: &Slot) -> io::Result<()> {
+    fn serve(&self, client: Socket, permit: &ConnectionPermit) -> io::Result<()> {
         match self {
-            Self::Proxy(proxy) => proxy.serve(client, slot),
-            Self::Relay(target) => relay::to_host(client, target, slot),
-            Self::Publish { inside_port } => relay::to_sandbox(client, *inside_port, slot),
+            Self::Proxy(proxy) => proxy.serve(client, permit),
+            Self::Relay(target) => relay::to_host(client, target, permit),
+            Self::Publish { inside_port } => relay::to_sandbox(client, *inside_port, permit),
         }
     }
 }
 
 struct Acceptor {
     listeners: Vec<(TcpListener, Arc<Service>)>,
-    shared: Arc<Shared>,
-    workers: Workers,
+    shared: Arc<ServerState>,
+    threads: ThreadPool,
     max_connections: u64,
 }
 
 impl Acceptor {
-    fn new(listeners: Vec<(TcpListener, Service)>, shared: Arc<Shared>) -> io::Result<Self> {
+    fn new(listeners: Vec<(TcpListener, Service)>, shared: Arc<ServerState>) -> io::Result<Self> {
         for (listener, _) in &listeners {
             listener.set_nonblocking(true)?;
             listen(listener, Backlog::MAXCONN)?;
@@ -148,7 +149,7 @@ impl Acceptor {
         Ok(Self {
             listeners,
             shared,
-            workers: Workers::default(),
+            threads: ThreadPool::default(),
             max_connections,
         })
     }
@@ -162,23 +163,25 @@ impl Acceptor {
                 .map(|(listener, _)| PollFd::new(listener.as_fd(), PollFlags::POLLIN));
             let _ = stop.sleep(fds.collect(), Instant::now() + RELAY_IDLE_LIMIT, None);
             for (listener, service) in &self.listeners {
-                let must_wait = |load: &Load| self.is_full(load) && stop.requested_at().is_none();
+                let must_wait = |counts: &ConnectionCounts| {
+                    self.is_full(counts) && stop.requested_at().is_none()
+                };
                 self.shared.wait_while(Duration::MAX, must_wait);
                 if stop.requested_at().is_none()
                     && self
                         .accept(listener, service)
                         .is_err_and(|error| error.kind() != io::ErrorKind::WouldBlock)
                 {
-                    let _ = stop.sleep(Vec::new(), Instant::now() + SHORTAGE_PAUSE, None);
+                    let _ = stop.sleep(Vec::new(), Instant::now() + ACCEPT_RETRY_DELAY, None);
                 }
             }
         }
-        self.accept_last_relayed();
+        self.drain_relay_backlogs();
     }
 
     /// A relay's backlog may hold connections on which the sandbox has sent all that it had to say.
-    fn accept_last_relayed(&self) {
-        let end = Instant::now() + STALL_LIMIT;
+    fn drain_relay_backlogs(&self) {
+        let end = Instant::now() + STALL_TIMEOUT;
         for (listener, service) in self
             .listeners
             .iter()
@@ -186,8 +189,8 @@ impl Acceptor {
         {
             loop {
                 self.shared
-                    .wait_while(end.saturating_duration_since(Instant::now()), |load| {
-                        self.is_full(load)
+                    .wait_while(end.saturating_duration_since(Instant::now()), |counts| {
+                        self.is_full(counts)
                     });
                 if Instant::now() >= end || self.accept(listener, service).is_err() {
                     break;
@@ -196,18 +199,18 @@ impl Acceptor {
         }
     }
 
-    fn is_full(&self, load: &Load) -> bool {
-        load.connections >= self.max_connections
+    fn is_full(&self, counts: &ConnectionCounts) -> bool {
+        counts.connections >= self.max_connections
     }
 
     fn accept(&self, listener: &TcpListener, service: &Arc<Service>) -> io::Result<()> {
         let (client, _) = listener.accept()?;
-        let (service, slot) = (Arc::clone(service), Slot::take(&self.shared));
+        let (service, permit) = (Arc::clone(service), ConnectionPermit::take(&self.shared));
         // A connection that fails is closed, which is how its client learns of it.
         let serve = move || {
-            drop(Socket::new(client.into()).and_then(|client| service.serve(client, &slot)))
+            drop(Socket::new(client.into()).and_then(|client| service.serve(client, &permit)))
         };
-        self.workers.run(Box::new(serve))
+        self.threads.run(Box::new(serve))
     }
 }
 

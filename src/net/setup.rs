@@ -7,30 +7,30 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::{fmt, fs, io};
 
-use super::error::{Error, MAX_PORTS};
+use super::error::{MAX_PORTS, NetworkError};
 use super::proxy::environment::{self, Environment};
 use super::proxy::rules::allow_list::AllowList;
 use super::proxy::serve::Proxy;
 use super::proxy::upstream::Upstreams;
-use super::server::{Service, Services};
+use super::server::{NetworkServer, Service};
 use super::transport::dial::SocketSource;
-use crate::settings::network::{HostPattern, Network, Publish, Relay, RelayTarget};
+use crate::settings::network::{HostPattern, NetworkSettings, Publish, Relay, RelayTarget};
 
 /// Above the ports that the kernel hands out by itself, and far from those that servers like.
 const FIRST_PROXY_PORT: u16 = 61080;
 
 /// The network of one launch, with its host ports already taken.
-pub(crate) struct Prepared {
+pub(crate) struct NetworkSetup {
     proxy: Option<(u16, Box<Proxy>)>,
     relays: Vec<Relay>,
     published: Vec<(TcpListener, u16)>,
 }
 
-impl Prepared {
+impl NetworkSetup {
     pub(crate) fn new(
-        network: &Network,
+        network: &NetworkSettings,
         caller_env: &[(OsString, OsString)],
-    ) -> Result<Self, Error> {
+    ) -> Result<Self, NetworkError> {
         let relays = distinct(&network.relays, "relays")?;
         let publish = distinct(&network.publish, "publish")?;
         check_ports(&relays, &publish)?;
@@ -54,7 +54,7 @@ impl Prepared {
                 .collect::<Result<_, _>>()?,
             published: publish
                 .into_iter()
-                .map(take_host_port)
+                .map(bind_host_port)
                 .collect::<Result<_, _>>()?,
         })
     }
@@ -87,7 +87,7 @@ impl Prepared {
         self,
         listeners: Vec<OwnedFd>,
         inside_socket: Box<SocketSource>,
-    ) -> io::Result<Services> {
+    ) -> io::Result<NetworkServer> {
         if listeners.len() != self.inside_addresses().len() {
             return Err(io::Error::new(
                 io::ErrorKind::InvalidInput,
@@ -110,13 +110,13 @@ impl Prepared {
             .published
             .into_iter()
             .map(|(listener, inside_port)| (listener, Service::Publish { inside_port }));
-        Services::start(inside.chain(published).collect(), inside_socket.into())
+        NetworkServer::start(inside.chain(published).collect(), inside_socket.into())
     }
 }
 
-impl fmt::Debug for Prepared {
+impl fmt::Debug for NetworkSetup {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Prepared")
+        f.debug_struct("NetworkSetup")
             .field("inside_addresses", &self.inside_addresses())
             .finish_non_exhaustive()
     }
@@ -126,9 +126,9 @@ impl fmt::Debug for Prepared {
 fn distinct<'a, T: PartialEq>(
     entries: &'a [T],
     setting: &'static str,
-) -> Result<Vec<&'a T>, Error> {
+) -> Result<Vec<&'a T>, NetworkError> {
     if entries.len() > MAX_PORTS {
-        return Err(Error::TooMany { setting });
+        return Err(NetworkError::TooMany { setting });
     }
     Ok(entries
         .iter()
@@ -138,13 +138,13 @@ fn distinct<'a, T: PartialEq>(
         .collect())
 }
 
-fn check_ports(relays: &[&Relay], publish: &[&Publish]) -> Result<(), Error> {
+fn check_ports(relays: &[&Relay], publish: &[&Publish]) -> Result<(), NetworkError> {
     for (index, &&Relay { port, .. }) in relays.iter().enumerate() {
         if relays[..index].iter().any(|earlier| earlier.port == port) {
-            return Err(Error::RelayedTwice { port });
+            return Err(NetworkError::RelayedTwice { port });
         }
         if publish.iter().any(|entry| entry.port == port) {
-            return Err(Error::RelayedAndPublished { port });
+            return Err(NetworkError::RelayedAndPublished { port });
         }
     }
     for (index, entry) in publish.iter().enumerate() {
@@ -152,7 +152,7 @@ fn check_ports(relays: &[&Relay], publish: &[&Publish]) -> Result<(), Error> {
             .iter()
             .any(|earlier| earlier.host_port == entry.host_port)
         {
-            return Err(Error::PublishedTwice {
+            return Err(NetworkError::PublishedTwice {
                 port: entry.host_port,
             });
         }
@@ -163,7 +163,7 @@ fn check_ports(relays: &[&Relay], publish: &[&Publish]) -> Result<(), Error> {
 fn new_proxy(
     patterns: &[HostPattern],
     caller_env: &[(OsString, OsString)],
-) -> Result<Box<Proxy>, Error> {
+) -> Result<Box<Proxy>, NetworkError> {
     let upstreams = if patterns.is_empty() {
         Upstreams::default()
     } else {
@@ -175,10 +175,12 @@ fn new_proxy(
     }))
 }
 
-fn take_host_port(&Publish { host_port, port }: &Publish) -> Result<(TcpListener, u16), Error> {
+fn bind_host_port(
+    &Publish { host_port, port }: &Publish,
+) -> Result<(TcpListener, u16), NetworkError> {
     match TcpListener::bind((Ipv4Addr::LOCALHOST, host_port)) {
         Ok(listener) => Ok((listener, port)),
-        Err(cause) => Err(Error::HostPort {
+        Err(cause) => Err(NetworkError::HostPort {
             host_port,
             port,
             cause,
@@ -187,10 +189,10 @@ fn take_host_port(&Publish { host_port, port }: &Publish) -> Result<(TcpListener
 }
 
 /// Symlinks are followed now and never again.
-fn with_real_path(relay: &Relay) -> Result<Relay, Error> {
+fn with_real_path(relay: &Relay) -> Result<Relay, NetworkError> {
     let mut relay = relay.clone();
     if let RelayTarget::Unix(path) = &mut relay.target {
-        *path = real_socket_path(path).map_err(|cause| Error::RelaySocket {
+        *path = real_socket_path(path).map_err(|cause| NetworkError::RelaySocket {
             path: path.clone(),
             cause,
         })?;

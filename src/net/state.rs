@@ -8,53 +8,57 @@ use std::time::Duration;
 use super::proxy::denied::Denials;
 use super::transport::dial::{self, CONNECT_TIMEOUT, SocketSource};
 use super::transport::socket::Socket;
-use super::transport::stop::{Deadline, Stop};
-use crate::settings::network::Target;
+use super::transport::stop::{Deadline, StopSignal};
+use crate::settings::network::Endpoint;
 use crate::threads::lock;
 
-pub(super) struct Shared {
-    pub(super) stop: Stop,
-    pub(super) load: Mutex<Load>,
-    pub(super) load_changed: Condvar,
+pub(super) struct ServerState {
+    pub(super) stop: StopSignal,
+    pub(super) counts: Mutex<ConnectionCounts>,
+    pub(super) counts_changed: Condvar,
     pub(super) denials: Mutex<Denials>,
     pub(super) inside_socket: Weak<SocketSource>,
 }
 
 #[derive(Default)]
-pub(super) struct Load {
+pub(super) struct ConnectionCounts {
     pub(super) connections: u64,
     /// Those of the connections that a stop does not wait for.
-    pub(super) unawaited: u64,
+    pub(super) uninterruptible: u64,
 }
 
-impl Shared {
-    pub(super) fn change_load(&self, change: impl FnOnce(&mut Load)) {
-        change(&mut lock(&self.load));
-        self.load_changed.notify_all();
+impl ServerState {
+    pub(super) fn update_counts(&self, change: impl FnOnce(&mut ConnectionCounts)) {
+        change(&mut lock(&self.counts));
+        self.counts_changed.notify_all();
     }
 
-    pub(super) fn wait_while(&self, limit: Duration, mut condition: impl FnMut(&Load) -> bool) {
+    pub(super) fn wait_while(
+        &self,
+        limit: Duration,
+        mut condition: impl FnMut(&ConnectionCounts) -> bool,
+    ) {
         drop(
-            self.load_changed
-                .wait_timeout_while(lock(&self.load), limit, |load| condition(load)),
+            self.counts_changed
+                .wait_timeout_while(lock(&self.counts), limit, |counts| condition(counts)),
         );
     }
 }
 
 /// A connection's place among those that may be open at once, and its access to what they share.
-pub(super) struct Slot(Arc<Shared>);
+pub(super) struct ConnectionPermit(Arc<ServerState>);
 
-impl Slot {
-    pub(super) fn take(shared: &Arc<Shared>) -> Self {
-        lock(&shared.load).connections += 1;
+impl ConnectionPermit {
+    pub(super) fn take(shared: &Arc<ServerState>) -> Self {
+        lock(&shared.counts).connections += 1;
         Self(Arc::clone(shared))
     }
 
-    pub(super) fn stop(&self) -> &Stop {
+    pub(super) fn stop(&self) -> &StopSignal {
         &self.0.stop
     }
 
-    pub(super) fn record_denial(&self, target: &Target) {
+    pub(super) fn record_denial(&self, target: &Endpoint) {
         lock(&self.0.denials).record(target);
     }
 
@@ -72,16 +76,16 @@ impl Slot {
     }
 
     /// Does work that cannot be interrupted, and that a stop should not wait for.
-    pub(super) fn unawaited<T>(&self, work: impl FnOnce() -> T) -> T {
-        self.0.change_load(|load| load.unawaited += 1);
+    pub(super) fn uninterruptible<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.0.update_counts(|counts| counts.uninterruptible += 1);
         let result = work();
-        self.0.change_load(|load| load.unawaited -= 1);
+        self.0.update_counts(|counts| counts.uninterruptible -= 1);
         result
     }
 }
 
-impl Drop for Slot {
+impl Drop for ConnectionPermit {
     fn drop(&mut self) {
-        self.0.change_load(|load| load.connections -= 1);
+        self.0.update_counts(|counts| counts.connections -= 1);
     }
 }

@@ -13,64 +13,64 @@ use crate::threads::{lock, spawn_builder_without_signals};
 const STACK_SIZE: usize = 256 << 10;
 const IDLE_LIMIT: Duration = Duration::from_secs(2);
 
-type Job = Box<dyn FnOnce() + Send>;
+type Work = Box<dyn FnOnce() + Send>;
 
 /// Dropping it ends the idle threads at once, and the others after their jobs.
 #[derive(Default)]
-pub(super) struct Workers(Arc<Pool>);
+pub(super) struct ThreadPool(Arc<SharedQueue>);
 
 #[derive(Default)]
-struct Pool {
-    queue: Mutex<Queue>,
+struct SharedQueue {
+    queue: Mutex<WorkQueue>,
     changed: Condvar,
 }
 
 /// There are never more jobs than idle threads, so no job waits for another.
 #[derive(Default)]
-struct Queue {
-    jobs: VecDeque<Job>,
+struct WorkQueue {
+    pending: VecDeque<Work>,
     idle: usize,
     is_closed: bool,
 }
 
-impl Workers {
-    pub(super) fn run(&self, job: Job) -> io::Result<()> {
+impl ThreadPool {
+    pub(super) fn run(&self, work: Work) -> io::Result<()> {
         let mut queue = lock(&self.0.queue);
-        if queue.jobs.len() < queue.idle {
-            queue.jobs.push_back(job);
+        if queue.pending.len() < queue.idle {
+            queue.pending.push_back(work);
             drop(queue);
             self.0.changed.notify_one();
             return Ok(());
         }
         drop(queue);
         let pool = Arc::clone(&self.0);
-        let work = move || {
-            job();
-            while let Some(job) = pool.next_job() {
-                job();
+        let thread_main = move || {
+            work();
+            while let Some(work) = pool.next_work() {
+                work();
             }
         };
-        spawn_thread(work).map(drop)
+        spawn_thread(thread_main).map(drop)
     }
 }
 
-impl Drop for Workers {
+impl Drop for ThreadPool {
     fn drop(&mut self) {
         lock(&self.0.queue).is_closed = true;
         self.0.changed.notify_all();
     }
 }
 
-impl Pool {
-    fn next_job(&self) -> Option<Job> {
+impl SharedQueue {
+    fn next_work(&self) -> Option<Work> {
         let mut queue = lock(&self.queue);
         queue.idle += 1;
         let waited = self.changed.wait_timeout_while(queue, IDLE_LIMIT, |queue| {
-            queue.jobs.is_empty() && !queue.is_closed
+            queue.pending.is_empty() && !queue.is_closed
         });
         let (mut queue, _) = waited.unwrap_or_else(PoisonError::into_inner);
         queue.idle -= 1;
-        queue.jobs.pop_front()
+        queue.pending.pop_front()
     }
 }
 

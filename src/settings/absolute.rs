@@ -11,7 +11,7 @@ use super::value::is_variable_name;
 use crate::error::{Error, ErrorKind, Result};
 
 #[derive(Debug, thiserror::Error)]
-enum Unusable {
+enum InvalidSettings {
     #[error(
         "cannot use the current directory {path:?}: {cause}; change to one that exists, or give absolute paths and `workdir`"
     )]
@@ -30,8 +30,8 @@ enum Unusable {
     Cpus(f64),
 }
 
-impl From<Unusable> for Error {
-    fn from(cause: Unusable) -> Self {
+impl From<InvalidSettings> for Error {
+    fn from(cause: InvalidSettings) -> Self {
         Self::new(ErrorKind::Settings, cause)
     }
 }
@@ -42,7 +42,7 @@ fn current_directory() -> Result<PathBuf> {
             .ok()
             .or(env::var_os("PWD").map(PathBuf::from))
             .unwrap_or_default();
-        Unusable::CurrentDirectory { path, cause }.into()
+        InvalidSettings::CurrentDirectory { path, cause }.into()
     })
 }
 
@@ -50,7 +50,7 @@ fn current_directory() -> Result<PathBuf> {
 pub(crate) fn absolute_path(key: &'static str, path: &Path) -> Result<PathBuf> {
     let bytes = path.as_os_str().as_bytes();
     if bytes.is_empty() || bytes.contains(&0) {
-        return Err(Unusable::Path {
+        return Err(InvalidSettings::Path {
             key,
             path: path.into(),
         }
@@ -58,18 +58,18 @@ pub(crate) fn absolute_path(key: &'static str, path: &Path) -> Result<PathBuf> {
     }
     match path.strip_prefix("~") {
         Ok(rest) => Ok(home()
-            .ok_or_else(|| Unusable::NoHome {
+            .ok_or_else(|| InvalidSettings::NoHome {
                 key,
                 path: path.into(),
             })?
             .join(rest)),
         Err(_) if path.is_absolute() => Ok(path.into()),
-        Err(_) => Ok(joined_upward(current_directory()?, path)),
+        Err(_) => Ok(join_resolving_parents(current_directory()?, path)),
     }
 }
 
 /// `real` has no symlinks, so a leading `..` is simply its parent, and the way does not depend on `real` itself.
-fn joined_upward(mut real: PathBuf, mut path: &Path) -> PathBuf {
+fn join_resolving_parents(mut real: PathBuf, mut path: &Path) -> PathBuf {
     while let Ok(rest) = path.strip_prefix("..") {
         real.pop();
         path = rest;
@@ -86,7 +86,7 @@ fn home() -> Option<PathBuf> {
 }
 
 /// `a:b` is one name if that exists, and else `a` at the relative destination `b` if `a` does.
-fn settle_colon(key: &'static str, bind: &mut Bind) {
+fn disambiguate_colon(key: &'static str, bind: &mut Bind) {
     let exists =
         |path: &Path| absolute_path(key, path).is_ok_and(|path| path.symlink_metadata().is_ok());
     if let Some((src, dest)) = bind.split_at_colon()
@@ -100,51 +100,51 @@ fn settle_colon(key: &'static str, bind: &mut Bind) {
 impl Settings {
     /// These settings with absolute paths and a working directory, or the first value that cannot be used.
     pub(crate) fn with_absolute_paths(mut self) -> Result<Self> {
-        let anchor =
+        let make_absolute =
             |key, path: &mut PathBuf| absolute_path(key, path).map(|absolute| *path = absolute);
         match &mut self.workdir {
-            Some(workdir) => anchor("workdir", workdir)?,
+            Some(workdir) => make_absolute("workdir", workdir)?,
             None => self.workdir = Some(current_directory()?),
         }
         for (key, binds) in [("binds", &mut self.binds), ("reveal", &mut self.reveal)] {
             for bind in binds {
-                settle_colon(key, bind);
-                anchor(key, &mut bind.src)?;
+                disambiguate_colon(key, bind);
+                make_absolute(key, &mut bind.src)?;
                 bind.dest
                     .iter_mut()
-                    .try_for_each(|dest| anchor(key, dest))?;
+                    .try_for_each(|dest| make_absolute(key, dest))?;
             }
         }
         for path in &mut self.hide {
             if path.is_relative() && !path.starts_with("~") && !path.as_os_str().is_empty() {
                 *path = Path::new("~").join(&*path);
             }
-            anchor("hide", path)?;
+            make_absolute("hide", path)?;
         }
         self.protect
             .iter_mut()
-            .try_for_each(|path| anchor("protect", path))?;
+            .try_for_each(|path| make_absolute("protect", path))?;
         self.scratch
             .iter_mut()
-            .try_for_each(|path| anchor("scratch", path))?;
+            .try_for_each(|path| make_absolute("scratch", path))?;
         let mut sockets = self
             .network
             .relays
             .iter_mut()
             .filter_map(|relay| relay.socket_path_mut());
-        sockets.try_for_each(|path| anchor("relays", path))?;
+        sockets.try_for_each(|path| make_absolute("relays", path))?;
         if let Root::Directory(path) = &mut self.root {
-            anchor("root", path)?;
+            make_absolute("root", path)?;
         }
         if let Some((name, _)) = self
             .env
             .iter()
             .find(|(name, value)| !is_variable_name(name) || value.as_bytes().contains(&0))
         {
-            return Err(Unusable::Variable { name: name.clone() }.into());
+            return Err(InvalidSettings::Variable { name: name.clone() }.into());
         }
         if !(0.0..f64::INFINITY).contains(&self.cpus) {
-            return Err(Unusable::Cpus(self.cpus).into());
+            return Err(InvalidSettings::Cpus(self.cpus).into());
         }
         Ok(self)
     }

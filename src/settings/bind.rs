@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::value::{BadValue, Reading, Value};
+use super::value::{BadValue, Value, ValueResult};
 
 /// Those of a bind that is written as a table.
 const FIELDS: &[&str] = &["src", "dest", "readonly"];
@@ -48,7 +48,7 @@ impl Bind {
         }
     }
 
-    pub(super) fn read(value: &Value) -> Reading<Self> {
+    pub(super) fn read(value: &Value) -> ValueResult<Self> {
         match value {
             Value::Table(fields) => {
                 let mut bind = Self::read_only("");

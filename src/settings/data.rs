@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::bind::Bind;
 use super::choices::{Caches, HomeDeny, Isolation, Landlock, Preset, Profile, Root};
-use super::network::Network;
+use super::network::NetworkSettings;
 
 /// What a sandbox may see, change and use. Each builder method is named after its key in the config file.
 ///
@@ -42,7 +42,7 @@ pub struct Settings {
     pub(crate) nested_userns: bool,
     pub(crate) landlock: Landlock,
     pub(crate) isolation: Isolation,
-    pub(crate) network: Network,
+    pub(crate) network: NetworkSettings,
     pub(crate) prewarm: usize,
     /// The files that these settings came from, which a command must not see.
     pub(crate) config_files: Vec<PathBuf>,

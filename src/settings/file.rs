@@ -18,13 +18,13 @@ const MAX_BYTES: u64 = 1 << 20;
 
 #[derive(Debug, thiserror::Error)]
 #[error("config file {path:?}{problem}")]
-struct BadFile {
+struct ConfigFileError {
     path: PathBuf,
-    problem: Problem,
+    problem: ConfigError,
 }
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Problem {
+pub(crate) enum ConfigError {
     #[error(
         " cannot be read: {0}; check its path and permissions, or do without it (`--no-config`)"
     )]
@@ -71,21 +71,24 @@ impl Settings {
         let read =
             File::open(&path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
         match read
-            .map_err(Problem::Unreadable)
+            .map_err(ConfigError::Unreadable)
             .and_then(|_| parse(&bytes))
         {
             Ok(settings) => Ok(Self {
                 config_files: vec![path],
                 ..settings
             }),
-            Err(problem) => Err(Error::new(ErrorKind::Settings, BadFile { path, problem })),
+            Err(problem) => Err(Error::new(
+                ErrorKind::Settings,
+                ConfigFileError { path, problem },
+            )),
         }
     }
 }
 
-pub(crate) fn parse(bytes: &[u8]) -> std::result::Result<Settings, Problem> {
+pub(crate) fn parse(bytes: &[u8]) -> std::result::Result<Settings, ConfigError> {
     if bytes.len() as u64 > MAX_BYTES {
-        return Err(Problem::TooLarge);
+        return Err(ConfigError::TooLarge);
     }
     let text = decode(bytes)?.replace("\r\n", "\n").replace('\r', "\n");
     let text = text.trim_start_matches('\u{feff}');
@@ -99,7 +102,7 @@ pub(crate) fn parse(bytes: &[u8]) -> std::result::Result<Settings, Problem> {
             .chars()
             .take(120)
             .collect();
-        Problem::Syntax {
+        ConfigError::Syntax {
             line,
             text,
             message: error
@@ -119,30 +122,30 @@ pub(crate) fn parse(bytes: &[u8]) -> std::result::Result<Settings, Problem> {
     let mut settings = Settings::default();
     for (name, mut value) in entries {
         let start = name.span().start;
-        let key = Key::named(name.get_ref()).map_err(|cause| Problem::Setting {
+        let key = Key::named(name.get_ref()).map_err(|cause| ConfigError::Setting {
             line: line_of(start),
             cause,
         })?;
         if matches!(key.flag, Flag::LibraryOnly) {
-            return Err(Problem::LibraryOnly {
+            return Err(ConfigError::LibraryOnly {
                 line: line_of(start),
                 key: key.name,
             });
         }
         if let ("env", DeValue::Table(variables)) = (key.name, value.get_mut()) {
             let has_header = text[..start].trim_end().ends_with('[');
-            if has_header && let Some((offset, key)) = setting_among(variables) {
-                return Err(Problem::UnderEnv {
+            if has_header && let Some((offset, key)) = find_misplaced_setting(variables) {
+                return Err(ConfigError::UnderEnv {
                     line: line_of(offset),
                     key,
                 });
             }
-            keep_spellings(variables, text);
+            keep_literal_text(variables, text);
         }
         let value =
             Value::deserialize(value.into_deserializer()).map_err(|error| syntax(error, start))?;
         key.set(&mut settings, value)
-            .map_err(|cause| Problem::Setting {
+            .map_err(|cause| ConfigError::Setting {
                 line: line_of(start),
                 cause,
             })?;
@@ -151,14 +154,14 @@ pub(crate) fn parse(bytes: &[u8]) -> std::result::Result<Settings, Problem> {
 }
 
 /// The offset and key of a setting that slipped under `[env]`. It would be lost without a word, protection and all.
-fn setting_among(variables: &DeTable<'_>) -> Option<(usize, &'static str)> {
+fn find_misplaced_setting(variables: &DeTable<'_>) -> Option<(usize, &'static str)> {
     variables
         .keys()
         .find_map(|name| Some((name.span().start, Key::named(name.get_ref()).ok()?.name)))
 }
 
 /// A variable is text, so `3.10` must not become `3.1`, and a date needs no quotes.
-fn keep_spellings<'a>(variables: &mut DeTable<'a>, text: &'a str) {
+fn keep_literal_text<'a>(variables: &mut DeTable<'a>, text: &'a str) {
     for (_, value) in variables.iter_mut() {
         if matches!(value.get_ref(), DeValue::Float(_) | DeValue::Datetime(_)) {
             *value.get_mut() = DeValue::String(text[value.span()].into());
@@ -171,7 +174,7 @@ fn line_number(before: &[u8]) -> usize {
 }
 
 /// UTF-8, or UTF-16 behind a byte-order mark, which is what Windows PowerShell writes.
-fn decode(bytes: &[u8]) -> std::result::Result<String, Problem> {
+fn decode(bytes: &[u8]) -> std::result::Result<String, ConfigError> {
     let unit = match bytes {
         [0xff, 0xfe, ..] => u16::from_le_bytes,
         [0xfe, 0xff, ..] => u16::from_be_bytes,
@@ -179,7 +182,7 @@ fn decode(bytes: &[u8]) -> std::result::Result<String, Problem> {
             let valid = str::from_utf8(bytes).map_err(|error| error.valid_up_to());
             let without_nul =
                 valid.and_then(|text| text.find('\0').map_or(Ok(text.to_owned()), Err));
-            return without_nul.map_err(|offset| Problem::Encoding {
+            return without_nul.map_err(|offset| ConfigError::Encoding {
                 line: line_number(&bytes[..offset]),
             });
         }
@@ -188,5 +191,5 @@ fn decode(bytes: &[u8]) -> std::result::Result<String, Problem> {
         .chunks_exact(2)
         .map(|pair| unit([pair[0], pair[1]]))
         .collect();
-    String::from_utf16(&units).map_err(|_| Problem::Encoding { line: 1 })
+    String::from_utf16(&units).map_err(|_| ConfigError::Encoding { line: 1 })
 }

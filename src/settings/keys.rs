@@ -8,7 +8,7 @@ use super::bind::Bind;
 use super::choices::{Caches, Choice, HomeDeny, Isolation, Landlock, Preset, Profile, Root};
 use super::data::Settings;
 use super::network::{HostPattern, Publish, Relay, SpecError};
-use super::value::{BadValue, Reading, Value, nearest};
+use super::value::{BadValue, Value, ValueResult, nearest};
 use crate::error::{Error, ErrorKind, Result};
 
 /// How a key is given on the command line.
@@ -31,7 +31,7 @@ pub(crate) struct Key {
     pub(crate) flag: Flag,
     #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub(crate) help: &'static str,
-    apply: fn(&mut Settings, Value) -> Reading<()>,
+    apply: fn(&mut Settings, Value) -> ValueResult<()>,
 }
 
 macro_rules! keys {
@@ -63,10 +63,10 @@ pub(crate) const KEYS: &[Key] = keys! { |settings, value|
         settings.home_default_deny = choice_or_switch(&value, HomeDeny::Dot, HomeDeny::Off)?;
     hide, Many("hide", "PATH"),
         "Hide another path",
-        settings.hide.extend(value.each_apart(Value::path)?);
+        settings.hide.extend(value.each_without_commas(Value::path)?);
     hide_patterns, Many("hide-pattern", "PATTERN"),
         "Hide what matches a gitignore-style pattern under the working directory",
-        settings.hide_patterns.extend(value.each_apart(pattern)?);
+        settings.hide_patterns.extend(value.each_without_commas(pattern)?);
     protect, Many("protect", "PATH"),
         "Keep a path read-only inside a writable root",
         settings.protect.extend(value.each(Value::path)?);
@@ -144,7 +144,7 @@ pub(crate) const KEYS: &[Key] = keys! { |settings, value|
         settings.reveal.extend(value.each(Bind::read)?);
 };
 
-fn choice_or_switch<T: Choice>(value: &Value, on: T, off: T) -> Reading<T> {
+fn choice_or_switch<T: Choice>(value: &Value, on: T, off: T) -> ValueResult<T> {
     value.choice().or_else(|error| {
         value
             .boolean()
@@ -154,7 +154,7 @@ fn choice_or_switch<T: Choice>(value: &Value, on: T, off: T) -> Reading<T> {
 }
 
 /// YAML reads a bare `off` as false. True could mean either of the other two, so it is refused.
-fn landlock(value: &Value) -> Reading<Landlock> {
+fn landlock(value: &Value) -> ValueResult<Landlock> {
     if *value == Value::Bool(false) {
         Ok(Landlock::Off)
     } else {
@@ -162,7 +162,7 @@ fn landlock(value: &Value) -> Reading<Landlock> {
     }
 }
 
-fn pattern(value: &Value) -> Reading<String> {
+fn pattern(value: &Value) -> ValueResult<String> {
     value
         .path()?
         .into_os_string()
@@ -170,7 +170,7 @@ fn pattern(value: &Value) -> Reading<String> {
         .map_err(|_| value.not("a pattern in UTF-8"))
 }
 
-fn root(value: &Value) -> Reading<Root> {
+fn root(value: &Value) -> ValueResult<Root> {
     Ok(match value.path()? {
         path if path.as_os_str().eq_ignore_ascii_case("host") => Root::Host,
         path if path.as_os_str().eq_ignore_ascii_case("minimal") => Root::Minimal,
@@ -181,7 +181,7 @@ fn root(value: &Value) -> Reading<Root> {
 fn specs<T>(
     value: Value,
     parse: fn(&OsStr) -> std::result::Result<T, SpecError>,
-) -> Reading<Vec<T>> {
+) -> ValueResult<Vec<T>> {
     value.each(|item| Ok(parse(&item.text()?)?))
 }
 

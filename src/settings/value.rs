@@ -50,10 +50,10 @@ pub(crate) enum BadValue {
     Network(#[from] SpecError),
 }
 
-pub(super) type Reading<T> = Result<T, BadValue>;
+pub(super) type ValueResult<T> = Result<T, BadValue>;
 
 /// From 0, for nothing in common, to 1.
-fn likeness(given: &str, word: &str) -> f64 {
+fn similarity(given: &str, word: &str) -> f64 {
     let given: String = given.trim_matches('"').chars().take(64).collect();
     strsim::jaro_winkler(&given.to_lowercase().replace('-', "_"), word)
 }
@@ -62,14 +62,14 @@ fn likeness(given: &str, word: &str) -> f64 {
 pub(super) fn nearest<'a>(given: &str, valid: impl IntoIterator<Item = &'a str>) -> &'a str {
     valid
         .into_iter()
-        .max_by(|left, right| likeness(given, left).total_cmp(&likeness(given, right)))
+        .max_by(|left, right| similarity(given, left).total_cmp(&similarity(given, right)))
         .unwrap_or_default()
 }
 
 /// A guess from nothing could steer the user to the most open choice.
 fn suggestion(given: &str, words: &[&str]) -> String {
     let word = nearest(given, words.iter().copied());
-    if likeness(given, word) > 0.0 {
+    if similarity(given, word) > 0.0 {
         format!("did you mean `{word}`?")
     } else {
         "write one of those".into()
@@ -104,7 +104,7 @@ impl Value {
         }
     }
 
-    pub(super) fn boolean(&self) -> Reading<bool> {
+    pub(super) fn boolean(&self) -> ValueResult<bool> {
         match (self, self.word().as_deref()) {
             (Self::Bool(value), _) => Ok(*value),
             (_, Some("true" | "yes" | "on" | "1")) => Ok(true),
@@ -113,7 +113,7 @@ impl Value {
         }
     }
 
-    pub(super) fn choice<T: Choice>(&self) -> Reading<T> {
+    pub(super) fn choice<T: Choice>(&self) -> ValueResult<T> {
         let word = self.word().unwrap_or_default().replace('_', "-");
         let index = T::WORDS.iter().position(|known| *known == word);
         index
@@ -130,7 +130,7 @@ impl Value {
         units: &[(&[&str], f64)],
         maximum: f64,
         wanted: &'static str,
-    ) -> Reading<f64> {
+    ) -> ValueResult<f64> {
         let from_text = || {
             let word = self.word()?.replace('_', "");
             let (digits, unit) =
@@ -156,7 +156,12 @@ impl Value {
         }
     }
 
-    fn whole(&self, units: &[(&[&str], f64)], maximum: f64, wanted: &'static str) -> Reading<u64> {
+    fn whole_number(
+        &self,
+        units: &[(&[&str], f64)],
+        maximum: f64,
+        wanted: &'static str,
+    ) -> ValueResult<u64> {
         let number = self.quantity(units, maximum, wanted)?;
         // `0.3G` may be rounded. A bare `1.024` may be a thousand and twenty-four, so it may not.
         let has_unit = self
@@ -169,23 +174,23 @@ impl Value {
         }
     }
 
-    pub(super) fn megabytes(&self) -> Reading<u64> {
-        self.whole(
+    pub(super) fn megabytes(&self) -> ValueResult<u64> {
+        self.whole_number(
             SIZE_UNITS,
             1e12,
             "a size; write whole megabytes, such as 512, or \"512M\" or \"2G\"",
         )
     }
 
-    pub(super) fn count(&self, maximum: u32) -> Reading<u64> {
-        self.whole(NO_UNITS, maximum.into(), "a whole number, such as 64")
+    pub(super) fn count(&self, maximum: u32) -> ValueResult<u64> {
+        self.whole_number(NO_UNITS, maximum.into(), "a whole number, such as 64")
     }
 
-    pub(super) fn fraction(&self) -> Reading<f64> {
+    pub(super) fn fraction(&self) -> ValueResult<f64> {
         self.quantity(NO_UNITS, 1e6, "a number, such as 2 or 0.5")
     }
 
-    pub(super) fn duration(&self) -> Reading<Duration> {
+    pub(super) fn duration(&self) -> ValueResult<Duration> {
         self.quantity(
             TIME_UNITS,
             1e9,
@@ -195,7 +200,7 @@ impl Value {
     }
 
     /// Text that can be passed to the kernel. A number stands for its digits.
-    pub(super) fn text(&self) -> Reading<OsString> {
+    pub(super) fn text(&self) -> ValueResult<OsString> {
         match self {
             Self::Text(text) if !text.as_bytes().contains(&0) => Ok(text.clone()),
             Self::Number(_) | Self::Bool(_) => Ok(self.to_string().into()),
@@ -204,7 +209,7 @@ impl Value {
         }
     }
 
-    pub(super) fn path(&self) -> Reading<PathBuf> {
+    pub(super) fn path(&self) -> ValueResult<PathBuf> {
         match self {
             Self::Text(text) if !text.is_empty() && !text.as_bytes().contains(&0) => {
                 Ok(text.into())
@@ -214,7 +219,7 @@ impl Value {
     }
 
     /// The list or table that this text spells in JSON, which is how some hosts pass one on.
-    fn decoded(self) -> Reading<Self> {
+    fn decode_json(self) -> ValueResult<Self> {
         let Self::Text(text) = &self else {
             return Ok(self);
         };
@@ -234,16 +239,19 @@ impl Value {
     }
 
     /// Reads each item of a list. Any other value is a list of one.
-    pub(super) fn each<T>(self, read: impl Fn(&Self) -> Reading<T>) -> Reading<Vec<T>> {
-        match self.decoded()? {
+    pub(super) fn each<T>(self, read: impl Fn(&Self) -> ValueResult<T>) -> ValueResult<Vec<T>> {
+        match self.decode_json()? {
             Self::List(items) => items.iter().map(read).collect(),
             single => Ok(vec![read(&single)?]),
         }
     }
 
     /// The same where several items in one string, taken for a name that nothing has, would leave them all in sight.
-    pub(super) fn each_apart<T>(self, read: impl Fn(&Self) -> Reading<T>) -> Reading<Vec<T>> {
-        match self.decoded()? {
+    pub(super) fn each_without_commas<T>(
+        self,
+        read: impl Fn(&Self) -> ValueResult<T>,
+    ) -> ValueResult<Vec<T>> {
+        match self.decode_json()? {
             Self::Text(text) if text.as_bytes().contains(&b',') => Err(Self::Text(text).not(
                 "a list; write [\"one\", \"another\"], or a list of one if the comma is in a name",
             )),
@@ -251,7 +259,7 @@ impl Value {
         }
     }
 
-    pub(super) fn variable_name(&self) -> Reading<OsString> {
+    pub(super) fn variable_name(&self) -> ValueResult<OsString> {
         match self {
             Self::Text(name) if is_variable_name(name) => Ok(name.clone()),
             _ => Err(self.not("the name of a variable")),
@@ -259,7 +267,7 @@ impl Value {
     }
 
     /// A table of variables, or `NAME=VALUE`.
-    pub(super) fn variables(&self) -> Reading<Vec<(OsString, OsString)>> {
+    pub(super) fn variables(&self) -> ValueResult<Vec<(OsString, OsString)>> {
         let pair = |name: &OsStr, value: &Self| {
             Ok((Self::Text(name.into()).variable_name()?, value.text()?))
         };
@@ -291,15 +299,15 @@ pub(crate) fn is_variable_name(name: &OsStr) -> bool {
 
 impl fmt::Display for Value {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const LONGEST_SHOWN: usize = 200;
+        const MAX_SHOWN_BYTES: usize = 200;
         match self {
             Self::Bool(value) => value.fmt(formatter),
             Self::Number(value) => value.fmt(formatter),
-            Self::Text(text) if text.len() > LONGEST_SHOWN => {
+            Self::Text(text) if text.len() > MAX_SHOWN_BYTES => {
                 write!(
                     formatter,
                     "{:?}...",
-                    OsStr::from_bytes(&text.as_bytes()[..LONGEST_SHOWN])
+                    OsStr::from_bytes(&text.as_bytes()[..MAX_SHOWN_BYTES])
                 )
             }
             Self::Text(text) => write!(formatter, "{text:?}"),
@@ -311,13 +319,13 @@ impl fmt::Display for Value {
 
 impl<'de> Deserialize<'de> for Value {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(AnyValue)
+        deserializer.deserialize_any(ValueVisitor)
     }
 }
 
-struct AnyValue;
+struct ValueVisitor;
 
-impl<'de> Visitor<'de> for AnyValue {
+impl<'de> Visitor<'de> for ValueVisitor {
     type Value = Value;
 
     fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -340,7 +348,7 @@ impl<'de> Visitor<'de> for AnyValue {
     fn visit_u64<E: serde::de::Error>(self, value: u64) -> Result<Value, E> {
         value.try_into().map_or_else(
             |_| self.visit_str(&value.to_string()),
-            |value| AnyValue.visit_i64(value),
+            |value| ValueVisitor.visit_i64(value),
         )
     }
 

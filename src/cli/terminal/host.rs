@@ -58,20 +58,20 @@ impl HostTerminal {
                 modes: tcgetattr(keyboard)?.into(),
                 size: window_size(screen)?,
             },
-            keyboard: open_again(keyboard)?,
-            screen: open_again(screen)?,
+            keyboard: reopen(keyboard)?,
+            screen: reopen(screen)?,
             feeds_pipeline: fds[1..].iter().any(is_pipe),
             saved: None,
         };
         // These modes may be those of a pager, or of the shell's prompt.
-        if !(host.is_ours_alone() && host.is_foreground()) {
-            cook(&mut host.setup.modes);
+        if !(host.is_sole_reader() && host.is_foreground()) {
+            set_canonical(&mut host.setup.modes);
         }
         Ok(Some(host))
     }
 
     /// Whether no other program of this job can be expected to want the keyboard.
-    pub(super) fn is_ours_alone(&self) -> bool {
+    pub(super) fn is_sole_reader(&self) -> bool {
         self.streams[0] && !self.feeds_pipeline
     }
 
@@ -84,12 +84,12 @@ impl HostTerminal {
         window_size(self.screen.as_fd())
     }
 
-    pub(super) fn is_taken(&self) -> bool {
+    pub(super) fn is_raw(&self) -> bool {
         self.saved.is_some()
     }
 
     /// Makes every key reach the command's terminal as it is typed.
-    pub(super) fn take(&mut self) {
+    pub(super) fn enter_raw_mode(&mut self) {
         let Ok(modes) = self
             .saved
             .take()
@@ -114,7 +114,7 @@ impl HostTerminal {
     }
 
     /// Puts the modes back, unless the shell has taken the terminal and set its own.
-    pub(super) fn release(&mut self) {
+    pub(super) fn restore_modes(&mut self) {
         if let Some(modes) = self.saved.take().filter(|_| self.is_foreground()) {
             let _ = tcsetattr(&self.keyboard, SetArg::TCSANOW, &modes);
         }
@@ -123,12 +123,12 @@ impl HostTerminal {
 
 impl Drop for HostTerminal {
     fn drop(&mut self) {
-        self.release();
+        self.restore_modes();
     }
 }
 
 /// A description of our own, where one can be had, so that it can be non-blocking without the shell noticing.
-fn open_again(terminal: BorrowedFd<'_>) -> io::Result<OwnedFd> {
+fn reopen(terminal: BorrowedFd<'_>) -> io::Result<OwnedFd> {
     let path = match tcgetsid(terminal) {
         Ok(_) => "/dev/tty".to_owned(),
         Err(_) => by_descriptor(terminal),
@@ -138,7 +138,7 @@ fn open_again(terminal: BorrowedFd<'_>) -> io::Result<OwnedFd> {
 }
 
 /// Makes the modes those of a terminal that reads lines, unless they are already.
-fn cook(modes: &mut libc::termios) {
+fn set_canonical(modes: &mut libc::termios) {
     const LINES_WITH_ECHO: libc::tcflag_t = libc::ICANON | libc::ECHO;
     if modes.c_lflag & LINES_WITH_ECHO != LINES_WITH_ECHO {
         modes.c_iflag |= libc::ICRNL;

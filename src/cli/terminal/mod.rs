@@ -4,4 +4,4 @@ mod host;
 mod relay;
 
 pub(super) use host::HostTerminal;
-pub(super) use relay::Relay;
+pub(super) use relay::TerminalRelay;

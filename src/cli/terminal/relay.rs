@@ -27,12 +27,12 @@ const KEYBOARD_CHECK: Duration = Duration::from_millis(20);
 const UNCLAIMED_AFTER: Duration = Duration::from_millis(500);
 const CHUNK_BYTES: usize = 4096;
 /// More than a pty holds, so only a background process that keeps writing is cut short.
-const MOST_DRAINED_CHUNKS: usize = 1024;
+const MAX_DRAINED_CHUNKS: usize = 1024;
 
-pub(in crate::cli) struct Relay {
+pub(in crate::cli) struct TerminalRelay {
     host: HostTerminal,
     /// None once either side has hung up.
-    pty: Option<Pty>,
+    pty: Option<RelayPty>,
     keys: Vec<u8>,
     output: Vec<u8>,
     /// What the user's terminal has echoed already, and the command's is about to.
@@ -44,14 +44,14 @@ pub(in crate::cli) struct Relay {
     pub(in crate::cli) had_ctrl_z: bool,
 }
 
-struct Pty {
+struct RelayPty {
     master: OwnedFd,
     slave: OwnedFd,
     /// A change of modes wakes the slave's writers, which an edge-triggered watch sees.
     mode_changes: Epoll,
 }
 
-impl Pty {
+impl RelayPty {
     fn new(master: OwnedFd) -> nix::Result<Self> {
         fcntl(&master, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         let (slave, mode_changes) = (
@@ -79,11 +79,11 @@ impl Pty {
     }
 }
 
-impl Relay {
+impl TerminalRelay {
     pub(in crate::cli) fn new(host: HostTerminal, master: OwnedFd) -> nix::Result<Self> {
         Ok(Self {
             host,
-            pty: Some(Pty::new(master)?),
+            pty: Some(RelayPty::new(master)?),
             keys: Vec::new(),
             output: Vec::new(),
             echoed: Vec::new(),
@@ -94,19 +94,19 @@ impl Relay {
         })
     }
 
-    /// Relays until one of `news` is readable, or `deadline` has come.
-    pub(in crate::cli) fn work_until(
+    /// Relays until one of `wake_fds` is readable, or `deadline` has come.
+    pub(in crate::cli) fn run_until(
         &mut self,
-        news: [BorrowedFd<'_>; 2],
+        wake_fds: [BorrowedFd<'_>; 2],
         deadline: Option<Instant>,
     ) -> nix::Result<()> {
         loop {
-            self.settle_keyboard();
+            self.update_raw_mode();
             self.read_keys();
             self.write_keys();
             self.read_output();
             self.write_output();
-            if self.wait(news, deadline)?
+            if self.wait(wake_fds, deadline)?
                 || deadline.is_some_and(|deadline| deadline <= Instant::now())
             {
                 return Ok(());
@@ -114,9 +114,9 @@ impl Relay {
         }
     }
 
-    fn wait(&self, news: [BorrowedFd<'_>; 2], deadline: Option<Instant>) -> nix::Result<bool> {
-        let mut watched = Vec::from(news.map(|fd| PollFd::new(fd, PollFlags::POLLIN)));
-        let mut patience = None;
+    fn wait(&self, wake_fds: [BorrowedFd<'_>; 2], deadline: Option<Instant>) -> nix::Result<bool> {
+        let mut watched = Vec::from(wake_fds.map(|fd| PollFd::new(fd, PollFlags::POLLIN)));
+        let mut timeout = None;
         if let Some(pty) = &self.pty {
             let may_read =
                 self.is_foreground && self.keys.is_empty() && self.unclaimed_since.is_none();
@@ -138,7 +138,7 @@ impl Relay {
                     PollFlags::POLLOUT,
                 ),
                 (
-                    self.is_foreground && !self.host.is_ours_alone(),
+                    self.is_foreground && !self.host.is_sole_reader(),
                     pty.mode_changes.0.as_fd(),
                     PollFlags::POLLIN,
                 ),
@@ -149,7 +149,7 @@ impl Relay {
                     .filter(|want| want.0)
                     .map(|(_, fd, events)| PollFd::new(fd, events)),
             );
-            patience = if self.is_foreground {
+            timeout = if self.is_foreground {
                 self.unclaimed_since.map(|_| KEYBOARD_CHECK)
             } else {
                 Some(FOREGROUND_CHECK)
@@ -157,40 +157,40 @@ impl Relay {
         }
         poll_until(
             &mut watched,
-            patience
-                .map(|patience| Instant::now() + patience)
+            timeout
+                .map(|timeout| Instant::now() + timeout)
                 .into_iter()
                 .chain(deadline)
                 .min(),
         )?;
-        Ok(watched[..news.len()]
+        Ok(watched[..wake_fds.len()]
             .iter()
             .any(|fd| fd.any() != Some(false)))
     }
 
-    fn settle_keyboard(&mut self) {
+    fn update_raw_mode(&mut self) {
         let was_foreground = std::mem::replace(&mut self.is_foreground, self.host.is_foreground());
         if self.is_foreground && !was_foreground {
             self.resize();
         }
-        let is_wanted = |pty: &Pty| {
-            self.host.is_ours_alone() || {
+        let is_wanted = |pty: &RelayPty| {
+            self.host.is_sole_reader() || {
                 let _ = pty.mode_changes.wait(&mut [EpollEvent::empty()], 0u8);
                 !pty.reads_lines_with_echo()
             }
         };
         if !(self.is_foreground && self.pty.as_ref().is_some_and(is_wanted)) {
-            self.host.release();
-        } else if !(self.host.is_taken() && was_foreground) {
+            self.host.restore_modes();
+        } else if !(self.host.is_raw() && was_foreground) {
             // Whole lines first: a Ctrl-D that was typed ahead would turn into a NUL.
             while self.host_reads_lines()
                 && self.pty.is_some()
                 && self.keys.len() < CHUNK_BYTES
                 && self.has_input()
             {
-                self.take_input();
+                self.read_input();
             }
-            self.host.take();
+            self.host.enter_raw_mode();
         }
     }
 
@@ -213,7 +213,7 @@ impl Relay {
             return;
         };
         let is_unclaimed = since.is_some_and(|since| since.elapsed() > UNCLAIMED_AFTER);
-        let is_ours = self.host.is_taken()
+        let is_ours = self.host.is_raw()
             || self.has_hung_up()
             || match (self.host_reads_lines(), pty.has_blocked_reader()) {
                 (true, true) => true,
@@ -222,7 +222,7 @@ impl Relay {
                 (false, is_reading) => is_unclaimed && is_reading,
             };
         if is_ours {
-            self.take_input();
+            self.read_input();
         } else {
             self.unclaimed_since = since.or(Some(Instant::now()));
         }
@@ -232,7 +232,7 @@ impl Relay {
         tcgetattr(&self.host.keyboard).is_err()
     }
 
-    fn take_input(&mut self) {
+    fn read_input(&mut self) {
         let mut typed = [0; CHUNK_BYTES];
         let count = match read(&self.host.keyboard, &mut typed) {
             Err(Errno::EAGAIN | Errno::EINTR) => return,
@@ -253,7 +253,10 @@ impl Relay {
                 .push(self.host.setup.modes.c_cc[SpecialCharacterIndices::VEOF as usize]);
         }
         if has_local_modes(self.host.keyboard.as_fd(), LocalFlags::ECHO)
-            && self.pty.as_ref().is_some_and(Pty::reads_lines_with_echo)
+            && self
+                .pty
+                .as_ref()
+                .is_some_and(RelayPty::reads_lines_with_echo)
         {
             self.fetch_output();
             for byte in typed {
@@ -298,7 +301,7 @@ impl Relay {
         } else {
             self.echoed.clear();
         }
-        let lines = without_returns(bytes);
+        let lines = crlf_to_lf(bytes);
         keep_tail(&mut self.tail, &lines);
         let adds_returns = OutputFlags::OPOST | OutputFlags::ONLCR;
         if tcgetattr(&self.host.screen).is_ok_and(|modes| modes.output_flags.contains(adds_returns))
@@ -321,12 +324,12 @@ impl Relay {
 
     /// Shows all that the command has written, and gives the terminal back. `is_interrupted` is asked whenever
     /// `signals` is readable while the screen is stalled.
-    pub(in crate::cli) fn let_go(
+    pub(in crate::cli) fn drain_and_release(
         &mut self,
         signals: BorrowedFd<'_>,
         mut is_interrupted: impl FnMut() -> bool,
     ) {
-        let mut chunks = 0..MOST_DRAINED_CHUNKS;
+        let mut chunks = 0..MAX_DRAINED_CHUNKS;
         while !self.output.is_empty() || (chunks.next().is_some() && self.fetch_output()) {
             self.write_output();
             let mut ready = [
@@ -339,12 +342,12 @@ impl Relay {
                 break;
             }
         }
-        self.host.release();
-        self.look_again();
+        self.host.restore_modes();
+        self.recheck_foreground();
     }
 
     /// After a stop, the terminal's modes and size are whatever the shell has made them.
-    pub(in crate::cli) fn look_again(&mut self) {
+    pub(in crate::cli) fn recheck_foreground(&mut self) {
         self.is_foreground = false;
     }
 
@@ -355,7 +358,7 @@ impl Relay {
     }
 
     /// Passes on a signal that a key raised. False if the command is not there to get it this way.
-    pub(in crate::cli) fn press(&self, signal: i32) -> bool {
+    pub(in crate::cli) fn signal_foreground_group(&self, signal: i32) -> bool {
         self.pty.as_ref().is_some_and(|pty| {
             // Init and its keepers lead the session, and hold the foreground until the command starts.
             let leader = nix::sys::termios::tcgetsid(&pty.master);
@@ -376,7 +379,7 @@ fn has_local_modes(terminal: BorrowedFd<'_>, flags: LocalFlags) -> bool {
 }
 
 /// Undoes a terminal's translation of newlines.
-fn without_returns(bytes: &[u8]) -> Vec<u8> {
+fn crlf_to_lf(bytes: &[u8]) -> Vec<u8> {
     (0..bytes.len())
         .filter(|&at| !bytes[at..].starts_with(b"\r\n"))
         .map(|at| bytes[at])

@@ -1,13 +1,13 @@
 //! Lets the body of one HTTP request through, and nothing behind it. What follows could be a request for another host,
 //! which an upstream proxy would serve without our ever having judged it.
 
-use crate::net::transport::copier::{Filter, Next};
+use crate::net::transport::copier::{FilterResult, StreamFilter};
 
 /// The longest line that gives a chunk's size, extensions included.
 const MAX_LINE: usize = 1024;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(in crate::net) enum Body {
+pub(in crate::net) enum RequestBody {
     /// So many bytes are still to come.
     Sized(u64),
     /// In the line that starts a chunk.
@@ -18,7 +18,7 @@ pub(in crate::net) enum Body {
     ChunkEnd(Vec<u8>),
 }
 
-impl Body {
+impl RequestBody {
     pub(in crate::net) fn chunked() -> Self {
         Self::ChunkHead(Vec::new())
     }
@@ -55,16 +55,16 @@ impl Body {
     }
 }
 
-impl Filter for Body {
-    fn feed(&mut self, mut input: &[u8], output: &mut Vec<u8>) -> Next {
+impl StreamFilter for RequestBody {
+    fn feed(&mut self, mut input: &[u8], output: &mut Vec<u8>) -> FilterResult {
         while !input.is_empty() {
             match self.advance(&mut input, output) {
                 Ok(Some(next)) => *self = next,
                 Ok(None) => {}
-                Err(Malformed) => return Next::Cut,
+                Err(Malformed) => return FilterResult::Close,
             }
         }
-        Next::Filtered
+        FilterResult::Continue
     }
 }
 
@@ -91,15 +91,15 @@ fn take_line<'a>(line: &'a mut Vec<u8>, input: &mut &[u8]) -> Result<Option<&'a 
     Ok(line.ends_with(b"\n").then_some(line))
 }
 
-fn start_chunk(line: &[u8], output: &mut Vec<u8>) -> Result<Body, Malformed> {
+fn start_chunk(line: &[u8], output: &mut Vec<u8>) -> Result<RequestBody, Malformed> {
     match httparse::parse_chunk_size(line) {
         Ok(httparse::Status::Complete((_, size))) if line[0].is_ascii_hexdigit() => {
             output.extend_from_slice(format!("{size:x}\r\n").as_bytes());
             if size > 0 {
-                return Ok(Body::Chunk(size));
+                return Ok(RequestBody::Chunk(size));
             }
             output.extend_from_slice(b"\r\n");
-            Ok(Body::Sized(0))
+            Ok(RequestBody::Sized(0))
         }
         _ => Err(Malformed),
     }

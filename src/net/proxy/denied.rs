@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use crate::net::proxy::rules::allow_list::WEB_PORTS;
-use crate::settings::network::Target;
+use crate::settings::network::Endpoint;
 
 pub(in crate::net) const MAX_HOSTS: usize = 100;
 
@@ -15,7 +15,7 @@ pub(in crate::net) struct Denials {
 }
 
 impl Denials {
-    pub(in crate::net) fn record(&mut self, target: &Target) {
+    pub(in crate::net) fn record(&mut self, target: &Endpoint) {
         let entry = entry_for(target);
         self.latest.retain(|(known, _)| *known != entry);
         if self.latest.len() == MAX_HOSTS {
@@ -39,7 +39,7 @@ impl Denials {
 }
 
 /// The entry of `allow_hosts` that would list `target`.
-pub(in crate::net) fn entry_for(target: &Target) -> String {
+pub(in crate::net) fn entry_for(target: &Endpoint) -> String {
     if WEB_PORTS.contains(&target.port) {
         target.host.to_string()
     } else {

@@ -58,9 +58,9 @@ pub(in crate::net) fn remove_proxy_settings(environment: &mut Environment) {
     let logins: Vec<Vec<u8>> = environment
         .iter()
         .filter(|(name, _)| is_proxy_name(name))
-        .filter_map(|(_, url)| login_in(url))
+        .filter_map(|(_, url)| url_credentials(url))
         .collect();
-    let repeats_a_login = |value: &OsStr| {
+    let contains_credentials = |value: &OsStr| {
         logins.iter().any(|login| {
             value
                 .as_bytes()
@@ -68,7 +68,7 @@ pub(in crate::net) fn remove_proxy_settings(environment: &mut Environment) {
                 .any(|part| part == login)
         })
     };
-    environment.retain(|name, value| !is_proxy_name(name) && !repeats_a_login(value));
+    environment.retain(|name, value| !is_proxy_name(name) && !contains_credentials(value));
 
     for name in JAVA_OPTIONS {
         if let Some(options) = environment.get_mut(OsStr::new(name)) {
@@ -78,7 +78,7 @@ pub(in crate::net) fn remove_proxy_settings(environment: &mut Environment) {
 }
 
 /// The `user:password@` of a URL.
-fn login_in(url: &OsStr) -> Option<Vec<u8>> {
+fn url_credentials(url: &OsStr) -> Option<Vec<u8>> {
     let url = url.to_string_lossy();
     let rest = url.split_once("://").map_or(&*url, |(_, rest)| rest);
     let login = &rest[..=rest.rfind('@')?];

@@ -4,9 +4,9 @@ use std::io;
 
 use httparse::{EMPTY_HEADER, Header, Status};
 
-use super::body::Body;
+use super::body::RequestBody;
 use crate::net::transport::socket::Parsed;
-use crate::settings::network::{Target, split_authority};
+use crate::settings::network::{Endpoint, split_authority};
 
 pub(in crate::net) const MAX_HEAD: usize = 32 << 10;
 pub(in crate::net) const MAX_HEADERS: usize = 128;
@@ -24,21 +24,21 @@ const NOT_FORWARDED: [&str; 8] = [
 ];
 
 #[derive(Debug, PartialEq)]
-pub(in crate::net) enum Request {
-    Connect(Target),
+pub(in crate::net) enum ProxyRequest {
+    Connect(Endpoint),
     Plain(PlainRequest),
 }
 
 /// A request for an `http://` URL.
 #[derive(Debug, PartialEq)]
 pub(in crate::net) struct PlainRequest {
-    pub(in crate::net) target: Target,
+    pub(in crate::net) target: Endpoint,
     pub(in crate::net) method: String,
     path: String,
     minor_version: u8,
     /// The header lines to send on.
     headers: Vec<u8>,
-    pub(in crate::net) body: Body,
+    pub(in crate::net) body: RequestBody,
     /// Asks to switch to another protocol, such as WebSocket.
     pub(in crate::net) upgrades: bool,
 }
@@ -71,7 +71,7 @@ impl BadRequest {
     }
 }
 
-pub(in crate::net) fn parse_request(bytes: &[u8]) -> Parsed<Request, BadRequest> {
+pub(in crate::net) fn parse_request(bytes: &[u8]) -> Parsed<ProxyRequest, BadRequest> {
     let mut headers = [EMPTY_HEADER; MAX_HEADERS];
     let mut head = httparse::Request::new(&mut headers);
     let length = match head.parse(&bytes[..bytes.len().min(MAX_HEAD)]) {
@@ -87,9 +87,9 @@ pub(in crate::net) fn parse_request(bytes: &[u8]) -> Parsed<Request, BadRequest>
         head.path.unwrap_or_default(),
     );
     let request = if method.eq_ignore_ascii_case("CONNECT") {
-        Request::Connect(Target::parse(url, None).ok_or(BadRequest::Target)?)
+        ProxyRequest::Connect(Endpoint::parse(url, None).ok_or(BadRequest::Target)?)
     } else {
-        Request::Plain(PlainRequest::new(
+        ProxyRequest::Plain(PlainRequest::new(
             method,
             url,
             head.version.unwrap_or_default(),
@@ -111,7 +111,7 @@ impl PlainRequest {
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("http"))
             .ok_or(BadRequest::Target)?;
         let (_, authority, path) = split_authority(rest);
-        let target = Target::parse(authority, Some(80)).ok_or(BadRequest::Target)?;
+        let target = Endpoint::parse(authority, Some(80)).ok_or(BadRequest::Target)?;
         let path = if path.starts_with('/') {
             path.to_owned()
         } else {
@@ -175,7 +175,7 @@ impl PlainRequest {
     }
 }
 
-fn authority_of(target: &Target) -> String {
+fn authority_of(target: &Endpoint) -> String {
     if target.port == 80 {
         target.host.to_string()
     } else {
@@ -188,21 +188,21 @@ fn frame_body(
     received: &[Header<'_>],
     minor_version: u8,
     headers: &mut Vec<u8>,
-) -> Result<Body, BadRequest> {
+) -> Result<RequestBody, BadRequest> {
     let lengths: Vec<_> = values(received, "content-length").collect();
     let encodings: Vec<_> = values(received, "transfer-encoding").collect();
     match (lengths.as_slice(), encodings.as_slice()) {
-        ([], []) => Ok(Body::Sized(0)),
+        ([], []) => Ok(RequestBody::Sized(0)),
         ([digits], []) if digits.iter().all(u8::is_ascii_digit) => {
             let length = String::from_utf8_lossy(digits)
                 .parse::<u64>()
                 .map_err(|_| BadRequest::Framing)?;
             write_header(headers, "Content-Length", length.to_string().as_bytes());
-            Ok(Body::Sized(length))
+            Ok(RequestBody::Sized(length))
         }
         ([], [encoding]) if minor_version == 1 && encoding.eq_ignore_ascii_case(b"chunked") => {
             write_header(headers, "Transfer-Encoding", b"chunked");
-            Ok(Body::chunked())
+            Ok(RequestBody::chunked())
         }
         _ => Err(BadRequest::Framing),
     }

@@ -6,7 +6,7 @@ use std::io;
 use httparse::{EMPTY_HEADER, ParserConfig, Status};
 
 use super::http::{MAX_HEADERS, copy_headers};
-use crate::net::transport::copier::{Filter, Next};
+use crate::net::transport::copier::{FilterResult, StreamFilter};
 use crate::net::transport::socket::Parsed;
 
 pub(in crate::net) const TUNNEL_OPEN: &[u8] = b"HTTP/1.1 200 Connection established\r\n\r\n";
@@ -24,13 +24,13 @@ pub(in crate::net) fn error_page(status: &str, explanation: impl Display) -> Vec
     format!("HTTP/1.1 {status}\r\n{headers}\r\n{body}").into_bytes()
 }
 
-pub(in crate::net) struct Head {
+pub(in crate::net) struct ResponseHead {
     pub(in crate::net) status: u16,
     /// The head as the client is to get it.
     rewritten: Vec<u8>,
 }
 
-pub(in crate::net) fn parse_head(bytes: &[u8]) -> Parsed<Head, io::Error> {
+pub(in crate::net) fn parse_head(bytes: &[u8]) -> Parsed<ResponseHead, io::Error> {
     let mut headers = [EMPTY_HEADER; 2 * MAX_HEADERS];
     let mut head = httparse::Response::new(&mut headers);
     let parsed = ParserConfig::default()
@@ -50,7 +50,7 @@ pub(in crate::net) fn parse_head(bytes: &[u8]) -> Parsed<Head, io::Error> {
     let status = head.code.unwrap_or_default();
     if is_interim(status) {
         return Ok(Some((
-            Head {
+            ResponseHead {
                 status,
                 rewritten: bytes[..length].to_vec(),
             },
@@ -68,7 +68,7 @@ pub(in crate::net) fn parse_head(bytes: &[u8]) -> Parsed<Head, io::Error> {
         &mut rewritten,
     );
     rewritten.extend_from_slice(b"Connection: close\r\n\r\n");
-    Ok(Some((Head { status, rewritten }, length)))
+    Ok(Some((ResponseHead { status, rewritten }, length)))
 }
 
 fn is_interim(status: u16) -> bool {
@@ -77,14 +77,14 @@ fn is_interim(status: u16) -> bool {
 
 /// Marks a response as the last of its connection, so that the client brings its next request to be judged afresh.
 #[derive(Default)]
-pub(in crate::net) struct LastResponse(Vec<u8>);
+pub(in crate::net) struct CloseAfterResponse(Vec<u8>);
 
-impl Filter for LastResponse {
-    fn feed(&mut self, input: &[u8], output: &mut Vec<u8>) -> Next {
+impl StreamFilter for CloseAfterResponse {
+    fn feed(&mut self, input: &[u8], output: &mut Vec<u8>) -> FilterResult {
         self.0.extend_from_slice(input);
         loop {
             let failure = match parse_head(&self.0) {
-                Ok(None) => return Next::Filtered,
+                Ok(None) => return FilterResult::Continue,
                 // Such a page may quote the request, and with it the caller's password.
                 Ok(Some((head, _))) if head.status == PROXY_AUTHENTICATION_REQUIRED => error_page(
                     BAD_GATEWAY,
@@ -97,12 +97,12 @@ impl Filter for LastResponse {
                         continue;
                     }
                     output.append(&mut self.0);
-                    return Next::Unchanged;
+                    return FilterResult::PassThrough;
                 }
                 Err(error) => error_page(BAD_GATEWAY, error),
             };
             output.extend_from_slice(&failure);
-            return Next::Cut;
+            return FilterResult::Close;
         }
     }
 }

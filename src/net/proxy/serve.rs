@@ -5,23 +5,23 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::denied::entry_for;
-use super::http::{self, PlainRequest, Request};
-use super::response::{BAD_GATEWAY, LastResponse, TUNNEL_OPEN, error_page};
+use super::http::{self, PlainRequest, ProxyRequest};
+use super::response::{BAD_GATEWAY, CloseAfterResponse, TUNNEL_OPEN, error_page};
 use super::socks;
 use super::upstream::{Traffic, Upstream, Upstreams};
 use crate::net::proxy::rules::allow_list::AllowList;
-use crate::net::state::Slot;
-use crate::net::transport::copier::{Filter, Flow};
+use crate::net::state::ConnectionPermit;
+use crate::net::transport::copier::{Copier, StreamFilter};
 use crate::net::transport::dial::{self, CONNECT_TIMEOUT};
 use crate::net::transport::pump::{IDLE_LIMIT, pump};
 use crate::net::transport::socket::Socket;
 use crate::net::transport::stop::Deadline;
-use crate::settings::network::Target;
+use crate::settings::network::Endpoint;
 
 /// How long a client has to say what it wants.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a refused client has to read why.
-const PARTING_TIMEOUT: Duration = Duration::from_secs(5);
+const LINGER_TIMEOUT: Duration = Duration::from_secs(5);
 /// Of the answer to a CONNECT, most clients show only this line.
 const FORBIDDEN: &str = "403 Forbidden by allow_hosts";
 
@@ -31,20 +31,23 @@ pub(in crate::net) struct Proxy {
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Failure {
+enum ConnectError {
     #[error("{target} is not in `allow_hosts`; to allow it, add {entry:?} (--allow-host)", entry = entry_for(.target))]
-    NotListed { target: Target },
+    NotListed { target: Endpoint },
     #[error(
         "{target} has the non-public address {address}; to allow it, add that to `allow_hosts` too"
     )]
-    NotPublic { target: Target, address: SocketAddr },
+    NotPublic {
+        target: Endpoint,
+        address: SocketAddr,
+    },
     #[error("cannot reach {target}: {cause}")]
-    Unreachable { target: Target, cause: io::Error },
+    Unreachable { target: Endpoint, cause: io::Error },
     #[error("cannot reach {target} through the upstream proxy: {cause}")]
-    Upstream { target: Target, cause: io::Error },
+    Upstream { target: Endpoint, cause: io::Error },
 }
 
-impl Failure {
+impl ConnectError {
     fn page(&self) -> Vec<u8> {
         error_page(
             if self.socks_code() == socks::NOT_ALLOWED {
@@ -68,37 +71,44 @@ impl Failure {
 }
 
 impl Proxy {
-    pub(in crate::net) fn serve(&self, mut client: Socket, slot: &Slot) -> io::Result<()> {
-        let deadline = Deadline::new(slot.stop(), REQUEST_TIMEOUT);
+    pub(in crate::net) fn serve(
+        &self,
+        mut client: Socket,
+        permit: &ConnectionPermit,
+    ) -> io::Result<()> {
+        let deadline = Deadline::new(permit.stop(), REQUEST_TIMEOUT);
         client.read_more(deadline)?;
-        let exchange = Exchange { proxy: self, slot };
+        let connection = ProxyConnection {
+            proxy: self,
+            permit,
+        };
         if client.read_ahead.starts_with(&[socks::VERSION]) {
-            return exchange.serve_socks(client, deadline);
+            return connection.serve_socks(client, deadline);
         }
         match client.read_message(http::parse_request, deadline) {
-            Ok(Request::Connect(target)) => match exchange.open_tunnel(&target) {
-                Ok(server) => exchange.join(&client, &server, TUNNEL_OPEN),
-                Err(failure) => exchange.turn_away(client, &failure.page()),
+            Ok(ProxyRequest::Connect(target)) => match connection.open_tunnel(&target) {
+                Ok(server) => connection.splice_tunnel(&client, &server, TUNNEL_OPEN),
+                Err(failure) => connection.reject(client, &failure.page()),
             },
-            Ok(Request::Plain(request)) => exchange.forward(client, request),
-            Err(bad) => exchange.turn_away(client, &error_page(bad.status(), &bad)),
+            Ok(ProxyRequest::Plain(request)) => connection.forward(client, request),
+            Err(bad) => connection.reject(client, &error_page(bad.status(), &bad)),
         }
     }
 }
 
 #[derive(Clone, Copy)]
-struct Exchange<'a> {
+struct ProxyConnection<'a> {
     proxy: &'a Proxy,
-    slot: &'a Slot,
+    permit: &'a ConnectionPermit,
 }
 
-impl<'a> Exchange<'a> {
+impl<'a> ProxyConnection<'a> {
     fn serve_socks(self, mut client: Socket, deadline: Deadline<'_>) -> io::Result<()> {
         if !client
             .read_message(socks::parse_greeting, deadline)?
             .contains(&socks::NO_AUTHENTICATION)
         {
-            return self.turn_away(client, &[socks::VERSION, socks::NO_ACCEPTABLE_METHOD]);
+            return self.reject(client, &[socks::VERSION, socks::NO_ACCEPTABLE_METHOD]);
         }
         client.write_all(&[socks::VERSION, socks::NO_AUTHENTICATION], deadline)?;
         let request = client.read_message(socks::parse_message, deadline)?;
@@ -110,8 +120,8 @@ impl<'a> Exchange<'a> {
                 .map_err(|failure| failure.socks_code()),
         };
         match server {
-            Ok(server) => self.join(&client, &server, &socks::reply(socks::SUCCEEDED)),
-            Err(code) => self.turn_away(client, &socks::reply(code)),
+            Ok(server) => self.splice_tunnel(&client, &server, &socks::reply(socks::SUCCEEDED)),
+            Err(code) => self.reject(client, &socks::reply(code)),
         }
     }
 
@@ -119,21 +129,21 @@ impl<'a> Exchange<'a> {
     fn forward(self, client: Socket, request: PlainRequest) -> io::Result<()> {
         let (server, head) = match self.open_for(&request) {
             Ok(opened) => opened,
-            Err(failure) => return self.turn_away(client, &failure.page()),
+            Err(failure) => return self.reject(client, &failure.page()),
         };
         server.write_all(&head, self.deadline())?;
-        let body = (!request.upgrades).then(|| Box::new(request.body) as Box<dyn Filter>);
-        let response = Box::new(LastResponse::default());
+        let body = (!request.upgrades).then(|| Box::new(request.body) as Box<dyn StreamFilter>);
+        let response = Box::new(CloseAfterResponse::default());
         pump(
-            Flow::new(&client, &server, body),
-            Flow::new(&server, &client, Some(response)),
+            Copier::new(&client, &server, body),
+            Copier::new(&server, &client, Some(response)),
             IDLE_LIMIT,
-            self.slot.stop(),
+            self.permit.stop(),
         )
     }
 
     /// Gives a connection for the request, and the head to send on it.
-    fn open_for(self, request: &PlainRequest) -> Result<(Socket, Vec<u8>), Failure> {
+    fn open_for(self, request: &PlainRequest) -> Result<(Socket, Vec<u8>), ConnectError> {
         // After an upgrade the sandbox's bytes pass unread, and a proxy may answer TRACE with an echo of the
         // request, password and all. So an upstream proxy gets these in a tunnel, where it takes them as mere data.
         let needs_tunnel = request.upgrades || request.method.eq_ignore_ascii_case("TRACE");
@@ -148,7 +158,7 @@ impl<'a> Exchange<'a> {
         })
     }
 
-    fn open_tunnel(self, target: &Target) -> Result<Socket, Failure> {
+    fn open_tunnel(self, target: &Endpoint) -> Result<Socket, ConnectError> {
         let (server, upstream) = self.open(target, Traffic::Tunnel)?;
         self.tunnel(server, upstream, target)
     }
@@ -157,10 +167,10 @@ impl<'a> Exchange<'a> {
         self,
         mut server: Socket,
         upstream: Option<&Upstream>,
-        target: &Target,
-    ) -> Result<Socket, Failure> {
+        target: &Endpoint,
+    ) -> Result<Socket, ConnectError> {
         match upstream.map(|upstream| upstream.open_tunnel(&mut server, target, self.deadline())) {
-            Some(Err(cause)) => Err(Failure::Upstream {
+            Some(Err(cause)) => Err(ConnectError::Upstream {
                 target: target.clone(),
                 cause,
             }),
@@ -171,16 +181,16 @@ impl<'a> Exchange<'a> {
     /// The only way out. Connects to `target` if it is allowed, or to the upstream proxy that leads to it.
     fn open(
         self,
-        target: &Target,
+        target: &Endpoint,
         traffic: Traffic,
-    ) -> Result<(Socket, Option<&'a Upstream>), Failure> {
+    ) -> Result<(Socket, Option<&'a Upstream>), ConnectError> {
         if !self.proxy.allowed.lists(target) {
             return self.open_inside(target).map(|server| (server, None));
         }
         let Some(upstream) = self.proxy.upstreams.choose(target, traffic) else {
             let connected = self.connect(&self.permitted_addresses(target)?);
             return Ok((
-                connected.map_err(|cause| Failure::Unreachable {
+                connected.map_err(|cause| ConnectError::Unreachable {
                     target: target.clone(),
                     cause,
                 })?,
@@ -195,7 +205,7 @@ impl<'a> Exchange<'a> {
             .resolve(&upstream.address)
             .and_then(|addresses| self.connect(&addresses));
         Ok((
-            connected.map_err(|cause| Failure::Upstream {
+            connected.map_err(|cause| ConnectError::Upstream {
                 target: target.clone(),
                 cause,
             })?,
@@ -205,26 +215,28 @@ impl<'a> Exchange<'a> {
 
     /// Once a port of the host's loopback is listed, clients send all of loopback to the proxy. The other ports then
     /// still mean the sandbox's own servers.
-    fn open_inside(self, target: &Target) -> Result<Socket, Failure> {
+    fn open_inside(self, target: &Endpoint) -> Result<Socket, ConnectError> {
         let means_inside = self.proxy.allowed.opens_loopback() && target.host.is_loopback();
         if means_inside
             && let Ok(server) =
-                dial::resolve(target).and_then(|found| self.slot.connect_inside(&found))
+                dial::resolve(target).and_then(|found| self.permit.connect_inside(&found))
         {
             return Ok(server);
         }
-        self.slot.record_denial(target);
-        Err(Failure::NotListed {
+        self.permit.record_denial(target);
+        Err(ConnectError::NotListed {
             target: target.clone(),
         })
     }
 
     /// Resolves once. The connection goes to these very addresses, so a second answer cannot redirect it.
-    fn permitted_addresses(self, target: &Target) -> Result<Vec<SocketAddr>, Failure> {
-        let found = self.resolve(target).map_err(|cause| Failure::Unreachable {
-            target: target.clone(),
-            cause,
-        })?;
+    fn permitted_addresses(self, target: &Endpoint) -> Result<Vec<SocketAddr>, ConnectError> {
+        let found = self
+            .resolve(target)
+            .map_err(|cause| ConnectError::Unreachable {
+                target: target.clone(),
+                cause,
+            })?;
         let permitted: Vec<_> = found
             .iter()
             .copied()
@@ -232,13 +244,13 @@ impl<'a> Exchange<'a> {
             .collect();
         match found.first() {
             Some(&address) if permitted.is_empty() => {
-                self.slot.record_denial(target);
+                self.permit.record_denial(target);
                 // The name is listed already, so the report would otherwise not say what to add.
-                self.slot.record_denial(&Target {
+                self.permit.record_denial(&Endpoint {
                     host: address.ip().into(),
                     port: target.port,
                 });
-                Err(Failure::NotPublic {
+                Err(ConnectError::NotPublic {
                     target: target.clone(),
                     address,
                 })
@@ -247,8 +259,8 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    fn resolve(self, target: &Target) -> io::Result<Vec<SocketAddr>> {
-        let addresses = self.slot.unawaited(|| dial::resolve(target))?;
+    fn resolve(self, target: &Endpoint) -> io::Result<Vec<SocketAddr>> {
+        let addresses = self.permit.uninterruptible(|| dial::resolve(target))?;
         self.deadline().check()?;
         Ok(addresses)
     }
@@ -257,21 +269,26 @@ impl<'a> Exchange<'a> {
         dial::connect_tcp(addresses, &dial::host_socket, self.deadline())
     }
 
-    fn join(self, client: &Socket, server: &Socket, welcome: &[u8]) -> io::Result<()> {
-        client.write_all(welcome, self.deadline())?;
+    fn splice_tunnel(
+        self,
+        client: &Socket,
+        server: &Socket,
+        success_reply: &[u8],
+    ) -> io::Result<()> {
+        client.write_all(success_reply, self.deadline())?;
         pump(
-            Flow::new(client, server, None),
-            Flow::new(server, client, None),
+            Copier::new(client, server, None),
+            Copier::new(server, client, None),
             IDLE_LIMIT,
-            self.slot.stop(),
+            self.permit.stop(),
         )
     }
 
-    fn turn_away(self, client: Socket, message: &[u8]) -> io::Result<()> {
-        client.part_with(message, Deadline::new(self.slot.stop(), PARTING_TIMEOUT))
+    fn reject(self, client: Socket, message: &[u8]) -> io::Result<()> {
+        client.send_and_close(message, Deadline::new(self.permit.stop(), LINGER_TIMEOUT))
     }
 
     fn deadline(self) -> Deadline<'a> {
-        Deadline::new(self.slot.stop(), CONNECT_TIMEOUT)
+        Deadline::new(self.permit.stop(), CONNECT_TIMEOUT)
     }
 }

@@ -4,7 +4,7 @@ use std::io;
 use std::net::IpAddr;
 
 use crate::net::transport::socket::Parsed;
-use crate::settings::network::{Host, Target};
+use crate::settings::network::{Endpoint, NetHost};
 
 pub(in crate::net) const VERSION: u8 = 5;
 pub(in crate::net) const CONNECT: u8 = 1;
@@ -26,11 +26,11 @@ const IPV6: u8 = 4;
 
 /// A request or a reply, which have the same shape.
 #[derive(Debug, PartialEq)]
-pub(in crate::net) struct Message {
+pub(in crate::net) struct SocksMessage {
     /// The command of a request, or the result of a reply.
     pub(in crate::net) code: u8,
     /// `None` if the name is not a valid one.
-    pub(in crate::net) target: Option<Target>,
+    pub(in crate::net) target: Option<Endpoint>,
 }
 
 /// Gives the methods of authentication that a client offers.
@@ -49,7 +49,7 @@ pub(in crate::net) fn parse_choice(bytes: &[u8]) -> Parsed<u8, io::Error> {
     Ok(bytes.get(1).map(|&choice| (choice, 2)))
 }
 
-pub(in crate::net) fn parse_message(bytes: &[u8]) -> Parsed<Message, io::Error> {
+pub(in crate::net) fn parse_message(bytes: &[u8]) -> Parsed<SocksMessage, io::Error> {
     let Some(&[version, code, _, kind, name_length]) = bytes.first_chunk() else {
         return Ok(None);
     };
@@ -70,20 +70,20 @@ pub(in crate::net) fn parse_message(bytes: &[u8]) -> Parsed<Message, io::Error> 
         IPV6 => <[u8; 16]>::try_from(address)
             .ok()
             .map(|octets| IpAddr::from(octets).into()),
-        _ => str::from_utf8(address).ok().and_then(Host::parse),
+        _ => str::from_utf8(address).ok().and_then(NetHost::parse),
     };
-    let target = host.map(|host| Target {
+    let target = host.map(|host| Endpoint {
         host,
         port: u16::from_be_bytes([high, low]),
     });
-    Ok(Some((Message { code, target }, end + 2)))
+    Ok(Some((SocksMessage { code, target }, end + 2)))
 }
 
-pub(in crate::net) fn connect_request(target: &Target) -> Vec<u8> {
+pub(in crate::net) fn connect_request(target: &Endpoint) -> Vec<u8> {
     let address = match &target.host {
-        Host::Address(IpAddr::V4(address)) => [&[IPV4][..], &address.octets()].concat(),
-        Host::Address(IpAddr::V6(address)) => [&[IPV6][..], &address.octets()].concat(),
-        Host::Name(name) => [&[NAME, name.len() as u8], name.as_bytes()].concat(),
+        NetHost::Address(IpAddr::V4(address)) => [&[IPV4][..], &address.octets()].concat(),
+        NetHost::Address(IpAddr::V6(address)) => [&[IPV6][..], &address.octets()].concat(),
+        NetHost::Name(name) => [&[NAME, name.len() as u8], name.as_bytes()].concat(),
     };
     [
         &[VERSION, CONNECT, 0][..],

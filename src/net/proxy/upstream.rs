@@ -4,11 +4,11 @@ use std::ffi::OsString;
 use std::io;
 
 use super::{response, socks};
-use crate::net::error::Error;
-use crate::net::proxy::rules::address::Range;
+use crate::net::error::NetworkError;
+use crate::net::proxy::rules::address::Cidr;
 use crate::net::transport::socket::Socket;
 use crate::net::transport::stop::Deadline;
-use crate::settings::network::{Host, Target, is_below, parse_port, split_port};
+use crate::settings::network::{Endpoint, NetHost, is_subdomain, parse_port, split_port};
 
 /// Lower case first, as most programs have it.
 const FOR_PLAIN_HTTP: [&str; 4] = ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"];
@@ -31,7 +31,7 @@ pub(in crate::net) struct Upstreams {
 impl Upstreams {
     pub(in crate::net) fn from_environment(
         environment: &[(OsString, OsString)],
-    ) -> Result<Self, Error> {
+    ) -> Result<Self, NetworkError> {
         let first_set = |names: &[&'static str]| {
             names.iter().find_map(|&wanted| {
                 let (_, value) = environment
@@ -42,7 +42,9 @@ impl Upstreams {
         };
         let upstream = |names| {
             first_set(names)
-                .map(|(variable, url)| Upstream::parse(&url).ok_or(Error::Upstream { variable }))
+                .map(|(variable, url)| {
+                    Upstream::parse(&url).ok_or(NetworkError::Upstream { variable })
+                })
                 .transpose()
         };
         Ok(Self {
@@ -55,7 +57,7 @@ impl Upstreams {
     }
 
     /// The proxy to go through, or `None` for a direct connection.
-    pub(in crate::net) fn choose(&self, target: &Target, traffic: Traffic) -> Option<&Upstream> {
+    pub(in crate::net) fn choose(&self, target: &Endpoint, traffic: Traffic) -> Option<&Upstream> {
         let upstream = if traffic == Traffic::PlainHttp {
             &self.plain_http
         } else {
@@ -71,19 +73,23 @@ impl Upstreams {
 }
 
 /// One entry of `no_proxy`: `*`, a network, an address, or a name with its subdomains; the last two with any port.
-fn exempts(entry: &str, target: &Target) -> bool {
-    if let (Some((first, prefix)), Host::Address(address)) = (entry.split_once('/'), &target.host) {
+fn exempts(entry: &str, target: &Endpoint) -> bool {
+    if let (Some((first, prefix)), NetHost::Address(address)) =
+        (entry.split_once('/'), &target.host)
+    {
         let (Ok(first), Ok(prefix)) = (first.parse(), prefix.parse()) else {
             return false;
         };
-        return Range(first, prefix).contains(*address);
+        return Cidr(first, prefix).contains(*address);
     }
     let (host, port) = split_port(entry);
     let host_matches = match (
-        Host::parse(host.trim_start_matches(['*', '.'])),
+        NetHost::parse(host.trim_start_matches(['*', '.'])),
         &target.host,
     ) {
-        (Some(Host::Name(domain)), Host::Name(name)) => *name == domain || is_below(name, &domain),
+        (Some(NetHost::Name(domain)), NetHost::Name(name)) => {
+            *name == domain || is_subdomain(name, &domain)
+        }
         (Some(listed), wanted) => listed == *wanted,
         (None, _) => host == "*",
     };
@@ -92,7 +98,7 @@ fn exempts(entry: &str, target: &Target) -> bool {
 
 /// Has no `Debug`, since it holds a password.
 pub(in crate::net) struct Upstream {
-    pub(in crate::net) address: Target,
+    pub(in crate::net) address: Endpoint,
     pub(in crate::net) speaks_http: bool,
     login: Option<(Vec<u8>, Vec<u8>)>,
 }
@@ -110,7 +116,7 @@ impl Upstream {
             .map_or((None, rest), |(login, address)| (Some(login), address));
         let login = login.map(|login| login.split_once(':').unwrap_or((login, "")));
         Some(Self {
-            address: Target::parse(address.trim_end_matches('/'), Some(default_port))?,
+            address: Endpoint::parse(address.trim_end_matches('/'), Some(default_port))?,
             speaks_http,
             login: login.map(|(user, password)| (percent_decode(user), percent_decode(password))),
         })
@@ -131,7 +137,7 @@ impl Upstream {
     pub(in crate::net) fn open_tunnel(
         &self,
         socket: &mut Socket,
-        target: &Target,
+        target: &Endpoint,
         deadline: Deadline<'_>,
     ) -> io::Result<()> {
         let (code, is_open) = if self.speaks_http {
@@ -164,7 +170,7 @@ impl Upstream {
             &[&[socks::VERSION, methods.len() as u8], methods].concat(),
             deadline,
         )?;
-        let is_welcome = match (
+        let is_accepted = match (
             socket.read_message(socks::parse_choice, deadline)?,
             &self.login,
         ) {
@@ -174,7 +180,7 @@ impl Upstream {
             }
             (method, _) => method == socks::NO_AUTHENTICATION,
         };
-        if is_welcome {
+        if is_accepted {
             Ok(())
         } else {
             Err(io::Error::other("it refused the login"))

@@ -12,10 +12,10 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use super::transport::dial;
-use super::{Prepared, Services};
-use crate::settings::network::{HostPattern, Network, Relay};
+use super::{NetworkServer, NetworkSetup};
+use crate::settings::network::{HostPattern, NetworkSettings, Relay};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const READ_TIMEOUT: Duration = Duration::from_secs(60);
 
 fn patterns(entries: &[&str]) -> Vec<HostPattern> {
     entries
@@ -24,20 +24,20 @@ fn patterns(entries: &[&str]) -> Vec<HostPattern> {
         .collect()
 }
 
-fn allowing(entries: &[&str]) -> Network {
-    Network {
+fn allowing(entries: &[&str]) -> NetworkSettings {
+    NetworkSettings {
         allow_hosts: Some(patterns(entries)),
-        ..Network::default()
+        ..NetworkSettings::default()
     }
 }
 
-fn relaying(entries: &[&str]) -> Network {
-    Network {
+fn relaying(entries: &[&str]) -> NetworkSettings {
+    NetworkSettings {
         relays: entries
             .iter()
             .map(|entry| Relay::parse(entry.as_ref()).unwrap())
             .collect(),
-        ..Network::default()
+        ..NetworkSettings::default()
     }
 }
 
@@ -55,21 +55,19 @@ fn listen() -> (TcpListener, u16) {
 }
 
 /// Serves a network with one inside listener and no inside servers, and gives that listener's port.
-fn serve(network: &Network, caller_env: &[(&str, &str)]) -> (Services, u16) {
+fn serve(network: &NetworkSettings, caller_env: &[(&str, &str)]) -> (NetworkServer, u16) {
     let (listener, port) = listen();
-    let prepared = Prepared::new(network, &variables(caller_env)).unwrap();
+    let setup = NetworkSetup::new(network, &variables(caller_env)).unwrap();
     let nothing_inside = Box::new(|_| Err(std::io::ErrorKind::ConnectionRefused.into()));
     (
-        prepared
-            .serve(vec![listener.into()], nothing_inside)
-            .unwrap(),
+        setup.serve(vec![listener.into()], nothing_inside).unwrap(),
         port,
     )
 }
 
 fn connect(port: u16) -> TcpStream {
     let stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.set_read_timeout(Some(READ_TIMEOUT)).unwrap();
     stream
 }
 
@@ -80,7 +78,7 @@ fn server<T: Send + 'static>(
     let (listener, port) = listen();
     let accept = move || {
         let (stream, _) = listener.accept().unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(READ_TIMEOUT)).unwrap();
         handle(stream)
     };
     (thread::spawn(accept), port)
@@ -124,13 +122,13 @@ fn exchange(port: u16, request: &str) -> String {
 #[test]
 fn a_network_without_settings_changes_nothing() {
     let caller_env = variables(&[("https_proxy", "ftp://unusable")]);
-    let prepared = Prepared::new(&Network::default(), &caller_env).unwrap();
+    let setup = NetworkSetup::new(&NetworkSettings::default(), &caller_env).unwrap();
     let mut environment = caller_env.iter().cloned().collect();
-    prepared.adjust_environment(&mut environment);
+    setup.adjust_environment(&mut environment);
     assert_eq!(Vec::from_iter(environment), caller_env);
-    assert_eq!(prepared.inside_addresses(), []);
+    assert_eq!(setup.inside_addresses(), []);
     assert_eq!(
-        prepared
+        setup
             .serve(Vec::new(), Box::new(dial::host_socket))
             .unwrap()
             .denied_count(),

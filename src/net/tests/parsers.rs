@@ -1,10 +1,10 @@
 use std::ffi::OsStr;
 use std::fmt::{Debug, Display};
 
-use crate::net::proxy::body::Body;
+use crate::net::proxy::body::RequestBody;
 use crate::net::proxy::http::{MAX_HEAD, parse_request};
-use crate::net::transport::copier::{Filter, Next};
-use crate::settings::network::{Host, HostPattern, Publish, Relay, SpecError};
+use crate::net::transport::copier::{FilterResult, StreamFilter};
+use crate::settings::network::{HostPattern, NetHost, Publish, Relay, SpecError};
 
 fn assert_read<T: Display>(parse: fn(&OsStr) -> Result<T, SpecError>, cases: &[(&str, &str)]) {
     for (text, canonical) in cases {
@@ -118,7 +118,7 @@ fn text_that_a_resolver_might_read_otherwise_is_no_host() {
         "fe80::1%lo",
         "09",
     ] {
-        assert_eq!(Host::parse(text), None, "{text:?}");
+        assert_eq!(NetHost::parse(text), None, "{text:?}");
     }
 }
 
@@ -154,15 +154,22 @@ fn a_chunked_body_is_framed_anew_and_nothing_follows_it() {
     let filtered = |input: &str| {
         let mut output = Vec::new();
         (
-            Body::chunked().feed(input.as_bytes(), &mut output),
+            RequestBody::chunked().feed(input.as_bytes(), &mut output),
             String::from_utf8(output).unwrap(),
         )
     };
     let whole =
         filtered("03;x=y\r\nabc\r\n0\r\nTrailer: t\r\n\r\nGET http://b.test/ HTTP/1.1\r\n\r\n");
-    assert_eq!(whole, (Next::Filtered, "3\r\nabc\r\n0\r\n\r\n".to_owned()));
+    assert_eq!(
+        whole,
+        (FilterResult::Continue, "3\r\nabc\r\n0\r\n\r\n".to_owned())
+    );
     for malformed in ["1\r\nabc\r\n", "\r\n", "x\r\n", "1\nA", &"0".repeat(2000)] {
-        assert_eq!(filtered(malformed).0, Next::Cut, "{malformed:.20?}");
+        assert_eq!(
+            filtered(malformed).0,
+            FilterResult::Close,
+            "{malformed:.20?}"
+        );
     }
 }
 

@@ -6,7 +6,7 @@ use super::{
     web_server,
 };
 use crate::net::proxy::socks;
-use crate::settings::network::Target;
+use crate::settings::network::Endpoint;
 
 const OK: &str = "HTTP/1.1 200 OK\r\nConnection: keep-alive\r\nContent-Length: 2\r\n\r\nhi";
 const OK_AND_LAST: &str = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\nConnection: close\r\n\r\nhi";
@@ -64,7 +64,7 @@ fn a_tunnel_carries_early_bytes_and_a_half_close() {
 #[test]
 fn a_refused_host_gets_403_and_no_connection() {
     let (origin, port) = listen();
-    let (services, proxy) = serve(&allowing(&[&format!("app.localhost:{port}")]), &[]);
+    let (network_server, proxy) = serve(&allowing(&[&format!("app.localhost:{port}")]), &[]);
     for host in ["app.localhost", "localhost", "127.1", "[::ffff:127.0.0.1]"] {
         for request in [
             format!("CONNECT {host}:{port}"),
@@ -78,16 +78,16 @@ fn a_refused_host_gets_403_and_no_connection() {
         }
     }
     assert_eq!(
-        services.denied_since(0),
+        network_server.denied_since(0),
         ["app.localhost", "localhost", "127.0.0.1"].map(|host| format!("{host}:{port}"))
     );
-    let earlier = services.denied_count();
+    let earlier = network_server.denied_count();
     exchange(
         proxy,
         &format!("CONNECT app.localhost:{port} HTTP/1.1\r\n\r\n"),
     );
     assert_eq!(
-        services.denied_since(earlier),
+        network_server.denied_since(earlier),
         ["app.localhost", "127.0.0.1"].map(|host| format!("{host}:{port}"))
     );
     origin.set_nonblocking(true).unwrap();
@@ -97,12 +97,12 @@ fn a_refused_host_gets_403_and_no_connection() {
 #[test]
 fn socks_connects_to_listed_hosts_alone() {
     let (origin, port) = server(read_text);
-    let (services, proxy) = serve(&allowing(&[&format!("localhost:{port}")]), &[]);
+    let (network_server, proxy) = serve(&allowing(&[&format!("localhost:{port}")]), &[]);
     let ask = |host: &str, command: u8| {
         let mut client = connect(proxy);
         client.write_all(&[5, 2, 2, 0]).unwrap();
         assert_eq!(read_bytes(&mut client, 2), [5, 0]);
-        let mut request = socks::connect_request(&Target::parse(host, Some(port)).unwrap());
+        let mut request = socks::connect_request(&Endpoint::parse(host, Some(port)).unwrap());
         request[1] = command;
         client.write_all(&request).unwrap();
         (read_bytes(&mut client, 10)[1], client)
@@ -114,7 +114,10 @@ fn socks_connects_to_listed_hosts_alone() {
     client.write_all(b"through").unwrap();
     client.shutdown(Shutdown::Write).unwrap();
     assert_eq!(origin.join().unwrap(), "through");
-    assert_eq!(services.denied_since(0), [format!("127.0.0.1:{port}")]);
+    assert_eq!(
+        network_server.denied_since(0),
+        [format!("127.0.0.1:{port}")]
+    );
 }
 
 fn through_upstream(variable: &str, answer: &'static str, request: &str) -> (String, String) {

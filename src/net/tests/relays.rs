@@ -7,16 +7,16 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use super::{connect, exchange, listen, read_bytes, read_text, relaying, serve, server};
-use crate::net::Prepared;
-use crate::net::server::{Service, Services};
-use crate::net::transport::copier::Flow;
+use crate::net::NetworkSetup;
+use crate::net::server::{NetworkServer, Service};
+use crate::net::transport::copier::Copier;
 use crate::net::transport::dial;
 use crate::net::transport::pump::pump;
 use crate::net::transport::socket::Socket;
-use crate::net::transport::stop::Stop;
-use crate::settings::network::{Network, Publish};
+use crate::net::transport::stop::StopSignal;
+use crate::settings::network::{NetworkSettings, Publish};
 
-fn relay_to(port: u16) -> (Services, u16) {
+fn relay_to(port: u16) -> (NetworkServer, u16) {
     serve(&relaying(&[&format!("1=127.0.0.1:{port}")]), &[])
 }
 
@@ -63,9 +63,9 @@ fn two_hundred_connections_are_open_at_once() {
 fn bytes_sent_just_before_the_end_are_delivered() {
     for length in [251, 1 << 20] {
         let (origin, port) = server(read_all);
-        let (services, relay) = relay_to(port);
+        let (network_server, relay) = relay_to(port);
         connect(relay).write_all(&pattern(length)).unwrap();
-        drop(services);
+        drop(network_server);
         assert!(origin.join().unwrap() == pattern(length));
     }
 }
@@ -82,14 +82,14 @@ fn a_peer_that_talks_after_the_end_still_gets_everything() {
         }
         received
     });
-    let (services, relay) = relay_to(port);
+    let (network_server, relay) = relay_to(port);
     let mut client = connect(relay);
     client
         .write_all(&[0; 1 << 20])
         .and_then(|()| client.shutdown(Shutdown::Write))
         .unwrap();
     ended.send(()).unwrap();
-    drop(services);
+    drop(network_server);
     assert_eq!(origin.join().unwrap(), 1 << 20);
 }
 
@@ -98,12 +98,12 @@ fn dropping_the_services_closes_connections_and_listeners() {
     let (origin, port) = listen();
     let (listener, relay) = listen();
     let held_by_a_fork = listener.try_clone().unwrap();
-    let prepared = Prepared::new(&relaying(&[&format!("1=127.0.0.1:{port}")]), &[]).unwrap();
-    let services = prepared
+    let setup = NetworkSetup::new(&relaying(&[&format!("1=127.0.0.1:{port}")]), &[]).unwrap();
+    let network_server = setup
         .serve(vec![listener.into()], Box::new(dial::host_socket))
         .unwrap();
     let (client, (peer, _)) = (connect(relay), origin.accept().unwrap());
-    drop(services);
+    drop(network_server);
     assert_eq!(
         (read_text(client), read_text(peer)),
         (String::new(), String::new())
@@ -125,14 +125,14 @@ fn an_idle_connection_is_closed() {
     };
     let ((_client, inside), (_peer, outside)) = (open(), open());
     let (outward, inward) = (
-        Flow::new(&inside, &outside, None),
-        Flow::new(&outside, &inside, None),
+        Copier::new(&inside, &outside, None),
+        Copier::new(&outside, &inside, None),
     );
     let ended = pump(
         outward,
         inward,
         Duration::from_millis(20),
-        &Stop::new().unwrap(),
+        &StopSignal::new().unwrap(),
     );
     assert_eq!(ended.unwrap_err().kind(), io::ErrorKind::TimedOut);
 }
@@ -148,7 +148,7 @@ fn the_threads_block_signals() {
             .unwrap();
         dial::host_socket(family)
     });
-    let _services = Services::start(
+    let _services = NetworkServer::start(
         vec![(listener, Service::Publish { inside_port: port })],
         inside_socket,
     )
@@ -190,7 +190,8 @@ fn a_relay_to_what_cannot_be_a_socket_is_refused() {
         (directory.path().to_owned(), "not a socket"),
         (directory.path().join("a/b"), "No such"),
     ] {
-        let error = Prepared::new(&relaying(&[&format!("1={}", path.display())]), &[]).unwrap_err();
+        let error =
+            NetworkSetup::new(&relaying(&[&format!("1={}", path.display())]), &[]).unwrap_err();
         assert!(error.to_string().contains(cause), "{error}");
     }
 }
@@ -208,7 +209,7 @@ fn a_published_port_finds_a_server_on_ipv6_loopback() {
         bound => bound.unwrap(),
     };
     let (listener, host_port) = listen();
-    let _services = Services::start(
+    let _services = NetworkServer::start(
         vec![(listener, Service::Publish { inside_port })],
         Arc::new(dial::host_socket),
     );
@@ -222,10 +223,10 @@ fn a_published_port_finds_a_server_on_ipv6_loopback() {
 fn a_host_port_in_use_is_refused() {
     let (_taken, port) = listen();
     let publish = vec![Publish::parse(format!("{port}:80").as_ref()).unwrap()];
-    let message = Prepared::new(
-        &Network {
+    let message = NetworkSetup::new(
+        &NetworkSettings {
             publish,
-            ..Network::default()
+            ..NetworkSettings::default()
         },
         &[],
     )

@@ -3,19 +3,19 @@
 use std::net::{IpAddr, SocketAddr};
 
 use super::{allowing, patterns, relaying, variables};
-use crate::net::Prepared;
+use crate::net::NetworkSetup;
 use crate::net::proxy::denied::{Denials, MAX_HOSTS};
 use crate::net::proxy::rules::allow_list::AllowList;
 use crate::net::proxy::upstream::{Traffic, Upstream, Upstreams};
-use crate::settings::network::{Host, Network, Publish, Target};
+use crate::settings::network::{Endpoint, NetHost, NetworkSettings, Publish};
 
-fn target(text: &str) -> Target {
-    Target::parse(text, Some(443)).unwrap()
+fn target(text: &str) -> Endpoint {
+    Endpoint::parse(text, Some(443)).unwrap()
 }
 
 fn address(spelling: &str, port: u16) -> SocketAddr {
-    match Host::parse(spelling) {
-        Some(Host::Address(address)) => (address, port).into(),
+    match NetHost::parse(spelling) {
+        Some(NetHost::Address(address)) => (address, port).into(),
         other => panic!("{spelling} was read as {other:?}"),
     }
 }
@@ -150,7 +150,7 @@ fn a_login_is_decoded_and_sent_as_basic() {
 #[test]
 fn an_unusable_upstream_proxy_is_refused_without_its_password() {
     let caller_env = variables(&[("HTTPS_PROXY", "https://me:hunter2@up.test")]);
-    let message = Prepared::new(&allowing(&["a.test"]), &caller_env)
+    let message = NetworkSetup::new(&allowing(&["a.test"]), &caller_env)
         .unwrap_err()
         .to_string();
     assert!(
@@ -170,9 +170,9 @@ fn the_callers_proxy_settings_stay_outside() {
         ("JAVA_TOOL_OPTIONS", java),
         ("TRUST_PROXY", "1"),
     ]);
-    let prepared = Prepared::new(&allowing(&["a.test"]), &caller_env).unwrap();
+    let setup = NetworkSetup::new(&allowing(&["a.test"]), &caller_env).unwrap();
     let mut environment = caller_env.into_iter().collect();
-    prepared.adjust_environment(&mut environment);
+    setup.adjust_environment(&mut environment);
     let value = |name: &str| environment[std::ffi::OsStr::new(name)].to_str().unwrap();
     assert!(
         !format!("{environment:?}").contains("hunter2"),
@@ -180,7 +180,7 @@ fn the_callers_proxy_settings_stay_outside() {
     );
     assert_eq!(
         value("HTTPS_PROXY"),
-        format!("http://{}", prepared.inside_addresses()[0])
+        format!("http://{}", setup.inside_addresses()[0])
     );
     assert!(value("JAVA_TOOL_OPTIONS").starts_with("-Xss1m -ea -Dhttp.proxyHost=127.0.0.1"));
     assert_eq!(value("TRUST_PROXY"), "1");
@@ -193,8 +193,8 @@ fn clashing_ports_are_refused_and_the_proxy_steps_aside() {
             .iter()
             .map(|entry| Publish::parse(entry.as_ref()).unwrap())
             .collect();
-        Prepared::new(
-            &Network {
+        NetworkSetup::new(
+            &NetworkSettings {
                 publish,
                 ..relaying(relays)
             },
@@ -207,11 +207,11 @@ fn clashing_ports_are_refused_and_the_proxy_steps_aside() {
     assert!(refusal(&["1=a.test:1"], &["2:1"]).contains("in both"));
     assert!(refusal(&[], &["2:1", "2:3"]).contains("port 2 twice"));
 
-    let network = Network {
+    let network = NetworkSettings {
         allow_hosts: Some(Vec::new()),
         ..relaying(&["61080=a.test:1", "61080=a.test:1"])
     };
-    let addresses = Prepared::new(&network, &[]).unwrap().inside_addresses();
+    let addresses = NetworkSetup::new(&network, &[]).unwrap().inside_addresses();
     assert_eq!(
         addresses.iter().map(SocketAddr::port).collect::<Vec<_>>(),
         [61081, 61080]

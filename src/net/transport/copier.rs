@@ -16,21 +16,21 @@ const PIPE_SIZE: usize = 1 << 20;
 static PIPES: AtomicUsize = AtomicUsize::new(0);
 
 /// Rewrites a stream on its way through.
-pub(in crate::net) trait Filter {
+pub(in crate::net) trait StreamFilter {
     /// Takes the next bytes of the stream and appends what is to be sent on.
-    fn feed(&mut self, input: &[u8], output: &mut Vec<u8>) -> Next;
+    fn feed(&mut self, input: &[u8], output: &mut Vec<u8>) -> FilterResult;
 }
 
 /// What becomes of the rest of a filtered stream.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(in crate::net) enum Next {
-    Filtered,
-    Unchanged,
-    Cut,
+pub(in crate::net) enum FilterResult {
+    Continue,
+    PassThrough,
+    Close,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum State {
+enum CopyState {
     Open,
     /// The source has ended, and what is left of its bytes is being written.
     Ending,
@@ -41,60 +41,60 @@ enum State {
     Done,
 }
 
-pub(in crate::net) struct Flow<'a> {
+pub(in crate::net) struct Copier<'a> {
     from: &'a Socket,
     to: &'a Socket,
-    state: State,
-    filter: Option<Box<dyn Filter>>,
+    state: CopyState,
+    filter: Option<Box<dyn StreamFilter>>,
     pending: Vec<u8>,
-    pipe: Option<Pipe>,
+    pipe: Option<SplicePipe>,
 }
 
-impl<'a> Flow<'a> {
+impl<'a> Copier<'a> {
     pub(in crate::net) fn new(
         from: &'a Socket,
         to: &'a Socket,
-        filter: Option<Box<dyn Filter>>,
+        filter: Option<Box<dyn StreamFilter>>,
     ) -> Self {
-        let mut flow = Self {
+        let mut copier = Self {
             from,
             to,
-            state: State::Open,
+            state: CopyState::Open,
             filter,
             pending: Vec::new(),
             pipe: None,
         };
-        flow.take_in(&from.read_ahead);
-        flow
+        copier.enqueue(&from.read_ahead);
+        copier
     }
 
     /// Does the next thing that is possible without waiting, and says whether that got the flow any further.
     pub(in crate::net) fn step(&mut self, buffer: &mut [u8]) -> bool {
         match self.state {
-            State::Open | State::Ending if self.holds_bytes() => return self.send(),
-            State::Open => return self.receive(buffer),
-            State::Ending => {
+            CopyState::Open | CopyState::Ending if self.has_buffered() => return self.send(),
+            CopyState::Open => return self.receive(buffer),
+            CopyState::Ending => {
                 self.to.watch_unsent();
-                self.state = State::Flushing;
+                self.state = CopyState::Flushing;
             }
-            State::Flushing if self.to.is_writable() => {
-                self.to.finish_sending();
-                self.state = State::Done;
+            CopyState::Flushing if self.to.is_writable() => {
+                self.to.shutdown_write();
+                self.state = CopyState::Done;
             }
-            State::Discarding
+            CopyState::Discarding
                 if !matches!(self.from.receive(buffer), Ok(1..) | Err(Errno::EAGAIN)) =>
             {
-                self.state = State::Done;
+                self.state = CopyState::Done;
             }
-            State::Flushing | State::Discarding | State::Done => return false,
+            CopyState::Flushing | CopyState::Discarding | CopyState::Done => return false,
         }
         true
     }
 
     /// What must become ready before a step can do more.
-    pub(in crate::net) fn awaits(&self) -> Option<PollFd<'a>> {
+    pub(in crate::net) fn poll_fd(&self) -> Option<PollFd<'a>> {
         match self.state {
-            State::Done => None,
+            CopyState::Done => None,
             _ if self.is_delivering() => Some(self.to.poll_for(PollFlags::POLLOUT)),
             _ => Some(self.from.poll_for(PollFlags::POLLIN)),
         }
@@ -102,27 +102,27 @@ impl<'a> Flow<'a> {
 
     /// Whether it is the destination that the flow is waiting for.
     pub(in crate::net) fn is_delivering(&self) -> bool {
-        self.holds_bytes() || matches!(self.state, State::Ending | State::Flushing)
+        self.has_buffered() || matches!(self.state, CopyState::Ending | CopyState::Flushing)
     }
 
-    pub(in crate::net) fn is_over(&self) -> bool {
-        matches!(self.state, State::Discarding | State::Done)
+    pub(in crate::net) fn is_finished(&self) -> bool {
+        matches!(self.state, CopyState::Discarding | CopyState::Done)
     }
 
     /// Gives the destination up for lost.
-    pub(in crate::net) fn abandon(&mut self) {
-        if !self.is_over() {
-            (self.state, self.pending, self.pipe) = (State::Discarding, Vec::new(), None);
+    pub(in crate::net) fn discard_rest(&mut self) {
+        if !self.is_finished() {
+            (self.state, self.pending, self.pipe) = (CopyState::Discarding, Vec::new(), None);
         }
     }
 
     /// Leaves an empty pipe to a busier flow.
     pub(in crate::net) fn release_pipe(&mut self) {
-        self.pipe.take_if(|pipe| pipe.held == 0);
+        self.pipe.take_if(|pipe| pipe.buffered == 0);
     }
 
-    fn holds_bytes(&self) -> bool {
-        !self.pending.is_empty() || self.pipe.as_ref().is_some_and(|pipe| pipe.held > 0)
+    fn has_buffered(&self) -> bool {
+        !self.pending.is_empty() || self.pipe.as_ref().is_some_and(|pipe| pipe.buffered > 0)
     }
 
     fn receive(&mut self, buffer: &mut [u8]) -> bool {
@@ -132,27 +132,27 @@ impl<'a> Flow<'a> {
         }
         match self.from.receive(buffer) {
             Err(Errno::EAGAIN) => return false,
-            Ok(0) | Err(_) => self.state = State::Ending,
+            Ok(0) | Err(_) => self.state = CopyState::Ending,
             Ok(length) => {
-                self.take_in(&buffer[..length]);
+                self.enqueue(&buffer[..length]);
                 if length == buffer.len() && self.filter.is_none() && self.pipe.is_none() {
-                    self.pipe = Pipe::new();
+                    self.pipe = SplicePipe::new();
                 }
             }
         }
         true
     }
 
-    fn take_in(&mut self, bytes: &[u8]) {
+    fn enqueue(&mut self, bytes: &[u8]) {
         match self
             .filter
             .as_mut()
             .map(|filter| filter.feed(bytes, &mut self.pending))
         {
             None => self.pending.extend_from_slice(bytes),
-            Some(Next::Filtered) => {}
-            Some(Next::Unchanged) => self.filter = None,
-            Some(Next::Cut) => self.state = State::Ending,
+            Some(FilterResult::Continue) => {}
+            Some(FilterResult::PassThrough) => self.filter = None,
+            Some(FilterResult::Close) => self.state = CopyState::Ending,
         }
     }
 
@@ -167,20 +167,20 @@ impl<'a> Flow<'a> {
         match sent {
             Ok(()) => {}
             Err(Errno::EAGAIN) => return false,
-            Err(_) => self.abandon(),
+            Err(_) => self.discard_rest(),
         }
         true
     }
 }
 
 /// Carries a bulk transfer from socket to socket without copying it.
-struct Pipe {
+struct SplicePipe {
     reader: OwnedFd,
     writer: OwnedFd,
-    held: usize,
+    buffered: usize,
 }
 
-impl Pipe {
+impl SplicePipe {
     fn new() -> Option<Self> {
         PIPES
             .fetch_update(Relaxed, Relaxed, |count| {
@@ -196,12 +196,12 @@ impl Pipe {
         Some(Self {
             reader,
             writer,
-            held: 0,
+            buffered: 0,
         })
     }
 
     fn fill(&mut self, from: &Socket) -> bool {
-        self.held = splice(
+        self.buffered = splice(
             from,
             None,
             &self.writer,
@@ -210,24 +210,24 @@ impl Pipe {
             SpliceFFlags::SPLICE_F_NONBLOCK,
         )
         .unwrap_or(0);
-        self.held > 0
+        self.buffered > 0
     }
 
     /// A peer that is gone raises SIGPIPE here. It is aimed at this thread, where it stays blocked for good.
     fn drain(&mut self, to: &Socket) -> nix::Result<()> {
-        self.held -= splice(
+        self.buffered -= splice(
             &self.reader,
             None,
             to,
             None,
-            self.held,
+            self.buffered,
             SpliceFFlags::SPLICE_F_NONBLOCK,
         )?;
         Ok(())
     }
 }
 
-impl Drop for Pipe {
+impl Drop for SplicePipe {
     fn drop(&mut self) {
         PIPES.fetch_sub(1, Relaxed);
     }

@@ -16,12 +16,12 @@ use nix::sys::socket::{
 
 use super::socket::Socket;
 use super::stop::Deadline;
-use crate::settings::network::{Host, Target};
+use crate::settings::network::{Endpoint, NetHost};
 use crate::sys::by_descriptor;
 
 pub(in crate::net) const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long an address may stay silent before the next is tried beside it, as where IPv6 is broken (RFC 8305).
-const HEAD_START: Duration = Duration::from_millis(250);
+const ATTEMPT_DELAY: Duration = Duration::from_millis(250);
 const ADDRESSES_PER_FAMILY: usize = 2;
 const FULL_BACKLOG_PAUSE: Duration = Duration::from_millis(5);
 
@@ -45,11 +45,11 @@ pub(in crate::net) fn loopback(port: u16) -> Vec<SocketAddr> {
 }
 
 /// The addresses of `target`, best first. This may block in the C library's resolver, which nothing interrupts.
-pub(in crate::net) fn resolve(target: &Target) -> io::Result<Vec<SocketAddr>> {
+pub(in crate::net) fn resolve(target: &Endpoint) -> io::Result<Vec<SocketAddr>> {
     match &target.host {
-        Host::Address(address) => Ok(vec![(*address, target.port).into()]),
+        NetHost::Address(address) => Ok(vec![(*address, target.port).into()]),
         host if host.is_loopback() => Ok(loopback(target.port)),
-        Host::Name(name) => Ok((name.as_str(), target.port).to_socket_addrs()?.collect()),
+        NetHost::Name(name) => Ok((name.as_str(), target.port).to_socket_addrs()?.collect()),
     }
 }
 
@@ -70,7 +70,7 @@ pub(in crate::net) fn connect_tcp(
                 Err(error) => Some(error),
             }
         } else if let Some(address) = untried.next_if(|_| Instant::now() >= next_start) {
-            next_start = Instant::now() + HEAD_START;
+            next_start = Instant::now() + ATTEMPT_DELAY;
             start_attempt(address, source)
                 .map(|attempt| attempts.push(attempt))
                 .err()
@@ -79,7 +79,7 @@ pub(in crate::net) fn connect_tcp(
                 .iter()
                 .map(|attempt| attempt.poll_for(PollFlags::POLLOUT))
                 .collect();
-            deadline.wait(fds, Some(HEAD_START))?;
+            deadline.wait(fds, Some(ATTEMPT_DELAY))?;
             None
         };
         if let Some(error) = failure {

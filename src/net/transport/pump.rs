@@ -3,8 +3,8 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use super::copier::Flow;
-use super::stop::Stop;
+use super::copier::Copier;
+use super::stop::StopSignal;
 
 const BUFFER_SIZE: usize = 16 << 10;
 /// How long a connection may be silent if it goes through the proxy or one of its sides has closed.
@@ -13,30 +13,30 @@ pub(in crate::net) const IDLE_LIMIT: Duration = Duration::from_secs(15 * 60);
 const PIPE_IDLE_LIMIT: Duration = Duration::from_secs(1);
 
 /// After a stop, the sandbox's last bytes are delivered for this long at most.
-pub(in crate::net) const DELIVERY_LIMIT: Duration = Duration::from_secs(10);
+pub(in crate::net) const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 /// After a stop, how long to wait for a peer that takes nothing.
-pub(in crate::net) const STALL_LIMIT: Duration = Duration::from_secs(2);
+pub(in crate::net) const STALL_TIMEOUT: Duration = Duration::from_secs(2);
 /// After a stop, how long to wait for a sandbox's socket that is silent. One that is closed needs no waiting for.
-const SILENCE_LIMIT: Duration = Duration::from_millis(100);
+const SILENCE_TIMEOUT: Duration = Duration::from_millis(100);
 
 /// `outward` comes from the sandbox, and `inward` goes to it.
 pub(in crate::net) fn pump(
-    mut outward: Flow<'_>,
-    mut inward: Flow<'_>,
+    mut outward: Copier<'_>,
+    mut inward: Copier<'_>,
     idle_limit: Duration,
-    stop: &Stop,
+    stop: &StopSignal,
 ) -> io::Result<()> {
     let mut buffer = vec![0; BUFFER_SIZE];
     let mut last_moved = Instant::now();
     loop {
         let stopped = stop.requested_at();
         if stopped.is_some() {
-            inward.abandon();
+            inward.discard_rest();
         }
         let moved = outward.step(&mut buffer) | inward.step(&mut buffer);
         let now = Instant::now();
-        if outward.is_over() && inward.is_over()
-            || stopped.is_some_and(|stopped| now >= stopped + DELIVERY_LIMIT)
+        if outward.is_finished() && inward.is_finished()
+            || stopped.is_some_and(|stopped| now >= stopped + DRAIN_TIMEOUT)
         {
             return Ok(());
         }
@@ -45,9 +45,9 @@ pub(in crate::net) fn pump(
             continue;
         }
         let mut wake = match stopped {
-            Some(stopped) if outward.is_delivering() => last_moved.max(stopped) + STALL_LIMIT,
-            Some(stopped) => last_moved.max(stopped) + SILENCE_LIMIT,
-            None if outward.is_over() || inward.is_over() => {
+            Some(stopped) if outward.is_delivering() => last_moved.max(stopped) + STALL_TIMEOUT,
+            Some(stopped) => last_moved.max(stopped) + SILENCE_TIMEOUT,
+            None if outward.is_finished() || inward.is_finished() => {
                 last_moved + idle_limit.min(IDLE_LIMIT)
             }
             None => last_moved + idle_limit,
@@ -63,9 +63,9 @@ pub(in crate::net) fn pump(
         }
         stop.sleep(
             outward
-                .awaits()
+                .poll_fd()
                 .into_iter()
-                .chain(inward.awaits())
+                .chain(inward.poll_fd())
                 .collect(),
             wake,
             stopped,

@@ -49,7 +49,7 @@ impl Socket {
     }
 
     /// Tells the peer that nothing more will come. A peer that is gone needs no telling.
-    pub(in crate::net) fn finish_sending(&self) {
+    pub(in crate::net) fn shutdown_write(&self) {
         let _ = shutdown(self.fd.as_raw_fd(), Shutdown::Write);
     }
 
@@ -118,13 +118,13 @@ impl Socket {
 
     /// Sends a last message and waits for the peer to close. Closing first would reset a peer that is still sending,
     /// and it would report that instead of the message.
-    pub(in crate::net) fn part_with(
+    pub(in crate::net) fn send_and_close(
         mut self,
         message: &[u8],
         deadline: Deadline<'_>,
     ) -> io::Result<()> {
         self.write_all(message, deadline)?;
-        self.finish_sending();
+        self.shutdown_write();
         while self
             .read_more(deadline)
             .and_then(|()| deadline.check())
@@ -145,6 +145,6 @@ impl AsFd for Socket {
 impl Drop for Socket {
     /// A child that the caller forked holds the descriptor too, and then closing it would tell the peer nothing.
     fn drop(&mut self) {
-        self.finish_sending();
+        self.shutdown_write();
     }
 }

@@ -9,12 +9,12 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
-pub(in crate::net) struct Stop {
+pub(in crate::net) struct StopSignal {
     requested_at: OnceLock<Instant>,
     event: EventFd,
 }
 
-impl Stop {
+impl StopSignal {
     pub(in crate::net) fn new() -> io::Result<Self> {
         Ok(Self {
             requested_at: OnceLock::new(),
@@ -58,14 +58,14 @@ impl Stop {
 /// How long one step of setting up a connection may take.
 #[derive(Clone, Copy)]
 pub(in crate::net) struct Deadline<'a> {
-    stop: &'a Stop,
+    stop: &'a StopSignal,
     at: Instant,
     grace: Duration,
 }
 
 impl<'a> Deadline<'a> {
     /// Passes after `limit`, or as soon as a stop is requested.
-    pub(in crate::net) fn new(stop: &'a Stop, limit: Duration) -> Self {
+    pub(in crate::net) fn new(stop: &'a StopSignal, limit: Duration) -> Self {
         Self {
             stop,
             at: Instant::now() + limit,

@@ -7,14 +7,14 @@ const MAX_NAME: usize = 253;
 const MAX_LABEL: usize = 63;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Host {
+pub(crate) enum NetHost {
     /// In lower case, without a trailing dot, and never something that a resolver would read as an address.
     Name(String),
     /// Never an IPv4 address mapped into IPv6.
     Address(IpAddr),
 }
 
-impl Host {
+impl NetHost {
     /// Reads a name or an address in any spelling that the C library accepts. IPv6 may stand in brackets.
     pub(crate) fn parse(text: &str) -> Option<Self> {
         if text.contains(':') {
@@ -41,19 +41,19 @@ impl Host {
     /// Whether this is loopback by definition, without asking a resolver (RFC 6761).
     pub(crate) fn is_loopback(&self) -> bool {
         match self {
-            Self::Name(name) => name == "localhost" || is_below(name, "localhost"),
+            Self::Name(name) => name == "localhost" || is_subdomain(name, "localhost"),
             Self::Address(address) => address.is_loopback(),
         }
     }
 }
 
-impl From<IpAddr> for Host {
+impl From<IpAddr> for NetHost {
     fn from(address: IpAddr) -> Self {
         Self::Address(address.to_canonical())
     }
 }
 
-impl fmt::Display for Host {
+impl fmt::Display for NetHost {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Name(name) => f.write_str(name),
@@ -65,23 +65,23 @@ impl fmt::Display for Host {
 
 /// Where a connection is meant to go.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Target {
-    pub(crate) host: Host,
+pub(crate) struct Endpoint {
+    pub(crate) host: NetHost,
     pub(crate) port: u16,
 }
 
-impl Target {
+impl Endpoint {
     /// Reads `HOST:PORT`, or a bare `HOST` if there is a default port.
     pub(crate) fn parse(text: &str, default_port: Option<u16>) -> Option<Self> {
         let (host, port) = split_port(text);
         Some(Self {
-            host: Host::parse(host)?,
+            host: NetHost::parse(host)?,
             port: port.map_or(default_port, parse_port)?,
         })
     }
 }
 
-impl fmt::Display for Target {
+impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}", self.host, self.port)
     }
@@ -102,7 +102,7 @@ pub(crate) fn parse_port(text: &str) -> Option<u16> {
 }
 
 /// Whether `name` is a subdomain of `domain`, at any depth.
-pub(crate) fn is_below(name: &str, domain: &str) -> bool {
+pub(crate) fn is_subdomain(name: &str, domain: &str) -> bool {
     name.strip_suffix(domain)
         .is_some_and(|front| front.ends_with('.'))
 }

@@ -4,5 +4,7 @@
 mod endpoint;
 mod spec;
 
-pub(crate) use endpoint::{Host, Target, is_below, parse_port, split_authority, split_port};
-pub(crate) use spec::{HostPattern, Network, Publish, Relay, RelayTarget, SpecError};
+pub(crate) use endpoint::{
+    Endpoint, NetHost, is_subdomain, parse_port, split_authority, split_port,
+};
+pub(crate) use spec::{HostPattern, NetworkSettings, Publish, Relay, RelayTarget, SpecError};

@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::endpoint::{Host, Target, parse_port, split_authority, split_port};
+use super::endpoint::{Endpoint, NetHost, parse_port, split_authority, split_port};
 
 /// Room for a port and the longest path.
 const MAX_LENGTH: usize = 4200;
@@ -42,7 +42,7 @@ pub(crate) enum SpecError {
 
 /// The network settings of a sandbox.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Network {
+pub(crate) struct NetworkSettings {
     /// `None` means no proxy; an empty list means a proxy that refuses every host.
     pub(crate) allow_hosts: Option<Vec<HostPattern>>,
     pub(crate) relays: Vec<Relay>,
@@ -52,7 +52,7 @@ pub(crate) struct Network {
 /// An entry of `allow_hosts`.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct HostPattern {
-    pub(crate) host: Host,
+    pub(crate) host: NetHost,
     /// Stands for the subdomains of `host`, and not for `host` itself.
     pub(crate) wildcard: bool,
     /// `None` stands for the two web ports.
@@ -71,7 +71,7 @@ impl HostPattern {
             return Err(wildcard_error(host));
         }
         let host = plain_host(host)?;
-        if wildcard && matches!(host, Host::Address(_)) {
+        if wildcard && matches!(host, NetHost::Address(_)) {
             return Err(wildcard_error(""));
         }
         Ok(Self {
@@ -100,7 +100,7 @@ pub(crate) struct Relay {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum RelayTarget {
-    Tcp(Target),
+    Tcp(Endpoint),
     Unix(PathBuf),
 }
 
@@ -153,7 +153,7 @@ impl RelayTarget {
         }
         if let Some((scheme, rest)) = text.split_once("://") {
             let default_port = if scheme == "https" { 443 } else { 80 };
-            let target = Target::parse(split_authority(rest).1, Some(default_port))
+            let target = Endpoint::parse(split_authority(rest).1, Some(default_port))
                 .ok_or(SpecError::Relay)?;
             return Err(url(&target.to_string()));
         }
@@ -172,7 +172,7 @@ impl RelayTarget {
                 error
             }
         })?;
-        Ok(Self::Tcp(Target {
+        Ok(Self::Tcp(Endpoint {
             host,
             port: checked_port(port, RELAY_EXAMPLE)?,
         }))
@@ -231,11 +231,11 @@ fn checked_port(text: &str, example: &'static str) -> Result<u16, SpecError> {
 }
 
 /// A host as people write it: `010.0.0.1` is 8.0.0.1 to the C library, and hardly ever to the one who typed it.
-fn plain_host(text: &str) -> Result<Host, SpecError> {
-    match Host::parse(text) {
+fn plain_host(text: &str) -> Result<NetHost, SpecError> {
+    match NetHost::parse(text) {
         // Most likely a port without its host, for which the address that it spells would be the wrong advice.
         _ if parse_port(text).is_some() => Err(SpecError::Host),
-        Some(Host::Address(IpAddr::V4(spelling)))
+        Some(NetHost::Address(IpAddr::V4(spelling)))
             if !text.contains(':') && text != spelling.to_string() =>
         {
             Err(SpecError::Address { spelling })
@@ -261,8 +261,8 @@ fn refuse_url(text: &str) -> Result<(), SpecError> {
 }
 
 fn wildcard_error(host: &str) -> SpecError {
-    let spelling = match Host::parse(host.trim_start_matches(['*', '.'])) {
-        Some(Host::Name(domain)) => format!("*.{domain}"),
+    let spelling = match NetHost::parse(host.trim_start_matches(['*', '.'])) {
+        Some(NetHost::Name(domain)) => format!("*.{domain}"),
         _ => "*.example.com".to_owned(),
     };
     SpecError::Wildcard { spelling }

@@ -3,9 +3,9 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 /// A network: its first address and the length of its prefix.
-pub(in crate::net) struct Range(pub(in crate::net) IpAddr, pub(in crate::net) u32);
+pub(in crate::net) struct Cidr(pub(in crate::net) IpAddr, pub(in crate::net) u32);
 
-impl Range {
+impl Cidr {
     pub(in crate::net) fn contains(&self, address: IpAddr) -> bool {
         let shared_bits = match (self.0, address) {
             (IpAddr::V4(first), IpAddr::V4(address)) => {
@@ -20,15 +20,15 @@ impl Range {
     }
 }
 
-const fn v4(a: u8, b: u8, c: u8, d: u8, prefix: u32) -> Range {
-    Range(IpAddr::V4(Ipv4Addr::new(a, b, c, d)), prefix)
+const fn v4(a: u8, b: u8, c: u8, d: u8, prefix: u32) -> Cidr {
+    Cidr(IpAddr::V4(Ipv4Addr::new(a, b, c, d)), prefix)
 }
 
-const fn v6(a: u16, b: u16, prefix: u32) -> Range {
-    Range(IpAddr::V6(Ipv6Addr::new(a, b, 0, 0, 0, 0, 0, 0)), prefix)
+const fn v6(a: u16, b: u16, prefix: u32) -> Cidr {
+    Cidr(IpAddr::V6(Ipv6Addr::new(a, b, 0, 0, 0, 0, 0, 0)), prefix)
 }
 
-const NOT_PUBLIC: &[Range] = &[
+const NOT_PUBLIC: &[Cidr] = &[
     v4(0, 0, 0, 0, 8),        // "this host": Linux connects 0.0.0.0 to loopback
     v4(10, 0, 0, 0, 8),       // private
     v4(100, 64, 0, 0, 10),    // carrier-grade NAT and mesh VPNs
@@ -44,9 +44,9 @@ const NOT_PUBLIC: &[Range] = &[
 ];
 
 /// All of public IPv6. Loopback, link-local, unique-local and multicast addresses lie outside it.
-const GLOBAL_UNICAST: Range = v6(0x2000, 0, 3);
-const NAT64: Range = v6(0x64, 0xff9b, 96);
-const SIX_TO_FOUR: Range = v6(0x2002, 0, 16);
+const GLOBAL_UNICAST: Cidr = v6(0x2000, 0, 3);
+const NAT64: Cidr = v6(0x64, 0xff9b, 96);
+const SIX_TO_FOUR: Cidr = v6(0x2002, 0, 16);
 
 pub(in crate::net) fn is_public(address: IpAddr) -> bool {
     let address = final_destination(address);

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use super::address::is_public;
-use crate::settings::network::{Host, HostPattern, Target, is_below};
+use crate::settings::network::{Endpoint, HostPattern, NetHost, is_subdomain};
 
 /// The ports of an entry that names none.
 pub(in crate::net) const WEB_PORTS: [u16; 2] = [80, 443];
@@ -11,7 +11,7 @@ pub(in crate::net) const WEB_PORTS: [u16; 2] = [80, 443];
 pub(in crate::net) struct AllowList(pub(in crate::net) Vec<HostPattern>);
 
 impl AllowList {
-    pub(in crate::net) fn lists(&self, target: &Target) -> bool {
+    pub(in crate::net) fn lists(&self, target: &Endpoint) -> bool {
         self.0.iter().any(|pattern| matches(pattern, target))
     }
 
@@ -20,13 +20,13 @@ impl AllowList {
     pub(in crate::net) fn permits(&self, address: SocketAddr) -> bool {
         let (ip, port) = (address.ip().to_canonical(), address.port());
         is_public(ip)
-            || self.lists(&Target {
+            || self.lists(&Endpoint {
                 host: ip.into(),
                 port,
             })
             || ip.is_loopback()
-                && self.lists(&Target {
-                    host: Host::Name("localhost".to_owned()),
+                && self.lists(&Endpoint {
+                    host: NetHost::Name("localhost".to_owned()),
                     port,
                 })
     }
@@ -37,12 +37,14 @@ impl AllowList {
     }
 }
 
-fn matches(pattern: &HostPattern, target: &Target) -> bool {
+fn matches(pattern: &HostPattern, target: &Endpoint) -> bool {
     let port_matches = pattern
         .port
         .map_or(WEB_PORTS.contains(&target.port), |port| port == target.port);
     let host_matches = match (&pattern.host, &target.host) {
-        (Host::Name(domain), Host::Name(name)) if pattern.wildcard => is_below(name, domain),
+        (NetHost::Name(domain), NetHost::Name(name)) if pattern.wildcard => {
+            is_subdomain(name, domain)
+        }
         (listed, wanted) => listed == wanted,
     };
     port_matches && host_matches
