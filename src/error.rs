@@ -9,7 +9,7 @@ pub struct Error {
     cause: Box<dyn std::error::Error + Send + Sync>,
 }
 
-/// Whose move it is after an [`Error`].
+/// The category of an [`Error`]: bad settings, unsupported host, failed setup or ended sandbox.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -17,7 +17,7 @@ pub enum ErrorKind {
     Settings,
     /// This host cannot make the sandbox that was asked for. [`doctor`](crate::doctor) says more.
     Unavailable,
-    /// A step of the set-up failed, for example for want of descriptors or memory.
+    /// A step of the setup failed, for example because descriptors or memory ran out.
     Setup,
     /// The session was closed, the sandbox was killed from outside, or the handle was inherited across `fork`.
     Ended,
@@ -34,7 +34,7 @@ impl Error {
         }
     }
 
-    /// For `map_err` on a call that fails only when the caller is short of something.
+    /// For `map_err` on a call that fails only when the process runs out of descriptors, threads or memory.
     pub(crate) fn during<E: Into<std::io::Error>>(step: &'static str) -> impl Fn(E) -> Self {
         move |cause| {
             Self::new(

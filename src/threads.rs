@@ -1,4 +1,4 @@
-//! The library's own threads, which must go unnoticed by the program that it is a guest in.
+//! Helpers for the library's own threads, which must not disturb the program that embeds it.
 
 use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -25,7 +25,8 @@ pub(crate) fn spawn_builder_without_signals<T: Send + 'static>(
     thread
 }
 
-/// Locks a mutex whose data stays sound even if another thread panicked while it held it.
+/// Locks a mutex and ignores poisoning. Use it only for data that stays valid if a thread panics while holding the
+/// lock.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

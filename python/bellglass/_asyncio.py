@@ -7,7 +7,7 @@ from typing import Callable
 
 from . import _native
 
-# A limit can pass without any descriptor stirring, so the engine is asked this often anyway.
+# A limit can be exceeded without any descriptor becoming readable, so also poll at this interval.
 _POLL_SECONDS = 0.1
 
 

@@ -22,7 +22,7 @@ class Result:
         stderr: Likewise.
         reason: `exited`, `signaled`, `timeout`, `cpu_limit`, `memory_limit`, `process_limit` or `not_started`.
         hint: Which setting probably made it fail, or None.
-        warnings: What the sandbox skipped or thinks unwise in its settings.
+        warnings: Settings that were skipped or look unsafe.
         denied_hosts: The hosts that `allow_hosts` refused, each spelt as the entry that would list it.
     """
 

@@ -128,7 +128,7 @@ class Sandbox(_Runner):
         self._launcher = _native.Launcher(without_defaults(settings))
 
     def session(self) -> Session:
-        """Start one sandbox that stays, for commands that share `/tmp`, loopback and background processes."""
+        """Start one long-lived sandbox, for commands that share `/tmp`, loopback and background processes."""
         return Session(self._launcher.session())
 
     def explain(self, *paths: Path) -> dict[str, Any]:
@@ -143,7 +143,7 @@ class Sandbox(_Runner):
 
 
 class Session(_Runner):
-    """One standing sandbox, from `Sandbox.session`. Closing or dropping it ends everything that runs inside."""
+    """One long-lived sandbox, from `Sandbox.session`. Closing or dropping it ends everything that runs inside."""
 
     def __init__(self, launcher: _native.Launcher) -> None:
         self._launcher = launcher

@@ -1,4 +1,4 @@
-"""The settings' names and types. The engine judges their values."""
+"""The settings' names and types. The engine validates their values."""
 
 from __future__ import annotations
 

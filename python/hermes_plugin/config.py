@@ -74,7 +74,7 @@ def provider_key_names() -> set[str]:
 
 
 def _keys_in_file() -> list[str]:
-    """The context answers only by key, and a misspelt `hide` must be refused rather than go unread."""
+    """The keys in the config file. The context cannot list them, and a misspelt `hide` must be refused."""
     table: Any = load_config()
     for key in ("plugins", "entries", "bellglass", "settings"):
         table = table.get(key) if isinstance(table, dict) else None

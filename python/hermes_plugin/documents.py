@@ -1,4 +1,4 @@
-"""Hermes's `read_file` opens notebooks and office documents in its own process, past the sandbox."""
+"""Hermes's `read_file` opens notebooks and office documents in its own process, outside the sandbox."""
 
 from __future__ import annotations
 

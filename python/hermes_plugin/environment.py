@@ -55,7 +55,7 @@ class BellglassEnvironment(BaseEnvironment):
         self.init_session()
 
     def _open(self, config: Config) -> None:
-        """Try a sandbox, because `init_session` hides its errors."""
+        """Launch one test sandbox first, because `init_session` swallows errors."""
         try:
             settings = config.settings | self._directories.settings(config) | self._variables.settings()
             sandbox = bellglass.Sandbox(**settings)

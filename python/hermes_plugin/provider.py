@@ -144,7 +144,7 @@ class BellglassProvider(TerminalEnvironmentProvider):
         path = str(args.get("path", ""))
         try:
             refusal = self._refuse_document(path, task_id or "default")
-        except Exception as error:  # Hermes would take an exception for consent.
+        except Exception as error:  # Hermes would treat an exception as approval.
             refusal = f"cannot tell whether {path!r} is hidden: {error}"
         return {"action": "block", "message": f"bellglass: {refusal}"} if refusal else None
 
@@ -178,7 +178,7 @@ class _LoadError(NamedTuple):
 
 
 def _load_error() -> _LoadError | None:
-    """What keeps the engine from being loaded."""
+    """Why the engine cannot be loaded, or None if it can."""
     if sys.platform != "linux":
         return _LoadError("bellglass needs Linux", "run Hermes on Linux or WSL2, or choose another terminal.backend")
     try:

@@ -18,8 +18,8 @@ use crate::child::{Child, OutcomeFields, outcome_fields};
 use crate::engine;
 use crate::stdio::{self, Streams};
 
-/// The most that a pipe can be made to hold without privilege. One read takes no more, so it gets all that an ended
-/// command wrote, yet ends although something in the background writes on.
+/// The largest unprivileged pipe size, and the limit of one read. It covers all that an exited command left in the
+/// pipe, and still ends if a background process keeps writing.
 const PIPE_LIMIT: u64 = 1 << 20;
 
 type Captured<'py> = (OutcomeFields, Bound<'py, PyBytes>, Bound<'py, PyBytes>);
@@ -83,7 +83,7 @@ impl Capture {
         self.epoll.0.as_raw_fd()
     }
 
-    /// Gives the ending and both outputs, or nothing if the command still runs after `timeout`.
+    /// Returns the outcome and both outputs, or `None` if the command is still running after `timeout`.
     fn wait<'py>(&self, py: Python<'py>, timeout: Option<f64>) -> PyResult<Option<Captured<'py>>> {
         let Some((outcome_fields, [stdout, stderr])) =
             engine::wait(py, timeout, |timeout| self.pump(timeout))?

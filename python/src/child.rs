@@ -95,7 +95,7 @@ impl Child {
         self.lock()?.try_wait().map_err(raise)
     }
 
-    /// A descriptor that is readable when `try_wait` has news.
+    /// A descriptor that is readable when `try_wait` should be called again.
     pub(crate) fn event_fd(&self) -> PyResult<OwnedFd> {
         Ok(self.lock()?.as_fd().try_clone_to_owned()?)
     }

@@ -1,4 +1,4 @@
-//! Python keywords to [`Settings`]. The engine judges the values; this only changes their form.
+//! Converts Python keywords to [`Settings`]. The engine validates the values.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;

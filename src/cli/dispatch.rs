@@ -58,7 +58,7 @@ pub fn main(args: Vec<OsString>) -> u8 {
         return crate::bwrap::main(args, start);
     }
     crate::sys::process::use_builtin_name_services();
-    // `session exec` judges nothing, so it needs next to no heap.
+    // `session exec` resolves no policy, so it needs almost no heap.
     if !args.iter().skip(1).take(2).eq(["session", "exec"]) {
         crate::sys::process::prefault_heap();
     }

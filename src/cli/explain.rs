@@ -13,7 +13,7 @@ use crate::host::Host;
 use crate::policy::{Description, Explanation};
 use crate::settings::absolute_path;
 
-/// A longer path pushes its own row's rule along, and not every row's.
+/// The path column is at most this wide. A longer path shifts only its own row.
 const MAX_PATH_WIDTH: usize = 44;
 
 pub(super) fn define(command: clap::Command) -> clap::Command {
@@ -24,7 +24,7 @@ pub(super) fn define(command: clap::Command) -> clap::Command {
     let command = command
         .about("Show what a command could see and change, and why")
         .arg(flags::json_flag());
-    flags::with_settings(command.arg(paths.help("Judge only these paths")))
+    flags::with_settings(command.arg(paths.help("Explain only these paths")))
 }
 
 pub(super) fn run(matches: &ArgMatches) -> Result<u8> {

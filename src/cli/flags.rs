@@ -12,7 +12,8 @@ use crate::host::{Caller, own_files};
 use crate::settings::keys::{BadSetting, Flag, KEYS};
 use crate::settings::{Settings, Value, absolute_path};
 
-/// Offers words to help and completion, and leaves the judging to the settings, which are more lenient than clap.
+/// Lists the valid words for help and completion, but accepts anything: the settings validate it, more leniently than
+/// clap.
 #[derive(Clone)]
 struct WordParser(&'static [&'static str]);
 
@@ -143,7 +144,8 @@ fn default_config_file() -> Option<PathBuf> {
     let file = dir.join(own_files::CONFIG_NAME);
     match file.symlink_metadata() {
         Ok(_) => Some(file),
-        // Skipping a file in a closed directory would drop its protections. Another user's HOME is no such case.
+        // Skipping a file in an inaccessible directory would drop its protections, so let the read fail. If even the
+        // directory is out of reach, as in another user's HOME, there is no config file.
         Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied && dir.is_dir() => Some(file),
         Err(_) => None,
     }

@@ -1,4 +1,4 @@
-//! Stands in for a command while it runs: the signals that bellglass gets go to the command, and it stops when that does.
+//! Runs a command in the foreground: forwards signals to it, relays its terminal, and stops when it stops.
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -22,7 +22,7 @@ use crate::stdio::streams::Route;
 use crate::sys::poll::poll_until;
 use crate::sys::process::is_ignored;
 
-/// These are about bellglass itself. Every other signal is caught, so none leaves the terminal in our modes.
+/// These signals concern bellglass itself. All others are caught, so that none can leave the terminal in raw mode.
 const NOT_RELAYED: [Signal; 5] = [
     Signal::SIGCHLD,
     Signal::SIGPIPE,
@@ -30,11 +30,11 @@ const NOT_RELAYED: [Signal; 5] = [
     Signal::SIGTTOU,
     Signal::SIGURG,
 ];
-/// How long a stalled reader of bellglass's own messages is waited for, after a signal to end.
+/// After a terminating signal, how long to wait for stderr to become writable.
 const STDERR_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Only its own words tell that a command ran out of address space. Stdout is never slowed for them, unless a report
-/// was asked for and both streams are one pipe.
+/// Whether to scan the command's stderr. The kernel does not report hitting RLIMIT_AS, so bellglass looks for
+/// out-of-memory messages there. If stdout is the same file, scanning would slow it, and is done only for `--report`.
 pub(super) fn should_read_errors(memory_mb: u64, has_report: bool) -> bool {
     let [output, errors] = [fstat(io::stdout()), fstat(io::stderr())]
         .map(|status| status.map(|status| (status.st_dev, status.st_ino)));
@@ -63,7 +63,7 @@ pub(super) fn run_to_end(command: &mut Command) -> Result<Outcome> {
     let master = child.pty.take().map(|pty| pty.master);
     let outcome = foreground.wait(&mut child, master, warnings_printed);
     if child.has_ended() {
-        // So has the sandbox, and the process is about to: freeing the policy piece by piece would only delay that.
+        // The sandbox has ended and this process is about to exit, so skip the cost of freeing the policy.
         std::mem::forget(child);
     }
     Ok(outcome)
@@ -71,20 +71,21 @@ pub(super) fn run_to_end(command: &mut Command) -> Result<Outcome> {
 
 pub(super) struct Foreground {
     signals: SignalFd,
-    /// Until the command starts; then the relay has it.
+    /// The user's terminal, until the command starts and it moves into `relay`.
     terminal: Option<HostTerminal>,
-    /// Until the command ends.
+    /// Set while a command with a terminal runs.
     relay: Option<TerminalRelay>,
-    /// The end of what its terminal showed, after that.
+    /// The tail of the terminal's output, once the relay has ended.
     output_tail: Option<Vec<u8>>,
-    /// The command's timeout or watchdog runs in this process, so the command must not be able to stop it unasked.
+    /// This process enforces a timeout or runs the watchdog, so a command that stops itself must not stop this process
+    /// too.
     enforces_limits: bool,
     got_sigtstp: bool,
-    got_fatal_signal: bool,
+    got_terminating_signal: bool,
 }
 
 impl Foreground {
-    /// Call it before the command starts, so that a signal which comes early waits for it.
+    /// Blocks signals. Call it before the command starts, so that an early signal stays pending and is forwarded.
     pub(super) fn new() -> Result<Self> {
         let terminal = HostTerminal::find().map_err(Error::during("use the terminal"))?;
         let mut caught = SigSet::all();
@@ -102,7 +103,7 @@ impl Foreground {
             output_tail: None,
             enforces_limits: false,
             got_sigtstp: false,
-            got_fatal_signal: false,
+            got_terminating_signal: false,
         })
     }
 
@@ -110,8 +111,8 @@ impl Foreground {
         self.terminal.as_ref()
     }
 
-    /// Returns when the command has ended, its terminal's output is shown, the user's terminal is as it was, and the
-    /// warnings that came after the first `warnings_printed` are said.
+    /// Waits for the command to end, drains its terminal and restores the user's. Then prints the warnings after the
+    /// first `warnings_printed`.
     pub(super) fn wait(
         mut self,
         command: &mut impl CommandHandle,
@@ -173,7 +174,8 @@ impl Foreground {
             match command.poll_event()? {
                 Some(CommandEvent::Ended(outcome)) => return Ok(*outcome),
                 Some(CommandEvent::Stopped) => self.handle_stop(command)?,
-                // A child's line has closed, so the next round does not wait. A holder asks again by itself.
+                // A local child's connection to init has closed, so the next poll returns at once. A daemon polls by
+                // itself.
                 Some(CommandEvent::Draining) => self.end_relay(),
                 None => {}
             }
@@ -188,7 +190,7 @@ impl Foreground {
             return Ok(());
         }
         let signal = caught.ssi_signo as i32;
-        self.got_fatal_signal |= is_fatal(caught);
+        self.got_terminating_signal |= is_terminating(caught);
         self.got_sigtstp |= signal == libc::SIGTSTP;
         match (signal, &mut self.relay) {
             (libc::SIGWINCH, Some(relay)) => relay.resize(),
@@ -203,7 +205,7 @@ impl Foreground {
                     command.signal(signal)?;
                 }
             }
-            // With no terminal the command's group is an orphan, for which the kernel drops SIGTSTP.
+            // Without a terminal the command's process group is orphaned, and the kernel discards SIGTSTP for it.
             (libc::SIGTSTP, None) => {
                 command.signal(libc::SIGSTOP)?;
                 self.stop(command, Pid::this())?;
@@ -242,7 +244,7 @@ impl Foreground {
     fn release_terminal(&mut self) {
         if let Some(relay) = &mut self.relay {
             relay.drain_and_release(self.signals.as_fd(), || {
-                is_interrupted(&self.signals, &mut self.got_fatal_signal)
+                is_interrupted(&self.signals, &mut self.got_terminating_signal)
             });
         }
     }
@@ -254,7 +256,8 @@ impl Foreground {
         }
     }
 
-    /// Waits until stderr takes a message, since a write that blocked would be deaf to the signals that are caught here.
+    /// Waits until stderr is writable, and returns false on giving up. Signals are blocked, so none could interrupt a
+    /// write.
     fn wait_for_stderr(&mut self) -> bool {
         let stderr = io::stderr();
         let kind = fstat(&stderr).map(|status| status.st_mode & libc::S_IFMT);
@@ -265,7 +268,7 @@ impl Foreground {
             return true;
         }
         let deadline = self
-            .got_fatal_signal
+            .got_terminating_signal
             .then(|| Instant::now() + STDERR_TIMEOUT);
         loop {
             let mut ready = [
@@ -276,7 +279,7 @@ impl Foreground {
             if is_in_time.is_err() || ready[0].any() != Some(false) {
                 return true;
             } else if is_in_time == Ok(false)
-                || is_interrupted(&self.signals, &mut self.got_fatal_signal)
+                || is_interrupted(&self.signals, &mut self.got_terminating_signal)
             {
                 return false;
             }
@@ -288,25 +291,26 @@ fn is_from_terminal(caught: &siginfo) -> bool {
     caught.ssi_code == libc::SI_KERNEL
 }
 
-/// `nohup` ignores hang-ups, and a shell's background job ignores the keyboard, on the command's behalf.
+/// Whether the signal was inherited as ignored, as SIGHUP is under `nohup` and keyboard signals are in a background
+/// job.
 fn is_ignored_by_caller(caught: &siginfo) -> bool {
     let signal = caught.ssi_signo as i32;
     (is_from_terminal(caught) || signal == libc::SIGHUP)
         && Signal::try_from(signal).is_ok_and(is_ignored)
 }
 
-fn is_fatal(caught: &siginfo) -> bool {
+fn is_terminating(caught: &siginfo) -> bool {
     ![libc::SIGWINCH, libc::SIGCONT, libc::SIGTSTP].contains(&(caught.ssi_signo as i32))
         && !is_ignored_by_caller(caught)
 }
 
-/// Takes the next signal, when there is no command to pass it to, and notes if it asks for the end.
-fn is_interrupted(signals: &SignalFd, got_fatal_signal: &mut bool) -> bool {
-    let is_fatal_signal = signals
+/// Reads one signal when there is no command to forward it to. Returns and records whether it is a terminating one.
+fn is_interrupted(signals: &SignalFd, got_terminating_signal: &mut bool) -> bool {
+    let terminates = signals
         .read_signal()
         .ok()
         .flatten()
-        .is_some_and(|caught| is_fatal(&caught));
-    *got_fatal_signal |= is_fatal_signal;
-    is_fatal_signal
+        .is_some_and(|caught| is_terminating(&caught));
+    *got_terminating_signal |= terminates;
+    terminates
 }

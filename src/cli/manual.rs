@@ -46,7 +46,7 @@ pub(super) fn man(definition: Command) -> Result<u8> {
     print(page(definition).map_err(Error::during("render the manual"))?).map(|()| 0)
 }
 
-/// One page: the settings stand once, under `run`.
+/// Renders a single page, which lists the settings once, under `run`.
 fn page(definition: Command) -> io::Result<Vec<u8>> {
     let mut whole = definition.disable_help_subcommand(true);
     whole.build();

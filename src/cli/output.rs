@@ -23,7 +23,7 @@ pub(super) fn warn(warnings: &[String]) {
 #[error("cannot write to standard output: {0}")]
 struct StdoutError(io::Error);
 
-/// A reader that has seen enough, such as `head`, is no failure.
+/// Writes to stdout. EPIPE, as from `head`, is not an error.
 pub(super) fn print(text: impl AsRef<[u8]>) -> Result<()> {
     let mut stdout = io::stdout();
     match stdout

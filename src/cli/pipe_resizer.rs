@@ -1,7 +1,7 @@
-//! Widens the pipes on stdin and stdout when a command keeps them busy.
+//! Enlarges the pipes on stdin and stdout when a command keeps them busy.
 //!
-//! A command has a session of its own, and the scheduler favours each session's turn over a quick hand-over between
-//! them. So it drains a pipe less often than it would outside, and needs more room to keep pace.
+//! The command runs in its own session (`setsid`), and the scheduler's autogroups switch between sessions less often
+//! than within one. So a pipe is drained less often than outside, and needs a larger buffer for the same throughput.
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -11,18 +11,19 @@ use nix::fcntl::{FcntlArg, fcntl};
 
 use crate::sys::terminal::unread_bytes;
 
-/// A user's pipes share one allowance, past which new ones come tiny. So only busy ones are widened, and not for ever.
+/// A user's pipes share `pipe-user-pages-soft`, past which new pipes are tiny. So only busy pipes grow, and only for
+/// the run.
 const ENLARGED_BYTES: usize = 512 << 10;
-/// A pipe that is smaller than the kernel makes them was made so on purpose.
+/// The kernel's default size. A smaller pipe was shrunk on purpose, and is left alone.
 const DEFAULT_BYTES: usize = 64 << 10;
 const FIRST_INTERVAL: Duration = Duration::from_millis(5);
 const MAX_INTERVAL: Duration = Duration::from_secs(10);
 
-/// Dropping it gives the pipes their sizes back.
+/// Dropping it restores the original sizes.
 pub(super) struct PipeResizer {
     next_check: Option<Instant>,
     interval: Duration,
-    /// What waited in each pipe at the last look.
+    /// The unread bytes in each pipe at the last check.
     unread: [usize; 2],
     original_sizes: [Option<usize>; 2],
 }
@@ -56,7 +57,7 @@ impl PipeResizer {
                 .unwrap_or(0)
         });
         let before = std::mem::replace(&mut self.unread, unread);
-        // A pipe that is merely full may have no reader at all. One that has drained shows that both carry a load.
+        // A full pipe may simply have no reader. One that has drained since the last check shows that data is flowing.
         let is_busy = (0..2).any(|side| before[side] >= unread[side] + DEFAULT_BYTES / 2);
         if is_busy {
             self.original_sizes = sizes;

@@ -113,7 +113,7 @@ impl ReportFile {
         let mut real = dir.path.join(name);
         if !writable.contains(&real) {
             let whole = files.lookup(&real);
-            // What follows a step into `/proc` is a descriptor's file, whose path is no part of the way.
+            // A path through `/proc` names an open descriptor, so where its file lies does not matter.
             let decisive = whole
                 .steps
                 .iter()
@@ -179,7 +179,8 @@ fn replace(path: &Path) -> nix::Result<OwnedFd> {
     (1..ATTEMPTS).fold(attempt(), |file, _| file.or_else(|_| attempt()))
 }
 
-/// Opens the directory at a real path. A session does not hold it in place, so it may have to be made again.
+/// Opens the directory at a real path, recreating it if needed: in a session, no mount keeps a command from removing
+/// it.
 fn open_or_recreate(path: &Path) -> nix::Result<OwnedFd> {
     let how = OpenHow::new()
         .flags(OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC)
@@ -197,7 +198,7 @@ fn open_or_recreate(path: &Path) -> nix::Result<OwnedFd> {
     })
 }
 
-/// Restores rights that a command has taken from a directory of the user's.
+/// Restores permission bits that a command has removed from one of the user's directories.
 fn restore_permissions(dir: &OwnedFd, rights: Mode) -> nix::Result<()> {
     let status = fstat(dir)?;
     let mode = Mode::from_bits_truncate(status.st_mode);
@@ -212,7 +213,7 @@ fn restore_permissions(dir: &OwnedFd, rights: Mode) -> nix::Result<()> {
     )
 }
 
-/// Frees `name`. A directory with something in it is moved aside, under a name that a command could not foresee.
+/// Removes `name`. A non-empty directory is renamed instead, to a name that a command cannot predict.
 fn clear(dir: &OwnedFd, name: &OsStr) -> nix::Result<()> {
     if unlinkat(dir, name, UnlinkatFlags::NoRemoveDir) != Err(Errno::EISDIR)
         || unlinkat(dir, name, UnlinkatFlags::RemoveDir).is_ok()

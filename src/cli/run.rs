@@ -62,7 +62,7 @@ pub(super) fn run(matches: &ArgMatches) -> Result<u8> {
     )
 }
 
-/// Reports an error that came before it was known where earlier commands could write.
+/// Reports an error that occurred before the writable paths were known.
 pub(super) fn report_early_error(error: &Error, report: Option<&Path>) -> Result<u8> {
     let outcome = Outcome::of_error(error);
     let status = finish(&outcome, None)?;
@@ -89,7 +89,7 @@ fn run_command(matches: &ArgMatches, settings: Settings, has_report: bool) -> Re
     foreground::run_to_end(&mut command)
 }
 
-/// Prints the hint if it is news, writes the report, and gives the exit status.
+/// Prints the hint if the user has not seen its cause, writes the report, and returns the exit status.
 pub(super) fn finish(outcome: &Outcome, report: Option<ReportFile>) -> Result<u8> {
     if let Some(hint) = outcome.hint.as_ref().filter(|_| outcome.hint_is_news) {
         print_message(hint);

@@ -19,11 +19,11 @@ use crate::settings::{Settings, Value, absolute_path};
 use crate::sys::process::is_open;
 
 pub(super) fn define(command: Command) -> Command {
-    // Each is filled in only if it is the one that was named, which keeps `exec` from paying for the settings' flags.
-    let start = Command::new("start").about("Start a sandbox that stands until it is stopped");
+    // `defer` defines a subcommand's flags only when it is used, so `exec` does not pay for the settings' flags.
+    let start = Command::new("start").about("Start a sandbox that runs until it is stopped");
     let exec = Command::new("exec").about("Run a command in a session");
     command
-        .about("Keep one sandbox standing for many commands")
+        .about("Keep one sandbox running for many commands")
         .subcommand_required(true)
         .arg_required_else_help(true)
         .subcommand(start.defer(|start| flags::with_settings(start.arg(name_argument()))))
@@ -145,7 +145,7 @@ fn run_command(
     Ok(foreground.wait(&mut connection, master, warnings_printed))
 }
 
-/// The flags are read as the settings of the same names are.
+/// Builds the request. `--env` and `--timeout` are parsed like the settings of the same names.
 fn exec_request(matches: &ArgMatches, streams: [Stream; 3]) -> Result<ExecRequest> {
     let texts = |id| {
         matches

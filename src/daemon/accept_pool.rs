@@ -1,4 +1,4 @@
-//! The threads that take a holder's clients. One always waits in `accept`, so no client waits for a thread to be made.
+//! The threads that accept a daemon's clients. One always waits in `accept`, so no client waits for a thread to start.
 
 use std::io;
 use std::os::fd::AsRawFd;
@@ -13,9 +13,9 @@ use super::wire::Secret;
 use crate::api::session::Session;
 use crate::threads::{lock, spawn_without_signals};
 
-/// Enough that commands which follow each other closely make no new thread.
+/// Enough that back-to-back commands start no new thread.
 const MAX_IDLE_THREADS: usize = 3;
-/// A holder that is out of descriptors waits for a command to end, and must not spin meanwhile.
+/// The delay after `accept` fails. A daemon that is out of descriptors must not spin until a command ends.
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(20);
 
 pub(super) struct AcceptPool {
@@ -56,7 +56,7 @@ impl AcceptPool {
         Ok(())
     }
 
-    /// False when this thread is no longer needed.
+    /// Accepts and serves one client. Returns false when this thread should exit.
     fn serve_next(self: &Arc<Self>) -> bool {
         let client = match self.listener.accept() {
             Ok((client, _)) => client,
@@ -69,7 +69,7 @@ impl AcceptPool {
         let mut counts = lock(&self.counts);
         (counts.waiting, counts.serving) = (counts.waiting - 1, counts.serving + 1);
         if counts.waiting == 0 {
-            // Without one, the next client waits for this one.
+            // If no thread can be started, the next client waits until this one is done.
             let _ = self.add_thread(&mut counts);
         }
         drop(counts);
@@ -84,7 +84,7 @@ impl AcceptPool {
         stays
     }
 
-    /// Takes no more clients, and gives those that it has `timeout` to learn how their commands ended.
+    /// Stops accepting, and waits up to `timeout` for connected clients to receive their outcomes.
     pub(super) fn close(&self, timeout: Duration) {
         let _ = shutdown(self.listener.as_raw_fd(), Shutdown::Both);
         drop(

@@ -1,4 +1,4 @@
-//! The way to a holder from another process.
+//! The client side of the session socket.
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -19,7 +19,7 @@ use crate::error::{Error, Result};
 use crate::sys::poll::poll_until;
 use crate::sys::process::pidfd_signal;
 
-/// How long a holder has to end its session before it is killed, which ends the session too.
+/// How long the daemon has after SIGTERM before it gets SIGKILL, which also ends the session.
 const STOP_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// The sessions that are ready, in order.
@@ -33,7 +33,7 @@ pub(crate) fn list() -> Result<Vec<(SessionName, SessionRecord)>> {
         .collect())
 }
 
-/// It serves one command. Dropping it kills that command.
+/// A connection to a session daemon, for one command. Dropping it kills that command.
 pub(crate) struct DaemonConn {
     pub(crate) record: SessionRecord,
     name: SessionName,
@@ -83,12 +83,12 @@ impl DaemonConn {
         Ok(fds.pop())
     }
 
-    /// Returns when the holder and every process of the session are gone.
+    /// Stops the daemon, and returns when it and every process of the session have exited.
     pub(crate) fn stop(self) -> Result<()> {
         drop(self.socket);
         let daemon = self.daemon.as_fd();
         for signal in [libc::SIGTERM, libc::SIGKILL] {
-            // Only a holder that has gone meanwhile refuses a signal.
+            // Signalling fails only if the daemon has already exited.
             let _ = pidfd_signal(daemon, signal).and(pidfd_signal(daemon, libc::SIGCONT));
             let has_gone = poll_until(
                 &mut [PollFd::new(daemon, PollFlags::POLLIN)],
@@ -147,7 +147,7 @@ impl CommandHandle for DaemonConn {
         }
     }
 
-    /// A holder that has gone is the next news.
+    /// A failed send is ignored: if the daemon is gone, the next `poll_event` reports it.
     fn signal(&mut self, signal: i32) -> Result<()> {
         let _ = wire::send(&self.socket, &ClientMessage::Signal(signal), &[]);
         Ok(())

@@ -1,4 +1,4 @@
-//! A running command, as the process that stands in for it sees it: its own child, or one of a holder's.
+//! One interface to a running command, whether this process started it or a session daemon did.
 
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
@@ -7,25 +7,25 @@ use crate::api::child::Child;
 use crate::api::outcome::Outcome;
 use crate::error::Result;
 
-/// How long a reader of the output is waited for at a time, and so how long a signal may have to wait.
+/// How long one call waits for output to drain, and so the longest that forwarding a signal is delayed.
 const DRAIN_TIME: Duration = Duration::from_millis(50);
 
 pub(crate) enum CommandEvent {
-    /// Only a command with a terminal is known to stop.
+    /// The command was stopped by a signal. Reported only for a command with a terminal.
     Stopped,
-    /// It has ended, but a reader has yet to take its output. Ask again at once; a signal cuts the wait short.
+    /// The command has exited, but its output is still being read. Poll again at once; a signal ends the draining.
     Draining,
     Ended(Box<Outcome>),
 }
 
-/// Its descriptor is readable when there is news.
+/// A running command. Its descriptor is readable when an event is pending.
 pub(crate) trait CommandHandle: AsFd {
-    /// Does not wait for the command.
+    /// Returns the pending event, if any, without waiting for the command.
     fn poll_event(&mut self) -> Result<Option<CommandEvent>>;
 
     fn signal(&mut self, signal: i32) -> Result<()>;
 
-    /// The outcome of a command that has ended, with the hint that the end of its terminal's `output` suggests.
+    /// The outcome of a command that has ended, with a hint derived from `output`, the tail of its terminal output.
     fn outcome_with_hint(&mut self, output: &[u8]) -> Option<Outcome>;
 }
 

@@ -27,14 +27,14 @@ pub(super) enum SessionError {
     )]
     UntrustedPeer(SessionName),
     #[error(
-        "the session \"{0}\" has ended, because its holder was stopped or killed; start a new one"
+        "the session \"{0}\" has ended, because its daemon was stopped or killed; start a new one"
     )]
     Lost(SessionName),
     #[error(
         "the session \"{0}\" was started by another version of bellglass; stop it and start a new one"
     )]
     OtherVersion(SessionName),
-    /// An error of the holder's, as it put it.
+    /// An error message from the daemon, passed on unchanged.
     #[error("{message}")]
     Refused { message: String },
 }

@@ -1,4 +1,4 @@
-//! Sessions that outlive the process that started them. A holder process owns each one, and serves a socket in a
+//! Named sessions, which outlive the process that started them. A daemon owns each one, and serves a socket in a
 //! directory that only its user can enter and that every sandbox hides.
 
 mod accept_pool;

@@ -7,7 +7,7 @@ use crate::error::{Error, ErrorKind, Result};
 
 const MAX_NAME_BYTES: usize = 64;
 
-/// A plain word, and so a safe part of a file's name.
+/// A validated session name, which is safe to use in a file name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct SessionName(String);
 

@@ -1,5 +1,5 @@
-//! Who is at the other end of a socket. A sandbox that was started before the directory of sockets existed does not
-//! hide it, so neither end takes the other's place on trust.
+//! Authenticates the peer of a session socket. A sandbox started before the socket directory existed does not hide it,
+//! so both ends check each other.
 
 use std::ffi::OsString;
 use std::fmt::Display;
@@ -23,21 +23,22 @@ pub(super) fn trusted_pidfd(socket: &UnixStream) -> Option<OwnedFd> {
         .ok()
         .filter(|peer| peer.uid() == geteuid().as_raw())?;
     let pidfd = match getsockopt(socket, sockopt::PeerPidfd) {
-        // Before Linux 6.5 there is only the number.
+        // Before Linux 6.5 only the pid is available.
         Err(Errno::ENOPROTOOPT) => pidfd_open(Pid::from_raw(peer.pid())),
         pidfd => pidfd,
     }
     .ok()?;
     static OURS: LazyLock<Option<Confinement>> = LazyLock::new(|| Confinement::of("self"));
     let same_confinement = OURS.is_some() && *OURS == Confinement::of(peer.pid());
-    // Its being alive afterwards shows that the number was still its own.
+    // If the process is still alive, its pid was not reused while `/proc` was read.
     (same_confinement && pidfd_signal(pidfd.as_fd(), 0).is_ok()).then_some(pidfd)
 }
 
 #[derive(PartialEq)]
 struct Confinement {
     namespaces: [OsString; 3],
-    /// A sandbox without namespaces of its own shows in these, and cannot shed them.
+    /// The `NoNewPrivs` and `Seccomp` lines of `status`. They reveal a Landlock-only sandbox, which cannot change them
+    /// back.
     filters: Vec<Vec<u8>>,
 }
 

@@ -1,5 +1,5 @@
-//! The directory of sessions. Each has `NAME.sock` and `NAME.json`. The name is taken for as long as the holder's lock on
-//! the latter lasts, so a crash frees it.
+//! The directory of sessions. Each has `NAME.sock` and `NAME.json`. The daemon holds a lock on the latter while the
+//! name is in use, so a crash frees the name.
 
 use std::ffi::OsString;
 use std::fs::{self, DirBuilder, File};
@@ -27,7 +27,7 @@ use crate::sys::job::whole_file_lock;
 #[derive(Serialize, Deserialize)]
 pub(crate) struct SessionRecord {
     pub(super) version: String,
-    /// A sandbox without namespaces passes for a neighbour, but cannot read this.
+    /// A Landlock-only sandbox may pass the peer check, but cannot read this.
     pub(super) secret: Secret,
     pub(crate) pid: u32,
     /// In seconds since 1970.
@@ -104,7 +104,7 @@ impl Registry {
     }
 
     fn open_record(&self, name: &SessionName, flags: OFlag) -> nix::Result<File> {
-        // The sticky bit keeps the system's cleaner of old files away.
+        // The sticky bit keeps systemd-tmpfiles from removing the file as old.
         let mode = Mode::S_IRUSR | Mode::S_IWUSR | Mode::S_ISVTX;
         openat(
             &self.dir,
@@ -134,7 +134,7 @@ impl Registry {
         })
     }
 
-    /// Names are taken and freed one at a time.
+    /// Runs `work` with the directory locked, so that names are taken and freed one at a time.
     fn exclusively<T>(&self, work: impl FnOnce() -> io::Result<T>) -> Result<T> {
         self.dir.lock().map_err(self.failed())?;
         let result = work();
@@ -145,7 +145,7 @@ impl Registry {
         self.exclusively(|| self.sweep())
     }
 
-    /// Removes what killed holders have left, and returns the other names in order.
+    /// Removes the files of daemons that were killed, and returns the remaining names, sorted.
     fn sweep(&self) -> io::Result<Vec<SessionName>> {
         let mut names = Vec::new();
         for entry in fs::read_dir(self.short_path(""))? {
@@ -204,11 +204,12 @@ pub(super) struct NameLock {
 }
 
 impl NameLock {
-    /// Lets clients in. It changes the current directory, so only a holder may call it.
+    /// Writes the record and binds the socket. It changes the current directory, so only the daemon may call it.
     pub(super) fn publish(&self, record: &SessionRecord) -> Result<UnixListener> {
         let publish = || {
             (&self.record).write_all(&serde_json::to_vec(record)?)?;
-            // Others read the address in /proc/net/unix, where `/proc/self` would mislead them.
+            // Bind by a relative path: the address shows in /proc/net/unix, where `/proc/self` would mislead other
+            // readers.
             fchdir(&self.registry.dir)?;
             let listener = UnixListener::bind(self.name.socket())?;
             chdir("/")?;

@@ -1,4 +1,4 @@
-//! A holder's side of one `session exec`.
+//! The daemon's side of one `session exec`.
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -19,7 +19,7 @@ use crate::error::{Error, Result};
 use crate::stdio::streams::Route;
 use crate::sys::poll::poll_until;
 
-/// A stranger is told nothing. When the client goes, its command is killed.
+/// Serves one client. An untrusted peer gets no reply. If the client disconnects, its command is killed.
 pub(super) fn serve(client: &UnixStream, session: &Session, secret: Secret) -> io::Result<()> {
     let mut fds = Vec::new();
     if peer::trusted_pidfd(client).is_none() || !wire::receive_secret(client, secret, &mut fds)? {

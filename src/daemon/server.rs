@@ -1,4 +1,4 @@
-//! The process that owns a named session, and lasts exactly as long.
+//! The session daemon: the process that owns a named session, and exits when the session ends.
 
 use std::fs::File;
 use std::io::Read;
@@ -24,10 +24,10 @@ use crate::settings::Settings;
 use crate::sys::job::{detach, signal_on_removal};
 use crate::sys::poll::poll_until;
 
-/// How long the clients have to learn how their commands ended, once the session has.
+/// How long clients have to receive their outcomes after the session ends.
 const CLIENT_DRAIN_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Returns the session's warnings once it takes commands.
+/// Starts the daemon, and returns the session's warnings once it accepts commands.
 pub(crate) fn start(name: &SessionName, settings: Settings) -> Result<Vec<String>> {
     let settings = Arc::new(settings.with_absolute_paths()?);
     let (ours, theirs) = UnixStream::pair().map_err(Error::during("make a socket"))?;
@@ -57,7 +57,7 @@ fn run_daemon(name: &SessionName, settings: Arc<Settings>, starter: UnixStream) 
         },
         Err(error) => DaemonMessage::refused(error),
     };
-    // Nobody would know of a session whose start was interrupted.
+    // If `session start` was interrupted, nobody knows of this session, so end it at once.
     let is_known = wire::send(&starter, &reply, &[]).is_ok();
     drop(starter);
     let Ok(daemon) = daemon else { return };
@@ -92,7 +92,7 @@ impl Daemon {
         File::open("/dev/urandom")
             .and_then(|mut source| source.read_exact(&mut secret))
             .map_err(Error::during("make a secret"))?;
-        // Before the launch, since a sandbox hides only what exists.
+        // Create the directory before the launch, since a sandbox hides only what exists.
         let name_lock = Registry::find_or_make()?.lock_name(name)?;
         let _ = signal_on_removal(name_lock.directory());
         let session = Session::start(settings)?;
@@ -118,7 +118,7 @@ impl Daemon {
 
     fn end(self) {
         let session = &self.accept_pool.session;
-        // The clients of a session that has died must first see what killed it.
+        // If the session died by itself, close it only after its clients have been told the cause.
         if session.is_alive() {
             session.close();
         }

@@ -1,5 +1,6 @@
-//! What a client and a holder say to each other. The client starts with the secret; after that, a message is its
-//! length and its JSON. Descriptors travel with the first byte that is sent.
+//! The protocol of the session socket. The client first sends the secret. After that, each message is a length and then
+//! JSON, with descriptors attached to its first byte. A daemon may come from an older binary, so serialized names must
+//! not change.
 
 use std::ffi::OsString;
 use std::io::{self, Read};
@@ -20,17 +21,17 @@ use crate::sys::socket::receive_with_fds;
 use crate::sys::socket::send_all;
 
 pub(super) const VERSION: &str = env!("CARGO_PKG_VERSION");
-/// Room for the longest command line, whose every byte may take four here.
+/// Room for the longest command line, each byte of which takes up to four in JSON.
 const MAX_MESSAGE_BYTES: u32 = 64 << 20;
 
 pub(super) type Secret = [u8; 16];
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum ClientMessage {
-    /// The first order. It carries a descriptor for each stream that is `Given`.
+    /// The first message. It carries a descriptor for each stream that is `Given`.
     Exec(Box<ExecRequest>),
     Signal(i32),
-    /// The end of the terminal's output, after the command has failed. It is answered by another `Ended`.
+    /// The tail of the terminal's output, sent after the command has failed. The reply is another `Ended`, with a hint.
     #[serde(rename = "JudgeAgain")]
     HintFromOutput(Vec<u8>),
 }
@@ -40,7 +41,7 @@ pub(crate) struct ExecRequest {
     pub(crate) words: Vec<OsString>,
     pub(crate) variables: Vec<(OsString, OsString)>,
     pub(crate) directory: Option<OsString>,
-    /// None leaves the session's.
+    /// `None` keeps the session's timeout.
     pub(crate) timeout: Option<Duration>,
     pub(crate) streams: [Stream; 3],
     pub(crate) terminal: Option<Terminal>,
@@ -94,7 +95,7 @@ impl From<Terminal> for TerminalSetup {
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum DaemonMessage {
-    /// To the process that started the holder.
+    /// Sent to the process that started the daemon.
     Ready {
         warnings: Vec<String>,
     },
@@ -135,7 +136,7 @@ pub(super) fn send(
     send_after(&[], socket, message, fds)
 }
 
-/// Sends `secret` and `message` in one call, so that the holder is woken once.
+/// Sends `secret` and `message` in one call, so that the daemon wakes only once.
 pub(super) fn send_after(
     secret: &[u8],
     socket: &UnixStream,
@@ -159,7 +160,7 @@ pub(super) fn receive<T: DeserializeOwned>(
     decode(Receiver { socket, fds })
 }
 
-/// Whether the client starts with `secret`. The descriptors of its first order come with it.
+/// Whether the client starts with `secret`. The descriptors of its first message arrive with it.
 pub(super) fn receive_secret(
     socket: &UnixStream,
     secret: Secret,
@@ -167,7 +168,7 @@ pub(super) fn receive_secret(
 ) -> io::Result<bool> {
     let mut offered = Secret::default();
     Receiver { socket, fds }.read_exact(&mut offered)?;
-    // As one number, so that the time taken says nothing about where they differ.
+    // Compared as one integer, so that the comparison takes constant time.
     Ok(u128::from_ne_bytes(offered) == u128::from_ne_bytes(secret))
 }
 

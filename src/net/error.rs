@@ -3,7 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-/// The most relays, and the most published ports. The listeners leave the sandbox in one message of limited size.
+/// The limit on relays, and on published ports. All listeners are passed out of the sandbox in one SCM_RIGHTS message.
 pub(super) const MAX_PORTS: usize = 128;
 
 #[derive(Debug, thiserror::Error)]

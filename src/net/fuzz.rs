@@ -55,7 +55,7 @@ fn proxy_variables(data: &[u8]) {
     environment::remove_proxy_settings(&mut Environment::from(variables));
 }
 
-/// What an upstream proxy gets must be one request, for the host that was judged.
+/// An upstream proxy must get exactly one request, for the host that was checked.
 fn http_request(data: &[u8]) {
     let Ok(Some((ProxyRequest::Plain(request), _))) = parse_request(data) else {
         return;

@@ -11,7 +11,7 @@ use super::transport::socket::Socket;
 use super::transport::stop::{Deadline, StopSignal};
 use crate::settings::network::RelayTarget;
 
-/// Database connections and WebSockets are rightly silent for hours.
+/// Database connections and WebSockets can be idle for hours.
 pub(super) const RELAY_IDLE_LIMIT: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// Serves one connection to an entry of `relays`.
@@ -43,7 +43,7 @@ fn copy_both_ways(inside: &Socket, outside: &Socket, stop: &StopSignal) -> io::R
     )
 }
 
-/// Goes on after a stop: the sandbox took the connection for made, and may have sent its bytes and ended.
+/// Continues briefly after a stop: the sandbox's `connect` already succeeded, and it may have sent data and exited.
 fn connect_relay(target: &RelayTarget, stop: &StopSignal) -> io::Result<Socket> {
     let deadline = Deadline::new(stop, CONNECT_TIMEOUT).with_grace(STALL_TIMEOUT);
     match target {

@@ -39,7 +39,7 @@ pub(crate) struct NetworkServer {
     shared: Arc<ServerState>,
     acceptor: Option<JoinHandle<()>>,
     owner_pid: u32,
-    /// Owned here, so that a thread that is stuck in the resolver does not keep alive whatever this holds.
+    /// The only strong reference, so that a thread stuck in the resolver does not keep the closure's captures alive.
     _inside_socket: Arc<SocketSource>,
 }
 
@@ -78,7 +78,7 @@ impl NetworkServer {
         }
     }
 
-    /// The hosts refused since `denied_count` gave `count`, each once and spelt as `allow_hosts` would list it.
+    /// The hosts denied since `denied_count` returned `count`, without duplicates and written as `allow_hosts` entries.
     pub(crate) fn denied_since(&self, count: usize) -> Vec<String> {
         if self.is_forked_copy() {
             Vec::new()
@@ -87,7 +87,7 @@ impl NetworkServer {
         }
     }
 
-    /// A forked copy has none of the threads, may find a lock held for good, and shares the stop event with its parent.
+    /// After `fork` the threads are gone, a lock may be held forever, and the stop eventfd is shared with the parent.
     fn is_forked_copy(&self) -> bool {
         process::id() != self.owner_pid
     }
@@ -108,7 +108,7 @@ impl Drop for NetworkServer {
             return mem::forget(acceptor);
         }
         self.shared.stop.request();
-        // Wakes an acceptor that is waiting for a free slot.
+        // Wakes the acceptor if it is waiting at the connection limit.
         self.shared.update_counts(|_| {});
         let _ = acceptor.join();
         self.shared.wait_while(DRAIN_TIMEOUT, |counts| {
@@ -179,7 +179,7 @@ impl Acceptor {
         self.drain_relay_backlogs();
     }
 
-    /// A relay's backlog may hold connections on which the sandbox has sent all that it had to say.
+    /// Accepts what is left in the relays' backlogs: the sandbox may have connected, sent its data and exited.
     fn drain_relay_backlogs(&self) {
         let end = Instant::now() + STALL_TIMEOUT;
         for (listener, service) in self

@@ -1,4 +1,4 @@
-//! Everything about the network that can fail before the sandbox starts.
+//! Validates the network settings and binds host ports, so that errors come before the sandbox starts.
 
 use std::ffi::OsString;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
@@ -16,10 +16,10 @@ use super::server::{NetworkServer, Service};
 use super::transport::dial::SocketSource;
 use crate::settings::network::{HostPattern, NetworkSettings, Publish, Relay, RelayTarget};
 
-/// Above the ports that the kernel hands out by itself, and far from those that servers like.
+/// Above the kernel's default ephemeral port range, and far from common server ports.
 const FIRST_PROXY_PORT: u16 = 61080;
 
-/// The network of one launch, with its host ports already taken.
+/// The network of one launch, with its host ports already bound.
 pub(crate) struct NetworkSetup {
     proxy: Option<(u16, Box<Proxy>)>,
     relays: Vec<Relay>,
@@ -122,7 +122,7 @@ impl fmt::Debug for NetworkSetup {
     }
 }
 
-/// A flag may repeat what the config file says.
+/// Removes duplicates, since a flag may repeat an entry of the config file.
 fn distinct<'a, T: PartialEq>(
     entries: &'a [T],
     setting: &'static str,
@@ -188,7 +188,7 @@ fn bind_host_port(
     }
 }
 
-/// Symlinks are followed now and never again.
+/// Resolves symlinks in a relay's socket path once. Later connections follow none.
 fn with_real_path(relay: &Relay) -> Result<Relay, NetworkError> {
     let mut relay = relay.clone();
     if let RelayTarget::Unix(path) = &mut relay.target {

@@ -23,7 +23,7 @@ pub(super) struct ServerState {
 #[derive(Default)]
 pub(super) struct ConnectionCounts {
     pub(super) connections: u64,
-    /// Those of the connections that a stop does not wait for.
+    /// How many of them are in a call that cannot be interrupted. A stop does not wait for those.
     pub(super) uninterruptible: u64,
 }
 
@@ -45,7 +45,7 @@ impl ServerState {
     }
 }
 
-/// A connection's place among those that may be open at once, and its access to what they share.
+/// Counts one connection against the limit until dropped, and gives it access to the shared state.
 pub(super) struct ConnectionPermit(Arc<ServerState>);
 
 impl ConnectionPermit {

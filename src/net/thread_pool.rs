@@ -1,5 +1,5 @@
-//! Threads for connections. One that is done waits a while for another, since starting a thread costs about as much as
-//! all the rest of a short connection.
+//! A thread pool for connections. An idle thread is kept briefly, since starting one costs about as much as serving a
+//! short connection.
 
 use std::collections::VecDeque;
 use std::io;
@@ -15,7 +15,7 @@ const IDLE_LIMIT: Duration = Duration::from_secs(2);
 
 type Work = Box<dyn FnOnce() + Send>;
 
-/// Dropping it ends the idle threads at once, and the others after their jobs.
+/// Dropping it ends idle threads at once, and busy ones when their work is done.
 #[derive(Default)]
 pub(super) struct ThreadPool(Arc<SharedQueue>);
 
@@ -25,7 +25,7 @@ struct SharedQueue {
     changed: Condvar,
 }
 
-/// There are never more jobs than idle threads, so no job waits for another.
+/// `pending` is never longer than the number of idle threads, so no work waits for other work.
 #[derive(Default)]
 struct WorkQueue {
     pending: VecDeque<Work>,

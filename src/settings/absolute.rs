@@ -68,7 +68,8 @@ pub(crate) fn absolute_path(key: &'static str, path: &Path) -> Result<PathBuf> {
     }
 }
 
-/// `real` has no symlinks, so a leading `..` is simply its parent, and the way does not depend on `real` itself.
+/// Joins `path` to `real`, which has no symlinks. Each leading `..` is resolved here, so that the result does not pass
+/// through `real`.
 fn join_resolving_parents(mut real: PathBuf, mut path: &Path) -> PathBuf {
     while let Ok(rest) = path.strip_prefix("..") {
         real.pop();
@@ -85,7 +86,7 @@ fn home() -> Option<PathBuf> {
     env::home_dir().filter(|home| home.is_absolute())
 }
 
-/// `a:b` is one name if that exists, and else `a` at the relative destination `b` if `a` does.
+/// Treats `a:b` as one path if it exists. Otherwise, if `a` exists, it is the source and `b` a relative destination.
 fn disambiguate_colon(key: &'static str, bind: &mut Bind) {
     let exists =
         |path: &Path| absolute_path(key, path).is_ok_and(|path| path.symlink_metadata().is_ok());

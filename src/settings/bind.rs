@@ -1,4 +1,4 @@
-//! One more path to show, and its spellings.
+//! A bind mount, and its text and table syntax.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::value::{BadValue, Value, ValueResult};
 
-/// Those of a bind that is written as a table.
+/// The fields of a bind that is written as a table.
 const FIELDS: &[&str] = &["src", "dest", "readonly"];
 
 /// A host path to show inside, for [`Settings::bind`](crate::Settings::bind) and
@@ -81,7 +81,8 @@ impl Bind {
         }
     }
 
-    /// A colon starts the destination where a path plainly follows it, so names may hold colons.
+    /// Parses `SRC[:DEST][:ro|:rw]`. A colon starts DEST only before `/`, `~`, `./` or `../`, so names may contain
+    /// colons.
     fn parse(text: &[u8]) -> Option<Self> {
         let (paths, writable) = match text.split_at(text.len().saturating_sub(3)) {
             (paths, mode) if mode.eq_ignore_ascii_case(b":rw") => (paths, true),
@@ -107,7 +108,7 @@ impl Bind {
         (!bind.src.as_os_str().is_empty()).then_some(Self { writable, ..bind })
     }
 
-    /// The reading of `SRC:DEST` in which the last colon parts two paths.
+    /// Splits `src` at its last colon, if it may be `SRC:DEST`.
     pub(super) fn split_at_colon(&self) -> Option<(&Path, &Path)> {
         let text = self.src.as_os_str().as_bytes();
         let at = text

@@ -44,7 +44,7 @@ impl Settings {
         fn hide_pattern(settings, pattern: impl Into<String>) { settings.hide_patterns.push(pattern.into()) }
         /// Keeps a path read-only although it lies in a writable root.
         fn protect(settings, path: impl Into<PathBuf>) { settings.protect.push(path.into()) }
-        /// Lets git work, but keeps a command from planting what git would later run outside.
+        /// Lets git work, but keeps a command from adding hooks or config that git would later run outside.
         fn protect_git(settings, on: bool) { settings.protect_git = Some(on) }
         /// Chooses what a command may do with the host's package caches.
         fn caches(settings, caches: Caches) { settings.caches = Some(caches) }
@@ -80,9 +80,9 @@ impl Settings {
         fn seccomp(settings, on: bool) { settings.no_seccomp = !on }
         /// Lets a command make a sandbox of its own, as Chromium does.
         fn nested_userns(settings, on: bool) { settings.nested_userns = on }
-        /// Chooses whether Landlock stands behind the mounts.
+        /// Chooses whether Landlock is applied in addition to the mounts.
         fn landlock(settings, landlock: Landlock) { settings.landlock = landlock }
-        /// Chooses what the boundary is made of.
+        /// Chooses which kernel mechanisms isolate the command.
         fn isolation(settings, isolation: Isolation) { settings.isolation = isolation }
         /// Keeps this many sandboxes launched ahead of time. Each is used once.
         fn prewarm(settings, count: usize) { settings.prewarm = count }

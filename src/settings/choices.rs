@@ -32,7 +32,7 @@ macro_rules! choice {
 }
 
 choice! {
-    /// Whether the working directory is writable and the network is there.
+    /// Whether the working directory is writable and the host's network is reachable.
     Profile {
         /// A read-only working directory, and only loopback.
         Restricted = "restricted",
@@ -63,7 +63,7 @@ choice! {
         Dot = "dot",
         /// Every one.
         All = "all",
-        /// None. Credential stores stay hidden all the same.
+        /// None. Credential stores are still hidden.
         Off = "off",
     }
 }
@@ -80,7 +80,7 @@ choice! {
 }
 
 choice! {
-    /// Whether Landlock stands behind the mounts as a second wall.
+    /// Whether Landlock is applied as a second layer, in addition to the mounts.
     Landlock {
         /// Never.
         Off = "off",
@@ -93,9 +93,9 @@ choice! {
 }
 
 choice! {
-    /// What the boundary is made of.
+    /// Which kernel mechanisms isolate the command.
     Isolation {
-        /// Namespaces, with Landlock and seccomp behind them.
+        /// Namespaces, plus Landlock and seccomp.
         #[default]
         Namespaces = "namespaces",
         /// Landlock and seccomp alone, which is weaker, for hosts that refuse user namespaces.

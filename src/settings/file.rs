@@ -1,4 +1,4 @@
-//! The config file: TOML, as editors on any system save it.
+//! Reads the TOML config file, in the encodings and line endings that editors commonly write.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -153,7 +153,8 @@ pub(crate) fn parse(bytes: &[u8]) -> std::result::Result<Settings, ConfigError> 
     Ok(settings)
 }
 
-/// The offset and key of a setting that slipped under `[env]`. It would be lost without a word, protection and all.
+/// Finds a setting written below `[env]` by mistake, and returns its offset and key. It would silently become a
+/// variable, and its protection would be lost.
 fn find_misplaced_setting(variables: &DeTable<'_>) -> Option<(usize, &'static str)> {
     variables
         .keys()

@@ -122,7 +122,7 @@ pub(crate) const KEYS: &[Key] = keys! { |settings, value|
         "Let the command make a sandbox of its own, as Chromium does [default: false]",
         settings.nested_userns = value.boolean()?;
     landlock, Word("landlock", Landlock::WORDS),
-        "Landlock as a second wall [default: auto]",
+        "Landlock as a second layer [default: auto]",
         settings.landlock = landlock(&value)?;
     isolation, Word("isolation", Isolation::WORDS),
         "With landlock or auto, work where user namespaces are refused [default: namespaces]",

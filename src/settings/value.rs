@@ -1,4 +1,4 @@
-//! An untyped value from a file, a flag or another language, and the lenient readings of it.
+//! An untyped value from a file, a flag or another language, and its lenient conversions.
 
 use std::ffi::{OsStr, OsString};
 use std::fmt;
@@ -52,7 +52,7 @@ pub(crate) enum BadValue {
 
 pub(super) type ValueResult<T> = Result<T, BadValue>;
 
-/// From 0, for nothing in common, to 1.
+/// The Jaro-Winkler similarity, from 0 to 1.
 fn similarity(given: &str, word: &str) -> f64 {
     let given: String = given.trim_matches('"').chars().take(64).collect();
     strsim::jaro_winkler(&given.to_lowercase().replace('-', "_"), word)
@@ -66,7 +66,7 @@ pub(super) fn nearest<'a>(given: &str, valid: impl IntoIterator<Item = &'a str>)
         .unwrap_or_default()
 }
 
-/// A guess from nothing could steer the user to the most open choice.
+/// Suggests a word only if it resembles `given`: an arbitrary guess could be the least secure choice.
 fn suggestion(given: &str, words: &[&str]) -> String {
     let word = nearest(given, words.iter().copied());
     if similarity(given, word) > 0.0 {
@@ -218,7 +218,7 @@ impl Value {
         }
     }
 
-    /// The list or table that this text spells in JSON, which is how some hosts pass one on.
+    /// Decodes text that is a JSON list or table, which is how some embedding programs pass one.
     fn decode_json(self) -> ValueResult<Self> {
         let Self::Text(text) = &self else {
             return Ok(self);
@@ -246,7 +246,7 @@ impl Value {
         }
     }
 
-    /// The same where several items in one string, taken for a name that nothing has, would leave them all in sight.
+    /// Like `each`, but rejects a bare string with a comma. `hide = "a,b"` would match no file and leave both visible.
     pub(super) fn each_without_commas<T>(
         self,
         read: impl Fn(&Self) -> ValueResult<T>,

@@ -1,4 +1,4 @@
-//! The user's terminal: which streams lead to it, whose turn it is, and its modes.
+//! The user's terminal: which streams are connected to it, its foreground process group, and its modes.
 
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -19,13 +19,13 @@ use crate::sys::job::window_size;
 pub(in crate::cli) struct HostTerminal {
     /// Which of the standard streams lead to a terminal.
     pub(in crate::cli) streams: [bool; 3],
-    /// The first state of the command's terminal.
+    /// The initial modes and size of the command's pty.
     pub(in crate::cli) setup: TerminalSetup,
     pub(super) keyboard: OwnedFd,
     pub(super) screen: OwnedFd,
-    /// An output leads to another program, which may well use this terminal too.
+    /// Stdout or stderr is a pipe to another program, which may use this terminal too.
     feeds_pipeline: bool,
-    /// The modes to go back to, while the keyboard is ours.
+    /// The modes to restore. Set while the terminal is in raw mode.
     saved: Option<Termios>,
 }
 
@@ -63,7 +63,7 @@ impl HostTerminal {
             feeds_pipeline: fds[1..].iter().any(is_pipe),
             saved: None,
         };
-        // These modes may be those of a pager, or of the shell's prompt.
+        // The current modes may have been set by a pager or by the shell's line editor.
         if !(host.is_sole_reader() && host.is_foreground()) {
             set_canonical(&mut host.setup.modes);
         }
@@ -75,7 +75,7 @@ impl HostTerminal {
         self.streams[0] && !self.feeds_pipeline
     }
 
-    /// Only a controlling terminal has a background.
+    /// Whether this process is in the foreground group. Always true if the terminal is not its controlling terminal.
     pub(super) fn is_foreground(&self) -> bool {
         tcgetpgrp(&self.keyboard).map_or(true, |group| group == getpgrp())
     }
@@ -127,7 +127,7 @@ impl Drop for HostTerminal {
     }
 }
 
-/// A description of our own, where one can be had, so that it can be non-blocking without the shell noticing.
+/// Opens a new file description if possible, so that O_NONBLOCK does not affect the shell's.
 fn reopen(terminal: BorrowedFd<'_>) -> io::Result<OwnedFd> {
     let path = match tcgetsid(terminal) {
         Ok(_) => "/dev/tty".to_owned(),
@@ -137,7 +137,7 @@ fn reopen(terminal: BorrowedFd<'_>) -> io::Result<OwnedFd> {
     open(path.as_str(), flags, Mode::empty()).or_else(|_| terminal.try_clone_to_owned())
 }
 
-/// Makes the modes those of a terminal that reads lines, unless they are already.
+/// Turns on canonical mode and echo, unless both are already on.
 fn set_canonical(modes: &mut libc::termios) {
     const LINES_WITH_ECHO: libc::tcflag_t = libc::ICANON | libc::ECHO;
     if modes.c_lflag & LINES_WITH_ECHO != LINES_WITH_ECHO {

@@ -1,4 +1,4 @@
-//! Joins the user's terminal to one that is the command's own. The command never gets a descriptor of the user's.
+//! Connects the user's terminal to the command's own pty. The command never gets a descriptor of the user's terminal.
 
 mod host;
 mod relay;

@@ -1,4 +1,4 @@
-//! Copies keys in and output out, and decides when the keyboard is the command's.
+//! Copies input and output between the user's terminal and the command's pty, and decides when to use raw mode.
 //!
 //! A command that has the terminal to itself gets every key from the start. In a pipeline the keyboard is left to the
 //! others, such as a pager, unless the command reads a line or changes its terminal's modes.
@@ -19,9 +19,9 @@ use crate::sys::job::{open_slave, signal_foreground};
 use crate::sys::poll::poll_until;
 use crate::sys::terminal::set_window_size;
 
-/// A shell tells a running job nothing when it brings it to the foreground, so the job has to look.
+/// `fg` sends no signal to a running job, so a background job polls for the foreground at this interval.
 const FOREGROUND_CHECK: Duration = Duration::from_millis(100);
-/// How soon to look again at keys that were left for another reader.
+/// How soon to recheck input that was left for another reader.
 const KEYBOARD_CHECK: Duration = Duration::from_millis(20);
 /// A line that no other program takes in this time goes to the command, which may be waiting in `poll`.
 const UNCLAIMED_AFTER: Duration = Duration::from_millis(500);
@@ -35,7 +35,7 @@ pub(in crate::cli) struct TerminalRelay {
     pty: Option<RelayPty>,
     keys: Vec<u8>,
     output: Vec<u8>,
-    /// What the user's terminal has echoed already, and the command's is about to.
+    /// Input that the user's terminal has already echoed. The pty's echo of it is dropped.
     echoed: Vec<u8>,
     tail: Vec<u8>,
     is_foreground: bool,
@@ -69,7 +69,8 @@ impl RelayPty {
         })
     }
 
-    /// A blocked reader holds the terminal's read lock, which is all that an empty non-blocking read can fail on.
+    /// A blocked reader holds the tty's read lock, which is the only reason for an empty non-blocking read to give
+    /// EAGAIN.
     fn has_blocked_reader(&self) -> bool {
         read(&self.slave, &mut []) == Err(Errno::EAGAIN)
     }
@@ -283,7 +284,7 @@ impl TerminalRelay {
         }
     }
 
-    /// False if there was none.
+    /// Reads one chunk of the command's output. Returns false if there was none.
     fn fetch_output(&mut self) -> bool {
         let mut chunk = [0; CHUNK_BYTES];
         let mut bytes = match self.pty.as_ref().map(|pty| read(&pty.master, &mut chunk)) {
@@ -322,8 +323,8 @@ impl TerminalRelay {
         }
     }
 
-    /// Shows all that the command has written, and gives the terminal back. `is_interrupted` is asked whenever
-    /// `signals` is readable while the screen is stalled.
+    /// Writes out the command's remaining output and restores the terminal's modes. While the terminal is not writable,
+    /// `is_interrupted` is called whenever `signals` is readable.
     pub(in crate::cli) fn drain_and_release(
         &mut self,
         signals: BorrowedFd<'_>,
@@ -357,10 +358,10 @@ impl TerminalRelay {
         }
     }
 
-    /// Passes on a signal that a key raised. False if the command is not there to get it this way.
+    /// Sends a keyboard signal to the pty's foreground group. Returns false if that group is not yet the command's.
     pub(in crate::cli) fn signal_foreground_group(&self, signal: i32) -> bool {
         self.pty.as_ref().is_some_and(|pty| {
-            // Init and its keepers lead the session, and hold the foreground until the command starts.
+            // Init or a subreaper leads the session, and is the foreground group until the command starts.
             let leader = nix::sys::termios::tcgetsid(&pty.master);
             leader.is_ok()
                 && tcgetpgrp(&pty.master) != leader

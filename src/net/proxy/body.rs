@@ -1,5 +1,5 @@
-//! Lets the body of one HTTP request through, and nothing behind it. What follows could be a request for another host,
-//! which an upstream proxy would serve without our ever having judged it.
+//! Forwards the body of one HTTP request and drops what follows it. That could be a request for another host, which an
+//! upstream proxy would serve although it was never checked against `allow_hosts`.
 
 use crate::net::transport::copier::{FilterResult, StreamFilter};
 
@@ -8,11 +8,11 @@ const MAX_LINE: usize = 1024;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(in crate::net) enum RequestBody {
-    /// So many bytes are still to come.
+    /// A body of known length, with this many bytes left.
     Sized(u64),
     /// In the line that starts a chunk.
     ChunkHead(Vec<u8>),
-    /// In a chunk, with so many bytes to come.
+    /// In a chunk, with this many bytes left.
     Chunk(u64),
     /// In the line break that ends a chunk.
     ChunkEnd(Vec<u8>),
@@ -23,8 +23,8 @@ impl RequestBody {
         Self::ChunkHead(Vec::new())
     }
 
-    /// Takes the start of `input`, and gives what follows the part that it ends, if it ends one. The framing is
-    /// written anew, without extensions and trailers, so that the next server cannot read it differently.
+    /// Consumes the start of `input`, and returns the next state if the current part is complete. The framing is
+    /// rewritten without extensions and trailers, so that the next server cannot parse it differently.
     fn advance(
         &mut self,
         input: &mut &[u8],
@@ -77,7 +77,7 @@ fn pass(left: &mut u64, input: &mut &[u8], output: &mut Vec<u8>) {
     *input = rest;
 }
 
-/// Moves `input` to `line` up to a line break, and gives the line once it is whole.
+/// Moves `input` to `line` up to a line break, and returns the line once it is complete.
 fn take_line<'a>(line: &'a mut Vec<u8>, input: &mut &[u8]) -> Result<Option<&'a [u8]>, Malformed> {
     let length = input
         .iter()

@@ -1,4 +1,4 @@
-//! The record of refused hosts. The sandbox decides what goes into it, so it is bounded.
+//! The log of denied hosts. It is bounded, because the sandbox controls what goes into it.
 
 use std::collections::VecDeque;
 
@@ -10,7 +10,7 @@ pub(in crate::net) const MAX_HOSTS: usize = 100;
 #[derive(Default)]
 pub(in crate::net) struct Denials {
     count: usize,
-    /// Each host with the number of its latest refusal, oldest first.
+    /// Each host with the sequence number of its latest denial, oldest first.
     latest: VecDeque<(String, usize)>,
 }
 

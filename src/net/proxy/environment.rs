@@ -6,7 +6,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 pub(in crate::net) type Environment = BTreeMap<OsString, OsString>;
 
-/// How the names of proxy settings end, in lower case. Plain `_proxy` would also take an application's `TRUST_PROXY`.
+/// The suffixes of proxy variables, in lower case. Plain `_proxy` would also match an application's `TRUST_PROXY`.
 const PROXY_NAME_ENDINGS: &[&str] = &[
     "http_proxy", // also CARGO_HTTP_PROXY and YARN_HTTP_PROXY
     "https_proxy",
@@ -38,8 +38,8 @@ const JAVA_PROXY_PROPERTIES: &[&str] = &[
     "-DsocksProxy",
 ];
 
-/// ssh knows no proxy variables, and few systems have a netcat that speaks to a proxy, but nearly all have bash.
-/// The script stands in a variable of its own so that it passes git's shell and ssh's shell untouched.
+/// ssh ignores proxy variables. Few systems have a netcat with proxy support, but nearly all have bash. The script is
+/// kept in its own variable so that git's shell and ssh's shell do not expand it.
 const SSH_OPTION: &str = r#"-o 'ProxyCommand=bash -c "$BELLGLASS_CONNECT" bellglass "%h" %p'"#;
 const CONNECT_SCRIPT: &str = concat!(
     r#"printf 'CONNECT %s:%s HTTP/1.0\r\n\r\n' "$1" "$2" >&3; read -r _ status <&3; "#,
@@ -47,7 +47,7 @@ const CONNECT_SCRIPT: &str = concat!(
     "cat <&0 >&3 & exec cat <&3",
 );
 
-/// Removes the caller's proxy settings. They lead nowhere from inside, and may hold a password.
+/// Removes the caller's proxy settings. That proxy is unreachable from inside, and its URL may hold a password.
 pub(in crate::net) fn remove_proxy_settings(environment: &mut Environment) {
     let is_proxy_name = |name: &OsStr| {
         let name = name.as_bytes().to_ascii_lowercase();

@@ -1,4 +1,4 @@
-//! Requests to the HTTP proxy. Each is taken apart and written anew, so what goes out is what was judged.
+//! Requests to the HTTP proxy. Each is parsed and rewritten, so the request that goes out is the one that was checked.
 
 use std::io;
 
@@ -11,7 +11,7 @@ use crate::settings::network::{Endpoint, split_authority};
 pub(in crate::net) const MAX_HEAD: usize = 32 << 10;
 pub(in crate::net) const MAX_HEADERS: usize = 128;
 
-/// Headers that are about the connection to us, or that are written anew.
+/// Hop-by-hop headers, and those that the proxy rewrites.
 const NOT_FORWARDED: [&str; 8] = [
     "connection",
     "content-length",

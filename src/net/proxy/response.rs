@@ -26,7 +26,7 @@ pub(in crate::net) fn error_page(status: &str, explanation: impl Display) -> Vec
 
 pub(in crate::net) struct ResponseHead {
     pub(in crate::net) status: u16,
-    /// The head as the client is to get it.
+    /// The head to send to the client.
     rewritten: Vec<u8>,
 }
 
@@ -75,7 +75,8 @@ fn is_interim(status: u16) -> bool {
     (100..200).contains(&status)
 }
 
-/// Marks a response as the last of its connection, so that the client brings its next request to be judged afresh.
+/// Adds `Connection: close` to a response, so that the client's next request comes on a new connection and is checked
+/// too.
 #[derive(Default)]
 pub(in crate::net) struct CloseAfterResponse(Vec<u8>);
 

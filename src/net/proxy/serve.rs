@@ -18,11 +18,11 @@ use crate::net::transport::socket::Socket;
 use crate::net::transport::stop::Deadline;
 use crate::settings::network::Endpoint;
 
-/// How long a client has to say what it wants.
+/// How long a client has to send its request.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
-/// How long a refused client has to read why.
+/// How long a rejected client has to read the error.
 const LINGER_TIMEOUT: Duration = Duration::from_secs(5);
-/// Of the answer to a CONNECT, most clients show only this line.
+/// Most clients show only the status line of the response to CONNECT.
 const FORBIDDEN: &str = "403 Forbidden by allow_hosts";
 
 pub(in crate::net) struct Proxy {
@@ -142,10 +142,10 @@ impl<'a> ProxyConnection<'a> {
         )
     }
 
-    /// Gives a connection for the request, and the head to send on it.
+    /// Returns a connection for the request, and the head to send on it.
     fn open_for(self, request: &PlainRequest) -> Result<(Socket, Vec<u8>), ConnectError> {
-        // After an upgrade the sandbox's bytes pass unread, and a proxy may answer TRACE with an echo of the
-        // request, password and all. So an upstream proxy gets these in a tunnel, where it takes them as mere data.
+        // After an upgrade the sandbox's bytes are not parsed, and a proxy may answer TRACE by echoing the request with
+        // its password. So both go through a tunnel, whose content the upstream proxy does not interpret.
         let needs_tunnel = request.upgrades || request.method.eq_ignore_ascii_case("TRACE");
         Ok(match self.open(&request.target, Traffic::PlainHttp)? {
             (server, Some(upstream)) if upstream.speaks_http && !needs_tunnel => {
@@ -178,7 +178,7 @@ impl<'a> ProxyConnection<'a> {
         }
     }
 
-    /// The only way out. Connects to `target` if it is allowed, or to the upstream proxy that leads to it.
+    /// Connects to `target` if it is allowed, or to the upstream proxy for it. Every outgoing connection starts here.
     fn open(
         self,
         target: &Endpoint,
@@ -197,7 +197,7 @@ impl<'a> ProxyConnection<'a> {
                 None,
             ));
         };
-        // Other names are for the upstream proxy to resolve: behind one, the caller often cannot.
+        // The upstream proxy resolves all other names, since a caller behind a proxy often has no DNS.
         if target.host.is_loopback() {
             self.permitted_addresses(target)?;
         }
@@ -229,7 +229,8 @@ impl<'a> ProxyConnection<'a> {
         })
     }
 
-    /// Resolves once. The connection goes to these very addresses, so a second answer cannot redirect it.
+    /// Resolves once and returns the allowed addresses. The connection uses exactly these, which prevents DNS
+    /// rebinding.
     fn permitted_addresses(self, target: &Endpoint) -> Result<Vec<SocketAddr>, ConnectError> {
         let found = self
             .resolve(target)

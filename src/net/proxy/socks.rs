@@ -33,7 +33,7 @@ pub(in crate::net) struct SocksMessage {
     pub(in crate::net) target: Option<Endpoint>,
 }
 
-/// Gives the methods of authentication that a client offers.
+/// Returns the authentication methods that a client offers.
 pub(in crate::net) fn parse_greeting(bytes: &[u8]) -> Parsed<Vec<u8>, io::Error> {
     match bytes {
         [] | [VERSION] => Ok(None),
@@ -44,7 +44,7 @@ pub(in crate::net) fn parse_greeting(bytes: &[u8]) -> Parsed<Vec<u8>, io::Error>
     }
 }
 
-/// Gives the second byte of a two-byte answer: the chosen method, or the verdict on a password.
+/// Returns the second byte of a two-byte reply: the chosen method, or the status of password authentication.
 pub(in crate::net) fn parse_choice(bytes: &[u8]) -> Parsed<u8, io::Error> {
     Ok(bytes.get(1).map(|&choice| (choice, 2)))
 }
@@ -93,7 +93,7 @@ pub(in crate::net) fn connect_request(target: &Endpoint) -> Vec<u8> {
     .concat()
 }
 
-/// The address in a reply would be the host's own, which is none of the sandbox's business.
+/// Builds a reply with a zero bound address, so that the host's own address is not revealed.
 pub(in crate::net) fn reply(code: u8) -> [u8; 10] {
     [VERSION, code, 0, IPV4, 0, 0, 0, 0, 0, 0]
 }

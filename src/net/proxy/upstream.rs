@@ -10,7 +10,7 @@ use crate::net::transport::socket::Socket;
 use crate::net::transport::stop::Deadline;
 use crate::settings::network::{Endpoint, NetHost, is_subdomain, parse_port, split_port};
 
-/// Lower case first, as most programs have it.
+/// Lower case takes precedence, as in most programs.
 const FOR_PLAIN_HTTP: [&str; 4] = ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"];
 const FOR_TUNNELS: [&str; 4] = ["https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"];
 const FOR_EXCEPTIONS: [&str; 2] = ["no_proxy", "NO_PROXY"];
@@ -122,7 +122,7 @@ impl Upstream {
         })
     }
 
-    /// The header line that logs in, or nothing.
+    /// The `Proxy-Authorization` header line, or an empty string if there is no login.
     pub(in crate::net) fn authorization(&self) -> String {
         let Some((user, password)) = &self.login else {
             return String::new();
@@ -133,7 +133,7 @@ impl Upstream {
         )
     }
 
-    /// Has the proxy at the other end of `socket` join it to `target`. Nothing that the proxy says reaches the sandbox.
+    /// Asks the proxy on `socket` for a tunnel to `target`. The proxy's reply is never forwarded to the sandbox.
     pub(in crate::net) fn open_tunnel(
         &self,
         socket: &mut Socket,

@@ -1,4 +1,4 @@
-//! The sandbox is played by sockets of the test's own network namespace, and every peer is a loopback server.
+//! Sockets in the test's own network namespace stand in for the sandbox, and every peer is a loopback server.
 
 mod parsers;
 mod proxy;

@@ -179,7 +179,7 @@ proptest::proptest! {
         ..Default::default()
     })]
     #[test]
-    fn damaged_messages_keep_the_parsers_promises(
+    fn damaged_messages_keep_the_parsers_invariants(
         seed in proptest::sample::select(vec![
             &b"POST http://me@a.test:81/p?q HTTP/1.1\r\nUpgrade: x\r\nContent-Length: 1\r\n\r\nab"[..],
             b"HTTP/1.1 100 Go\r\n\r\nHTTP/1.1 200 OK\r\nConnection: keep-alive\r\n\r\nab",

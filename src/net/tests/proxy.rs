@@ -146,7 +146,7 @@ fn a_tunnel_goes_through_the_upstream_proxy() {
 }
 
 #[test]
-fn the_upstream_proxy_gets_one_request_for_each_that_was_judged() {
+fn the_upstream_proxy_gets_one_request_for_each_that_was_checked() {
     let requests = "GET http://a.test/ HTTP/1.1\r\n\r\nGET http://b.test/ HTTP/1.1\r\n\r\n";
     let (inside, upstream) = through_upstream("http_proxy", OK, requests);
     assert_eq!(inside, OK_AND_LAST);

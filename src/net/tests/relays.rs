@@ -94,7 +94,7 @@ fn a_peer_that_talks_after_the_end_still_gets_everything() {
 }
 
 #[test]
-fn dropping_the_services_closes_connections_and_listeners() {
+fn dropping_the_server_closes_connections_and_listeners() {
     let (origin, port) = listen();
     let (listener, relay) = listen();
     let held_by_a_fork = listener.try_clone().unwrap();

@@ -187,7 +187,7 @@ fn the_callers_proxy_settings_stay_outside() {
 }
 
 #[test]
-fn clashing_ports_are_refused_and_the_proxy_steps_aside() {
+fn clashing_ports_are_refused_and_the_proxy_takes_a_free_one() {
     let refusal = |relays: &[&str], publish: &[&str]| {
         let publish = publish
             .iter()

@@ -1,4 +1,4 @@
-//! One direction of a connection. It moves in small steps that never block, so one thread can drive both directions.
+//! Copies one direction of a connection, in small non-blocking steps, so that one thread can drive both directions.
 
 use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -10,7 +10,7 @@ use nix::unistd::pipe2;
 
 use super::socket::Socket;
 
-/// Pipes count against the caller's descriptors and its user's pipe memory, so only so many flows have one at a time.
+/// Pipes count against the caller's descriptor limit and the user's pipe memory, so only this many exist at a time.
 const MAX_PIPES: usize = 8;
 const PIPE_SIZE: usize = 1 << 20;
 static PIPES: AtomicUsize = AtomicUsize::new(0);
@@ -21,7 +21,7 @@ pub(in crate::net) trait StreamFilter {
     fn feed(&mut self, input: &[u8], output: &mut Vec<u8>) -> FilterResult;
 }
 
-/// What becomes of the rest of a filtered stream.
+/// What to do with the rest of a filtered stream.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(in crate::net) enum FilterResult {
     Continue,
@@ -34,9 +34,11 @@ enum CopyState {
     Open,
     /// The source has ended, and what is left of its bytes is being written.
     Ending,
-    /// Everything is written, but some of it has not left yet. Closing now would lose that, if the peer sent anything.
+    /// Everything is written, but some is still in the send queue. Closing with unread input would send a reset and
+    /// lose it.
     Flushing,
-    /// The destination is gone. The source is still read, so that it does not stall before it has read its own share.
+    /// The destination is gone. The source is still read, so that it does not block on a write before reading its
+    /// input.
     Discarding,
     Done,
 }
@@ -68,7 +70,7 @@ impl<'a> Copier<'a> {
         copier
     }
 
-    /// Does the next thing that is possible without waiting, and says whether that got the flow any further.
+    /// Does one non-blocking step, and returns whether it made progress.
     pub(in crate::net) fn step(&mut self, buffer: &mut [u8]) -> bool {
         match self.state {
             CopyState::Open | CopyState::Ending if self.has_buffered() => return self.send(),
@@ -100,7 +102,7 @@ impl<'a> Copier<'a> {
         }
     }
 
-    /// Whether it is the destination that the flow is waiting for.
+    /// Whether the copier is waiting for the destination.
     pub(in crate::net) fn is_delivering(&self) -> bool {
         self.has_buffered() || matches!(self.state, CopyState::Ending | CopyState::Flushing)
     }
@@ -109,14 +111,14 @@ impl<'a> Copier<'a> {
         matches!(self.state, CopyState::Discarding | CopyState::Done)
     }
 
-    /// Gives the destination up for lost.
+    /// Drops buffered data, and discards all further input.
     pub(in crate::net) fn discard_rest(&mut self) {
         if !self.is_finished() {
             (self.state, self.pending, self.pipe) = (CopyState::Discarding, Vec::new(), None);
         }
     }
 
-    /// Leaves an empty pipe to a busier flow.
+    /// Closes the pipe if it is empty, so that another connection can have one.
     pub(in crate::net) fn release_pipe(&mut self) {
         self.pipe.take_if(|pipe| pipe.buffered == 0);
     }
@@ -126,7 +128,7 @@ impl<'a> Copier<'a> {
     }
 
     fn receive(&mut self, buffer: &mut [u8]) -> bool {
-        // Splicing also yields nothing at an urgent byte, so only a plain read can tell that the source is dry.
+        // `splice` also returns nothing at TCP urgent data, so only `recv` can tell that the source has no more input.
         if self.pipe.as_mut().is_some_and(|pipe| pipe.fill(self.from)) {
             return true;
         }
@@ -213,7 +215,7 @@ impl SplicePipe {
         self.buffered > 0
     }
 
-    /// A peer that is gone raises SIGPIPE here. It is aimed at this thread, where it stays blocked for good.
+    /// A closed peer raises SIGPIPE here. The signal is directed at this thread, which always blocks it.
     fn drain(&mut self, to: &Socket) -> nix::Result<()> {
         self.buffered -= splice(
             &self.reader,

@@ -20,12 +20,12 @@ use crate::settings::network::{Endpoint, NetHost};
 use crate::sys::by_descriptor;
 
 pub(in crate::net) const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
-/// How long an address may stay silent before the next is tried beside it, as where IPv6 is broken (RFC 8305).
+/// How long to wait for one address before also trying the next, for hosts with broken IPv6 (RFC 8305).
 const ATTEMPT_DELAY: Duration = Duration::from_millis(250);
 const ADDRESSES_PER_FAMILY: usize = 2;
 const FULL_BACKLOG_PAUSE: Duration = Duration::from_millis(5);
 
-/// Gives a fresh TCP socket of some network namespace.
+/// Creates a TCP socket in a particular network namespace.
 pub(in crate::net) type SocketSource = dyn Fn(AddressFamily) -> io::Result<OwnedFd> + Send + Sync;
 
 pub(in crate::net) fn host_socket(family: AddressFamily) -> io::Result<OwnedFd> {
@@ -53,7 +53,7 @@ pub(in crate::net) fn resolve(target: &Endpoint) -> io::Result<Vec<SocketAddr>> 
     }
 }
 
-/// Connects to whichever of `addresses` answers first. If none does, the error is the first that came.
+/// Connects to whichever of `addresses` answers first. If all fail, returns the first error.
 pub(in crate::net) fn connect_tcp(
     addresses: &[SocketAddr],
     source: &SocketSource,

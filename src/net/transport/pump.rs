@@ -9,14 +9,14 @@ use super::stop::StopSignal;
 const BUFFER_SIZE: usize = 16 << 10;
 /// How long a connection may be silent if it goes through the proxy or one of its sides has closed.
 pub(in crate::net) const IDLE_LIMIT: Duration = Duration::from_secs(15 * 60);
-/// A flow that was quiet for this long no longer needs a pipe.
+/// A copier that was idle for this long releases its pipe.
 const PIPE_IDLE_LIMIT: Duration = Duration::from_secs(1);
 
 /// After a stop, the sandbox's last bytes are delivered for this long at most.
 pub(in crate::net) const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
-/// After a stop, how long to wait for a peer that takes nothing.
+/// After a stop, how long to wait for a peer that is not reading.
 pub(in crate::net) const STALL_TIMEOUT: Duration = Duration::from_secs(2);
-/// After a stop, how long to wait for a sandbox's socket that is silent. One that is closed needs no waiting for.
+/// After a stop, how long to wait for more data from a sandbox's socket that is still open.
 const SILENCE_TIMEOUT: Duration = Duration::from_millis(100);
 
 /// `outward` comes from the sandbox, and `inward` goes to it.

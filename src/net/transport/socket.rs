@@ -20,12 +20,12 @@ sockopt_impl!(
     usize
 );
 
-/// What a parser makes of the bytes so far: a message and its length, or `None` if it needs more.
+/// A parser's result: a message and its length in bytes, or `None` if it needs more input.
 pub(in crate::net) type Parsed<T, E> = Result<Option<(T, usize)>, E>;
 
 pub(in crate::net) struct Socket {
     fd: OwnedFd,
-    /// Bytes that arrived behind a message of the handshake.
+    /// Bytes that were read past the end of a handshake message.
     pub(in crate::net) read_ahead: Vec<u8>,
 }
 
@@ -48,12 +48,12 @@ impl Socket {
         send(self.fd.as_raw_fd(), bytes, MsgFlags::MSG_NOSIGNAL)
     }
 
-    /// Tells the peer that nothing more will come. A peer that is gone needs no telling.
+    /// Half-closes the connection. It fails only if the peer is gone, which is harmless.
     pub(in crate::net) fn shutdown_write(&self) {
         let _ = shutdown(self.fd.as_raw_fd(), Shutdown::Write);
     }
 
-    /// From now on, writable means that everything has been sent. A Unix socket never holds anything back.
+    /// Makes the socket poll as writable only once its send queue is empty. A Unix socket has no such queue.
     pub(in crate::net) fn watch_unsent(&self) {
         let _ = setsockopt(&self.fd, UnsentLimit, &1);
     }
@@ -143,7 +143,8 @@ impl AsFd for Socket {
 }
 
 impl Drop for Socket {
-    /// A child that the caller forked holds the descriptor too, and then closing it would tell the peer nothing.
+    /// Shuts down explicitly: a child that the caller forked may hold the descriptor too, and then `close` sends no
+    /// FIN.
     fn drop(&mut self) {
         self.shutdown_write();
     }

@@ -1,4 +1,4 @@
-//! The signal that ends the services, and waiting in a way that it can interrupt.
+//! The eventfd that stops the network threads, and waits that it interrupts.
 
 use std::io;
 use std::os::fd::AsFd;
@@ -64,7 +64,7 @@ pub(in crate::net) struct Deadline<'a> {
 }
 
 impl<'a> Deadline<'a> {
-    /// Passes after `limit`, or as soon as a stop is requested.
+    /// Expires after `limit`, or as soon as a stop is requested.
     pub(in crate::net) fn new(stop: &'a StopSignal, limit: Duration) -> Self {
         Self {
             stop,

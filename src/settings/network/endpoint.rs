@@ -1,4 +1,4 @@
-//! Hosts in one canonical form, so that comparing two of them cannot be fooled by a spelling.
+//! Hosts and ports in canonical form, so that different spellings of one host compare equal.
 
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -63,7 +63,7 @@ impl fmt::Display for NetHost {
     }
 }
 
-/// Where a connection is meant to go.
+/// The destination of a connection.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Endpoint {
     pub(crate) host: NetHost,

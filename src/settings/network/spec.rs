@@ -1,4 +1,4 @@
-//! The values of `allow_hosts`, `relays` and `publish`, and what to say when one is misspelt.
+//! Parses the values of `allow_hosts`, `relays` and `publish`. Errors suggest the correct syntax.
 
 use std::ffi::OsStr;
 use std::fmt;
@@ -53,9 +53,9 @@ pub(crate) struct NetworkSettings {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct HostPattern {
     pub(crate) host: NetHost,
-    /// Stands for the subdomains of `host`, and not for `host` itself.
+    /// Matches the subdomains of `host`, but not `host` itself.
     pub(crate) wildcard: bool,
-    /// `None` stands for the two web ports.
+    /// `None` means ports 80 and 443.
     pub(crate) port: Option<u16>,
 }
 
@@ -230,10 +230,10 @@ fn checked_port(text: &str, example: &'static str) -> Result<u16, SpecError> {
     })
 }
 
-/// A host as people write it: `010.0.0.1` is 8.0.0.1 to the C library, and hardly ever to the one who typed it.
+/// Parses a host, and rejects legacy IPv4 forms: the C library reads `010.0.0.1` as 8.0.0.1, which is rarely intended.
 fn plain_host(text: &str) -> Result<NetHost, SpecError> {
     match NetHost::parse(text) {
-        // Most likely a port without its host, for which the address that it spells would be the wrong advice.
+        // Probably a port without a host. Suggesting the IPv4 address that the number encodes would mislead.
         _ if parse_port(text).is_some() => Err(SpecError::Host),
         Some(NetHost::Address(IpAddr::V4(spelling)))
             if !text.contains(':') && text != spelling.to_string() =>
@@ -251,7 +251,7 @@ fn refuse_url(text: &str) -> Result<(), SpecError> {
     let (user, host, path) = split_authority(scheme_and_rest.map_or(text, |(_, rest)| rest));
     let spelling = match (scheme_and_rest, user, split_port(host)) {
         (None, None, _) if path.is_empty() => return Ok(()),
-        // Most likely a network such as 10.0.0.0/8, for which its first address would be the wrong advice.
+        // Probably a network such as 10.0.0.0/8. Suggesting its first address would mislead.
         (None, None, _) if host.parse::<IpAddr>().is_ok() => return Err(SpecError::Host),
         (_, _, ("", _)) => return Err(SpecError::Host),
         (Some(("ssh", _)), _, (name, None)) | (None, Some(_), (name, _)) => format!("{name}:22"),

@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-/// A network: its first address and the length of its prefix.
+/// An IP network: its first address and prefix length.
 pub(in crate::net) struct Cidr(pub(in crate::net) IpAddr, pub(in crate::net) u32);
 
 impl Cidr {
@@ -54,7 +54,7 @@ pub(in crate::net) fn is_public(address: IpAddr) -> bool {
         && !NOT_PUBLIC.iter().any(|range| range.contains(address))
 }
 
-/// The IPv4 address that an IPv6 address stands for, if it stands for one.
+/// The IPv4 address embedded in a NAT64, 6to4 or IPv4-mapped address. Any other address is returned unchanged.
 fn final_destination(address: IpAddr) -> IpAddr {
     match address {
         IpAddr::V6(bits) if NAT64.contains(address) => {

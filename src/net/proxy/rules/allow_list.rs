@@ -1,11 +1,11 @@
-//! The two questions that the proxy asks of `allow_hosts`: is this host listed, and may it have this address?
+//! The proxy's two checks against `allow_hosts`: whether a host is listed, and whether its resolved address is allowed.
 
 use std::net::SocketAddr;
 
 use super::address::is_public;
 use crate::settings::network::{Endpoint, HostPattern, NetHost, is_subdomain};
 
-/// The ports of an entry that names none.
+/// The ports allowed by an entry that has no port.
 pub(in crate::net) const WEB_PORTS: [u16; 2] = [80, 443];
 
 pub(in crate::net) struct AllowList(pub(in crate::net) Vec<HostPattern>);
@@ -15,8 +15,8 @@ impl AllowList {
         self.0.iter().any(|pattern| matches(pattern, target))
     }
 
-    /// Whether a listed name may be reached at `address`. Whoever controls the name chooses its address, so one that
-    /// is not public must be listed too, for this very port.
+    /// Whether a listed name may be reached at `address`. Whoever controls the name's DNS chooses its address, so a
+    /// non-public address must also be listed, for the same port.
     pub(in crate::net) fn permits(&self, address: SocketAddr) -> bool {
         let (ip, port) = (address.ip().to_canonical(), address.port());
         is_public(ip)
