@@ -72,16 +72,22 @@ pub fn main(args: Vec<OsString>) -> u8 {
         Ok(matches) => matches,
         Err(error) => return explain_usage(&error),
     };
-    let chosen = matches.subcommand().and_then(|(name, matches)| {
-        Some((SUBCOMMANDS
-            .iter()
-            .find(|subcommand| subcommand.name == name)?
-            .run)(matches))
-    });
-    chosen.unwrap_or(Ok(FAILED)).unwrap_or_else(|error| {
-        print_message(error);
-        FAILED
-    })
+    let Some((name, matches)) = matches.subcommand() else {
+        return FAILED;
+    };
+    let Some(subcommand) = SUBCOMMANDS
+        .iter()
+        .find(|subcommand| subcommand.name == name)
+    else {
+        return FAILED;
+    };
+    match (subcommand.run)(matches) {
+        Ok(status) => status,
+        Err(error) => {
+            print_message(error);
+            FAILED
+        }
+    }
 }
 
 fn definition(subcommands: &[Subcommand]) -> clap::Command {

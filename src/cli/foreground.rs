@@ -89,9 +89,9 @@ impl Foreground {
     pub(super) fn new() -> Result<Self> {
         let terminal = HostTerminal::find().map_err(Error::during("use the terminal"))?;
         let mut caught = SigSet::all();
-        NOT_RELAYED
-            .into_iter()
-            .for_each(|signal| caught.remove(signal));
+        for signal in NOT_RELAYED {
+            caught.remove(signal);
+        }
         let signals = caught.thread_block().and_then(|()| {
             SignalFd::with_flags(&caught, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)
         });
@@ -123,9 +123,12 @@ impl Foreground {
             .run_to_outcome(command, master)
             .unwrap_or_else(|error| Outcome::of_error(&error));
         let late = outcome.warnings.get(warnings_printed..).unwrap_or_default();
-        late.chunks(1)
-            .take_while(|_| self.wait_for_stderr())
-            .for_each(warn);
+        for warning in late {
+            if !self.wait_for_stderr() {
+                break;
+            }
+            warn(std::slice::from_ref(warning));
+        }
         outcome.hint_is_news =
             outcome.hint_is_news && outcome.hint.is_some() && self.wait_for_stderr();
         outcome
@@ -136,24 +139,22 @@ impl Foreground {
         command: &mut impl CommandHandle,
         master: Option<OwnedFd>,
     ) -> Result<Outcome> {
-        let relay = self
-            .terminal
-            .take()
-            .zip(master)
-            .map(|(host, master)| TerminalRelay::new(host, master));
-        self.relay = relay
-            .transpose()
-            .map_err(Error::during("use the command's terminal"))?;
+        if let (Some(host), Some(master)) = (self.terminal.take(), master) {
+            let relay = TerminalRelay::new(host, master)
+                .map_err(Error::during("use the command's terminal"))?;
+            self.relay = Some(relay);
+        }
         let outcome = self.wait_for_end(command);
         self.end_relay();
         let outcome = outcome?;
-        let unexplained = self
-            .output_tail
-            .as_ref()
-            .filter(|_| !outcome.success() && outcome.hint.is_none());
-        Ok(unexplained
-            .and_then(|output_tail| command.outcome_with_hint(output_tail))
-            .unwrap_or(outcome))
+        if !outcome.success()
+            && outcome.hint.is_none()
+            && let Some(tail) = &self.output_tail
+            && let Some(with_hint) = command.outcome_with_hint(tail)
+        {
+            return Ok(with_hint);
+        }
+        Ok(outcome)
     }
 
     fn wait_for_end(&mut self, command: &mut impl CommandHandle) -> Result<Outcome> {
@@ -195,7 +196,9 @@ impl Foreground {
         match (signal, &mut self.relay) {
             (libc::SIGWINCH, Some(relay)) => relay.resize(),
             (libc::SIGCONT, relay) => {
-                relay.iter_mut().for_each(TerminalRelay::recheck_foreground);
+                if let Some(relay) = relay {
+                    relay.recheck_foreground();
+                }
                 command.signal(signal)?;
             }
             (libc::SIGINT | libc::SIGQUIT | libc::SIGTSTP, Some(relay))
@@ -237,7 +240,9 @@ impl Foreground {
             .and_then(|()| stop.thread_unblock())
             .and(stop.thread_block());
         stopped.map_err(Error::during("stop with the command"))?;
-        self.relay.iter().for_each(TerminalRelay::resize);
+        if let Some(relay) = &self.relay {
+            relay.resize();
+        }
         command.signal(libc::SIGCONT)
     }
 
@@ -267,9 +272,11 @@ impl Foreground {
         if !can_stall {
             return true;
         }
-        let deadline = self
-            .got_terminating_signal
-            .then(|| Instant::now() + STDERR_TIMEOUT);
+        let deadline = if self.got_terminating_signal {
+            Some(Instant::now() + STDERR_TIMEOUT)
+        } else {
+            None
+        };
         loop {
             let mut ready = [
                 PollFd::new(stderr.as_fd(), PollFlags::POLLOUT),

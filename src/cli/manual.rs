@@ -70,9 +70,9 @@ fn page(definition: Command) -> io::Result<Vec<u8>> {
             );
         }
     }
-    whole.find_subcommand("run").map_or(Ok(()), |run| {
-        Man::new(run.clone()).render_options_section(&mut page)
-    })?;
+    if let Some(run) = whole.find_subcommand("run") {
+        Man::new(run.clone()).render_options_section(&mut page)?;
+    }
     page.extend(CLOSING_SECTIONS.bytes());
     Ok(page)
 }

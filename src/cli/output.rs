@@ -14,9 +14,9 @@ pub(super) fn print_message(message: impl Display) {
 }
 
 pub(super) fn warn(warnings: &[String]) {
-    warnings
-        .iter()
-        .for_each(|warning| print_message(format_args!("warning: {warning}")));
+    for warning in warnings {
+        print_message(format_args!("warning: {warning}"));
+    }
 }
 
 #[derive(Debug, thiserror::Error)]

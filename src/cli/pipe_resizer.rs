@@ -65,7 +65,11 @@ impl PipeResizer {
         }
         self.interval += self.interval / 4;
         let is_done = is_busy || sizes == [None; 2] || self.interval > MAX_INTERVAL;
-        self.next_check = (!is_done).then(|| Instant::now() + self.interval);
+        self.next_check = if is_done {
+            None
+        } else {
+            Some(Instant::now() + self.interval)
+        };
     }
 }
 
@@ -93,9 +97,8 @@ fn resize(from: [Option<usize>; 2], to: [Option<usize>; 2]) {
         .into_iter()
         .enumerate()
     {
-        if let Some((_, to)) = from[side]
-            .zip(to[side])
-            .filter(|(from, _)| capacity(pipe) == Some(*from))
+        if let (Some(from), Some(to)) = (from[side], to[side])
+            && capacity(pipe) == Some(from)
         {
             let _ = fcntl(pipe, FcntlArg::F_SETPIPE_SZ(to as i32));
         }

@@ -176,7 +176,12 @@ fn replace(path: &Path) -> nix::Result<OwnedFd> {
         let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
         openat(&dir, name, flags, Mode::from_bits_truncate(0o666))
     };
-    (1..ATTEMPTS).fold(attempt(), |file, _| file.or_else(|_| attempt()))
+    for _ in 1..ATTEMPTS {
+        if let Ok(file) = attempt() {
+            return Ok(file);
+        }
+    }
+    attempt()
 }
 
 /// Opens the directory at a real path, recreating it if needed: in a session, no mount keeps a command from removing

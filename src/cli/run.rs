@@ -66,11 +66,10 @@ pub(super) fn run(matches: &ArgMatches) -> Result<u8> {
 pub(super) fn report_early_error(error: &Error, report: Option<&Path>) -> Result<u8> {
     let outcome = Outcome::of_error(error);
     let status = finish(&outcome, None)?;
-    report
-        .map_or(Ok(()), |path| {
-            ReportFile::prepare(path, &WritablePaths::Unknown)?.write(&outcome)
-        })
-        .map(|()| status)
+    if let Some(path) = report {
+        ReportFile::prepare(path, &WritablePaths::Unknown)?.write(&outcome)?;
+    }
+    Ok(status)
 }
 
 fn run_command(matches: &ArgMatches, settings: Settings, has_report: bool) -> Result<Outcome> {
@@ -91,9 +90,13 @@ fn run_command(matches: &ArgMatches, settings: Settings, has_report: bool) -> Re
 
 /// Prints the hint if the user has not seen its cause, writes the report, and returns the exit status.
 pub(super) fn finish(outcome: &Outcome, report: Option<ReportFile>) -> Result<u8> {
-    if let Some(hint) = outcome.hint.as_ref().filter(|_| outcome.hint_is_news) {
+    if outcome.hint_is_news
+        && let Some(hint) = &outcome.hint
+    {
         print_message(hint);
     }
-    report.map_or(Ok(()), |report| report.write(outcome))?;
+    if let Some(report) = report {
+        report.write(outcome)?;
+    }
     Ok(outcome.exit_code as u8)
 }

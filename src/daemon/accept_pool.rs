@@ -67,7 +67,8 @@ impl AcceptPool {
             }
         };
         let mut counts = lock(&self.counts);
-        (counts.waiting, counts.serving) = (counts.waiting - 1, counts.serving + 1);
+        counts.waiting -= 1;
+        counts.serving += 1;
         if counts.waiting == 0 {
             // If no thread can be started, the next client waits until this one is done.
             let _ = self.add_thread(&mut counts);
@@ -78,8 +79,10 @@ impl AcceptPool {
 
         let mut counts = lock(&self.counts);
         let stays = counts.waiting < MAX_IDLE_THREADS;
-        (counts.waiting, counts.serving) =
-            (counts.waiting + usize::from(stays), counts.serving - 1);
+        if stays {
+            counts.waiting += 1;
+        }
+        counts.serving -= 1;
         self.client_left.notify_one();
         stays
     }

@@ -67,7 +67,8 @@ impl DaemonConn {
             .into_iter()
             .zip(exec.streams);
         let given: Vec<_> = streams
-            .filter_map(|(fd, stream)| (stream == Stream::Given).then_some(fd))
+            .filter(|(_, stream)| *stream == Stream::Given)
+            .map(|(fd, _)| fd)
             .collect();
         let (has_terminal, mut fds) = (exec.terminal.is_some(), Vec::new());
         wire::send_after(

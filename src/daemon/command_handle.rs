@@ -34,7 +34,11 @@ impl CommandHandle for Child {
         Ok(match self.wait_until(Some(Instant::now()), DRAIN_TIME)? {
             Some(outcome) => Some(CommandEvent::Ended(Box::new(outcome))),
             None if self.has_ended() => Some(CommandEvent::Draining),
-            None => std::mem::take(&mut self.has_stopped).then_some(CommandEvent::Stopped),
+            None if self.has_stopped => {
+                self.has_stopped = false;
+                Some(CommandEvent::Stopped)
+            }
+            None => None,
         })
     }
 

@@ -13,19 +13,17 @@ pub(crate) struct SessionName(String);
 
 impl SessionName {
     pub(crate) fn parse(text: &OsStr) -> Result<Self> {
-        let is_plain = |word: &&str| {
+        let is_plain = |word: &str| {
             (1..=MAX_NAME_BYTES).contains(&word.len())
                 && !word.starts_with(['-', '.'])
                 && word
                     .bytes()
                     .all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
         };
-        Ok(Self(
-            text.to_str()
-                .filter(is_plain)
-                .ok_or_else(|| Error::new(ErrorKind::Settings, BadName(text.into())))?
-                .into(),
-        ))
+        match text.to_str() {
+            Some(word) if is_plain(word) => Ok(Self(word.into())),
+            _ => Err(Error::new(ErrorKind::Settings, BadName(text.into()))),
+        }
     }
 
     pub(super) fn socket(&self) -> String {

@@ -19,9 +19,10 @@ use crate::sys::process::{pidfd_open, pidfd_signal};
 
 /// The pidfd of the peer, if it is this user's and is confined exactly as this process is.
 pub(super) fn trusted_pidfd(socket: &UnixStream) -> Option<OwnedFd> {
-    let peer = getsockopt(socket, sockopt::PeerCredentials)
-        .ok()
-        .filter(|peer| peer.uid() == geteuid().as_raw())?;
+    let peer = getsockopt(socket, sockopt::PeerCredentials).ok()?;
+    if peer.uid() != geteuid().as_raw() {
+        return None;
+    }
     let pidfd = match getsockopt(socket, sockopt::PeerPidfd) {
         // Before Linux 6.5 only the pid is available.
         Err(Errno::ENOPROTOOPT) => pidfd_open(Pid::from_raw(peer.pid())),
@@ -29,9 +30,12 @@ pub(super) fn trusted_pidfd(socket: &UnixStream) -> Option<OwnedFd> {
     }
     .ok()?;
     static OURS: LazyLock<Option<Confinement>> = LazyLock::new(|| Confinement::of("self"));
-    let same_confinement = OURS.is_some() && *OURS == Confinement::of(peer.pid());
+    if OURS.is_none() || *OURS != Confinement::of(peer.pid()) {
+        return None;
+    }
     // If the process is still alive, its pid was not reused while `/proc` was read.
-    (same_confinement && pidfd_signal(pidfd.as_fd(), 0).is_ok()).then_some(pidfd)
+    pidfd_signal(pidfd.as_fd(), 0).ok()?;
+    Some(pidfd)
 }
 
 #[derive(PartialEq)]

@@ -236,8 +236,11 @@ impl NameLock {
 
 impl Drop for NameLock {
     fn drop(&mut self) {
-        let _ = self
-            .registry
-            .exclusively(|| Ok(self.is_recorded().then(|| self.registry.remove(&self.name))));
+        let _ = self.registry.exclusively(|| {
+            if self.is_recorded() {
+                self.registry.remove(&self.name);
+            }
+            Ok(())
+        });
     }
 }

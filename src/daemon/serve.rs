@@ -60,19 +60,22 @@ fn serve_command(client: &UnixStream, session: &Session, mut child: Child) -> io
     loop {
         let mut ready =
             [client.as_fd(), child.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
-        poll_until(
-            &mut ready[..if is_running { 2 } else { 1 }],
-            (is_running && is_draining).then(Instant::now),
-        )?;
+        let watched = if is_running { 2 } else { 1 };
+        // While output drains, the child has to be polled again without waiting.
+        let deadline = if is_running && is_draining {
+            Some(Instant::now())
+        } else {
+            None
+        };
+        poll_until(&mut ready[..watched], deadline)?;
         let reply = if ready[0].any() != Some(false) {
             handle_message(&mut child, wire::receive(client, &mut Vec::new())?)
         } else {
             match child.poll_event() {
                 Ok(None) => None,
                 Ok(Some(CommandEvent::Stopped)) => Some(DaemonMessage::Stopped),
-                Ok(Some(CommandEvent::Draining)) => {
-                    (!is_draining).then_some(DaemonMessage::Draining)
-                }
+                Ok(Some(CommandEvent::Draining)) if is_draining => None,
+                Ok(Some(CommandEvent::Draining)) => Some(DaemonMessage::Draining),
                 Ok(Some(CommandEvent::Ended(outcome))) => {
                     Some(DaemonMessage::ended(with_stop_hint(*outcome, session)))
                 }

@@ -76,11 +76,9 @@ impl From<Terminal> for TerminalSetup {
     fn from(terminal: Terminal) -> Self {
         let (mut modes, [ws_row, ws_col, ws_xpixel, ws_ypixel]) = (blank_modes(), terminal.size);
         [modes.c_iflag, modes.c_oflag, modes.c_cflag, modes.c_lflag] = terminal.flags;
-        modes
-            .c_cc
-            .iter_mut()
-            .zip(terminal.characters)
-            .for_each(|(slot, character)| *slot = character);
+        for (slot, character) in modes.c_cc.iter_mut().zip(terminal.characters) {
+            *slot = character;
+        }
         Self {
             modes,
             size: Winsize {

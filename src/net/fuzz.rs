@@ -5,12 +5,13 @@ use std::fmt::{Debug, Display};
 use std::os::unix::ffi::OsStrExt;
 
 use super::proxy::body::RequestBody;
-use super::proxy::environment::{self, Environment};
+use super::proxy::environment;
 use super::proxy::http::{BadRequest, ProxyRequest, parse_request};
 use super::proxy::response::CloseAfterResponse;
 use super::proxy::socks;
 use super::proxy::upstream::{Traffic, Upstreams};
 use super::transport::copier::{FilterResult, StreamFilter};
+use crate::host::Environment;
 use crate::settings::network::{Endpoint, HostPattern, NetHost, Publish, Relay, SpecError};
 
 pub(crate) fn fuzz(data: &[u8]) {

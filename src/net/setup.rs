@@ -8,12 +8,13 @@ use std::path::{Path, PathBuf};
 use std::{fmt, fs, io};
 
 use super::error::{MAX_PORTS, NetworkError};
-use super::proxy::environment::{self, Environment};
+use super::proxy::environment;
 use super::proxy::rules::allow_list::AllowList;
 use super::proxy::serve::Proxy;
 use super::proxy::upstream::Upstreams;
 use super::server::{NetworkServer, Service};
 use super::transport::dial::SocketSource;
+use crate::host::Environment;
 use crate::settings::network::{HostPattern, NetworkSettings, Publish, Relay, RelayTarget};
 
 /// Above the kernel's default ephemeral port range, and far from common server ports.
@@ -130,12 +131,13 @@ fn distinct<'a, T: PartialEq>(
     if entries.len() > MAX_PORTS {
         return Err(NetworkError::TooMany { setting });
     }
-    Ok(entries
-        .iter()
-        .enumerate()
-        .filter(|(index, entry)| !entries[..*index].contains(entry))
-        .map(|(_, entry)| entry)
-        .collect())
+    let mut unique = Vec::new();
+    for entry in entries {
+        if !unique.contains(&entry) {
+            unique.push(entry);
+        }
+    }
+    Ok(unique)
 }
 
 fn check_ports(relays: &[&Relay], publish: &[&Publish]) -> Result<(), NetworkError> {

@@ -111,9 +111,9 @@ impl Settings {
             for bind in binds {
                 disambiguate_colon(key, bind);
                 make_absolute(key, &mut bind.src)?;
-                bind.dest
-                    .iter_mut()
-                    .try_for_each(|dest| make_absolute(key, dest))?;
+                if let Some(dest) = &mut bind.dest {
+                    make_absolute(key, dest)?;
+                }
             }
         }
         for path in &mut self.hide {
@@ -122,18 +122,17 @@ impl Settings {
             }
             make_absolute("hide", path)?;
         }
-        self.protect
-            .iter_mut()
-            .try_for_each(|path| make_absolute("protect", path))?;
-        self.scratch
-            .iter_mut()
-            .try_for_each(|path| make_absolute("scratch", path))?;
-        let mut sockets = self
-            .network
-            .relays
-            .iter_mut()
-            .filter_map(|relay| relay.socket_path_mut());
-        sockets.try_for_each(|path| make_absolute("relays", path))?;
+        for path in &mut self.protect {
+            make_absolute("protect", path)?;
+        }
+        if let Some(path) = &mut self.scratch {
+            make_absolute("scratch", path)?;
+        }
+        for relay in &mut self.network.relays {
+            if let Some(path) = relay.socket_path_mut() {
+                make_absolute("relays", path)?;
+            }
+        }
         if let Root::Directory(path) = &mut self.root {
             make_absolute("root", path)?;
         }

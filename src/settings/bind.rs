@@ -105,16 +105,19 @@ impl Bind {
                 ..Self::read_only(path(paths))
             },
         };
-        (!bind.src.as_os_str().is_empty()).then_some(Self { writable, ..bind })
+        if bind.src.as_os_str().is_empty() {
+            return None;
+        }
+        Some(Self { writable, ..bind })
     }
 
     /// Splits `src` at its last colon, if it may be `SRC:DEST`.
     pub(super) fn split_at_colon(&self) -> Option<(&Path, &Path)> {
         let text = self.src.as_os_str().as_bytes();
-        let at = text
-            .iter()
-            .rposition(|&byte| byte == b':')
-            .filter(|&at| self.may_hold_dest && at > 0 && at + 1 < text.len())?;
+        let at = text.iter().rposition(|&byte| byte == b':')?;
+        if !self.may_hold_dest || at == 0 || at + 1 == text.len() {
+            return None;
+        }
         Some((path(&text[..at]), path(&text[at + 1..])))
     }
 }

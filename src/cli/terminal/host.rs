@@ -115,7 +115,9 @@ impl HostTerminal {
 
     /// Puts the modes back, unless the shell has taken the terminal and set its own.
     pub(super) fn restore_modes(&mut self) {
-        if let Some(modes) = self.saved.take().filter(|_| self.is_foreground()) {
+        if let Some(modes) = self.saved.take()
+            && self.is_foreground()
+        {
             let _ = tcsetattr(&self.keyboard, SetArg::TCSANOW, &modes);
         }
     }

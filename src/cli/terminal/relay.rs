@@ -119,37 +119,21 @@ impl TerminalRelay {
         let mut watched = Vec::from(wake_fds.map(|fd| PollFd::new(fd, PollFlags::POLLIN)));
         let mut timeout = None;
         if let Some(pty) = &self.pty {
-            let may_read =
-                self.is_foreground && self.keys.is_empty() && self.unclaimed_since.is_none();
-            let wanted = [
-                (may_read, self.host.keyboard.as_fd(), PollFlags::POLLIN),
-                (
-                    !self.keys.is_empty(),
-                    pty.master.as_fd(),
-                    PollFlags::POLLOUT,
-                ),
-                (
-                    self.output.is_empty(),
-                    pty.master.as_fd(),
-                    PollFlags::POLLIN,
-                ),
-                (
-                    !self.output.is_empty(),
-                    self.host.screen.as_fd(),
-                    PollFlags::POLLOUT,
-                ),
-                (
-                    self.is_foreground && !self.host.is_sole_reader(),
-                    pty.mode_changes.0.as_fd(),
-                    PollFlags::POLLIN,
-                ),
-            ];
-            watched.extend(
-                wanted
-                    .into_iter()
-                    .filter(|want| want.0)
-                    .map(|(_, fd, events)| PollFd::new(fd, events)),
-            );
+            let mut watch = |fd, events| watched.push(PollFd::new(fd, events));
+            if self.is_foreground && self.keys.is_empty() && self.unclaimed_since.is_none() {
+                watch(self.host.keyboard.as_fd(), PollFlags::POLLIN);
+            }
+            if !self.keys.is_empty() {
+                watch(pty.master.as_fd(), PollFlags::POLLOUT);
+            }
+            if self.output.is_empty() {
+                watch(pty.master.as_fd(), PollFlags::POLLIN);
+            } else {
+                watch(self.host.screen.as_fd(), PollFlags::POLLOUT);
+            }
+            if self.is_foreground && !self.host.is_sole_reader() {
+                watch(pty.mode_changes.0.as_fd(), PollFlags::POLLIN);
+            }
             timeout = if self.is_foreground {
                 self.unclaimed_since.map(|_| KEYBOARD_CHECK)
             } else {
@@ -206,13 +190,12 @@ impl TerminalRelay {
 
     fn read_keys(&mut self) {
         let since = self.unclaimed_since.take();
-        let Some(pty) = self
-            .pty
-            .as_ref()
-            .filter(|_| self.is_foreground && self.keys.is_empty() && self.has_input())
-        else {
+        let Some(pty) = &self.pty else {
             return;
         };
+        if !self.is_foreground || !self.keys.is_empty() || !self.has_input() {
+            return;
+        }
         let is_unclaimed = since.is_some_and(|since| since.elapsed() > UNCLAIMED_AFTER);
         let is_ours = self.host.is_raw()
             || self.has_hung_up()
@@ -239,7 +222,10 @@ impl TerminalRelay {
             Err(Errno::EAGAIN | Errno::EINTR) => return,
             Ok(count) if count > 0 || !self.has_hung_up() => count,
             // Closing the master passes the hang-up on.
-            _ => return self.pty = None,
+            _ => {
+                self.pty = None;
+                return;
+            }
         };
         let typed = &typed[..count];
         self.keys.extend(typed);
@@ -389,11 +375,10 @@ fn crlf_to_lf(bytes: &[u8]) -> Vec<u8> {
 
 /// Removes from `bytes` what `fd` takes now. False if it will never take any.
 fn write_some(fd: BorrowedFd<'_>, bytes: &mut Vec<u8>) -> bool {
-    match if bytes.is_empty() {
-        Ok(0)
-    } else {
-        write(fd, bytes)
-    } {
+    if bytes.is_empty() {
+        return true;
+    }
+    match write(fd, bytes) {
         Ok(count) => drop(bytes.drain(..count)),
         Err(Errno::EAGAIN | Errno::EINTR) => {}
         Err(_) => return false,

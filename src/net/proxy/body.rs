@@ -38,11 +38,16 @@ impl RequestBody {
             }
             Self::Chunk(left) => {
                 pass(left, input, output);
-                (*left == 0).then(|| Self::ChunkEnd(Vec::new()))
+                if *left == 0 {
+                    Some(Self::ChunkEnd(Vec::new()))
+                } else {
+                    None
+                }
             }
-            Self::ChunkHead(line) => take_line(line, input)?
-                .map(|line| start_chunk(line, output))
-                .transpose()?,
+            Self::ChunkHead(line) => match take_line(line, input)? {
+                Some(line) => Some(start_chunk(line, output)?),
+                None => None,
+            },
             Self::ChunkEnd(line) => match take_line(line, input)? {
                 None => None,
                 Some(b"\r\n") => {

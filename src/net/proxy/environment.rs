@@ -1,10 +1,9 @@
 //! The variables that send ordinary programs to the proxy.
 
-use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
-pub(in crate::net) type Environment = BTreeMap<OsString, OsString>;
+use crate::host::Environment;
 
 /// The suffixes of proxy variables, in lower case. Plain `_proxy` would also match an application's `TRUST_PROXY`.
 const PROXY_NAME_ENDINGS: &[&str] = &[
@@ -82,7 +81,11 @@ fn url_credentials(url: &OsStr) -> Option<Vec<u8>> {
     let url = url.to_string_lossy();
     let rest = url.split_once("://").map_or(&*url, |(_, rest)| rest);
     let login = &rest[..=rest.rfind('@')?];
-    login.contains(':').then(|| login.into())
+    if login.contains(':') {
+        Some(login.into())
+    } else {
+        None
+    }
 }
 
 fn without_java_proxy(options: &OsStr) -> OsString {

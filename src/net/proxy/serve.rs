@@ -49,14 +49,11 @@ enum ConnectError {
 
 impl ConnectError {
     fn page(&self) -> Vec<u8> {
-        error_page(
-            if self.socks_code() == socks::NOT_ALLOWED {
-                FORBIDDEN
-            } else {
-                BAD_GATEWAY
-            },
-            self,
-        )
+        let status = match self {
+            Self::NotListed { .. } | Self::NotPublic { .. } => FORBIDDEN,
+            Self::Unreachable { .. } | Self::Upstream { .. } => BAD_GATEWAY,
+        };
+        error_page(status, self)
     }
 
     fn socks_code(&self) -> u8 {
@@ -132,7 +129,11 @@ impl<'a> ProxyConnection<'a> {
             Err(failure) => return self.reject(client, &failure.page()),
         };
         server.write_all(&head, self.deadline())?;
-        let body = (!request.upgrades).then(|| Box::new(request.body) as Box<dyn StreamFilter>);
+        let body: Option<Box<dyn StreamFilter>> = if request.upgrades {
+            None
+        } else {
+            Some(Box::new(request.body))
+        };
         let response = Box::new(CloseAfterResponse::default());
         pump(
             Copier::new(&client, &server, body),
@@ -169,13 +170,15 @@ impl<'a> ProxyConnection<'a> {
         upstream: Option<&Upstream>,
         target: &Endpoint,
     ) -> Result<Socket, ConnectError> {
-        match upstream.map(|upstream| upstream.open_tunnel(&mut server, target, self.deadline())) {
-            Some(Err(cause)) => Err(ConnectError::Upstream {
+        if let Some(upstream) = upstream
+            && let Err(cause) = upstream.open_tunnel(&mut server, target, self.deadline())
+        {
+            return Err(ConnectError::Upstream {
                 target: target.clone(),
                 cause,
-            }),
-            Some(Ok(())) | None => Ok(server),
+            });
         }
+        Ok(server)
     }
 
     /// Connects to `target` if it is allowed, or to the upstream proxy for it. Every outgoing connection starts here.

@@ -63,12 +63,11 @@ impl Upstreams {
         } else {
             &self.tunnels
         };
-        upstream.as_ref().filter(|_| {
-            !self
-                .exceptions
-                .split([',', ' '])
-                .any(|entry| exempts(entry, target))
-        })
+        let mut exceptions = self.exceptions.split([',', ' ']);
+        if exceptions.any(|entry| exempts(entry, target)) {
+            return None;
+        }
+        upstream.as_ref()
     }
 }
 

@@ -120,7 +120,9 @@ impl<'a> Copier<'a> {
 
     /// Closes the pipe if it is empty, so that another connection can have one.
     pub(in crate::net) fn release_pipe(&mut self) {
-        self.pipe.take_if(|pipe| pipe.buffered == 0);
+        if self.pipe.as_ref().is_some_and(|pipe| pipe.buffered == 0) {
+            self.pipe = None;
+        }
     }
 
     fn has_buffered(&self) -> bool {

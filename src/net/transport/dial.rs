@@ -69,11 +69,17 @@ pub(in crate::net) fn connect_tcp(
                 Ok(connected) => return Ok(connected),
                 Err(error) => Some(error),
             }
-        } else if let Some(address) = untried.next_if(|_| Instant::now() >= next_start) {
+        } else if Instant::now() >= next_start
+            && let Some(address) = untried.next()
+        {
             next_start = Instant::now() + ATTEMPT_DELAY;
-            start_attempt(address, source)
-                .map(|attempt| attempts.push(attempt))
-                .err()
+            match start_attempt(address, source) {
+                Ok(attempt) => {
+                    attempts.push(attempt);
+                    None
+                }
+                Err(error) => Some(error),
+            }
         } else {
             let fds = attempts
                 .iter()
