@@ -47,32 +47,12 @@ pub(super) struct Registry {
 }
 
 impl Registry {
-    /// Where it is or would be: the first of the usual places whose parent is the user's own, or else the shared one.
-    fn place() -> PathBuf {
-        const BASE: &str = "XDG_RUNTIME_DIR";
-        let env = std::env::var_os(BASE)
-            .map(|value| (BASE.into(), value))
-            .into_iter()
-            .collect();
-        let caller = Caller {
-            uid: geteuid().as_raw(),
-            gid: 0,
-            env,
-        };
-        let mut places = own_files::runtime_dirs(&caller);
-        let shared = places.pop().unwrap_or_default();
-        let is_own = |place: &PathBuf| {
-            place
-                .parent()
-                .and_then(|base| base.metadata().ok())
-                .is_some_and(|base| base.uid() == caller.uid)
-        };
-        places.into_iter().find(is_own).unwrap_or(shared)
-    }
-
     /// None if no session has been started yet.
     pub(super) fn find() -> Result<Option<Self>> {
-        let path = Self::place();
+        Self::open(own_files::session_dir(&Caller::now()))
+    }
+
+    fn open(path: PathBuf) -> Result<Option<Self>> {
         let flags = OFlag::O_RDONLY | OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
         let is_private =
             |status: fs::Metadata| status.uid() == geteuid().as_raw() && status.mode() & 0o077 == 0;
@@ -87,9 +67,9 @@ impl Registry {
     }
 
     pub(super) fn find_or_make() -> Result<Self> {
-        let path = Self::place();
+        let path = own_files::session_dir(&Caller::now());
         let made = DirBuilder::new().mode(0o700).create(&path);
-        Self::find()?.ok_or_else(|| {
+        Self::open(path.clone())?.ok_or_else(|| {
             SessionError::Directory(path, made.err().unwrap_or(Errno::ENOENT.into())).into()
         })
     }

@@ -43,6 +43,23 @@ pub(crate) fn runtime_dirs(caller: &Caller) -> Vec<PathBuf> {
         .collect()
 }
 
+/// The directory of named sessions: the first of `runtime_dirs` whose parent belongs to the user, or else the last.
+#[cfg(feature = "cli")]
+pub(crate) fn session_dir(caller: &Caller) -> PathBuf {
+    use std::os::unix::fs::MetadataExt;
+
+    let mut dirs = runtime_dirs(caller);
+    let in_tmp = dirs.pop().unwrap_or_default();
+    for dir in dirs {
+        if let Some(Ok(parent)) = dir.parent().map(Path::metadata)
+            && parent.uid() == caller.uid
+        {
+            return dir;
+        }
+    }
+    in_tmp
+}
+
 /// Whether one of the places above lies where every user may create files.
 pub(crate) fn is_in_shared_directory(place: &Path) -> bool {
     place
