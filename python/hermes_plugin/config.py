@@ -12,7 +12,7 @@ from hermes_cli.config import load_config
 
 import bellglass
 
-# What of a hidden directory a command may see is the plugin's decision, never a config file's.
+# Only the plugin may set `reveal`: a config file must not open hidden directories.
 KEYS = (*(key for key in bellglass.Settings.__annotations__ if key != "reveal"), "persistent")
 _TRUE, _FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 

@@ -72,10 +72,10 @@ class Directories:
 
     def settings(self, config: Config) -> dict[str, Any]:
         """The `hide` and `reveal` settings that show these directories and nothing else of Hermes's."""
-        judge = bellglass.Sandbox(profile="restricted", workdir=config.workdir)
+        probe = bellglass.Sandbox(profile="restricted", workdir=config.workdir)
 
         def is_hidden(path: Path) -> bool:
-            return bool(judge.explain(path)["paths"][0]["access"] == "hidden")
+            return bool(probe.explain(path)["paths"][0]["access"] == "hidden")
 
         # The engine knows $HERMES_HOME, but not a profile chosen inside this process, or terminal.sandbox_dir.
         private = [path for path in (*self._hermes_homes, self.state.parent) if path.exists()]

@@ -28,8 +28,8 @@ _KILL_JOB = re.compile(r"kill (\d+) 2>/dev/null")
 _KILL_TREE = r"""__tree() { echo "$1"; for p in $(grep -ls "^PPid:\s*$1\$" /proc/[0-9]*/status | cut -d/ -f3)
 do __tree "$p"; done; }; kill $(__tree %s) 2>/dev/null"""
 
-# Set while Hermes runs a command of its own elsewhere, which must not move the model's directory.
-_on_errand = contextvars.ContextVar("on_errand", default=False)
+# Set while Hermes runs an internal command in another directory, which must not change the model's `cwd`.
+_is_internal_command = contextvars.ContextVar("is_internal_command", default=False)
 
 
 class BellglassEnvironment(BaseEnvironment):
@@ -41,7 +41,7 @@ class BellglassEnvironment(BaseEnvironment):
         self._cwd = config.workdir
         self._lost_cwd_marker = f"__BELLGLASS_LOST_CWD_{os.urandom(6).hex()}__"
         self._logged: set[str] = set()
-        self._untold: list[str] = []
+        self._pending_notes: list[str] = []
         self._directories = Directories(config, task_id)
         self._cleanups.callback(self._directories.remove_state)
         self._state = str(self._directories.state)
@@ -65,7 +65,7 @@ class BellglassEnvironment(BaseEnvironment):
         except bellglass.SettingsError:
             raise
         except bellglass.Error as error:
-            raise _degraded(error) from error
+            raise _connection_error(error) from error
         self._log_new(trial.warnings)
 
     def _log_new(self, warnings: list[str]) -> list[str]:
@@ -81,7 +81,7 @@ class BellglassEnvironment(BaseEnvironment):
 
     @cwd.setter
     def cwd(self, path: str) -> None:
-        if not _on_errand.get() and not f"{path}/".startswith(f"{self._state}/"):
+        if not _is_internal_command.get() and not f"{path}/".startswith(f"{self._state}/"):
             self._cwd = path
 
     def get_temp_dir(self) -> str:
@@ -95,17 +95,17 @@ class BellglassEnvironment(BaseEnvironment):
             # Hermes knows only the shell around a job, and the job would outlive that.
             command = _KILL_TREE % job[1]
         cwd = cwd or self.cwd
-        errand = _on_errand.set(not from_terminal and (is_script or cwd == "/" != self.cwd))
+        token = _is_internal_command.set(not from_terminal and (is_script or cwd == "/" != self.cwd))
         try:
             result: dict[str, Any] = super().execute(command, cwd, **options)
         except bellglass.Unavailable as error:
-            raise _degraded(error) from error
+            raise _connection_error(error) from error
         except bellglass.Error as error:
             return {"output": f"bellglass: the command did not start: {error}", "returncode": 125}
         finally:
-            _on_errand.reset(errand)
+            _is_internal_command.reset(token)
         handle = result.pop(_HANDLE_KEY, None)
-        self._untold += self._log_new(handle.warnings if handle else [])
+        self._pending_notes += self._log_new(handle.warnings if handle else [])
         output = result["output"]
         result["output"] = output.replace(self._lost_cwd_marker, "", 1)
         if from_terminal or is_script:
@@ -113,7 +113,7 @@ class BellglassEnvironment(BaseEnvironment):
         return result
 
     def _add_notes(self, result: dict[str, Any], handle: Handle | None, lost_cwd: str | None) -> None:
-        notes, self._untold = self._untold, []
+        notes, self._pending_notes = self._pending_notes, []
         if self._runner.restarted:
             self._runner.restarted = False
             notes.append("the sandbox had to be restarted; background jobs and the files in /tmp are gone")
@@ -126,7 +126,7 @@ class BellglassEnvironment(BaseEnvironment):
             result["output"] = "\n".join([result["output"].rstrip("\n"), *(f"bellglass: {note}" for note in notes)])
 
     def cleanup(self) -> None:
-        """Safe twice, on a half-built object, and in a fork, which owns none of this."""
+        """Safe to call twice and on a partly built object. Does nothing in a forked child."""
         if getattr(self, "_owner", None) == os.getpid():
             self._cleanups.close()
 
@@ -170,7 +170,7 @@ class BellglassEnvironment(BaseEnvironment):
         return {**super()._wait_for_process(proc, *args, **options), _HANDLE_KEY: proc}
 
 
-def _degraded(error: bellglass.Error) -> Exception:
+def _connection_error(error: bellglass.Error) -> Exception:
     hint = "No command ran. The user should follow the remedy in the message; `hermes doctor` gives the details."
-    degraded: Exception = EnvironmentConnectionError(f"bellglass cannot start a sandbox: {error}", retry_hint=hint)
-    return degraded
+    wrapped: Exception = EnvironmentConnectionError(f"bellglass cannot start a sandbox: {error}", retry_hint=hint)
+    return wrapped

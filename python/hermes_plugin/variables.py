@@ -16,7 +16,7 @@ _ESSENTIAL = ("PATH", "HOME", "TERM", "LANG")
 
 
 class Variables:
-    """What Hermes passes on unchanged, the sandbox inherits, and may adjust: it replaces proxy settings, for one.
+    """Variables that Hermes leaves unchanged are inherited, so the sandbox can adjust them, as it does proxies.
 
     The rest is set for each command, because Hermes's choice depends on the conversation.
     """
@@ -26,23 +26,23 @@ class Variables:
         self._only_essential = config.switch("clear_env")
         self._dropped = {*_AGENTS, *provider_key_names()}
         self._kept = config.items("env_passthrough")
-        self._users_own = {*self._kept, *_names_in(config.items("env"))}
+        self._set_by_user = {*self._kept, *_names_in(config.items("env"))}
         self._temporary = dict.fromkeys(("TMPDIR", "TMP", "TEMP"), _temporary_directory(config, directories))
-        self._inherited = {name: value for name, value in self._chosen({}).items() if os.environ.get(name) == value}
-        self.unwanted = [name for name in _AGENTS if name not in self._users_own]
+        self._inherited = {name: value for name, value in self._from_hermes({}).items() if os.environ.get(name) == value}
+        self.unwanted = [name for name in _AGENTS if name not in self._set_by_user]
 
     def settings(self) -> dict[str, Any]:
         return {"clear_env": True, "env_passthrough": [*self._kept, *self._inherited]}
 
     def for_command(self, additions: dict[str, str]) -> dict[str, str | None]:
-        wanted = {**dict.fromkeys(self._inherited), **self._chosen(additions)}
+        wanted = {**dict.fromkeys(self._inherited), **self._from_hermes(additions)}
         return {
             name: value
             for name, value in wanted.items()
-            if name not in self._users_own and not value == self._inherited.get(name) == os.environ.get(name)
+            if name not in self._set_by_user and not value == self._inherited.get(name) == os.environ.get(name)
         }
 
-    def _chosen(self, additions: dict[str, str]) -> dict[str, str]:
+    def _from_hermes(self, additions: dict[str, str]) -> dict[str, str]:
         variables: dict[str, str] = _make_run_env(additions)
         if self._only_essential:
             variables = {name: value for name, value in variables.items() if name in _ESSENTIAL or name in additions}

@@ -88,7 +88,7 @@ fn run_command(matches: &ArgMatches, settings: Settings, has_report: bool) -> Re
     foreground::run_to_end(&mut command)
 }
 
-/// Prints the hint if the user has not seen its cause, writes the report, and returns the exit status.
+/// Prints the hint unless the command's output already says it, writes the report, and returns the exit status.
 pub(super) fn finish(outcome: &Outcome, report: Option<ReportFile>) -> Result<u8> {
     if outcome.hint_is_news
         && let Some(hint) = &outcome.hint
