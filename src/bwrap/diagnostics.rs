@@ -9,7 +9,7 @@ use nix::errno::Errno;
 use super::FAILED;
 use super::options::Spec;
 use super::parse::MAX_ARGUMENTS;
-use crate::launch::door::write_all;
+use crate::bwrap::process::write_all;
 
 /// One line, without the program's name. An empty one is not printed.
 pub(super) struct Message(pub(super) OsString);

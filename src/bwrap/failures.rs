@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use nix::errno::Errno;
 
 use super::diagnostics::{Message, message};
-use crate::launch::door::{Failure, StepFailure, Task};
+use crate::bwrap::process::{Failure, StepFailure, Task};
 use crate::plan::mount::{Action, Mount};
 
 impl From<Failure> for Message {

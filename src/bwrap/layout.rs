@@ -13,7 +13,7 @@ use nix::unistd::ttyname;
 
 use super::diagnostics::{Message, message};
 use super::request::{Entry, Kind, Request, Writes};
-use crate::launch::door::Setup;
+use crate::bwrap::process::Setup;
 use crate::plan::mount::{
     Action, Dest, Expect, Mount, NO_DEVICES, NO_EXEC, NO_SUID, Source, Upper, c_path,
 };

@@ -1,7 +1,5 @@
 //! A drop-in for the `bwrap` command line. Its arguments become mount operations directly, with no policy between.
 
-#![forbid(unsafe_code)]
-
 mod diagnostics;
 mod failures;
 #[cfg(any(test, bellglass_test_hooks))]
@@ -9,6 +7,7 @@ mod fuzz;
 mod layout;
 mod options;
 mod parse;
+mod process;
 mod request;
 mod values;
 
@@ -28,7 +27,7 @@ pub(crate) use self::fuzz::fuzz;
 use self::options::{DEBUG_OPTION, Effect};
 use self::parse::{Caller, Parser, Stop};
 use self::request::Request;
-use crate::launch::door::{Environment, Sandbox, Side, split, write_all};
+use crate::bwrap::process::{Environment, Sandbox, Side, split, write_all};
 use crate::sys::door::{Capabilities, Inherited};
 use crate::sys::process::exit_at_once;
 

@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
 use super::request::Request;
-use crate::launch::door::Setup;
+use crate::bwrap::process::Setup;
 use crate::plan::mount::{NO_DEVICES, NO_SUID, READ_ONLY};
 use crate::sys::door::Inherited;
 

@@ -8,7 +8,7 @@ use nix::unistd::{getgid, getuid};
 
 use super::diagnostics::Misuse;
 use super::parse::Stop;
-use crate::launch::door::Setup;
+use crate::bwrap::process::Setup;
 use crate::sys::door::Inherited;
 
 #[derive(Default)]

@@ -8,14 +8,12 @@
 mod child;
 mod clone;
 mod cpus;
-#[cfg(feature = "cli")]
-pub(crate) mod door;
 mod early_clone;
 mod failure;
 mod init_program;
 pub(crate) mod reopen;
 pub(crate) mod restore;
-mod tree;
+pub(crate) mod tree;
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;

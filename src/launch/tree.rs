@@ -27,7 +27,7 @@ const POOL: &CStr = c"pool";
 const QUEUES: &CStr = c"queues";
 
 /// Opens `path` below `dir` as if that were the root, refusing every symlink on the way.
-pub(super) fn open_exactly(dir: BorrowedFd<'_>, path: &CStr) -> nix::Result<OwnedFd> {
+pub(crate) fn open_exactly(dir: BorrowedFd<'_>, path: &CStr) -> nix::Result<OwnedFd> {
     let resolve = ResolveFlag::RESOLVE_IN_ROOT | ResolveFlag::RESOLVE_NO_SYMLINKS;
     openat2(
         dir,
@@ -39,7 +39,7 @@ pub(super) fn open_exactly(dir: BorrowedFd<'_>, path: &CStr) -> nix::Result<Owne
 }
 
 /// Opens `path` below `dir` as if that were the root, which no symlink can lead out of.
-pub(super) fn open_following(
+pub(crate) fn open_following(
     dir: BorrowedFd<'_>,
     path: &CStr,
     flags: OFlag,
@@ -82,13 +82,13 @@ fn check_source(found: BorrowedFd<'_>, source: &Source) -> nix::Result<bool> {
 /// A tmpfs that holds the new root while it is built, and the empty file and directory that masks show.
 ///
 /// It is mounted on top of the old root. Paths start below that, so it hides no source, and nothing is made on the host.
-pub(super) struct Stage {
+pub(crate) struct Stage {
     old_root: OwnedFd,
     mount: OwnedFd,
 }
 
 impl Stage {
-    pub(super) fn new() -> nix::Result<Self> {
+    pub(crate) fn new() -> nix::Result<Self> {
         let old_root = openat(
             AT_FDCWD,
             c"/",
@@ -109,7 +109,7 @@ impl Stage {
     }
 
     /// Lets the host's later mounts arrive in this mount namespace, lets none leave it, and gives the old root.
-    pub(super) fn follow_host() -> nix::Result<OwnedFd> {
+    pub(crate) fn follow_host() -> nix::Result<OwnedFd> {
         let old_root = openat(
             AT_FDCWD,
             c"/",
@@ -120,24 +120,24 @@ impl Stage {
         Ok(old_root)
     }
 
-    pub(super) fn directory(&self) -> BorrowedFd<'_> {
+    pub(crate) fn directory(&self) -> BorrowedFd<'_> {
         self.mount.as_fd()
     }
 
     /// A detached mount of an empty, read-only directory or file.
-    pub(super) fn blank(&self, is_dir: bool) -> nix::Result<OwnedFd> {
+    pub(crate) fn blank(&self, is_dir: bool) -> nix::Result<OwnedFd> {
         clone_tree(open_exactly(self.mount.as_fd(), if is_dir { c"dir" } else { c"file" })?.as_fd())
     }
 
     /// The IPC namespace's message queues. On the stage they go with the old root, which spares a wait of their own.
-    pub(super) fn message_queues(&self) -> nix::Result<OwnedFd> {
+    pub(crate) fn message_queues(&self) -> nix::Result<OwnedFd> {
         let queues = fresh(c"mqueue", &[], 0)?;
         attach(queues.as_fd(), self.mount.as_fd(), QUEUES)?;
         Ok(queues)
     }
 
     /// Opens a host path, and fails with ESTALE if it is not what the policy judged. Also tells if it is a directory.
-    pub(super) fn open_source(&self, source: &Source) -> nix::Result<(OwnedFd, bool)> {
+    pub(crate) fn open_source(&self, source: &Source) -> nix::Result<(OwnedFd, bool)> {
         let fd = match source.expect {
             Expect::Anything => {
                 open_following(self.old_root.as_fd(), &source.path, OFlag::empty())?
@@ -153,7 +153,7 @@ impl Stage {
         Ok((self.clone_opened(source, fd.as_fd(), flags)?, is_dir))
     }
 
-    pub(super) fn clone_opened(
+    pub(crate) fn clone_opened(
         &self,
         source: &Source,
         fd: BorrowedFd<'_>,
@@ -230,8 +230,8 @@ fn set_layers<'fd>(
 }
 
 /// The tree under construction.
-pub(super) struct Tree<'plan> {
-    pub(super) stage: Stage,
+pub(crate) struct Tree<'plan> {
+    pub(crate) stage: Stage,
     root: Option<OwnedFd>,
     pool: Option<OwnedFd>,
     /// Steps come sorted, so most make their entry in the same directory as the last.
@@ -244,7 +244,7 @@ pub(super) struct Tree<'plan> {
 }
 
 impl<'plan> Tree<'plan> {
-    pub(super) fn new() -> nix::Result<Self> {
+    pub(crate) fn new() -> nix::Result<Self> {
         Ok(Self::on(Stage::new()?, None))
     }
 
@@ -260,7 +260,7 @@ impl<'plan> Tree<'plan> {
     }
 
     /// A tree whose stage can take files, and whose root starts as an empty directory of it. The umask must be 0.
-    pub(super) fn writable(old_root: OwnedFd) -> nix::Result<Self> {
+    pub(crate) fn writable(old_root: OwnedFd) -> nix::Result<Self> {
         let mount = fresh(c"tmpfs", &[], NO_SUID | NO_DEVICES)?;
         mkdirat(&mount, ROOT, Mode::from_bits_retain(0o755))?;
         attach(mount.as_fd(), old_root.as_fd(), c"")?;
@@ -269,7 +269,7 @@ impl<'plan> Tree<'plan> {
     }
 
     /// One that fails is tried again, and reported, if a step asks for it.
-    pub(super) fn make_ahead(&mut self, actions: &'plan [Action]) {
+    pub(crate) fn make_ahead(&mut self, actions: &'plan [Action]) {
         for (spare, action) in self.spares.iter_mut().zip(actions) {
             if let Action::Fresh { kind, options, .. } = action {
                 *spare = create(kind, options).ok().map(|made| (action, made));
@@ -278,7 +278,7 @@ impl<'plan> Tree<'plan> {
     }
 
     /// Carries out one step, and returns the mount that it made, if any.
-    pub(super) fn apply(&mut self, step: &'plan Mount) -> nix::Result<Option<OwnedFd>> {
+    pub(crate) fn apply(&mut self, step: &'plan Mount) -> nix::Result<Option<OwnedFd>> {
         match self.try_apply(step) {
             Err(Errno::ENOENT | Errno::EACCES) if step.optional => Ok(None),
             result => result,
@@ -410,12 +410,12 @@ impl<'plan> Tree<'plan> {
     }
 
     /// To be called after a mount on the root.
-    pub(super) fn reopen_root(&mut self) -> nix::Result<()> {
+    pub(crate) fn reopen_root(&mut self) -> nix::Result<()> {
         self.root = Some(open_exactly(self.stage.mount.as_fd(), ROOT)?);
         Ok(())
     }
 
-    pub(super) fn root(&self) -> nix::Result<BorrowedFd<'_>> {
+    pub(crate) fn root(&self) -> nix::Result<BorrowedFd<'_>> {
         self.root.as_ref().map(AsFd::as_fd).ok_or(Errno::EBADF)
     }
 
@@ -437,7 +437,7 @@ impl<'plan> Tree<'plan> {
     }
 
     /// Makes the tree this process's root, and lets go of the host's.
-    pub(super) fn enter(self) -> nix::Result<()> {
+    pub(crate) fn enter(self) -> nix::Result<()> {
         // Unmounting takes the topmost mount at a path, so the stage must not stay on top of the old root.
         attach(
             self.stage.mount.as_fd(),
@@ -465,7 +465,7 @@ fn open_once<'last, 'plan>(
 }
 
 /// A detached mount of a new file system.
-pub(super) fn fresh(
+pub(crate) fn fresh(
     kind: &CStr,
     options: &[(&CStr, Option<CString>)],
     flags: u64,
@@ -482,7 +482,7 @@ fn create(kind: &CStr, options: &[(&CStr, Option<CString>)]) -> nix::Result<Unmo
 }
 
 /// Mounts `place` on itself with more flags.
-pub(super) fn rebind(place: BorrowedFd<'_>, flags: u64) -> nix::Result<OwnedFd> {
+pub(crate) fn rebind(place: BorrowedFd<'_>, flags: u64) -> nix::Result<OwnedFd> {
     let tree = clone_tree(place)?;
     if flags != 0 {
         add_flags(tree.as_fd(), flags, Depth::Recursive)?;
@@ -499,7 +499,7 @@ fn make_entry(dir: BorrowedFd<'_>, name: &CStr, is_dir: bool) -> nix::Result<()>
     }
 }
 
-pub(super) fn write_new_file(
+pub(crate) fn write_new_file(
     dir: BorrowedFd<'_>,
     name: &CStr,
     mode: u32,
