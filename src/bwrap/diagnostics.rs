@@ -7,26 +7,26 @@ use std::os::unix::ffi::OsStrExt;
 use nix::errno::Errno;
 
 use super::FAILED;
-use super::options::Spec;
+use super::options::OptionSpec;
 use super::parse::MAX_ARGUMENTS;
 use crate::bwrap::process::write_all;
 
 /// One line, without the program's name. An empty one is not printed.
-pub(super) struct Message(pub(super) OsString);
+pub(super) struct Diagnostic(pub(super) OsString);
 
 /// Joins pieces of text and paths.
-macro_rules! message {
+macro_rules! diagnostic {
     ($($piece:expr),*) => {{
         let mut text = std::ffi::OsString::new();
         $(text.push($piece);)*
-        Message(text)
+        Diagnostic(text)
     }};
 }
-pub(super) use message;
+pub(super) use diagnostic;
 
-impl Message {
+impl Diagnostic {
     pub(super) fn because(self, cause: Errno) -> Self {
-        message!(self.0, ": ", describe(cause))
+        diagnostic!(self.0, ": ", describe(cause))
     }
 }
 
@@ -52,15 +52,15 @@ fn describe(cause: Errno) -> String {
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Voice {
+pub(super) struct Printer {
     pub(super) shows_level: bool,
 }
 
-impl Voice {
+impl Printer {
     /// Prints the message and gives the status to exit with.
-    pub(super) fn fail(self, message: Message) -> u8 {
-        if !message.0.is_empty() {
-            let _ = write_all(stderr(), &self.line(b"<3>", message.0.as_bytes()));
+    pub(super) fn fail(self, diagnostic: Diagnostic) -> u8 {
+        if !diagnostic.0.is_empty() {
+            let _ = write_all(stderr(), &self.line(b"<3>", diagnostic.0.as_bytes()));
         }
         FAILED
     }
@@ -90,7 +90,7 @@ pub(super) enum Misuse {
     UnknownOption(OsString),
     UnknownDebugOption(OsString),
     UnknownCapability(OsString),
-    MissingOperands(&'static Spec),
+    MissingOperands(&'static OptionSpec),
     Invalid {
         what: &'static str,
         text: OsString,
@@ -112,47 +112,51 @@ pub(super) enum Misuse {
     Rule(&'static str),
 }
 
-impl From<Misuse> for Message {
+impl From<Misuse> for Diagnostic {
     fn from(misuse: Misuse) -> Self {
         match misuse {
-            Misuse::Setuid => message!("setuid use of bubblewrap is not supported"),
+            Misuse::Setuid => diagnostic!("setuid use of bubblewrap is not supported"),
             Misuse::UnexpectedCapabilities => {
-                message!("Unexpected capabilities but not setuid, old file caps config?")
+                diagnostic!("Unexpected capabilities but not setuid, old file caps config?")
             }
-            Misuse::UnknownCapabilities(cause) => message!("capget failed").because(cause),
-            Misuse::TooManyArguments => message!(format!(
+            Misuse::UnknownCapabilities(cause) => diagnostic!("capget failed").because(cause),
+            Misuse::TooManyArguments => diagnostic!(format!(
                 "Exceeded maximum number of arguments {MAX_ARGUMENTS}"
             )),
-            Misuse::UnreadableArguments(cause) => message!("Can't read --args data").because(cause),
-            Misuse::UnknownOption(name) => message!("Unknown option ", name),
-            Misuse::UnknownDebugOption(value) => message!("Unknown --debug-opt value: ", value),
-            Misuse::UnknownCapability(name) => message!("unknown cap: ", name),
+            Misuse::UnreadableArguments(cause) => {
+                diagnostic!("Can't read --args data").because(cause)
+            }
+            Misuse::UnknownOption(name) => diagnostic!("Unknown option ", name),
+            Misuse::UnknownDebugOption(value) => diagnostic!("Unknown --debug-opt value: ", value),
+            Misuse::UnknownCapability(name) => diagnostic!("unknown cap: ", name),
             Misuse::MissingOperands(spec) => missing_operands(spec),
-            Misuse::Invalid { what, text } => message!("Invalid ", what, ": ", text),
-            Misuse::BadMode { option } => message!(option, " takes an octal argument <= 07777"),
-            Misuse::BadSize => message!("--size takes a non-zero number of bytes"),
-            Misuse::HugeSize => message!(format!("--size (for tmpfs) is limited to {}", i64::MAX)),
-            Misuse::BadVariable { call } => message!(call, " failed"),
-            Misuse::UnusedLayers => message!(
+            Misuse::Invalid { what, text } => diagnostic!("Invalid ", what, ": ", text),
+            Misuse::BadMode { option } => diagnostic!(option, " takes an octal argument <= 07777"),
+            Misuse::BadSize => diagnostic!("--size takes a non-zero number of bytes"),
+            Misuse::HugeSize => {
+                diagnostic!(format!("--size (for tmpfs) is limited to {}", i64::MAX))
+            }
+            Misuse::BadVariable { call } => diagnostic!(call, " failed"),
+            Misuse::UnusedLayers => diagnostic!(
                 "--overlay-src must be followed by another --overlay-src or one of --overlay, --tmp-overlay, or --ro-overlay"
             ),
             Misuse::TooFewLayers { option, count } => {
-                message!(option, " requires at least ", count, " --overlay-src")
+                diagnostic!(option, " requires at least ", count, " --overlay-src")
             }
-            Misuse::Rule(rule) => message!(rule),
+            Misuse::Rule(rule) => diagnostic!(rule),
         }
     }
 }
 
-fn missing_operands(spec: &Spec) -> Message {
+fn missing_operands(spec: &OptionSpec) -> Diagnostic {
     match (spec.name, spec.arity()) {
         ("--overlay-src", _) => Misuse::UnusedLayers.into(),
-        ("--ro-bind-fd", _) => message!("--bind-fd takes two arguments"),
+        ("--ro-bind-fd", _) => diagnostic!("--bind-fd takes two arguments"),
         (name @ ("--argv0" | "--chdir" | "--remount-ro"), _) => {
-            message!(name, " takes one argument")
+            diagnostic!(name, " takes one argument")
         }
-        (name, 1) => message!(name, " takes an argument"),
-        (name, 2) => message!(name, " takes two arguments"),
-        (name, _) => message!(name, " takes three arguments"),
+        (name, 1) => diagnostic!(name, " takes an argument"),
+        (name, 2) => diagnostic!(name, " takes two arguments"),
+        (name, _) => diagnostic!(name, " takes three arguments"),
     }
 }

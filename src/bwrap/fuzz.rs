@@ -2,16 +2,16 @@
 
 use std::os::fd::RawFd;
 
-use super::diagnostics::Message;
-use super::parse::{self, Caller, Parser, Stop};
-use super::request::Request;
+use super::diagnostics::Diagnostic;
+use super::invocation::Invocation;
+use super::parse::{self, NoLaunch, Parser, ParserIo};
 use crate::sys::door::Inherited;
 
 /// Parses `data` as NUL-separated arguments. What follows a byte 0xff is the content of every `--args` descriptor.
 pub(crate) fn fuzz(data: &[u8]) {
-    struct Pretended<'data>(&'data [u8]);
+    struct FakeIo<'data>(&'data [u8]);
 
-    impl Caller for Pretended<'_> {
+    impl ParserIo for FakeIo<'_> {
         fn descriptor(&mut self, _: RawFd) -> Inherited {
             Inherited::closed()
         }
@@ -31,12 +31,15 @@ pub(crate) fn fuzz(data: &[u8]) {
 
     let mut parts = data.splitn(2, |byte| *byte == 0xff);
     let args = parse::split_arguments(parts.next().unwrap_or_default()).collect();
-    let mut caller = Pretended(parts.next().unwrap_or_default());
-    let mut parser = Parser::new(Request::default(), &mut caller);
-    match parser.parse(args).and_then(|()| parser.request.complete()) {
-        Ok(()) => assert!(!parser.request.setup.command.is_empty()),
-        Err(Stop::Misuse(misuse)) => assert!(!Message::from(misuse).0.is_empty()),
-        Err(Stop::NoCommand | Stop::Help | Stop::Version) => {}
+    let mut caller = FakeIo(parts.next().unwrap_or_default());
+    let mut parser = Parser::new(Invocation::default(), &mut caller);
+    match parser
+        .parse(args)
+        .and_then(|()| parser.invocation.complete())
+    {
+        Ok(()) => assert!(!parser.invocation.setup.command.is_empty()),
+        Err(NoLaunch::Misuse(misuse)) => assert!(!Diagnostic::from(misuse).0.is_empty()),
+        Err(NoLaunch::NoCommand | NoLaunch::Help | NoLaunch::Version) => {}
     }
 }
 

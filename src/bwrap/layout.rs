@@ -11,8 +11,8 @@ use nix::errno::Errno;
 use nix::sys::stat::fstat;
 use nix::unistd::ttyname;
 
-use super::diagnostics::{Message, message};
-use super::request::{Entry, Kind, Request, Writes};
+use super::diagnostics::{Diagnostic, diagnostic};
+use super::invocation::{Entry, EntryKind, Invocation, Writes};
 use crate::bwrap::process::Setup;
 use crate::plan::mount::{
     Action, Dest, Expect, Mount, NO_DEVICES, NO_EXEC, NO_SUID, Source, Upper, c_path,
@@ -32,32 +32,32 @@ const DEVICE_LINKS: [(&str, &CStr); 5] = [
 /// The parts of proc through which root changes the host.
 const HOST_CONTROLS: [&str; 4] = ["sys", "sysrq-trigger", "irq", "bus"];
 
-pub(super) fn mounts(request: &Request) -> Result<Vec<Mount>, Message> {
+pub(super) fn mounts(invocation: &Invocation) -> Result<Vec<Mount>, Diagnostic> {
     let mut layout = Layout {
-        setup: &request.setup,
-        mounts: Vec::with_capacity(request.entries.len()),
+        setup: &invocation.setup,
+        mounts: Vec::with_capacity(invocation.entries.len()),
     };
-    request
+    invocation
         .entries
         .iter()
         .try_for_each(|entry| layout.add(entry))?;
-    for entry in &request.entries {
-        if let Kind::BindDescriptor { fd, .. } = &entry.kind {
+    for entry in &invocation.entries {
+        if let EntryKind::BindDescriptor { fd, .. } = &entry.kind {
             fd.close();
         }
     }
     Ok(layout.mounts)
 }
 
-struct Layout<'request> {
-    setup: &'request Setup,
+struct Layout<'invocation> {
+    setup: &'invocation Setup,
     mounts: Vec<Mount>,
 }
 
 impl Layout<'_> {
-    fn add(&mut self, Entry { dest, kind }: &Entry) -> Result<(), Message> {
+    fn add(&mut self, Entry { dest, kind }: &Entry) -> Result<(), Diagnostic> {
         let action = match kind {
-            Kind::Bind {
+            EntryKind::Bind {
                 source,
                 flags,
                 optional,
@@ -68,55 +68,55 @@ impl Layout<'_> {
                     flags: *flags,
                 },
             },
-            Kind::BindDescriptor { number, fd, flags } => Action::Bind {
+            EntryKind::BindDescriptor { number, fd, flags } => Action::Bind {
                 source: find_open(*number, fd)?,
                 flags: *flags,
             },
-            Kind::Overlay { lower, writes } => overlay(lower, writes)?,
-            Kind::Proc if self.setup.new.pid || self.setup.pid_namespace.is_some() => {
+            EntryKind::Overlay { lower, writes } => overlay(lower, writes)?,
+            EntryKind::Proc if self.setup.new.pid || self.setup.pid_namespace.is_some() => {
                 Action::Fresh {
                     kind: c"proc",
                     options: Vec::new(),
                     flags: NO_SUID | NO_DEVICES | NO_EXEC,
                 }
             }
-            Kind::Proc => Action::Bind {
+            EntryKind::Proc => Action::Bind {
                 source: anything_at("/proc".as_ref()),
                 flags: NO_SUID | NO_DEVICES,
             },
-            Kind::Dev => self.tmpfs(0o755, None),
-            Kind::Mqueue => Action::Fresh {
+            EntryKind::Dev => self.tmpfs(0o755, None),
+            EntryKind::Mqueue => Action::Fresh {
                 kind: c"mqueue",
                 options: Vec::new(),
                 flags: 0,
             },
-            Kind::Tmpfs { mode, size } => self.tmpfs(*mode, *size),
-            Kind::Dir { mode } => Action::Dir { mode: *mode },
-            Kind::File { fd, mode } => Action::Copy {
+            EntryKind::Tmpfs { mode, size } => self.tmpfs(*mode, *size),
+            EntryKind::Dir { mode } => Action::Dir { mode: *mode },
+            EntryKind::File { fd, mode } => Action::Copy {
                 mode: *mode,
                 content: fd.drain(usize::MAX),
             },
-            Kind::Data { fd, mode, flags } => Action::Data {
+            EntryKind::Data { fd, mode, flags } => Action::Data {
                 mode: *mode,
                 content: fd.drain(usize::MAX),
                 flags: *flags,
             },
-            Kind::Symlink { target } => Action::Symlink {
+            EntryKind::Symlink { target } => Action::Symlink {
                 target: c_path(target.as_ref()),
             },
-            Kind::Chmod { mode } => Action::Chmod { mode: *mode },
-            Kind::RemountReadOnly => Action::Seal,
+            EntryKind::Chmod { mode } => Action::Chmod { mode: *mode },
+            EntryKind::RemountReadOnly => Action::Seal,
         };
-        let optional = matches!(kind, Kind::Bind { optional: true, .. });
+        let optional = matches!(kind, EntryKind::Bind { optional: true, .. });
         self.mounts.push(Mount {
             optional,
             ..Mount::new(Dest::anywhere(dest, parent_mode(kind)), action)
         });
         match kind {
-            Kind::Proc => HOST_CONTROLS
+            EntryKind::Proc => HOST_CONTROLS
                 .iter()
                 .for_each(|name| self.add_below(dest, name, Action::Guard)),
-            Kind::Dev => self.add_devices(dest),
+            EntryKind::Dev => self.add_devices(dest),
             _ => {}
         }
         Ok(())
@@ -196,12 +196,12 @@ impl Layout<'_> {
 }
 
 /// Parents are closed to the group and to others wherever the entry itself is. Entries with no mode count as closed.
-fn parent_mode(kind: &Kind) -> u32 {
+fn parent_mode(kind: &EntryKind) -> u32 {
     let mode = match kind {
-        Kind::Tmpfs { mode, .. }
-        | Kind::Dir { mode }
-        | Kind::File { mode, .. }
-        | Kind::Data { mode, .. } => *mode,
+        EntryKind::Tmpfs { mode, .. }
+        | EntryKind::Dir { mode }
+        | EntryKind::File { mode, .. }
+        | EntryKind::Data { mode, .. } => *mode,
         _ => 0,
     };
     [0o070, 0o007]
@@ -210,11 +210,11 @@ fn parent_mode(kind: &Kind) -> u32 {
         .fold(0o755, |parent, class| parent & !class)
 }
 
-fn overlay(lower: &[OsString], writes: &Writes) -> Result<Action, Message> {
+fn overlay(lower: &[OsString], writes: &Writes) -> Result<Action, Diagnostic> {
     let layer = |path: &OsString| find(path).map_err(|cause| not_found(path, cause));
     let upper = match writes {
         Writes::Refused => Upper::None,
-        Writes::Forgotten => Upper::Temporary,
+        Writes::Discarded => Upper::Temporary,
         Writes::Kept { files, work } => Upper::Host {
             files: layer(files)?,
             work: layer(work)?,
@@ -240,7 +240,7 @@ fn find(path: &OsStr) -> nix::Result<Source> {
 }
 
 /// A descriptor from the caller's mount namespace cannot be mounted here, so its path is, if that is still the same file.
-fn find_open(number: RawFd, fd: &Inherited) -> Result<Source, Message> {
+fn find_open(number: RawFd, fd: &Inherited) -> Result<Source, Diagnostic> {
     let link = OsString::from(format!("/proc/self/fd/{number}"));
     let status = fstat(fd).map_err(|_| not_found(&link, Errno::ENOENT))?;
     let source = find(&link).map_err(|cause| not_found(&link, cause))?;
@@ -253,6 +253,6 @@ fn find_open(number: RawFd, fd: &Inherited) -> Result<Source, Message> {
     })
 }
 
-fn not_found(path: &OsStr, cause: Errno) -> Message {
-    message!("Can't find source path ", path).because(cause)
+fn not_found(path: &OsStr, cause: Errno) -> Diagnostic {
+    diagnostic!("Can't find source path ", path).because(cause)
 }

@@ -4,11 +4,11 @@ mod diagnostics;
 mod failures;
 #[cfg(any(test, bellglass_test_hooks))]
 mod fuzz;
+mod invocation;
 mod layout;
 mod options;
 mod parse;
 mod process;
-mod request;
 mod values;
 
 use std::collections::BTreeMap;
@@ -21,13 +21,13 @@ use std::path::Path;
 use nix::sys::statfs::{SELINUX_MAGIC, statfs};
 use nix::unistd::{geteuid, getuid};
 
-use self::diagnostics::{Message, Misuse, Voice};
+use self::diagnostics::{Diagnostic, Misuse, Printer};
 #[cfg(any(test, bellglass_test_hooks))]
 pub(crate) use self::fuzz::fuzz;
+use self::invocation::Invocation;
 use self::options::{DEBUG_OPTION, Effect};
-use self::parse::{Caller, Parser, Stop};
-use self::request::Request;
-use crate::bwrap::process::{Environment, Sandbox, Side, split, write_all};
+use self::parse::{NoLaunch, Parser, ParserIo};
+use crate::bwrap::process::{Environment, FirstProcess, Forked, fork_sandbox, write_all};
 use crate::sys::door::{Capabilities, Inherited};
 use crate::sys::process::exit_at_once;
 
@@ -90,27 +90,29 @@ pub(crate) fn main(mut command_line: Vec<OsString>, start: usize) -> u8 {
         .next()
         .filter(is_named_bwrap)
         .unwrap_or_else(|| "bwrap".into());
-    let mut caller = RealCaller::default();
-    let mut parser = match starting_request() {
-        Ok(request) => Parser::new(request, &mut caller),
-        Err(misuse) => return Voice::default().fail(misuse.into()),
+    let mut caller = RealIo::default();
+    let mut parser = match default_invocation() {
+        Ok(invocation) => Parser::new(invocation, &mut caller),
+        Err(misuse) => return Printer::default().fail(misuse.into()),
     };
     let parsed = parser.parse(args);
-    let (voice, mut request) = (parser.voice, parser.request);
-    match parsed.and_then(|()| request.complete()) {
-        Ok(()) => launch(&request, voice),
-        Err(Stop::Misuse(misuse)) => voice.fail(misuse.into()),
-        Err(Stop::NoCommand) => {
+    let (printer, mut invocation) = (parser.printer, parser.invocation);
+    match parsed.and_then(|()| invocation.complete()) {
+        Ok(()) => launch(&invocation, printer),
+        Err(NoLaunch::Misuse(misuse)) => printer.fail(misuse.into()),
+        Err(NoLaunch::NoCommand) => {
             let _ = write_all(stderr(), &options::help(&own_name));
             FAILED
         }
-        Err(Stop::Help) => write_all(stdout(), &options::help(&own_name)).map_or(FAILED, |()| 0),
-        Err(Stop::Version) => write_all(stdout(), VERSION.as_bytes()).map_or(FAILED, |()| 0),
+        Err(NoLaunch::Help) => {
+            write_all(stdout(), &options::help(&own_name)).map_or(FAILED, |()| 0)
+        }
+        Err(NoLaunch::Version) => write_all(stdout(), VERSION.as_bytes()).map_or(FAILED, |()| 0),
     }
 }
 
 /// What no option at all asks for. Privilege that the caller did not bring is refused before anything is read.
-fn starting_request() -> Result<Request, Misuse> {
+fn default_invocation() -> Result<Invocation, Misuse> {
     let uid = getuid();
     if uid != geteuid() {
         return Err(Misuse::Setuid);
@@ -120,39 +122,39 @@ fn starting_request() -> Result<Request, Misuse> {
     if !is_root && held.permitted != 0 {
         return Err(Misuse::UnexpectedCapabilities);
     }
-    let mut request = Request::default();
-    request.setup.environment = Environment::inherited();
-    request.setup.capabilities = held.effective;
-    request.setup.set_capabilities = !is_root;
-    Ok(request)
+    let mut invocation = Invocation::default();
+    invocation.setup.environment = Environment::inherited();
+    invocation.setup.capabilities = held.effective;
+    invocation.setup.set_capabilities = !is_root;
+    Ok(invocation)
 }
 
-fn launch(request: &Request, voice: Voice) -> u8 {
-    let status = match split(&request.setup) {
-        Ok(Side::Monitor(monitor)) => monitor.wait().map_err(Message::from),
+fn launch(invocation: &Invocation, printer: Printer) -> u8 {
+    let status = match fork_sandbox(&invocation.setup) {
+        Ok(Forked::Monitor(monitor)) => monitor.wait().map_err(Diagnostic::from),
         // A copy must not run what the program would run at its exit, least of all under the caller's filter.
-        Ok(Side::Sandbox(sandbox)) => exit_at_once(
-            run_inside(sandbox, request)
-                .unwrap_or_else(|why| voice.fail(why))
+        Ok(Forked::FirstProcess(sandbox)) => exit_at_once(
+            run_inside(sandbox, invocation)
+                .unwrap_or_else(|why| printer.fail(why))
                 .into(),
         ),
         Err(failure) => Err(failure.into()),
     };
-    status.unwrap_or_else(|why| voice.fail(why))
+    status.unwrap_or_else(|why| printer.fail(why))
 }
 
-fn run_inside(sandbox: Sandbox<'_>, request: &Request) -> Result<u8, Message> {
+fn run_inside(sandbox: FirstProcess<'_>, invocation: &Invocation) -> Result<u8, Diagnostic> {
     let sandbox = sandbox.prepare()?;
-    sandbox.build(&layout::mounts(request)?, failures::of_step)?;
+    sandbox.build(&layout::mounts(invocation)?, failures::of_step)?;
     Ok(sandbox.start()?)
 }
 
 #[derive(Default)]
-struct RealCaller {
+struct RealIo {
     descriptors: BTreeMap<RawFd, Inherited>,
 }
 
-impl Caller for RealCaller {
+impl ParserIo for RealIo {
     fn descriptor(&mut self, number: RawFd) -> Inherited {
         self.descriptors
             .entry(number)

@@ -3,12 +3,12 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
-use super::request::Request;
+use super::invocation::Invocation;
 use crate::bwrap::process::Setup;
 use crate::plan::mount::{NO_DEVICES, NO_SUID, READ_ONLY};
 use crate::sys::door::Inherited;
 
-pub(super) struct Spec {
+pub(super) struct OptionSpec {
     pub(super) name: &'static str,
     /// Their names, with a space between.
     pub(super) operands: &'static str,
@@ -22,7 +22,7 @@ pub(super) enum Effect {
     Version,
     Arguments,
     LevelPrefix,
-    Flag(fn(&mut Request)),
+    Flag(fn(&mut Invocation)),
     /// For these four the last of several wins, with a warning.
     Descriptor(fn(&mut Setup) -> &mut Option<Inherited>),
     Text(fn(&mut Setup) -> &mut Option<OsString>),
@@ -73,8 +73,8 @@ const fn row(
     operands: &'static str,
     effect: Effect,
     help: &'static str,
-) -> Spec {
-    Spec {
+) -> OptionSpec {
+    OptionSpec {
         name,
         operands,
         effect,
@@ -82,15 +82,15 @@ const fn row(
     }
 }
 
-fn unshare_all(request: &mut Request) {
-    let new = &mut request.setup.new;
+fn unshare_all(invocation: &mut Invocation) {
+    let new = &mut invocation.setup.new;
     [
         new.ipc,
         new.pid,
         new.net,
         new.uts,
         new.cgroup,
-        request.try_user_namespace,
+        invocation.try_user_namespace,
     ] = [true; 6];
 }
 
@@ -98,7 +98,7 @@ use Effect::*;
 use Shape::*;
 
 #[rustfmt::skip]
-pub(super) const OPTIONS: &[Spec] = &[
+pub(super) const OPTIONS: &[OptionSpec] = &[
     row("--help", "", Help, "Show this text"),
     row("--version", "", Version, "Show the version"),
     row("--args", "FD", Arguments, "Read more options from FD, with NUL between them"),
@@ -172,11 +172,11 @@ pub(super) const OPTIONS: &[Spec] = &[
 /// Takes its value after the sign, and is left out of the help.
 pub(super) const DEBUG_OPTION: &[u8] = b"--debug-opt=";
 
-pub(super) fn find(name: &OsStr) -> Option<&'static Spec> {
+pub(super) fn find(name: &OsStr) -> Option<&'static OptionSpec> {
     OPTIONS.iter().find(|spec| name == spec.name)
 }
 
-impl Spec {
+impl OptionSpec {
     pub(super) fn arity(&self) -> usize {
         self.operands.split_whitespace().count()
     }

@@ -7,9 +7,9 @@ use std::os::unix::ffi::OsStrExt;
 
 use nix::errno::Errno;
 
-use super::diagnostics::{Misuse, Voice};
-use super::options::{self, DEBUG_OPTION, Effect, Shape, Spec};
-use super::request::{Entry, Kind, Request, Writes};
+use super::diagnostics::{Misuse, Printer};
+use super::invocation::{Entry, EntryKind, Invocation, Writes};
+use super::options::{self, DEBUG_OPTION, Effect, OptionSpec, Shape};
 use super::values;
 use crate::sys::door::Inherited;
 
@@ -18,7 +18,7 @@ pub(super) const MAX_ARGUMENTS: usize = 9000;
 const MAX_ARGUMENT_FILE_BYTES: usize = 64 << 20;
 
 /// All that parsing needs of the world.
-pub(super) trait Caller {
+pub(super) trait ParserIo {
     fn descriptor(&mut self, number: RawFd) -> Inherited;
     /// Reads a descriptor to its end, or to somewhat past `limit`.
     fn read(&mut self, number: RawFd, limit: usize) -> nix::Result<Vec<u8>>;
@@ -27,23 +27,23 @@ pub(super) trait Caller {
 }
 
 /// Why nothing is to be launched.
-pub(super) enum Stop {
+pub(super) enum NoLaunch {
     Help,
     Version,
     NoCommand,
     Misuse(Misuse),
 }
 
-impl From<Misuse> for Stop {
+impl From<Misuse> for NoLaunch {
     fn from(misuse: Misuse) -> Self {
         Self::Misuse(misuse)
     }
 }
 
 pub(super) struct Parser<'caller> {
-    pub(super) request: Request,
-    pub(super) voice: Voice,
-    caller: &'caller mut dyn Caller,
+    pub(super) invocation: Invocation,
+    pub(super) printer: Printer,
+    caller: &'caller mut dyn ParserIo,
     counted: usize,
     in_file: bool,
     has_only_filter: bool,
@@ -53,10 +53,10 @@ pub(super) struct Parser<'caller> {
 }
 
 impl<'caller> Parser<'caller> {
-    pub(super) fn new(request: Request, caller: &'caller mut dyn Caller) -> Self {
+    pub(super) fn new(invocation: Invocation, caller: &'caller mut dyn ParserIo) -> Self {
         Self {
-            request,
-            voice: Voice::default(),
+            invocation,
+            printer: Printer::default(),
             caller,
             counted: 0,
             in_file: false,
@@ -67,14 +67,17 @@ impl<'caller> Parser<'caller> {
         }
     }
 
-    pub(super) fn parse(&mut self, mut args: Vec<OsString>) -> Result<(), Stop> {
+    pub(super) fn parse(&mut self, mut args: Vec<OsString>) -> Result<(), NoLaunch> {
         let command_length = self.options(&args)?.len();
-        self.request.setup.command = args.split_off(args.len() - command_length);
+        self.invocation.setup.command = args.split_off(args.len() - command_length);
         Ok(())
     }
 
     /// Takes the options off the front of `args`, and gives the rest.
-    fn options<'args>(&mut self, mut args: &'args [OsString]) -> Result<&'args [OsString], Stop> {
+    fn options<'args>(
+        &mut self,
+        mut args: &'args [OsString],
+    ) -> Result<&'args [OsString], NoLaunch> {
         self.counted += args.len();
         if self.counted > MAX_ARGUMENTS {
             return Err(Misuse::TooManyArguments.into());
@@ -125,16 +128,16 @@ impl<'caller> Parser<'caller> {
         }
     }
 
-    fn apply(&mut self, spec: &'static Spec, operands: &[OsString]) -> Result<(), Stop> {
+    fn apply(&mut self, spec: &'static OptionSpec, operands: &[OsString]) -> Result<(), NoLaunch> {
         match spec.effect {
-            Effect::Help => return Err(Stop::Help),
-            Effect::Version => return Err(Stop::Version),
+            Effect::Help => return Err(NoLaunch::Help),
+            Effect::Version => return Err(NoLaunch::Version),
             Effect::Arguments => return self.read_arguments(&operands[0]),
-            Effect::LevelPrefix => self.voice.shows_level = true,
-            Effect::Flag(set) => set(&mut self.request),
+            Effect::LevelPrefix => self.printer.shows_level = true,
+            Effect::Flag(set) => set(&mut self.invocation),
             Effect::Tree(shape) => {
                 let kind = self.kind(shape, spec.name, operands)?;
-                self.request.entries.push(Entry {
+                self.invocation.entries.push(Entry {
                     dest: operands[operands.len() - 1].clone(),
                     kind,
                 });
@@ -147,8 +150,8 @@ impl<'caller> Parser<'caller> {
         Ok(())
     }
 
-    fn check_repetition(&mut self, spec: &'static Spec) -> Result<(), Misuse> {
-        let setup = &mut self.request.setup;
+    fn check_repetition(&mut self, spec: &'static OptionSpec) -> Result<(), Misuse> {
+        let setup = &mut self.invocation.setup;
         let refuse_if = |is_broken, rule| {
             if is_broken {
                 Err(Misuse::Rule(rule))
@@ -181,7 +184,7 @@ impl<'caller> Parser<'caller> {
             _ => false,
         };
         if replaces {
-            self.caller.warn(&self.voice.warning(&format!(
+            self.caller.warn(&self.printer.warning(&format!(
                 "Only the last {} option will take effect",
                 spec.name
             )));
@@ -189,8 +192,8 @@ impl<'caller> Parser<'caller> {
         Ok(())
     }
 
-    fn store(&mut self, spec: &'static Spec, operands: &[OsString]) -> Result<(), Misuse> {
-        let (setup, caller, value) = (&mut self.request.setup, &mut *self.caller, &operands[0]);
+    fn store(&mut self, spec: &'static OptionSpec, operands: &[OsString]) -> Result<(), Misuse> {
+        let (setup, caller, value) = (&mut self.invocation.setup, &mut *self.caller, &operands[0]);
         match spec.effect {
             Effect::Descriptor(slot) => *slot(setup) = Some(descriptor(caller, value)?),
             Effect::Label(_) if !caller.has_selinux() => {
@@ -234,34 +237,34 @@ impl<'caller> Parser<'caller> {
         shape: Shape,
         option: &'static str,
         operands: &[OsString],
-    ) -> Result<Kind, Misuse> {
+    ) -> Result<EntryKind, Misuse> {
         let first = &operands[0];
         let mut mode_or = |default| self.next_mode.take().unwrap_or(default);
         Ok(match shape {
-            Shape::Bind(flags) => Kind::Bind {
+            Shape::Bind(flags) => EntryKind::Bind {
                 source: first.clone(),
                 flags,
                 optional: false,
             },
-            Shape::BindIfThere(flags) => Kind::Bind {
+            Shape::BindIfThere(flags) => EntryKind::Bind {
                 source: first.clone(),
                 flags,
                 optional: true,
             },
             Shape::BindDescriptor(flags) => {
                 let number = values::identifier(first, "fd")?;
-                Kind::BindDescriptor {
+                EntryKind::BindDescriptor {
                     number,
                     fd: self.caller.descriptor(number),
                     flags,
                 }
             }
-            Shape::Data(flags) => Kind::Data {
+            Shape::Data(flags) => EntryKind::Data {
                 fd: descriptor(self.caller, first)?,
                 mode: mode_or(0o600),
                 flags,
             },
-            Shape::File => Kind::File {
+            Shape::File => EntryKind::File {
                 fd: descriptor(self.caller, first)?,
                 mode: mode_or(0o666),
             },
@@ -272,29 +275,29 @@ impl<'caller> Parser<'caller> {
                     work: operands[1].clone(),
                 },
             )?,
-            Shape::TemporaryOverlay => self.overlay(option, Writes::Forgotten)?,
+            Shape::TemporaryOverlay => self.overlay(option, Writes::Discarded)?,
             Shape::ReadOnlyOverlay => self.overlay(option, Writes::Refused)?,
-            Shape::Proc => Kind::Proc,
-            Shape::Dev => Kind::Dev,
-            Shape::Mqueue => Kind::Mqueue,
-            Shape::Tmpfs => Kind::Tmpfs {
+            Shape::Proc => EntryKind::Proc,
+            Shape::Dev => EntryKind::Dev,
+            Shape::Mqueue => EntryKind::Mqueue,
+            Shape::Tmpfs => EntryKind::Tmpfs {
                 mode: mode_or(0o755),
                 size: self.next_size.take(),
             },
-            Shape::Dir => Kind::Dir {
+            Shape::Dir => EntryKind::Dir {
                 mode: mode_or(0o755),
             },
-            Shape::Symlink => Kind::Symlink {
+            Shape::Symlink => EntryKind::Symlink {
                 target: first.clone(),
             },
-            Shape::Chmod => Kind::Chmod {
+            Shape::Chmod => EntryKind::Chmod {
                 mode: values::mode(first, option)?,
             },
-            Shape::RemountReadOnly => Kind::RemountReadOnly,
+            Shape::RemountReadOnly => EntryKind::RemountReadOnly,
         })
     }
 
-    fn overlay(&mut self, option: &'static str, writes: Writes) -> Result<Kind, Misuse> {
+    fn overlay(&mut self, option: &'static str, writes: Writes) -> Result<EntryKind, Misuse> {
         let (needed, count) = if matches!(writes, Writes::Refused) {
             (2, "two")
         } else {
@@ -303,14 +306,14 @@ impl<'caller> Parser<'caller> {
         if self.next_layers.len() < needed {
             return Err(Misuse::TooFewLayers { option, count });
         }
-        Ok(Kind::Overlay {
+        Ok(EntryKind::Overlay {
             lower: take(&mut self.next_layers),
             writes,
         })
     }
 
     /// Only options count in such a file; what follows them is dropped.
-    fn read_arguments(&mut self, fd: &OsStr) -> Result<(), Stop> {
+    fn read_arguments(&mut self, fd: &OsStr) -> Result<(), NoLaunch> {
         if self.in_file {
             return Err(Misuse::Rule("--args not supported in arguments file").into());
         }
@@ -336,7 +339,7 @@ pub(super) fn split_arguments(content: &[u8]) -> impl Iterator<Item = OsString> 
         .map(|argument| OsStr::from_bytes(argument.strip_suffix(b"\0").unwrap_or(argument)).into())
 }
 
-fn descriptor(caller: &mut dyn Caller, text: &OsStr) -> Result<Inherited, Misuse> {
+fn descriptor(caller: &mut dyn ParserIo, text: &OsStr) -> Result<Inherited, Misuse> {
     values::identifier(text, "fd").map(|number| caller.descriptor(number))
 }
 

@@ -5,16 +5,16 @@ use std::ffi::OsString;
 use nix::errno::Errno;
 
 #[derive(Debug)]
-pub(crate) enum Failure {
-    Call(Task, Errno),
+pub(crate) enum SetupFailure {
+    Call(Phase, Errno),
     FilterNotWholeInstructions,
     UserNamespacesStillAllowed,
     /// The monitor has failed and said why, or is gone.
-    Abandoned,
+    MonitorGone,
 }
 
 #[derive(Debug)]
-pub(crate) enum Task {
+pub(crate) enum Phase {
     ForbidNewPrivileges,
     JoinUserNamespace,
     JoinSecondUserNamespace,
@@ -54,11 +54,11 @@ pub(crate) enum Task {
 }
 
 pub(super) trait During<T> {
-    fn during(self, task: Task) -> Result<T, Failure>;
+    fn during(self, phase: Phase) -> Result<T, SetupFailure>;
 }
 
 impl<T> During<T> for nix::Result<T> {
-    fn during(self, task: Task) -> Result<T, Failure> {
-        self.map_err(|cause| Failure::Call(task, cause))
+    fn during(self, phase: Phase) -> Result<T, SetupFailure> {
+        self.map_err(|cause| SetupFailure::Call(phase, cause))
     }
 }

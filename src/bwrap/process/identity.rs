@@ -11,7 +11,7 @@ use nix::sys::prctl::{set_dumpable, set_keepcaps};
 use nix::sys::stat::Mode;
 use nix::unistd::{getgid, getuid, setgid, setuid};
 
-use super::{During, Failure, Setup, Task, write_all};
+use super::{During, Phase, Setup, SetupFailure, write_all};
 use crate::sys::door::{Capabilities, drop_from_bounding_set, raise_ambient};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -32,7 +32,7 @@ impl Ids {
 }
 
 /// The identity with which the tree is built.
-pub(super) struct Builder<'setup> {
+pub(super) struct Identity<'setup> {
     setup: &'setup Setup,
     /// The host's, which is needed after the old root has gone.
     proc: OwnedFd,
@@ -40,10 +40,10 @@ pub(super) struct Builder<'setup> {
     running_as: Ids,
 }
 
-impl<'setup> Builder<'setup> {
-    pub(super) fn assume(setup: &'setup Setup, caller: Ids) -> Result<Self, Failure> {
+impl<'setup> Identity<'setup> {
+    pub(super) fn for_mounting(setup: &'setup Setup, caller: Ids) -> Result<Self, SetupFailure> {
         let proc = open(c"/proc", OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())
-            .during(Task::OpenProc)?;
+            .during(Phase::OpenProc)?;
         let running_as = Ids {
             uid: setup.uid.unwrap_or(caller.uid),
             gid: setup.gid.unwrap_or(caller.gid),
@@ -54,40 +54,40 @@ impl<'setup> Builder<'setup> {
         } else {
             running_as
         };
-        let builder = Self {
+        let identity = Self {
             setup,
             proc,
             building_as,
             running_as,
         };
         if maps_itself {
-            builder.map_user(building_as, caller)?;
-            builder
+            identity.map_user(building_as, caller)?;
+            identity
                 .write(c"self/setgroups", b"deny\n")
-                .during(Task::DenyGroups)?;
-            builder.map_group(building_as, caller)?;
+                .during(Phase::DenyGroups)?;
+            identity.map_group(building_as, caller)?;
         }
         if setup.user_namespace.is_some() && running_as != caller {
             switch(running_as, caller)?;
         }
-        builder.label(
+        identity.label(
             c"self/attr/fscreate",
             setup.file_label.as_deref(),
-            Task::SetFileLabel,
+            Phase::SetFileLabel,
         )?;
-        Ok(builder)
+        Ok(identity)
     }
 
     /// Becomes what the command is to be.
-    pub(super) fn retire(self) -> Result<(), Failure> {
+    pub(super) fn finish(self) -> Result<(), SetupFailure> {
         let setup = self.setup;
         self.label(
             c"self/attr/exec",
             setup.exec_label.as_deref(),
-            Task::SetExecLabel,
+            Phase::SetExecLabel,
         )?;
         if let Some(namespace) = &setup.second_user_namespace {
-            setns(namespace, CloneFlags::CLONE_NEWUSER).during(Task::JoinSecondUserNamespace)?;
+            setns(namespace, CloneFlags::CLONE_NEWUSER).during(Phase::JoinSecondUserNamespace)?;
         }
         let nests = setup.disable_userns || self.building_as != self.running_as;
         if nests {
@@ -96,52 +96,52 @@ impl<'setup> Builder<'setup> {
         if (setup.disable_userns || setup.assert_userns_disabled)
             && unshare(CloneFlags::CLONE_NEWUSER).is_ok()
         {
-            return Err(Failure::UserNamespacesStillAllowed);
+            return Err(SetupFailure::UserNamespacesStillAllowed);
         }
         let has_own_bounds = setup.new.user || setup.user_namespace.is_some();
         if nests || has_own_bounds && setup.second_user_namespace.is_none() {
             narrow_bounding_set(setup.capabilities)?;
         }
         keep_capabilities(setup)?;
-        set_dumpable(true).during(Task::SetDumpable)
+        set_dumpable(true).during(Phase::SetDumpable)
     }
 
     /// Moves to a user namespace below this one, from where the mounts and the limit on namespaces are out of reach.
-    fn nest(&self) -> Result<(), Failure> {
+    fn nest(&self) -> Result<(), SetupFailure> {
         if self.setup.disable_userns {
             self.write(c"sys/user/max_user_namespaces", b"1")
-                .during(Task::LimitUserNamespaces)?;
+                .during(Phase::LimitUserNamespaces)?;
         }
-        unshare(CloneFlags::CLONE_NEWUSER).during(Task::NestUserNamespace)?;
+        unshare(CloneFlags::CLONE_NEWUSER).during(Phase::NestUserNamespace)?;
         self.map_user(self.running_as, self.building_as)?;
         self.map_group(self.running_as, self.building_as)
     }
 
-    fn map_user(&self, inside: Ids, outside: Ids) -> Result<(), Failure> {
+    fn map_user(&self, inside: Ids, outside: Ids) -> Result<(), SetupFailure> {
         self.write(
             c"self/uid_map",
             format!("{} {} 1\n", inside.uid, outside.uid).as_bytes(),
         )
-        .during(Task::MapUser)
+        .during(Phase::MapUser)
     }
 
-    fn map_group(&self, inside: Ids, outside: Ids) -> Result<(), Failure> {
+    fn map_group(&self, inside: Ids, outside: Ids) -> Result<(), SetupFailure> {
         self.write(
             c"self/gid_map",
             format!("{} {} 1\n", inside.gid, outside.gid).as_bytes(),
         )
-        .during(Task::MapGroup)
+        .during(Phase::MapGroup)
     }
 
     fn label(
         &self,
         file: &CStr,
         label: Option<&OsStr>,
-        task: fn(std::ffi::OsString) -> Task,
-    ) -> Result<(), Failure> {
+        phase: fn(std::ffi::OsString) -> Phase,
+    ) -> Result<(), SetupFailure> {
         label.map_or(Ok(()), |label| {
             self.write(file, label.as_bytes())
-                .during(task(label.into()))
+                .during(phase(label.into()))
         })
     }
 
@@ -159,16 +159,16 @@ impl<'setup> Builder<'setup> {
 }
 
 /// Takes other ids in a joined user namespace, and keeps the capabilities that building the tree needs.
-fn switch(wanted: Ids, caller: Ids) -> Result<(), Failure> {
-    let held = Capabilities::current().during(Task::SetCapabilities)?;
+fn switch(wanted: Ids, caller: Ids) -> Result<(), SetupFailure> {
+    let held = Capabilities::current().during(Phase::SetCapabilities)?;
     if wanted.uid != caller.uid {
         let switched = set_keepcaps(true)
             .and_then(|()| setuid(wanted.uid.into()))
             .and_then(|()| held.apply());
-        switched.during(Task::SwitchUser(wanted.uid))?;
+        switched.during(Phase::SwitchUser(wanted.uid))?;
     }
     if wanted.gid != caller.gid {
-        setgid(wanted.gid.into()).during(Task::SwitchGroup(wanted.gid))?;
+        setgid(wanted.gid.into()).during(Phase::SwitchGroup(wanted.gid))?;
     }
     Ok(())
 }
@@ -177,29 +177,29 @@ fn members(set: u64) -> impl Iterator<Item = u8> {
     (0..64).filter(move |capability| set >> capability & 1 == 1)
 }
 
-fn narrow_bounding_set(kept: u64) -> Result<(), Failure> {
+fn narrow_bounding_set(kept: u64) -> Result<(), SetupFailure> {
     for capability in members(!kept) {
         match drop_from_bounding_set(capability) {
             // The kernel knows no more capabilities.
             Err(Errno::EINVAL) => break,
-            result => result.during(Task::DropBoundingCapability(capability))?,
+            result => result.during(Phase::DropBoundingCapability(capability))?,
         }
     }
     Ok(())
 }
 
 /// Gives up the capabilities that were not asked for, and lets the others pass through `execve`.
-fn keep_capabilities(setup: &Setup) -> Result<(), Failure> {
-    let mut held = Capabilities::current().during(Task::SetCapabilities)?;
+fn keep_capabilities(setup: &Setup) -> Result<(), SetupFailure> {
+    let mut held = Capabilities::current().during(Phase::SetCapabilities)?;
     if setup.set_capabilities {
         held = Capabilities::exactly(setup.capabilities & held.permitted);
-        held.apply().during(Task::SetCapabilities)?;
+        held.apply().during(Phase::SetCapabilities)?;
     }
     for capability in members(setup.capabilities & held.permitted & held.inheritable) {
         match raise_ambient(capability) {
             // A secure bit forbids it, so the command has less and not more.
             Err(Errno::EPERM) => break,
-            result => result.during(Task::RaiseAmbientCapability(capability))?,
+            result => result.during(Phase::RaiseAmbientCapability(capability))?,
         }
     }
     Ok(())

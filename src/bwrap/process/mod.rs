@@ -30,11 +30,11 @@ use nix::unistd::{Pid, getppid, pipe2, read, write};
 
 pub(crate) use self::environment::Environment;
 use self::failure::During;
-pub(crate) use self::failure::{Failure, Task};
+pub(crate) use self::failure::{Phase, SetupFailure};
 use self::identity::Ids;
 use self::monitor::Monitor;
-pub(crate) use self::sandbox::Sandbox;
-pub(crate) use self::steps::StepFailure;
+pub(crate) use self::sandbox::FirstProcess;
+pub(crate) use self::steps::MountFailure;
 use crate::sys::door::{Inherited, fork_into, restore_signal_actions, wait_for};
 use crate::sys::process::exit_at_once;
 
@@ -104,7 +104,7 @@ impl NewNamespaces {
 }
 
 /// What the sandbox tells the monitor, as the first byte of two.
-mod news {
+mod events {
     pub(super) const EXECUTING: u8 = b'x';
     pub(super) const NOT_EXECUTED: u8 = b'n';
     /// The second byte is the command's status.
@@ -112,48 +112,48 @@ mod news {
 }
 
 /// Which of the two processes this is.
-pub(crate) enum Side<'setup> {
+pub(crate) enum Forked<'setup> {
     Monitor(Monitor<'setup>),
-    Sandbox(Sandbox<'setup>),
+    FirstProcess(FirstProcess<'setup>),
 }
 
 /// Starts the sandbox's first process, and returns in both. This process must have one thread.
-pub(crate) fn split(setup: &Setup) -> Result<Side<'_>, Failure> {
+pub(crate) fn fork_sandbox(setup: &Setup) -> Result<Forked<'_>, SetupFailure> {
     restore_signal_actions();
-    set_no_new_privs().during(Task::ForbidNewPrivileges)?;
+    set_no_new_privs().during(Phase::ForbidNewPrivileges)?;
     let (caller, parent) = (Ids::current(), getppid());
     if let Some(namespace) = &setup.user_namespace {
-        setns(namespace, CloneFlags::CLONE_NEWUSER).during(Task::JoinUserNamespace)?;
+        setns(namespace, CloneFlags::CLONE_NEWUSER).during(Phase::JoinUserNamespace)?;
     }
     if let Some(namespace) = &setup.pid_namespace {
-        setns(namespace, CloneFlags::CLONE_NEWPID).during(Task::JoinPidNamespace)?;
+        setns(namespace, CloneFlags::CLONE_NEWPID).during(Phase::JoinPidNamespace)?;
     }
-    let (news_reader, news_writer) = pipe()?;
+    let (events_reader, events_writer) = pipe()?;
     let must_wait = setup.info_fd.is_some() || setup.status_fd.is_some();
-    let (gate_reader, gate_writer) = must_wait.then(pipe).transpose()?.unzip();
+    let (start_reader, start_writer) = must_wait.then(pipe).transpose()?.unzip();
     let flags = setup.new.each().map(|(_, flag)| flag).collect();
     let child = if setup.pid_namespace.is_some() && setup.new.pid {
-        fork_by_way_of_joined_pid_namespace(flags)
+        fork_in_joined_pid_namespace(flags)
     } else {
         // SAFETY: the command line starts no thread, and the flags only name namespaces.
         unsafe { fork_into(flags) }
     };
     Ok(
-        match child.during(Task::CreateNamespaces {
+        match child.during(Phase::CreateNamespaces {
             with_user: setup.new.user,
         })? {
-            Some(child) => Side::Monitor(Monitor {
+            Some(child) => Forked::Monitor(Monitor {
                 setup,
                 parent,
                 child,
-                news: news_reader,
-                gate: gate_writer,
+                events: events_reader,
+                start_pipe: start_writer,
             }),
-            None => Side::Sandbox(Sandbox {
+            None => Forked::FirstProcess(FirstProcess {
                 setup,
                 caller,
-                news: news_writer,
-                gate: gate_reader,
+                events: events_writer,
+                start_pipe: start_reader,
             }),
         },
     )
@@ -161,7 +161,7 @@ pub(crate) fn split(setup: &Setup) -> Result<Side<'_>, Failure> {
 
 /// Only a member of a pid namespace can make one below it. So a go-between makes the sandbox as its own sibling, and
 /// the sandbox sends a message, which the kernel stamps with its pid as seen from here.
-fn fork_by_way_of_joined_pid_namespace(flags: CloneFlags) -> nix::Result<Option<Pid>> {
+fn fork_in_joined_pid_namespace(flags: CloneFlags) -> nix::Result<Option<Pid>> {
     let (ours, theirs) = socketpair(
         AddressFamily::Unix,
         SockType::SeqPacket,
@@ -170,7 +170,7 @@ fn fork_by_way_of_joined_pid_namespace(flags: CloneFlags) -> nix::Result<Option<
     )?;
     setsockopt(&ours, sockopt::PassCred, &true)?;
     // SAFETY: the command line starts no thread, and nothing is shared.
-    let Some(go_between) = unsafe { fork_into(CloneFlags::empty()) }? else {
+    let Some(intermediate) = unsafe { fork_into(CloneFlags::empty()) }? else {
         // SAFETY: as above; the flags name only namespaces and the parent.
         match unsafe { fork_into(flags | CloneFlags::CLONE_PARENT) } {
             Ok(None) => return write(&theirs, &[0]).map(|_| None),
@@ -179,7 +179,7 @@ fn fork_by_way_of_joined_pid_namespace(flags: CloneFlags) -> nix::Result<Option<
         }
     };
     drop(theirs);
-    if let (_, errno @ 1..) = wait_for(go_between)? {
+    if let (_, errno @ 1..) = wait_for(intermediate)? {
         return Err(Errno::from_raw(errno.into()));
     }
     let (mut byte, mut space) = ([0], nix::cmsg_space!(UnixCredentials));
@@ -200,8 +200,8 @@ fn fork_by_way_of_joined_pid_namespace(flags: CloneFlags) -> nix::Result<Option<
     }
 }
 
-fn pipe() -> Result<(OwnedFd, OwnedFd), Failure> {
-    pipe2(OFlag::O_CLOEXEC).during(Task::MakePipe)
+fn pipe() -> Result<(OwnedFd, OwnedFd), SetupFailure> {
+    pipe2(OFlag::O_CLOEXEC).during(Phase::MakePipe)
 }
 
 /// Blocks until `fd` gives a byte, ends or fails, and tells whether it was a byte.

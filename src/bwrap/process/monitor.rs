@@ -9,32 +9,32 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::stat::stat;
 use nix::unistd::{Pid, getppid};
 
-use super::{During, Failure, Setup, Task, await_byte, news, write_all};
+use super::{During, Phase, Setup, SetupFailure, await_byte, events, write_all};
 use crate::sys::door::{Capabilities, close_all_but, wait_for};
 
 pub(crate) struct Monitor<'setup> {
     pub(super) setup: &'setup Setup,
     pub(super) parent: Pid,
     pub(super) child: Pid,
-    pub(super) news: OwnedFd,
+    pub(super) events: OwnedFd,
     /// The sandbox waits for a byte from here.
-    pub(super) gate: Option<OwnedFd>,
+    pub(super) start_pipe: Option<OwnedFd>,
 }
 
 impl Monitor<'_> {
     /// Gives the command's status.
-    pub(crate) fn wait(mut self) -> Result<u8, Failure> {
+    pub(crate) fn wait(mut self) -> Result<u8, SetupFailure> {
         if let Err(failure) = self.release_sandbox() {
             let _ = kill(self.child, Signal::SIGKILL).and_then(|()| wait_for(self.child));
             return Err(failure);
         }
         let status_fd = self.setup.status_fd.as_ref();
         // SAFETY: the gate is closed, and from here on this process uses only these two and then exits.
-        unsafe { close_all_but([Some(self.news.as_fd()), status_fd.map(AsFd::as_fd)]) };
-        let (was_executed, status) = read_news(self.news.into());
+        unsafe { close_all_but([Some(self.events.as_fd()), status_fd.map(AsFd::as_fd)]) };
+        let (was_executed, status) = read_events(self.events.into());
         let status = match status {
             Some(status) => status,
-            None => wait_for(self.child).during(Task::Wait)?.1,
+            None => wait_for(self.child).during(Phase::Wait)?.1,
         };
         if let Some(fd) = status_fd.filter(|_| was_executed) {
             // A reader that has lost interest must not cost the caller the status.
@@ -43,37 +43,40 @@ impl Monitor<'_> {
         Ok(status)
     }
 
-    fn release_sandbox(&mut self) -> Result<(), Failure> {
+    fn release_sandbox(&mut self) -> Result<(), SetupFailure> {
         let setup = self.setup;
-        let facts = if self.gate.is_some() {
-            self.facts()
+        let json_members = if self.start_pipe.is_some() {
+            self.json_members()
         } else {
             Vec::new()
         };
-        self.give_up_rights()?;
+        self.drop_capabilities()?;
         if let Some(fd) = &setup.info_fd {
             write_all(
                 fd,
-                format!("{{\n    {}\n}}\n", facts.join(",\n    ")).as_bytes(),
+                format!("{{\n    {}\n}}\n", json_members.join(",\n    ")).as_bytes(),
             )
-            .during(Task::WriteInfo)?;
+            .during(Phase::WriteInfo)?;
         }
         if let Some(fd) = &setup.status_fd {
-            write_all(fd, format!("{{ {} }}\n", facts.join(", ")).as_bytes())
-                .during(Task::WriteInfo)?;
+            write_all(
+                fd,
+                format!("{{ {} }}\n", json_members.join(", ")).as_bytes(),
+            )
+            .during(Phase::WriteInfo)?;
         }
         setup.info_fd.iter().for_each(|fd| fd.close());
         if let Some(fd) = &setup.userns_block_fd {
             await_byte(fd);
         }
-        self.gate
+        self.start_pipe
             .take()
-            .map_or(Ok(()), |gate| write_all(gate, &[0]))
-            .map_err(|_| Failure::Abandoned)
+            .map_or(Ok(()), |start_pipe| write_all(start_pipe, &[0]))
+            .map_err(|_| SetupFailure::MonitorGone)
     }
 
     /// The sandbox's pid and new namespaces, as members of a JSON object.
-    fn facts(&self) -> Vec<String> {
+    fn json_members(&self) -> Vec<String> {
         let namespaces = self
             .setup
             .new
@@ -89,7 +92,7 @@ impl Monitor<'_> {
             .collect()
     }
 
-    fn give_up_rights(&self) -> Result<(), Failure> {
+    fn drop_capabilities(&self) -> Result<(), SetupFailure> {
         // In a joined namespace the sandbox may take another uid, and the kernel checks a death signal like any other.
         let must_kill = self.setup.die_with_parent && self.setup.user_namespace.is_some();
         let kept = if must_kill {
@@ -103,11 +106,11 @@ impl Monitor<'_> {
             inheritable: 0,
         }
         .apply()
-        .during(Task::SetCapabilities)?;
+        .during(Phase::SetCapabilities)?;
         if self.setup.die_with_parent {
-            set_pdeathsig(Signal::SIGKILL).during(Task::SetDeathSignal)?;
+            set_pdeathsig(Signal::SIGKILL).during(Phase::SetDeathSignal)?;
             if getppid() != self.parent {
-                return Err(Failure::Abandoned);
+                return Err(SetupFailure::MonitorGone);
             }
         }
         Ok(())
@@ -116,12 +119,12 @@ impl Monitor<'_> {
 
 /// Listens until the sandbox has nothing more to say. Tells whether the command was executed, which is only told when
 /// there is a status descriptor, and gives its status if a pid 1 sent it.
-fn read_news(mut pipe: File) -> (bool, Option<u8>) {
-    let (mut message, mut was_executed) = ([0; 2], false);
-    while pipe.read_exact(&mut message).is_ok() {
-        match message {
-            [news::ENDED, status] => return (was_executed, Some(status)),
-            [kind, _] => was_executed = kind == news::EXECUTING,
+fn read_events(mut pipe: File) -> (bool, Option<u8>) {
+    let (mut event, mut was_executed) = ([0; 2], false);
+    while pipe.read_exact(&mut event).is_ok() {
+        match event {
+            [events::ENDED, status] => return (was_executed, Some(status)),
+            [kind, _] => was_executed = kind == events::EXECUTING,
         }
     }
     (was_executed, None)

@@ -9,7 +9,7 @@ use std::path::Path;
 use nix::errno::Errno;
 use nix::sys::signal::{SigSet, Signal};
 
-use super::{During, Failure, Setup, Task, news, write_all};
+use super::{During, Phase, Setup, SetupFailure, events, write_all};
 use crate::plan::mount::c_path;
 use crate::sys::door::{Inherited, StringList, execve, load_filter};
 
@@ -19,20 +19,20 @@ const MAX_FILTER_BYTES: usize = 8 << 16;
 pub(super) struct Filters(Vec<Vec<u8>>);
 
 impl Filters {
-    pub(super) fn read(sources: &[Inherited]) -> Result<Self, Failure> {
+    pub(super) fn read(sources: &[Inherited]) -> Result<Self, SetupFailure> {
         let read =
-            |source: &Inherited| match source.drain(MAX_FILTER_BYTES).during(Task::ReadFilter)? {
+            |source: &Inherited| match source.drain(MAX_FILTER_BYTES).during(Phase::ReadFilter)? {
                 filter if filter.len() % 8 == 0 => Ok(filter),
-                _ => Err(Failure::FilterNotWholeInstructions),
+                _ => Err(SetupFailure::FilterNotWholeInstructions),
             };
         sources.iter().map(read).collect::<Result<_, _>>().map(Self)
     }
 
-    pub(super) fn load(&self) -> Result<(), Failure> {
+    pub(super) fn load(&self) -> Result<(), SetupFailure> {
         self.0
             .iter()
             .try_for_each(|filter| load_filter(filter.as_chunks().0))
-            .during(Task::LoadFilter)
+            .during(Phase::LoadFilter)
     }
 }
 
@@ -75,7 +75,7 @@ impl<'setup> Program<'setup> {
         &self,
         filters: &Filters,
         monitor: &OwnedFd,
-    ) -> Result<Infallible, Failure> {
+    ) -> Result<Infallible, SetupFailure> {
         let tell = |kind| {
             if self.tells_monitor {
                 let _ = write_all(monitor, &[kind, 0]);
@@ -84,15 +84,15 @@ impl<'setup> Program<'setup> {
         let arguments = self.arguments.iter().map(AsRef::as_ref).collect();
         let environment = self.environment.iter().map(AsRef::as_ref).collect();
         let _ = SigSet::from(Signal::SIGCHLD).thread_unblock();
-        tell(news::EXECUTING);
+        tell(events::EXECUTING);
         let failure = match filters.load() {
             Ok(()) => {
                 let cause = self.try_each_path(&arguments, &environment);
-                Failure::Call(Task::Execute(self.name.into()), cause)
+                SetupFailure::Call(Phase::Execute(self.name.into()), cause)
             }
             Err(failure) => failure,
         };
-        tell(news::NOT_EXECUTED);
+        tell(events::NOT_EXECUTED);
         Err(failure)
     }
 

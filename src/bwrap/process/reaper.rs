@@ -12,7 +12,7 @@ use nix::sys::stat::Mode;
 use nix::unistd::{Pid, getpid, getppid};
 
 use super::program::{Filters, Program};
-use super::{During, Failure, Setup, Task, await_byte, news, pipe, write_all};
+use super::{During, Phase, Setup, SetupFailure, await_byte, events, pipe, write_all};
 use crate::sys::door::{Capabilities, close_all_but, fork_into, wait_for};
 
 /// Starts the command and gives its status once no child is left. A failure may also return in the command's process.
@@ -21,35 +21,35 @@ pub(super) fn run(
     program: &Program<'_>,
     filters: &Filters,
     monitor: OwnedFd,
-) -> Result<u8, Failure> {
+) -> Result<u8, SetupFailure> {
     // The command waits for these, or it could act through a reaper that is not yet filtered, or on an unlocked file.
     let must_wait = !setup.filters.is_empty() || !setup.lock_files.is_empty();
-    let (gate_reader, gate_writer) = must_wait.then(pipe).transpose()?.unzip();
+    let (start_reader, start_writer) = must_wait.then(pipe).transpose()?.unzip();
     let reaper = getpid();
     // SAFETY: this process is a copy of one with a single thread, and nothing is shared.
-    let Some(command) = unsafe { fork_into(CloneFlags::empty()) }.during(Task::Fork)? else {
-        drop(gate_writer);
-        if let Some(gate) = gate_reader {
-            await_byte(gate);
+    let Some(command) = unsafe { fork_into(CloneFlags::empty()) }.during(Phase::Fork)? else {
+        drop(start_writer);
+        if let Some(start_pipe) = start_reader {
+            await_byte(start_pipe);
         }
         return become_command(setup, reaper, program, filters, &monitor)
             .map(|never| match never {});
     };
-    drop(gate_reader);
+    drop(start_reader);
     let kept = [
         Some(monitor.as_fd()),
-        gate_writer.as_ref().map(AsFd::as_fd),
+        start_writer.as_ref().map(AsFd::as_fd),
         setup.sync_fd.as_ref().map(AsFd::as_fd),
     ];
     // SAFETY: this process has closed its other descriptors, and has no further use for the caller's.
     unsafe { close_all_but(kept) };
-    if let Err(failure) = settle(setup, filters) {
+    if let Err(failure) = confine_and_lock(setup, filters) {
         let _ = kill(command, Signal::SIGKILL);
         return Err(failure);
     }
-    if let Some(gate) = gate_writer {
+    if let Some(start_pipe) = start_writer {
         // Either call opens the gate, so a filter may refuse one of them.
-        let _ = write_all(gate, &[0]);
+        let _ = write_all(start_pipe, &[0]);
     }
     Ok(reap(command, setup.new.pid.then_some(&monitor)))
 }
@@ -60,29 +60,29 @@ fn become_command(
     program: &Program<'_>,
     filters: &Filters,
     monitor: &OwnedFd,
-) -> Result<Infallible, Failure> {
+) -> Result<Infallible, SetupFailure> {
     setup.sync_fd.iter().for_each(|fd| fd.close());
     if setup.die_with_parent {
-        set_pdeathsig(Signal::SIGKILL).during(Task::SetDeathSignal)?;
+        set_pdeathsig(Signal::SIGKILL).during(Phase::SetDeathSignal)?;
         if getppid() != reaper {
-            return Err(Failure::Abandoned);
+            return Err(SetupFailure::MonitorGone);
         }
     }
     program.execute(filters, monitor)
 }
 
-fn settle(setup: &Setup, filters: &Filters) -> Result<(), Failure> {
+fn confine_and_lock(setup: &Setup, filters: &Filters) -> Result<(), SetupFailure> {
     Capabilities::default()
         .apply()
-        .during(Task::SetCapabilities)?;
+        .during(Phase::SetCapabilities)?;
     setup.lock_files.iter().try_for_each(lock_until_exit)?;
     filters.load()
 }
 
-fn lock_until_exit(path: &OsString) -> Result<(), Failure> {
+fn lock_until_exit(path: &OsString) -> Result<(), SetupFailure> {
     let flags = OFlag::O_RDONLY | OFlag::O_NOCTTY | OFlag::O_CLOEXEC;
     let file =
-        open(path.as_os_str(), flags, Mode::empty()).during(Task::OpenLockFile(path.clone()))?;
+        open(path.as_os_str(), flags, Mode::empty()).during(Phase::OpenLockFile(path.clone()))?;
     let whole_file = libc::flock {
         l_type: libc::F_RDLCK as _,
         l_whence: libc::SEEK_SET as _,
@@ -90,7 +90,7 @@ fn lock_until_exit(path: &OsString) -> Result<(), Failure> {
         l_len: 0,
         l_pid: 0,
     };
-    fcntl(&file, FcntlArg::F_SETLK(&whole_file)).during(Task::Lock(path.clone()))?;
+    fcntl(&file, FcntlArg::F_SETLK(&whole_file)).during(Phase::Lock(path.clone()))?;
     let _left_open = file.into_raw_fd();
     Ok(())
 }
@@ -102,7 +102,7 @@ fn reap(command: Pid, monitor: Option<&OwnedFd>) -> u8 {
         if ended == command {
             command_status = status;
             if let Some(monitor) = monitor {
-                let _ = write_all(monitor, &[news::ENDED, status]);
+                let _ = write_all(monitor, &[events::ENDED, status]);
             }
         }
     }

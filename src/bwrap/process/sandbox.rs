@@ -9,84 +9,87 @@ use nix::sys::signal::Signal;
 use nix::sys::stat::{Mode, stat, umask};
 use nix::unistd::{chdir, getcwd, sethostname, setsid};
 
-use super::identity::{Builder, Ids};
+use super::identity::{Identity, Ids};
 use super::program::{Filters, Program};
-use super::{During, Failure, Setup, StepFailure, Task, await_byte, reaper, steps};
+use super::{During, MountFailure, Phase, Setup, SetupFailure, await_byte, reaper, steps};
 use crate::launch::tree::{Stage, Tree};
 use crate::plan::mount::Mount;
 use crate::sys::socket::raise_loopback;
 
-pub(crate) struct Sandbox<'setup> {
+pub(crate) struct FirstProcess<'setup> {
     pub(super) setup: &'setup Setup,
     pub(super) caller: Ids,
-    pub(super) news: OwnedFd,
-    pub(super) gate: Option<OwnedFd>,
+    pub(super) events: OwnedFd,
+    pub(super) start_pipe: Option<OwnedFd>,
 }
 
-impl<'setup> Sandbox<'setup> {
+impl<'setup> FirstProcess<'setup> {
     /// Waits for the monitor's word and takes the ids that build the tree. Host paths are to be resolved after this.
-    pub(crate) fn prepare(self) -> Result<Prepared<'setup>, Failure> {
+    pub(crate) fn prepare(self) -> Result<ReadyToMount<'setup>, SetupFailure> {
         let setup = self.setup;
         [&setup.info_fd, &setup.status_fd]
             .into_iter()
             .flatten()
             .for_each(|fd| fd.close());
-        if self.gate.is_some_and(|gate| !await_byte(gate)) {
-            return Err(Failure::Abandoned);
+        if self
+            .start_pipe
+            .is_some_and(|start_pipe| !await_byte(start_pipe))
+        {
+            return Err(SetupFailure::MonitorGone);
         }
         if setup.new.net {
-            raise_loopback().during(Task::RaiseLoopback)?;
+            raise_loopback().during(Phase::RaiseLoopback)?;
         }
-        let builder = Builder::assume(setup, self.caller)?;
+        let identity = Identity::for_mounting(setup, self.caller)?;
         let old_directory = current_directory(setup);
-        Ok(Prepared {
+        Ok(ReadyToMount {
             setup,
-            news: self.news,
-            builder,
+            events: self.events,
+            identity,
             old_directory,
             old_umask: umask(Mode::empty()),
         })
     }
 }
 
-pub(crate) struct Prepared<'setup> {
+pub(crate) struct ReadyToMount<'setup> {
     setup: &'setup Setup,
-    news: OwnedFd,
-    builder: Builder<'setup>,
+    events: OwnedFd,
+    identity: Identity<'setup>,
     old_directory: Option<OsString>,
     old_umask: Mode,
 }
 
-impl Prepared<'_> {
+impl ReadyToMount<'_> {
     /// Builds the tree and moves into it.
-    pub(crate) fn build<E: From<Failure>>(
+    pub(crate) fn build<E: From<SetupFailure>>(
         &self,
         mounts: &[Mount],
-        describe: impl Fn(&Mount, StepFailure) -> E,
+        describe: impl Fn(&Mount, MountFailure) -> E,
     ) -> Result<(), E> {
-        let old_root = Stage::follow_host().during(Task::StopPropagation)?;
-        let mut tree = Tree::writable(old_root).during(Task::MakeRoot)?;
+        let old_root = Stage::follow_host().during(Phase::StopPropagation)?;
+        let mut tree = Tree::writable(old_root).during(Phase::MakeRoot)?;
         for (index, step) in mounts.iter().enumerate() {
             steps::apply(&mut tree, index, step).map_err(|failure| describe(step, failure))?;
         }
-        Ok(tree.enter().during(Task::EnterRoot)?)
+        Ok(tree.enter().during(Phase::EnterRoot)?)
     }
 
     /// Runs the command. Returns only with a failure, or as the reaper once all its children have ended.
-    pub(crate) fn start(self) -> Result<u8, Failure> {
+    pub(crate) fn start(self) -> Result<u8, SetupFailure> {
         let Self {
             setup,
-            news,
-            builder,
+            events,
+            identity,
             old_directory,
             old_umask,
         } = self;
         if let Some(name) = &setup.hostname {
-            sethostname(name).during(Task::SetHostname(name.clone()))?;
+            sethostname(name).during(Phase::SetHostname(name.clone()))?;
         }
-        builder.retire()?;
+        identity.finish()?;
         if setup.die_with_parent {
-            die_with_monitor(&news)?;
+            die_with_monitor(&events)?;
         }
         if let Some(fd) = &setup.block_fd {
             await_byte(fd);
@@ -96,29 +99,31 @@ impl Prepared<'_> {
         umask(old_umask);
         let program = Program::new(setup, change_directory(setup, old_directory.as_deref())?);
         if setup.new_session {
-            setsid().during(Task::StartSession)?;
+            setsid().during(Phase::StartSession)?;
         }
         let needs_reaper = setup.new.pid || setup.sync_fd.is_some() || !setup.lock_files.is_empty();
         if needs_reaper && !setup.as_pid_1 {
-            reaper::run(setup, &program, &filters, news)
+            reaper::run(setup, &program, &filters, events)
         } else {
-            program.execute(&filters, &news).map(|never| match never {})
+            program
+                .execute(&filters, &events)
+                .map(|never| match never {})
         }
     }
 }
 
 /// A change of ids clears the death signal, so this comes after the last one and checks that it is not too late.
-fn die_with_monitor(news: &OwnedFd) -> Result<(), Failure> {
-    set_pdeathsig(Signal::SIGKILL).during(Task::SetDeathSignal)?;
+fn die_with_monitor(events: &OwnedFd) -> Result<(), SetupFailure> {
+    set_pdeathsig(Signal::SIGKILL).during(Phase::SetDeathSignal)?;
     // Asking for no event leaves only the one that says that the pipe has lost its reader.
     let events = poll(
-        &mut [PollFd::new(news.as_fd(), PollFlags::empty())],
+        &mut [PollFd::new(events.as_fd(), PollFlags::empty())],
         PollTimeout::ZERO,
     );
-    if events.during(Task::SetDeathSignal)? == 0 {
+    if events.during(Phase::SetDeathSignal)? == 0 {
         Ok(())
     } else {
-        Err(Failure::Abandoned)
+        Err(SetupFailure::MonitorGone)
     }
 }
 
@@ -135,9 +140,12 @@ fn current_directory(setup: &Setup) -> Option<OsString> {
 }
 
 /// Goes to the directory asked for, or else the first that exists of the caller's, `HOME` and `/`, and names it.
-fn change_directory<'a>(setup: &'a Setup, old: Option<&'a OsStr>) -> Result<&'a OsStr, Failure> {
+fn change_directory<'a>(
+    setup: &'a Setup,
+    old: Option<&'a OsStr>,
+) -> Result<&'a OsStr, SetupFailure> {
     if let Some(directory) = &setup.directory {
-        chdir(directory.as_os_str()).during(Task::ChangeDirectory(directory.clone()))?;
+        chdir(directory.as_os_str()).during(Phase::ChangeDirectory(directory.clone()))?;
         return Ok(directory);
     }
     let mut fallbacks = [old, setup.environment.get("HOME")].into_iter().flatten();

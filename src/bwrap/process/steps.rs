@@ -11,7 +11,7 @@ use nix::mount::{MsFlags, mount};
 use nix::sys::stat::{FchmodatFlags, Mode, SFlag, fchmodat, fstat, mkdirat, mknodat};
 use nix::unistd::{AccessFlags, UnlinkatFlags, faccessat, symlinkat, unlinkat};
 
-use self::StepFailure::{Act, Create, MakeParents, Open, OpenSource, Write};
+use self::MountFailure::{Act, Create, MakeParents, Open, OpenSource, Write};
 use super::write_all;
 use crate::launch::tree::{Tree, fresh, open_following, rebind};
 use crate::plan::mount::{Action, Dest, Mount, NO_DEVICES, NO_SUID, READ_ONLY, Source, Upper};
@@ -19,7 +19,7 @@ use crate::sys::by_descriptor;
 use crate::sys::mount::{Depth, add_flags, attach, clone_tree};
 
 #[derive(Debug)]
-pub(crate) enum StepFailure {
+pub(crate) enum MountFailure {
     OpenSource(Errno),
     MakeParents(Errno),
     Create(Errno),
@@ -43,7 +43,7 @@ pub(crate) enum StepFailure {
 /// Its name on the stage, from its making until it is mounted.
 const DATA_FILE: &CStr = c"bindfile";
 
-pub(super) fn apply(tree: &mut Tree<'_>, index: usize, step: &Mount) -> Result<(), StepFailure> {
+pub(super) fn apply(tree: &mut Tree<'_>, index: usize, step: &Mount) -> Result<(), MountFailure> {
     let dest = &step.dest;
     match &step.action {
         Action::Bind { source, flags } => {
@@ -51,14 +51,14 @@ pub(super) fn apply(tree: &mut Tree<'_>, index: usize, step: &Mount) -> Result<(
                 Err(Errno::ENOENT) if step.optional => return Ok(()),
                 opened => opened.map_err(OpenSource)?,
             };
-            let point = Place::find(tree, dest)?.into_mount_point(is_dir)?;
+            let point = Location::find(tree, dest)?.into_mount_point(is_dir)?;
             point.attach(tree.stage.clone_opened(source, fd.as_fd(), *flags), tree)
         }
         Action::Fresh {
             kind,
             options,
             flags,
-        } => Place::find(tree, dest)?
+        } => Location::find(tree, dest)?
             .into_mount_point(true)?
             .attach(fresh(kind, options, *flags), tree),
         Action::Data {
@@ -66,7 +66,7 @@ pub(super) fn apply(tree: &mut Tree<'_>, index: usize, step: &Mount) -> Result<(
             content,
             flags,
         } => {
-            let point = Place::find(tree, dest)?.into_mount_point(false)?;
+            let point = Location::find(tree, dest)?.into_mount_point(false)?;
             let stage = tree.stage.directory();
             let file = write_file(stage, DATA_FILE, *mode, content)?;
             let data = clone_tree(file.as_fd())
@@ -80,18 +80,18 @@ pub(super) fn apply(tree: &mut Tree<'_>, index: usize, step: &Mount) -> Result<(
             .map_err(Act)
         }
         Action::Overlay { lower, upper } => {
-            let point = Place::find(tree, dest)?.into_mount_point(true)?;
+            let point = Location::find(tree, dest)?.into_mount_point(true)?;
             overlay(tree, index, lower, upper, point.open().map_err(Create)?)?;
             tree.reopen_root().map_err(Act)
         }
-        Action::Dir { mode } => Place::find(tree, dest)?.make_directory(*mode),
+        Action::Dir { mode } => Location::find(tree, dest)?.make_directory(*mode),
         Action::Copy { mode, content } => {
-            let place = Place::find(tree, dest)?;
+            let place = Location::find(tree, dest)?;
             write_file(place.dir.as_fd(), place.name, *mode, content).map(drop)
         }
-        Action::Symlink { target } => Place::find(tree, dest)?.make_symlink(target),
-        Action::Seal => Place::find(tree, dest)?.seal(),
-        Action::Guard => Place::find(tree, dest)?.guard().map_err(Act),
+        Action::Symlink { target } => Location::find(tree, dest)?.make_symlink(target),
+        Action::Seal => Location::find(tree, dest)?.seal(),
+        Action::Guard => Location::find(tree, dest)?.guard().map_err(Act),
         Action::Chmod { mode } => chmod(tree, &dest.path, *mode),
         Action::File { .. }
         | Action::Cache { .. }
@@ -103,13 +103,13 @@ pub(super) fn apply(tree: &mut Tree<'_>, index: usize, step: &Mount) -> Result<(
 }
 
 /// A name in a directory of the new tree.
-struct Place<'plan> {
+struct Location<'plan> {
     dir: OwnedFd,
     name: &'plan CStr,
 }
 
-impl<'plan> Place<'plan> {
-    fn find(tree: &Tree<'_>, dest: &'plan Dest) -> Result<Self, StepFailure> {
+impl<'plan> Location<'plan> {
+    fn find(tree: &Tree<'_>, dest: &'plan Dest) -> Result<Self, MountFailure> {
         let root = tree.root().map_err(MakeParents)?;
         let (parent, name) = dest.create.as_ref().ok_or(Create(Errno::EEXIST))?;
         let dir = open_following(root, parent, OFlag::O_DIRECTORY)
@@ -130,22 +130,22 @@ impl<'plan> Place<'plan> {
     }
 
     /// The type of what is there, as `S_IF*`.
-    fn kind(&self) -> Result<u32, StepFailure> {
+    fn kind(&self) -> Result<u32, MountFailure> {
         self.open()
             .and_then(fstat)
             .map(|status| status.st_mode & libc::S_IFMT)
             .map_err(Create)
     }
 
-    fn make_directory(&self, mode: u32) -> Result<(), StepFailure> {
+    fn make_directory(&self, mode: u32) -> Result<(), MountFailure> {
         match mkdirat(&self.dir, self.name, Mode::from_bits_retain(mode)) {
             Err(Errno::EEXIST) if self.kind()? == libc::S_IFDIR => Ok(()),
-            Err(Errno::EEXIST) => Err(StepFailure::NotDirectory),
+            Err(Errno::EEXIST) => Err(MountFailure::NotDirectory),
             made => made.map_err(Create),
         }
     }
 
-    fn into_mount_point(self, is_dir: bool) -> Result<Self, StepFailure> {
+    fn into_mount_point(self, is_dir: bool) -> Result<Self, MountFailure> {
         let made = if is_dir {
             mkdirat(&self.dir, self.name, Mode::from_bits_retain(0o755))
         } else {
@@ -159,16 +159,16 @@ impl<'plan> Place<'plan> {
         };
         match made {
             Err(Errno::EEXIST) => match self.kind()? {
-                libc::S_IFLNK => Err(StepFailure::IsSymlink),
-                libc::S_IFDIR if !is_dir => Err(StepFailure::NotFile),
-                kind if is_dir && kind != libc::S_IFDIR => Err(StepFailure::NotDirectory),
+                libc::S_IFLNK => Err(MountFailure::IsSymlink),
+                libc::S_IFDIR if !is_dir => Err(MountFailure::NotFile),
+                kind if is_dir && kind != libc::S_IFDIR => Err(MountFailure::NotDirectory),
                 _ => Ok(self),
             },
             made => made.map(|()| self).map_err(Create),
         }
     }
 
-    fn attach(&self, mount: nix::Result<OwnedFd>, tree: &mut Tree<'_>) -> Result<(), StepFailure> {
+    fn attach(&self, mount: nix::Result<OwnedFd>, tree: &mut Tree<'_>) -> Result<(), MountFailure> {
         attach(mount.map_err(Act)?.as_fd(), self.dir.as_fd(), self.name).map_err(Act)?;
         // Only this name can be the root, and a descriptor does not see what is mounted on it later.
         if self.name == c"." {
@@ -178,27 +178,27 @@ impl<'plan> Place<'plan> {
         }
     }
 
-    fn make_symlink(&self, target: &CStr) -> Result<(), StepFailure> {
+    fn make_symlink(&self, target: &CStr) -> Result<(), MountFailure> {
         match symlinkat(target, &self.dir, self.name) {
             Err(Errno::EEXIST) => match readlinkat(&self.dir, self.name) {
                 Ok(existing) if existing.as_bytes() == target.to_bytes() => Ok(()),
-                Ok(existing) => Err(StepFailure::OtherTarget(existing)),
-                Err(Errno::EINVAL) => Err(StepFailure::NotSymlink),
+                Ok(existing) => Err(MountFailure::OtherTarget(existing)),
+                Err(Errno::EINVAL) => Err(MountFailure::NotSymlink),
                 Err(cause) => Err(Act(cause)),
             },
             made => made.map_err(Act),
         }
     }
 
-    fn seal(&self) -> Result<(), StepFailure> {
+    fn seal(&self) -> Result<(), MountFailure> {
         if self.kind()? == libc::S_IFLNK {
-            return Err(StepFailure::IsSymlink);
+            return Err(MountFailure::IsSymlink);
         }
         let place = self.open().map_err(Create)?;
         add_flags(place.as_fd(), READ_ONLY | NO_SUID | NO_DEVICES, Depth::One).map_err(|cause| {
             match cause {
                 Errno::EINVAL => readlink(by_descriptor(&place).as_str())
-                    .map_or(Act(cause), StepFailure::NotMountPoint),
+                    .map_or(Act(cause), MountFailure::NotMountPoint),
                 _ => Act(cause),
             }
         })
@@ -241,7 +241,7 @@ fn write_file(
     name: &CStr,
     mode: u32,
     content: &nix::Result<Vec<u8>>,
-) -> Result<OwnedFd, StepFailure> {
+) -> Result<OwnedFd, MountFailure> {
     let flags = OFlag::O_WRONLY
         | OFlag::O_CREAT
         | OFlag::O_TRUNC
@@ -253,7 +253,7 @@ fn write_file(
     Ok(file)
 }
 
-fn chmod(tree: &Tree<'_>, path: &CStr, mode: u32) -> Result<(), StepFailure> {
+fn chmod(tree: &Tree<'_>, path: &CStr, mode: u32) -> Result<(), MountFailure> {
     let path = if path.is_empty() { c"/" } else { path };
     let place = tree
         .root()
@@ -279,7 +279,7 @@ fn overlay(
     lower: &[Source],
     upper: &Upper,
     point: OwnedFd,
-) -> Result<(), StepFailure> {
+) -> Result<(), MountFailure> {
     let writable = match upper {
         Upper::None => None,
         Upper::Host { files, work } => {
@@ -325,7 +325,7 @@ fn overlay(
     } else {
         Err(Errno::E2BIG)
     };
-    mounted.map_err(|cause| StepFailure::Overlay { options, cause })
+    mounted.map_err(|cause| MountFailure::Overlay { options, cause })
 }
 
 fn new_directory(tree: &Tree<'_>, name: &str) -> nix::Result<OwnedFd> {

@@ -7,12 +7,12 @@ use std::path::Path;
 use nix::unistd::{getgid, getuid};
 
 use super::diagnostics::Misuse;
-use super::parse::Stop;
+use super::parse::NoLaunch;
 use crate::bwrap::process::Setup;
 use crate::sys::door::Inherited;
 
 #[derive(Default)]
-pub(super) struct Request {
+pub(super) struct Invocation {
     pub(super) setup: Setup,
     pub(super) try_user_namespace: bool,
     pub(super) entries: Vec<Entry>,
@@ -21,10 +21,10 @@ pub(super) struct Request {
 /// One of the options that shape the file tree.
 pub(super) struct Entry {
     pub(super) dest: OsString,
-    pub(super) kind: Kind,
+    pub(super) kind: EntryKind,
 }
 
-pub(super) enum Kind {
+pub(super) enum EntryKind {
     Bind {
         source: OsString,
         flags: u64,
@@ -70,16 +70,16 @@ pub(super) enum Kind {
 /// Where an overlay's writes go.
 pub(super) enum Writes {
     Refused,
-    Forgotten,
+    Discarded,
     Kept { files: OsString, work: OsString },
 }
 
-impl Request {
+impl Invocation {
     /// Checks the options against each other, and adds what they imply.
-    pub(super) fn complete(&mut self) -> Result<(), Stop> {
+    pub(super) fn complete(&mut self) -> Result<(), NoLaunch> {
         self.check_user_namespace_options()?;
         if self.setup.command.is_empty() {
-            return Err(Stop::NoCommand);
+            return Err(NoLaunch::NoCommand);
         }
         let setup = &mut self.setup;
         let needs_user_namespace = !getuid().is_root() && setup.user_namespace.is_none();
@@ -87,7 +87,7 @@ impl Request {
         setup.build_as_root = self
             .entries
             .iter()
-            .any(|entry| matches!(entry.kind, Kind::Dev));
+            .any(|entry| matches!(entry.kind, EntryKind::Dev));
         Ok(self.check_what_needs_a_namespace()?)
     }
 
