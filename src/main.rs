@@ -15,8 +15,6 @@ const PANICKED: c_int = 101;
 #[unsafe(no_mangle)]
 extern "C" fn main(count: c_int, words: *const *const c_char) -> c_int {
     fill_closed_streams();
-    // SAFETY: ignoring a signal runs no code. A reader that has gone is then an error like any other.
-    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
     // SAFETY: the C library passes `count` strings that end in NUL and last as long as the process.
     let word = |index| unsafe { CStr::from_ptr(*words.offset(index as isize)) };
     let args = (0..count)

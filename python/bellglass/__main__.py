@@ -13,7 +13,7 @@ def main() -> int:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
     if os.path.basename(sys.argv[0]) == "bwrap" or sys.argv[1:2] == ["bwrap"]:
-        # That door hands an ignored SIGPIPE on to its command. Elsewhere the engine counts on it being ignored.
+        # bwrap hands an ignored SIGPIPE on to its command, and it is Python that ignored it.
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     _restore_locale()
     return _native.main(sys.argv)

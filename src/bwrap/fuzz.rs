@@ -3,9 +3,10 @@
 use std::os::fd::RawFd;
 
 use super::diagnostics::Diagnostic;
+use super::fd::Inherited;
 use super::invocation::Invocation;
-use super::parse::{self, NoLaunch, Parser, ParserIo};
-use crate::sys::door::Inherited;
+use super::misuse::NoLaunch;
+use super::parse::{self, Parser, ParserIo};
 
 /// Parses `data` as NUL-separated arguments. What follows a byte 0xff is the content of every `--args` descriptor.
 pub(crate) fn fuzz(data: &[u8]) {
@@ -13,7 +14,7 @@ pub(crate) fn fuzz(data: &[u8]) {
 
     impl ParserIo for FakeIo<'_> {
         fn descriptor(&mut self, _: RawFd) -> Inherited {
-            Inherited::closed()
+            Inherited::new(None)
         }
 
         fn read(&mut self, _: RawFd, _: usize) -> nix::Result<Vec<u8>> {

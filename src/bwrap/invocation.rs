@@ -6,10 +6,9 @@ use std::path::Path;
 
 use nix::unistd::{getgid, getuid};
 
-use super::diagnostics::Misuse;
-use super::parse::NoLaunch;
-use crate::bwrap::process::Setup;
-use crate::sys::door::Inherited;
+use super::fd::Inherited;
+use super::misuse::{Misuse, NoLaunch};
+use super::setup::Setup;
 
 #[derive(Default)]
 pub(super) struct Invocation {

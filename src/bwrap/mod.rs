@@ -1,35 +1,45 @@
 //! A drop-in for the `bwrap` command line. Its arguments become mount operations directly, with no policy between.
 
 mod diagnostics;
-mod failures;
+mod environment;
+mod failure;
+mod fd;
 #[cfg(any(test, bellglass_test_hooks))]
 mod fuzz;
 mod invocation;
-mod layout;
+mod misuse;
+mod mount;
 mod options;
 mod parse;
 mod process;
+mod setup;
 mod values;
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::ffi::OsString;
 use std::io::{stderr, stdout};
 use std::os::fd::RawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use nix::sys::signal::Signal;
 use nix::sys::statfs::{SELINUX_MAGIC, statfs};
 use nix::unistd::{geteuid, getuid};
 
-use self::diagnostics::{Diagnostic, Misuse, Printer};
+use self::diagnostics::{Diagnostic, FAILED, Printer};
+use self::environment::Environment;
+use self::fd::{Inherited, write_all};
 #[cfg(any(test, bellglass_test_hooks))]
 pub(crate) use self::fuzz::fuzz;
 use self::invocation::Invocation;
+use self::misuse::{Misuse, NoLaunch};
 use self::options::{DEBUG_OPTION, Effect};
-use self::parse::{NoLaunch, Parser, ParserIo};
-use crate::bwrap::process::{Environment, FirstProcess, Forked, fork_sandbox, write_all};
-use crate::sys::door::{Capabilities, Inherited};
+use self::parse::{Parser, ParserIo};
+use self::process::{FirstProcess, Forked, fork_sandbox};
+use crate::sys::capabilities::Capabilities;
 use crate::sys::process::exit_at_once;
+use crate::sys::{inherited, signal};
 
 /// The release whose options and behaviour this matches. Programs read it as the second word of `--version`.
 const VERSION: &str = concat!(
@@ -37,9 +47,6 @@ const VERSION: &str = concat!(
     env!("CARGO_PKG_VERSION"),
     ")\n"
 );
-
-/// The status of every failure of our own.
-const FAILED: u8 = 1;
 
 /// Where the arguments for [`main`] begin, if this command line is meant for it.
 pub(crate) fn first_argument(command_line: &[OsString]) -> Option<usize> {
@@ -81,8 +88,12 @@ pub(crate) fn define(command: clap::Command) -> clap::Command {
         .arg(arguments.help("See `bellglass bwrap --help`"))
 }
 
-/// Takes a command line whose arguments begin at `start`. The process must have one thread and no descriptor of its own.
-pub(crate) fn main(mut command_line: Vec<OsString>, start: usize) -> u8 {
+/// Takes a command line whose arguments begin at `start`. Once the sandbox has started, it exits with its status.
+pub(crate) fn main(
+    mut command_line: Vec<OsString>,
+    start: usize,
+    inherits_ignored_sigpipe: bool,
+) -> u8 {
     let args = command_line.split_off(start);
     // The caller's spelling, if that alone would run this again.
     let own_name = command_line
@@ -98,7 +109,7 @@ pub(crate) fn main(mut command_line: Vec<OsString>, start: usize) -> u8 {
     let parsed = parser.parse(args);
     let (printer, mut invocation) = (parser.printer, parser.invocation);
     match parsed.and_then(|()| invocation.complete()) {
-        Ok(()) => launch(&invocation, printer),
+        Ok(()) => launch(&invocation, printer, inherits_ignored_sigpipe),
         Err(NoLaunch::Misuse(misuse)) => printer.fail(misuse.into()),
         Err(NoLaunch::NoCommand) => {
             let _ = write_all(stderr(), &options::help(&own_name));
@@ -129,24 +140,33 @@ fn default_invocation() -> Result<Invocation, Misuse> {
     Ok(invocation)
 }
 
-fn launch(invocation: &Invocation, printer: Printer) -> u8 {
-    let status = match fork_sandbox(&invocation.setup) {
-        Ok(Forked::Monitor(monitor)) => monitor.wait().map_err(Diagnostic::from),
-        // A copy must not run what the program would run at its exit, least of all under the caller's filter.
-        Ok(Forked::FirstProcess(sandbox)) => exit_at_once(
-            run_inside(sandbox, invocation)
-                .unwrap_or_else(|why| printer.fail(why))
-                .into(),
-        ),
-        Err(failure) => Err(failure.into()),
+/// Returns only if the sandbox could not be started.
+fn launch(invocation: &Invocation, printer: Printer, inherits_ignored_sigpipe: bool) -> u8 {
+    if !inherits_ignored_sigpipe {
+        signal::reset_to_default(Signal::SIGPIPE);
+    }
+    // While SIGCHLD is ignored, the kernel keeps no child's status.
+    signal::reset_to_default(Signal::SIGCHLD);
+    let Err(failure) = match fork_sandbox(&invocation.setup) {
+        Ok(Forked::Monitor(monitor)) => monitor.run(printer),
+        Ok(Forked::FirstProcess(sandbox)) => {
+            let Err(why) = run_inside(sandbox, invocation, printer);
+            // A copy must not run the program's exit handlers, least of all under the caller's filter.
+            exit_at_once(printer.fail(why).into())
+        }
+        Err(failure) => Err(failure),
     };
-    status.unwrap_or_else(|why| printer.fail(why))
+    printer.fail(failure.into())
 }
 
-fn run_inside(sandbox: FirstProcess<'_>, invocation: &Invocation) -> Result<u8, Diagnostic> {
+fn run_inside(
+    sandbox: FirstProcess<'_>,
+    invocation: &Invocation,
+    printer: Printer,
+) -> Result<Infallible, Diagnostic> {
     let sandbox = sandbox.prepare()?;
-    sandbox.build(&layout::mounts(invocation)?, failures::of_step)?;
-    Ok(sandbox.start()?)
+    mount::build_and_enter(invocation)?;
+    Ok(sandbox.start(printer)?)
 }
 
 #[derive(Default)]
@@ -158,7 +178,7 @@ impl ParserIo for RealIo {
     fn descriptor(&mut self, number: RawFd) -> Inherited {
         self.descriptors
             .entry(number)
-            .or_insert_with(|| Inherited::claim(number))
+            .or_insert_with(|| Inherited::new(inherited::take(number)))
             .clone()
     }
 

@@ -3,10 +3,10 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
+use super::fd::Inherited;
 use super::invocation::Invocation;
-use crate::bwrap::process::Setup;
+use super::setup::Setup;
 use crate::plan::mount::{NO_DEVICES, NO_SUID, READ_ONLY};
-use crate::sys::door::Inherited;
 
 pub(super) struct OptionSpec {
     pub(super) name: &'static str,

@@ -7,37 +7,24 @@ use std::os::unix::ffi::OsStrExt;
 
 use nix::errno::Errno;
 
-use super::diagnostics::{Misuse, Printer};
+use super::diagnostics::Printer;
+use super::fd::Inherited;
 use super::invocation::{Entry, EntryKind, Invocation, Writes};
+use super::misuse::{Misuse, NoLaunch};
 use super::options::{self, DEBUG_OPTION, Effect, OptionSpec, Shape};
 use super::values;
-use crate::sys::door::Inherited;
 
 /// For the command line and all `--args` together.
-pub(super) const MAX_ARGUMENTS: usize = 9000;
+const MAX_ARGUMENTS: usize = 9000;
 const MAX_ARGUMENT_FILE_BYTES: usize = 64 << 20;
 
-/// All that parsing needs of the world.
+/// The parser's input and output, which a fuzzer replaces.
 pub(super) trait ParserIo {
     fn descriptor(&mut self, number: RawFd) -> Inherited;
     /// Reads a descriptor to its end, or to somewhat past `limit`.
     fn read(&mut self, number: RawFd, limit: usize) -> nix::Result<Vec<u8>>;
     fn has_selinux(&self) -> bool;
     fn warn(&mut self, line: &[u8]);
-}
-
-/// Why nothing is to be launched.
-pub(super) enum NoLaunch {
-    Help,
-    Version,
-    NoCommand,
-    Misuse(Misuse),
-}
-
-impl From<Misuse> for NoLaunch {
-    fn from(misuse: Misuse) -> Self {
-        Self::Misuse(misuse)
-    }
 }
 
 pub(super) struct Parser<'caller> {
@@ -80,7 +67,10 @@ impl<'caller> Parser<'caller> {
     ) -> Result<&'args [OsString], NoLaunch> {
         self.counted += args.len();
         if self.counted > MAX_ARGUMENTS {
-            return Err(Misuse::TooManyArguments.into());
+            return Err(Misuse::TooManyArguments {
+                limit: MAX_ARGUMENTS,
+            }
+            .into());
         }
         while let Some((name, rest)) = args
             .split_first()
@@ -92,9 +82,12 @@ impl<'caller> Parser<'caller> {
             }
             let effect = match options::find(name) {
                 Some(spec) => {
-                    let operands = args
-                        .split_off(..spec.arity())
-                        .ok_or(Misuse::MissingOperands(spec))?;
+                    let operands =
+                        args.split_off(..spec.arity())
+                            .ok_or(Misuse::MissingOperands {
+                                option: spec.name,
+                                arity: spec.arity(),
+                            })?;
                     self.apply(spec, operands)?;
                     Some(spec.effect)
                 }

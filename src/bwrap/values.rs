@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use super::diagnostics::Misuse;
+use super::misuse::Misuse;
 
 /// A whole number that is not negative. White space and a sign may come first.
 fn number(text: &OsStr, radix: u32) -> Option<u64> {

@@ -54,8 +54,10 @@ const SUBCOMMANDS: &[Subcommand] = &[
 
 /// Runs the command line `args`, whose first item is the program's name, and returns the exit status.
 pub fn main(args: Vec<OsString>) -> u8 {
+    // A reader that has gone is then an error like any other.
+    let inherits_ignored_sigpipe = crate::sys::signal::ignore(nix::sys::signal::Signal::SIGPIPE);
     if let Some(start) = crate::bwrap::first_argument(&args) {
-        return crate::bwrap::main(args, start);
+        return crate::bwrap::main(args, start, inherits_ignored_sigpipe);
     }
     crate::sys::process::use_builtin_name_services();
     // `session exec` resolves no policy, so it needs almost no heap.

@@ -20,7 +20,7 @@ use crate::daemon::{CommandEvent, CommandHandle};
 use crate::error::{Error, Result};
 use crate::stdio::streams::Route;
 use crate::sys::poll::poll_until;
-use crate::sys::process::is_ignored;
+use crate::sys::signal::is_ignored;
 
 /// These signals concern bellglass itself. All others are caught, so that none can leave the terminal in raw mode.
 const NOT_RELAYED: [Signal; 5] = [

@@ -16,7 +16,7 @@ use crate::daemon;
 use crate::daemon::{DaemonConn, ExecRequest, SessionName, Stream};
 use crate::error::Result;
 use crate::settings::{Settings, Value, absolute_path};
-use crate::sys::process::is_open;
+use crate::sys::fd::is_open;
 
 pub(super) fn define(command: Command) -> Command {
     // `defer` defines a subcommand's flags only when it is used, so `exec` does not pay for the settings' flags.

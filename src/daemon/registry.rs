@@ -21,7 +21,7 @@ use super::wire::Secret;
 use crate::error::{Error, Result};
 use crate::host::{Caller, own_files};
 use crate::sys::by_descriptor;
-use crate::sys::job::whole_file_lock;
+use crate::sys::fd::whole_file_lock;
 
 /// What a client needs to know of a session before it asks for anything.
 #[derive(Serialize, Deserialize)]

@@ -21,7 +21,8 @@ use crate::api::session::Session;
 use crate::error::{Error, Result};
 use crate::policy::view::Kind;
 use crate::settings::Settings;
-use crate::sys::job::{detach, signal_on_removal};
+use crate::sys::fd::signal_on_removal;
+use crate::sys::fork::detach;
 use crate::sys::poll::poll_until;
 
 /// How long clients have to receive their outcomes after the session ends.

@@ -16,9 +16,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::outcome::Outcome;
 use crate::engine::command_spec::TerminalSetup;
-use crate::sys::job::blank_modes;
 use crate::sys::socket::receive_with_fds;
 use crate::sys::socket::send_all;
+use crate::sys::terminal::blank_modes;
 
 pub(super) const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Room for the longest command line, each byte of which takes up to four in JSON.

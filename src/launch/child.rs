@@ -20,7 +20,9 @@ use super::init_program;
 use super::tree::Tree;
 use crate::plan::mount::{Action, Mount};
 use crate::plan::{NamespaceSpec, Plan};
-use crate::sys::process::{close_on_exec_from, duplicate_from, execute};
+use crate::sys::capabilities::{Capabilities, clear_bounding_set};
+use crate::sys::fd::{close_on_exec_from, duplicate_from};
+use crate::sys::process::execute;
 use crate::sys::restrict;
 use crate::sys::socket::{MAX_CARRIED, raise_loopback, send_with_fds};
 
@@ -140,7 +142,7 @@ impl Job<'_, '_> {
     /// No program that is executed from here on gains any. The capabilities that the mounts need stay for now.
     fn rule_out_privilege(&self) -> nix::Result<()> {
         prctl::set_no_new_privs()?;
-        match restrict::clear_bounding_set() {
+        match clear_bounding_set() {
             // That takes a capability. With `no_new_privs`, no program gives even root more than it has.
             Err(Errno::EPERM) if self.namespace_spec.shares_host() => Ok(()),
             result => result,
@@ -222,7 +224,9 @@ impl<'plan> Orders<'plan> {
     }
 
     fn restrict(&self) -> Result<(), Failure> {
-        restrict::clear_capabilities().map_err(at(Step::DropPrivilege))?;
+        Capabilities::default()
+            .apply()
+            .map_err(at(Step::DropPrivilege))?;
         self.ruleset()
             .map_or(Ok(()), restrict::landlock_enforce)
             .map_err(at(Step::Landlock))?;

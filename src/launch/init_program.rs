@@ -8,9 +8,10 @@ use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::unistd::write;
 
-use super::tree::{open_exactly, write_new_file};
+use super::tree::write_new_file;
 use crate::plan::mount::{NO_DEVICES, NO_SUID, READ_ONLY};
 use crate::sys::mount::{Depth, FileSystem, add_flags};
+use crate::sys::open::open_in_root;
 
 pub(super) const NAME: &CStr = c"bellglass-init";
 const IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/init"));
@@ -49,5 +50,5 @@ pub(super) fn on_tmpfs() -> nix::Result<[OwnedFd; 2]> {
     let tmpfs = FileSystem::open(c"tmpfs")?.mount(NO_SUID | NO_DEVICES)?;
     write_new_file(tmpfs.as_fd(), NAME, 0o555, IMAGE)?;
     add_flags(tmpfs.as_fd(), READ_ONLY, Depth::One)?;
-    Ok([open_exactly(tmpfs.as_fd(), NAME)?, tmpfs])
+    Ok([open_in_root(tmpfs.as_fd(), NAME)?, tmpfs])
 }

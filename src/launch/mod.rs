@@ -13,7 +13,7 @@ mod failure;
 mod init_program;
 pub(crate) mod reopen;
 pub(crate) mod restore;
-pub(crate) mod tree;
+mod tree;
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;

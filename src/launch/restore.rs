@@ -11,11 +11,12 @@ use nix::sys::statfs::{TMPFS_MAGIC, fstatfs};
 use nix::sys::statvfs::FsFlags;
 
 use super::failure::{Failure, Step};
-use super::tree::{Stage, open_exactly, rebind};
+use super::tree::Stage;
 use super::{Process, clone, collect_notices, socket_pair};
 use crate::plan::mount::READ_ONLY;
 use crate::policy::guards::Guard;
-use crate::sys::mount::attach;
+use crate::sys::mount::{attach, rebind};
+use crate::sys::open::open_in_root;
 use crate::sys::process::is_dumpable;
 use crate::sys::socket::send_with_fds;
 use crate::sys::status::Status;
@@ -63,7 +64,7 @@ fn restore_inside(init: BorrowedFd<'_>, guards: &[Needed]) -> Result<(), Failure
         },
     ) in guards.iter().enumerate()
     {
-        match open_exactly(root.as_fd(), path) {
+        match open_in_root(root.as_fd(), path) {
             Err(Errno::ENOENT | Errno::ENOTDIR) => Ok(()),
             Err(Errno::EACCES) if *optional => Ok(()),
             place => place.and_then(|place| ensure(init, place.as_fd(), *guard)),

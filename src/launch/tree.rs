@@ -1,65 +1,26 @@
 //! Builds the sandbox's file tree from mount operations, and moves into it. Nothing here allocates.
 
-#![cfg_attr(
-    not(feature = "cli"),
-    allow(dead_code, reason = "some of it serves only the `bwrap` command line")
-)]
-
 use std::ffi::{CStr, CString};
 use std::io::Write;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat, openat2};
-use nix::mount::{MntFlags, umount2};
+use nix::fcntl::{OFlag, openat};
 use nix::sys::stat::{Mode, SFlag, mkdirat, mknodat};
-use nix::unistd::{chdir, fchdir, pivot_root, symlinkat, write};
+use nix::unistd::{symlinkat, write};
 
 use crate::plan::mount::{Action, Dest, Expect, Mount, NO_DEVICES, NO_SUID, READ_ONLY, Source};
 use crate::sys::mount::{
-    Depth, FileSystem, Unmounted, add_flags, attach, clone_entry, clone_tree, set_propagation,
+    Depth, FileSystem, Unmounted, add_flags, attach, clone_entry, clone_tree, clone_tree_without,
+    create_file_system, open_root_with_propagation, rebind, switch_root,
 };
+use crate::sys::open::open_in_root;
 use crate::sys::status::Status;
 
 /// Where on the stage the tree is built.
 const ROOT: &CStr = c"newroot";
 const POOL: &CStr = c"pool";
 const QUEUES: &CStr = c"queues";
-
-/// Opens `path` below `dir` as if that were the root, refusing every symlink on the way.
-pub(crate) fn open_exactly(dir: BorrowedFd<'_>, path: &CStr) -> nix::Result<OwnedFd> {
-    let resolve = ResolveFlag::RESOLVE_IN_ROOT | ResolveFlag::RESOLVE_NO_SYMLINKS;
-    openat2(
-        dir,
-        path,
-        OpenHow::new()
-            .flags(OFlag::O_PATH | OFlag::O_CLOEXEC)
-            .resolve(resolve),
-    )
-}
-
-/// Opens `path` below `dir` as if that were the root, which no symlink can lead out of.
-pub(crate) fn open_following(
-    dir: BorrowedFd<'_>,
-    path: &CStr,
-    flags: OFlag,
-) -> nix::Result<OwnedFd> {
-    let resolve = ResolveFlag::RESOLVE_IN_ROOT | ResolveFlag::RESOLVE_NO_MAGICLINKS;
-    let open = || {
-        openat2(
-            dir,
-            path,
-            OpenHow::new()
-                .flags(flags | OFlag::O_PATH | OFlag::O_CLOEXEC)
-                .resolve(resolve),
-        )
-    };
-    // A `..` fails if anything on the host was renamed or mounted meanwhile.
-    std::iter::repeat_with(open)
-        .take(1000)
-        .find(|opened| !matches!(opened, Err(Errno::EAGAIN)))
-        .unwrap_or(Err(Errno::EAGAIN))
-}
 
 /// Fails with ESTALE if `found` is not what the policy judged. Otherwise tells if it is a directory.
 fn check_source(found: BorrowedFd<'_>, source: &Source) -> nix::Result<bool> {
@@ -70,7 +31,6 @@ fn check_source(found: BorrowedFd<'_>, source: &Source) -> nix::Result<bool> {
             kind != libc::S_IFLNK && (status.device(), status.inode) == (device, inode)
         }
         Expect::RegularFile => kind == libc::S_IFREG,
-        Expect::Anything => true,
     };
     if is_same {
         Ok(kind == libc::S_IFDIR)
@@ -82,21 +42,15 @@ fn check_source(found: BorrowedFd<'_>, source: &Source) -> nix::Result<bool> {
 /// A tmpfs that holds the new root while it is built, and the empty file and directory that masks show.
 ///
 /// It is mounted on top of the old root. Paths start below that, so it hides no source, and nothing is made on the host.
-pub(crate) struct Stage {
+pub(super) struct Stage {
     old_root: OwnedFd,
     mount: OwnedFd,
 }
 
 impl Stage {
-    pub(crate) fn new() -> nix::Result<Self> {
-        let old_root = openat(
-            AT_FDCWD,
-            c"/",
-            OFlag::O_PATH | OFlag::O_CLOEXEC,
-            Mode::empty(),
-        )?;
+    pub(super) fn new() -> nix::Result<Self> {
         // A mount that the host makes later would otherwise arrive inside with its own, writable flags.
-        set_propagation(old_root.as_fd(), libc::MS_PRIVATE, Depth::Recursive)?;
+        let old_root = open_root_with_propagation(libc::MS_PRIVATE)?;
         let mount = FileSystem::open(c"tmpfs")?.mount(NO_SUID | NO_DEVICES)?;
         make_entry(mount.as_fd(), ROOT, true)?;
         make_entry(mount.as_fd(), POOL, true)?;
@@ -108,67 +62,34 @@ impl Stage {
         Ok(Self { old_root, mount })
     }
 
-    /// Lets the host's later mounts arrive in this mount namespace, lets none leave it, and gives the old root.
-    pub(crate) fn follow_host() -> nix::Result<OwnedFd> {
-        let old_root = openat(
-            AT_FDCWD,
-            c"/",
-            OFlag::O_PATH | OFlag::O_CLOEXEC,
-            Mode::empty(),
-        )?;
-        set_propagation(old_root.as_fd(), libc::MS_SLAVE, Depth::Recursive)?;
-        Ok(old_root)
-    }
-
-    pub(crate) fn directory(&self) -> BorrowedFd<'_> {
-        self.mount.as_fd()
-    }
-
     /// A detached mount of an empty, read-only directory or file.
-    pub(crate) fn blank(&self, is_dir: bool) -> nix::Result<OwnedFd> {
-        clone_tree(open_exactly(self.mount.as_fd(), if is_dir { c"dir" } else { c"file" })?.as_fd())
+    pub(super) fn blank(&self, is_dir: bool) -> nix::Result<OwnedFd> {
+        clone_tree(open_in_root(self.mount.as_fd(), if is_dir { c"dir" } else { c"file" })?.as_fd())
     }
 
     /// The IPC namespace's message queues. On the stage they go with the old root, which spares a wait of their own.
-    pub(crate) fn message_queues(&self) -> nix::Result<OwnedFd> {
-        let queues = fresh(c"mqueue", &[], 0)?;
+    pub(super) fn message_queues(&self) -> nix::Result<OwnedFd> {
+        let queues = FileSystem::open(c"mqueue")?.mount(0)?;
         attach(queues.as_fd(), self.mount.as_fd(), QUEUES)?;
         Ok(queues)
     }
 
     /// Opens a host path, and fails with ESTALE if it is not what the policy judged. Also tells if it is a directory.
-    pub(crate) fn open_source(&self, source: &Source) -> nix::Result<(OwnedFd, bool)> {
-        let fd = match source.expect {
-            Expect::Anything => {
-                open_following(self.old_root.as_fd(), &source.path, OFlag::empty())?
-            }
-            _ => open_exactly(self.old_root.as_fd(), &source.path)?,
-        };
+    fn open_source(&self, source: &Source) -> nix::Result<(OwnedFd, bool)> {
+        let fd = open_in_root(self.old_root.as_fd(), &source.path)?;
         let is_dir = check_source(fd.as_fd(), source)?;
         Ok((fd, is_dir))
     }
 
     fn clone_source(&self, source: &Source, flags: u64) -> nix::Result<(OwnedFd, bool)> {
         let (fd, is_dir) = self.open_source(source)?;
-        Ok((self.clone_opened(source, fd.as_fd(), flags)?, is_dir))
-    }
-
-    pub(crate) fn clone_opened(
-        &self,
-        source: &Source,
-        fd: BorrowedFd<'_>,
-        flags: u64,
-    ) -> nix::Result<OwnedFd> {
-        let holds_stage = source.path.as_c_str() == c"/";
-        if holds_stage {
-            set_propagation(self.mount.as_fd(), libc::MS_UNBINDABLE, Depth::One)?;
-        }
-        let tree = clone_tree(fd)?;
-        if holds_stage {
-            set_propagation(self.mount.as_fd(), libc::MS_PRIVATE, Depth::One)?;
-        }
+        let tree = if source.path.as_c_str() == c"/" {
+            clone_tree_without(fd.as_fd(), self.mount.as_fd())?
+        } else {
+            clone_tree(fd.as_fd())?
+        };
         add_flags(tree.as_fd(), flags, Depth::Recursive)?;
-        Ok(tree)
+        Ok((tree, is_dir))
     }
 
     /// The overlay that many caches share. Only an attached mount can be a layer or be cloned, so both go on the stage.
@@ -179,7 +100,7 @@ impl Stage {
         writes: [&Source; 2],
         flags: u64,
     ) -> nix::Result<OwnedFd> {
-        let skeleton = fresh(c"tmpfs", &[], flags)?;
+        let skeleton = FileSystem::open(c"tmpfs")?.mount(flags)?;
         empty
             .iter()
             .try_for_each(|dir| mkdirat(&skeleton, dir.as_c_str(), Mode::S_IRWXU))?;
@@ -230,8 +151,8 @@ fn set_layers<'fd>(
 }
 
 /// The tree under construction.
-pub(crate) struct Tree<'plan> {
-    pub(crate) stage: Stage,
+pub(super) struct Tree<'plan> {
+    pub(super) stage: Stage,
     root: Option<OwnedFd>,
     pool: Option<OwnedFd>,
     /// Steps come sorted, so most make their entry in the same directory as the last.
@@ -244,41 +165,30 @@ pub(crate) struct Tree<'plan> {
 }
 
 impl<'plan> Tree<'plan> {
-    pub(crate) fn new() -> nix::Result<Self> {
-        Ok(Self::on(Stage::new()?, None))
-    }
-
-    fn on(stage: Stage, root: Option<OwnedFd>) -> Self {
-        Self {
-            stage,
-            root,
+    pub(super) fn new() -> nix::Result<Self> {
+        Ok(Self {
+            stage: Stage::new()?,
+            root: None,
             pool: None,
             last_dir: None,
             last_source_dir: None,
             spares: Default::default(),
-        }
-    }
-
-    /// A tree whose stage can take files, and whose root starts as an empty directory of it. The umask must be 0.
-    pub(crate) fn writable(old_root: OwnedFd) -> nix::Result<Self> {
-        let mount = fresh(c"tmpfs", &[], NO_SUID | NO_DEVICES)?;
-        mkdirat(&mount, ROOT, Mode::from_bits_retain(0o755))?;
-        attach(mount.as_fd(), old_root.as_fd(), c"")?;
-        let root = rebind(open_exactly(mount.as_fd(), ROOT)?.as_fd(), 0)?;
-        Ok(Self::on(Stage { old_root, mount }, Some(root)))
+        })
     }
 
     /// One that fails is tried again, and reported, if a step asks for it.
-    pub(crate) fn make_ahead(&mut self, actions: &'plan [Action]) {
+    pub(super) fn make_ahead(&mut self, actions: &'plan [Action]) {
         for (spare, action) in self.spares.iter_mut().zip(actions) {
             if let Action::Fresh { kind, options, .. } = action {
-                *spare = create(kind, options).ok().map(|made| (action, made));
+                *spare = create_file_system(kind, options)
+                    .ok()
+                    .map(|made| (action, made));
             }
         }
     }
 
     /// Carries out one step, and returns the mount that it made, if any.
-    pub(crate) fn apply(&mut self, step: &'plan Mount) -> nix::Result<Option<OwnedFd>> {
+    pub(super) fn apply(&mut self, step: &'plan Mount) -> nix::Result<Option<OwnedFd>> {
         match self.try_apply(step) {
             Err(Errno::ENOENT | Errno::EACCES) if step.optional => Ok(None),
             result => result,
@@ -304,7 +214,7 @@ impl<'plan> Tree<'plan> {
                     .find_map(|spare| spare.take_if(|(made, _)| **made == step.action));
                 (
                     spare
-                        .map_or_else(|| create(kind, options), |(_, made)| Ok(made))?
+                        .map_or_else(|| create_file_system(kind, options), |(_, made)| Ok(made))?
                         .mount(*flags)?,
                     true,
                 )
@@ -336,7 +246,7 @@ impl<'plan> Tree<'plan> {
             }
             Action::Pooled { path } => (
                 clone_tree(
-                    open_exactly(self.pool.as_ref().ok_or(Errno::EBADF)?.as_fd(), path)?.as_fd(),
+                    open_in_root(self.pool.as_ref().ok_or(Errno::EBADF)?.as_fd(), path)?.as_fd(),
                 )?,
                 true,
             ),
@@ -360,13 +270,6 @@ impl<'plan> Tree<'plan> {
             Action::Symlink { target } => {
                 let (dir, name) = self.place(&step.dest)?;
                 return symlinkat(target.as_c_str(), dir, name).map(|()| None);
-            }
-            Action::Copy { .. }
-            | Action::Data { .. }
-            | Action::Overlay { .. }
-            | Action::Guard
-            | Action::Chmod { .. } => {
-                return Err(Errno::EOPNOTSUPP);
             }
         };
         self.mount_at(&step.dest, mount.as_fd(), is_dir)?;
@@ -406,21 +309,16 @@ impl<'plan> Tree<'plan> {
             return attach(mount, self.open(&dest.path)?.as_fd(), c"");
         }
         attach(mount, self.stage.mount.as_fd(), ROOT)?;
-        self.reopen_root()
-    }
-
-    /// To be called after a mount on the root.
-    pub(crate) fn reopen_root(&mut self) -> nix::Result<()> {
-        self.root = Some(open_exactly(self.stage.mount.as_fd(), ROOT)?);
+        self.root = Some(open_in_root(self.stage.mount.as_fd(), ROOT)?);
         Ok(())
     }
 
-    pub(crate) fn root(&self) -> nix::Result<BorrowedFd<'_>> {
+    fn root(&self) -> nix::Result<BorrowedFd<'_>> {
         self.root.as_ref().map(AsFd::as_fd).ok_or(Errno::EBADF)
     }
 
     fn open(&self, path: &CStr) -> nix::Result<OwnedFd> {
-        open_exactly(self.root()?, path)
+        open_in_root(self.root()?, path)
     }
 
     /// The directory in which `dest` is to be made, and its name there.
@@ -437,17 +335,12 @@ impl<'plan> Tree<'plan> {
     }
 
     /// Makes the tree this process's root, and lets go of the host's.
-    pub(crate) fn enter(self) -> nix::Result<()> {
-        // Unmounting takes the topmost mount at a path, so the stage must not stay on top of the old root.
-        attach(
+    pub(super) fn enter(self) -> nix::Result<()> {
+        switch_root(
+            self.root()?,
             self.stage.mount.as_fd(),
             self.stage.old_root.as_fd(),
-            c"proc",
-        )?;
-        fchdir(self.root()?)?;
-        pivot_root(c".", c".")?;
-        umount2(c".", MntFlags::MNT_DETACH)?;
-        chdir(c"/")
+        )
     }
 }
 
@@ -459,36 +352,9 @@ fn open_once<'last, 'plan>(
 ) -> nix::Result<BorrowedFd<'last>> {
     let opened = match last.take() {
         Some(last) if last.0 == dir => last,
-        _ => (dir, open_exactly(root, dir)?),
+        _ => (dir, open_in_root(root, dir)?),
     };
     Ok(last.insert(opened).1.as_fd())
-}
-
-/// A detached mount of a new file system.
-pub(crate) fn fresh(
-    kind: &CStr,
-    options: &[(&CStr, Option<CString>)],
-    flags: u64,
-) -> nix::Result<OwnedFd> {
-    create(kind, options)?.mount(flags)
-}
-
-fn create(kind: &CStr, options: &[(&CStr, Option<CString>)]) -> nix::Result<Unmounted> {
-    let file_system = FileSystem::open(kind)?;
-    options
-        .iter()
-        .try_for_each(|(key, value)| file_system.set(key, value.as_deref()))?;
-    file_system.create()
-}
-
-/// Mounts `place` on itself with more flags.
-pub(crate) fn rebind(place: BorrowedFd<'_>, flags: u64) -> nix::Result<OwnedFd> {
-    let tree = clone_tree(place)?;
-    if flags != 0 {
-        add_flags(tree.as_fd(), flags, Depth::Recursive)?;
-    }
-    attach(tree.as_fd(), place, c"")?;
-    Ok(tree)
 }
 
 fn make_entry(dir: BorrowedFd<'_>, name: &CStr, is_dir: bool) -> nix::Result<()> {
@@ -499,7 +365,7 @@ fn make_entry(dir: BorrowedFd<'_>, name: &CStr, is_dir: bool) -> nix::Result<()>
     }
 }
 
-pub(crate) fn write_new_file(
+pub(super) fn write_new_file(
     dir: BorrowedFd<'_>,
     name: &CStr,
     mode: u32,

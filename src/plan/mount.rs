@@ -1,11 +1,6 @@
-//! The operations that build a sandbox's file tree, as data that the launch child can use without allocating.
+//! The operations that build a sandbox's file tree, as data that the cloned child can use without allocating.
 
-#![cfg_attr(
-    not(feature = "cli"),
-    allow(dead_code, reason = "some of it serves only the `bwrap` command line")
-)]
-
-use std::ffi::{CStr, CString, OsStr};
+use std::ffi::{CStr, CString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -39,14 +34,12 @@ impl Mount {
     }
 }
 
-/// A path in the new root. A policy's is absolute and has no symlink in it.
+/// A path in the new root. It is absolute and has no symlink in it.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Dest {
     pub(crate) path: CString,
     /// For a path that the step makes: its directory, which is on a private tmpfs, and its name there.
     pub(crate) create: Option<(CString, CString)>,
-    /// For the `bwrap` command line, which makes missing parents too.
-    pub(crate) parent_mode: u32,
 }
 
 impl Dest {
@@ -54,7 +47,6 @@ impl Dest {
         Self {
             path: c_path(path),
             create: None,
-            parent_mode: 0,
         }
     }
 
@@ -66,24 +58,6 @@ impl Dest {
         Self {
             path: c_path(path),
             create,
-            parent_mode: 0,
-        }
-    }
-
-    /// A path as the caller of the `bwrap` command line spelt it. One that ends in no name is its own directory.
-    pub(crate) fn anywhere(path: &OsStr, parent_mode: u32) -> Self {
-        let mut names: Vec<_> = path
-            .as_bytes()
-            .split(|byte| *byte == b'/')
-            .filter(|name| !name.is_empty())
-            .collect();
-        let name = names.pop_if(|name| *name != b"..").unwrap_or(b".");
-        let dir = [b"/", &*names.join(&b'/')].concat();
-        let [dir, name] = [&dir, name].map(|bytes| c_path(OsStr::from_bytes(bytes).as_ref()));
-        Self {
-            path: c_path(path.as_ref()),
-            create: Some((dir, name)),
-            parent_mode,
         }
     }
 }
@@ -141,35 +115,6 @@ pub(crate) enum Action {
     Symlink {
         target: CString,
     },
-    /// Writes a file that may exist already. This and the rest are for the `bwrap` command line alone.
-    Copy {
-        mode: u32,
-        content: nix::Result<Vec<u8>>,
-    },
-    /// Mounts a file that has no other name.
-    Data {
-        mode: u32,
-        content: nix::Result<Vec<u8>>,
-        flags: u64,
-    },
-    /// Shows the union of the layers, which come topmost first.
-    Overlay {
-        lower: Vec<Source>,
-        upper: Upper,
-    },
-    /// Makes the destination read-only if it exists and could be written.
-    Guard,
-    Chmod {
-        mode: u32,
-    },
-}
-
-/// The layer of an overlay that takes the writes.
-#[derive(Debug, PartialEq)]
-pub(crate) enum Upper {
-    None,
-    Temporary,
-    Host { files: Source, work: Source },
 }
 
 /// An absolute host path with no symlink in it, and what must still be there.
@@ -187,8 +132,6 @@ pub(crate) enum Expect {
     },
     /// Editors save by rename, so a file may be another inode by now. Unlike a directory, it leads nowhere else.
     RegularFile,
-    /// No policy judged it, so symlinks are followed too.
-    Anything,
 }
 
 /// Settings refuse NUL bytes and the kernel gives none, so the fallback, an empty path that every call refuses, is for

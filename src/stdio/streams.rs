@@ -150,7 +150,7 @@ impl Streams {
         };
         // Before any pipe is made, which could otherwise take the number of a stream that the caller has closed.
         let is_closed = [0, 1, 2].map(|stream| {
-            matches!(routes[stream], Route::Inherit) && !crate::sys::process::is_open(stream as i32)
+            matches!(routes[stream], Route::Inherit) && !crate::sys::fd::is_open(stream as i32)
         });
         for (stream, route) in routes.into_iter().enumerate() {
             streams.inner[stream] = match route {

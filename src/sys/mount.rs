@@ -1,12 +1,16 @@
 //! The mount API that works on descriptors.
 
-use std::ffi::{CStr, c_uint};
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::ffi::{CStr, CString, c_uint};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::ptr;
 
 use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, OFlag, openat};
+use nix::mount::{MntFlags, umount2};
+use nix::sys::stat::Mode;
+use nix::unistd::{chdir, fchdir, pivot_root};
 
-use super::new_fd;
+use super::fd::new_fd;
 
 /// Copies the mounts at `place` into a detached tree.
 pub(crate) fn clone_tree(place: BorrowedFd<'_>) -> nix::Result<OwnedFd> {
@@ -89,6 +93,65 @@ fn set_attributes(mount: BorrowedFd<'_>, attributes: [u64; 4], depth: Depth) -> 
         )
     };
     Errno::result(result).map(drop)
+}
+
+/// Sets the propagation type of every mount in this mount namespace, and returns its root.
+pub(crate) fn open_root_with_propagation(propagation: u64) -> nix::Result<OwnedFd> {
+    let root = openat(
+        AT_FDCWD,
+        c"/",
+        OFlag::O_PATH | OFlag::O_CLOEXEC,
+        Mode::empty(),
+    )?;
+    set_propagation(root.as_fd(), propagation, Depth::Recursive)?;
+    Ok(root)
+}
+
+/// Like `clone_tree`, but leaves out the mount `skipped`, which ends up private.
+pub(crate) fn clone_tree_without(
+    place: BorrowedFd<'_>,
+    skipped: BorrowedFd<'_>,
+) -> nix::Result<OwnedFd> {
+    set_propagation(skipped, libc::MS_UNBINDABLE, Depth::One)?;
+    let tree = clone_tree(place)?;
+    set_propagation(skipped, libc::MS_PRIVATE, Depth::One)?;
+    Ok(tree)
+}
+
+/// Mounts `place` on itself with more flags.
+pub(crate) fn rebind(place: BorrowedFd<'_>, flags: u64) -> nix::Result<OwnedFd> {
+    let tree = clone_tree(place)?;
+    if flags != 0 {
+        add_flags(tree.as_fd(), flags, Depth::Recursive)?;
+    }
+    attach(tree.as_fd(), place, c"")?;
+    Ok(tree)
+}
+
+/// Makes `new_root` this process's root and unmounts the old one. It lies in `staging`, a mount on top of `old_root`.
+pub(crate) fn switch_root(
+    new_root: BorrowedFd<'_>,
+    staging: BorrowedFd<'_>,
+    old_root: BorrowedFd<'_>,
+) -> nix::Result<()> {
+    // Unmounting takes the topmost mount at a path, so `staging` must not stay on top of the old root.
+    attach(staging, old_root, c"proc")?;
+    fchdir(new_root)?;
+    pivot_root(c".", c".")?;
+    umount2(c".", MntFlags::MNT_DETACH)?;
+    chdir(c"/")
+}
+
+/// Creates a file system of type `kind`. An option without a value is a flag.
+pub(crate) fn create_file_system(
+    kind: &CStr,
+    options: &[(&CStr, Option<CString>)],
+) -> nix::Result<Unmounted> {
+    let file_system = FileSystem::open(kind)?;
+    for (key, value) in options {
+        file_system.set(key, value.as_deref())?;
+    }
+    file_system.create()
 }
 
 /// A file system that is being configured.

@@ -1,13 +1,13 @@
 //! Processes by descriptor, and the last calls before a program is executed.
 
-use std::ffi::{CStr, c_int, c_uint};
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::ffi::{CStr, c_int};
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::ptr;
 
 use nix::errno::Errno;
 use nix::unistd::Pid;
 
-use super::new_fd;
+use super::fd::new_fd;
 
 pub(crate) fn pidfd_open(pid: Pid) -> nix::Result<OwnedFd> {
     // SAFETY: no argument is a pointer, and the result is a new descriptor.
@@ -26,26 +26,6 @@ pub(crate) fn pidfd_signal(pidfd: BorrowedFd<'_>, signal: c_int) -> nix::Result<
         )
     };
     Errno::result(result).map(drop)
-}
-
-/// Marks every descriptor from `first` up to be closed by the next exec.
-pub(crate) fn close_on_exec_from(first: c_uint) -> nix::Result<()> {
-    // SAFETY: only a flag is set, so no descriptor that something owns is closed.
-    Errno::result(unsafe {
-        libc::syscall(
-            libc::SYS_close_range,
-            first,
-            c_uint::MAX,
-            libc::CLOSE_RANGE_CLOEXEC,
-        )
-    })
-    .map(drop)
-}
-
-/// Copies `fd` to the lowest free number from `lowest` up.
-pub(crate) fn duplicate_from(fd: BorrowedFd<'_>, lowest: RawFd) -> nix::Result<OwnedFd> {
-    // SAFETY: F_DUPFD_CLOEXEC takes an integer, and its result is a new descriptor.
-    unsafe { new_fd(libc::fcntl(fd.as_raw_fd(), libc::F_DUPFD_CLOEXEC, lowest).into()) }
 }
 
 /// Executes the open file `program` with no environment, and returns only the reason why it could not.
@@ -103,21 +83,6 @@ pub(crate) fn is_dumpable() -> bool {
 pub(crate) fn has_seccomp_filter() -> bool {
     // SAFETY: PR_GET_SECCOMP takes no argument.
     unsafe { libc::prctl(libc::PR_GET_SECCOMP) != 0 }
-}
-
-#[cfg(feature = "cli")]
-pub(crate) fn is_ignored(signal: nix::sys::signal::Signal) -> bool {
-    // SAFETY: `sigaction` is a C struct for which zero is valid, and with no new action the call only fills it in.
-    unsafe {
-        let mut action: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(signal as c_int, ptr::null(), &raw mut action) == 0
-            && action.sa_sigaction == libc::SIG_IGN
-    }
-}
-
-pub(crate) fn is_open(fd: RawFd) -> bool {
-    // SAFETY: F_GETFD only asks about the number, whoever owns it.
-    unsafe { libc::fcntl(fd, libc::F_GETFD) >= 0 }
 }
 
 /// Has the kernel supply in one call the heap that a launch will use, and not by one page fault after another.

@@ -1,38 +1,11 @@
-//! Calls by which a process gives up rights. The crates that prepare their inputs allocate, so the launch child makes
-//! the final calls itself.
+//! Seccomp and Landlock. The crates that prepare their inputs allocate, so the cloned child makes the final calls
+//! itself.
 
-use std::ffi::{c_int, c_ulong};
+use std::ffi::c_ulong;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::ptr;
 
 use nix::errno::Errno;
-
-fn prctl(option: c_int, value: c_ulong) -> nix::Result<()> {
-    // SAFETY: the options used in this file take only integers.
-    Errno::result(unsafe { libc::prctl(option, value, 0 as c_ulong, 0 as c_ulong, 0 as c_ulong) })
-        .map(drop)
-}
-
-/// Empties the bounding set, so that not even uid 0 regains a capability by executing a program. Needs CAP_SETPCAP.
-pub(crate) fn clear_bounding_set() -> nix::Result<()> {
-    for capability in 0..64 {
-        match prctl(libc::PR_CAPBSET_DROP, capability) {
-            Err(Errno::EINVAL) if capability > 0 => break,
-            result => result?,
-        }
-    }
-    Ok(())
-}
-
-/// Empties the effective, permitted, inheritable and (with them) ambient sets.
-pub(crate) fn clear_capabilities() -> nix::Result<()> {
-    const VERSION_3: u32 = 0x2008_0522;
-    let mut header = [VERSION_3, 0];
-    let sets = [0u32; 6];
-    // SAFETY: version 3 takes a header of two ints and two triples of masks.
-    Errno::result(unsafe { libc::syscall(libc::SYS_capset, header.as_mut_ptr(), sets.as_ptr()) })
-        .map(drop)
-}
 
 pub(crate) fn install_seccomp(filter: &[libc::sock_filter]) -> nix::Result<()> {
     set_filter(filter, 0).map(drop)
@@ -42,7 +15,29 @@ pub(crate) fn install_seccomp(filter: &[libc::sock_filter]) -> nix::Result<()> {
 pub(crate) fn install_seccomp_before_listener(filter: &[libc::sock_filter]) -> nix::Result<()> {
     let listener = set_filter(filter, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER)?;
     // SAFETY: with this flag the result is a new descriptor.
-    unsafe { super::new_fd(listener) }.map(drop)
+    unsafe { super::fd::new_fd(listener) }.map(drop)
+}
+
+/// Loads a compiled filter with `prctl`, which is the call that callers' earlier filters are told to allow.
+#[cfg(feature = "cli")]
+pub(crate) fn load_filter(filter: &[[u8; 8]]) -> nix::Result<()> {
+    let len = filter.len().try_into().map_err(|_| Errno::EINVAL)?;
+    let program = libc::sock_fprog {
+        len,
+        filter: filter.as_ptr().cast_mut().cast(),
+    };
+    let mode = c_ulong::from(libc::SECCOMP_MODE_FILTER);
+    // SAFETY: an instruction is eight bytes, and the kernel copies `len` of them whatever their alignment.
+    Errno::result(unsafe {
+        libc::prctl(
+            libc::PR_SET_SECCOMP,
+            mode,
+            &raw const program,
+            0 as c_ulong,
+            0 as c_ulong,
+        )
+    })
+    .map(drop)
 }
 
 fn set_filter(filter: &[libc::sock_filter], flags: c_ulong) -> nix::Result<libc::c_long> {

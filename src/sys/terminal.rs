@@ -1,4 +1,4 @@
-//! Pseudo-terminals of a given devpts, and what waits in a pipe.
+//! Terminal ioctls, and FIONREAD.
 
 use std::ffi::c_int;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
@@ -8,7 +8,7 @@ use nix::fcntl::{OFlag, openat};
 use nix::pty::Winsize;
 use nix::sys::stat::Mode;
 
-use super::new_fd;
+use super::fd::new_fd;
 
 /// Opens a new terminal of the devpts mounted at `devpts`, and returns its master and its slave.
 pub(crate) fn open_pty(devpts: BorrowedFd<'_>) -> nix::Result<(OwnedFd, OwnedFd)> {
@@ -40,4 +40,38 @@ pub(crate) fn unread_bytes(fd: BorrowedFd<'_>) -> nix::Result<usize> {
     // SAFETY: FIONREAD writes one int.
     Errno::result(unsafe { libc::ioctl(fd.as_raw_fd(), libc::FIONREAD, &raw mut count) })
         .map(|_| count as usize)
+}
+
+#[cfg(feature = "cli")]
+pub(crate) fn window_size(terminal: BorrowedFd<'_>) -> nix::Result<Winsize> {
+    let mut size = Winsize {
+        ws_row: 0,
+        ws_col: 0,
+        ws_xpixel: 0,
+        ws_ypixel: 0,
+    };
+    // SAFETY: TIOCGWINSZ writes one `winsize`.
+    Errno::result(unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCGWINSZ, &raw mut size) })
+        .map(|_| size)
+}
+
+#[cfg(feature = "cli")]
+pub(crate) fn blank_modes() -> libc::termios {
+    // SAFETY: `termios` is a C struct of integers, for which zero is valid.
+    unsafe { std::mem::zeroed() }
+}
+
+/// Opens the slave of `master` anew, so that its being non-blocking shows in no other descriptor.
+#[cfg(feature = "cli")]
+pub(crate) fn open_slave(master: BorrowedFd<'_>) -> nix::Result<OwnedFd> {
+    let flags = OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
+    // SAFETY: TIOCGPTPEER takes open flags, and its result is a new descriptor.
+    unsafe { new_fd(libc::ioctl(master.as_raw_fd(), libc::TIOCGPTPEER, flags.bits()).into()) }
+}
+
+/// Signals the foreground group behind `master`, as the key for `signal` would.
+#[cfg(feature = "cli")]
+pub(crate) fn signal_foreground(master: BorrowedFd<'_>, signal: c_int) -> nix::Result<()> {
+    // SAFETY: TIOCSIG takes the signal's number, not a pointer.
+    Errno::result(unsafe { libc::ioctl(master.as_raw_fd(), libc::TIOCSIG, signal) }).map(drop)
 }

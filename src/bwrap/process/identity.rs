@@ -1,4 +1,4 @@
-//! Who the sandbox is: its user namespaces, ids, capabilities and labels.
+//! The sandbox's user namespaces, ids, capabilities and labels.
 
 use std::ffi::{CStr, OsStr};
 use std::os::fd::OwnedFd;
@@ -11,8 +11,10 @@ use nix::sys::prctl::{set_dumpable, set_keepcaps};
 use nix::sys::stat::Mode;
 use nix::unistd::{getgid, getuid, setgid, setuid};
 
-use super::{During, Phase, Setup, SetupFailure, write_all};
-use crate::sys::door::{Capabilities, drop_from_bounding_set, raise_ambient};
+use crate::bwrap::failure::{During, Phase, SetupFailure};
+use crate::bwrap::fd::write_all;
+use crate::bwrap::setup::Setup;
+use crate::sys::capabilities::{Capabilities, drop_from_bounding_set, raise_ambient};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Ids {
@@ -78,7 +80,7 @@ impl<'setup> Identity<'setup> {
         Ok(identity)
     }
 
-    /// Becomes what the command is to be.
+    /// Takes the command's own label, user namespace and capabilities.
     pub(super) fn finish(self) -> Result<(), SetupFailure> {
         let setup = self.setup;
         self.label(
@@ -87,7 +89,9 @@ impl<'setup> Identity<'setup> {
             Phase::SetExecLabel,
         )?;
         if let Some(namespace) = &setup.second_user_namespace {
-            setns(namespace, CloneFlags::CLONE_NEWUSER).during(Phase::JoinSecondUserNamespace)?;
+            namespace
+                .with(|fd| setns(fd, CloneFlags::CLONE_NEWUSER))
+                .during(Phase::JoinSecondUserNamespace)?;
         }
         let nests = setup.disable_userns || self.building_as != self.running_as;
         if nests {

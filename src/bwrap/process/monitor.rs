@@ -1,19 +1,26 @@
 //! The process that the caller started. It reports on the sandbox and passes its status on.
 
+use std::convert::Infallible;
 use std::fs::File;
 use std::io::Read;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 
 use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::{Signal, kill};
 use nix::sys::stat::stat;
 use nix::unistd::{Pid, getppid};
 
-use super::{During, Phase, Setup, SetupFailure, await_byte, events, write_all};
-use crate::sys::door::{Capabilities, close_all_but, wait_for};
+use super::pipes::events;
+use crate::bwrap::diagnostics::Printer;
+use crate::bwrap::failure::{During, Phase, SetupFailure};
+use crate::bwrap::fd::{Inherited, write_all};
+use crate::bwrap::setup::Setup;
+use crate::sys::capabilities::Capabilities;
+use crate::sys::fork::{SingleThreaded, wait_for};
 
-pub(crate) struct Monitor<'setup> {
+pub(in crate::bwrap) struct Monitor<'setup> {
     pub(super) setup: &'setup Setup,
+    pub(super) one_thread: SingleThreaded,
     pub(super) parent: Pid,
     pub(super) child: Pid,
     pub(super) events: OwnedFd,
@@ -22,25 +29,35 @@ pub(crate) struct Monitor<'setup> {
 }
 
 impl Monitor<'_> {
-    /// Gives the command's status.
-    pub(crate) fn wait(mut self) -> Result<u8, SetupFailure> {
+    /// Lets the sandbox start, and exits with the command's status.
+    pub(in crate::bwrap) fn run(mut self, printer: Printer) -> Result<Infallible, SetupFailure> {
         if let Err(failure) = self.release_sandbox() {
             let _ = kill(self.child, Signal::SIGKILL).and_then(|()| wait_for(self.child));
             return Err(failure);
         }
-        let status_fd = self.setup.status_fd.as_ref();
-        // SAFETY: the gate is closed, and from here on this process uses only these two and then exits.
-        unsafe { close_all_but([Some(self.events.as_fd()), status_fd.map(AsFd::as_fd)]) };
-        let (was_executed, status) = read_events(self.events.into());
-        let status = match status {
-            Some(status) => status,
-            None => wait_for(self.child).during(Phase::Wait)?.1,
-        };
-        if let Some(fd) = status_fd.filter(|_| was_executed) {
-            // A reader that has lost interest must not cost the caller the status.
-            let _ = write_all(fd, format!("{{ \"exit-code\": {status} }}\n").as_bytes());
-        }
-        Ok(status)
+        let child = self.child;
+        let kept = [
+            Some(self.events),
+            self.setup.status_fd.as_ref().and_then(Inherited::take),
+        ];
+        self.one_thread
+            .continue_with_only(kept, move |[events, status_fd]| {
+                let (was_executed, sent) = events
+                    .take()
+                    .map_or((false, None), |pipe| read_events(pipe.into()));
+                let status = match sent {
+                    Some(status) => status,
+                    None => match wait_for(child).during(Phase::Wait) {
+                        Ok((_, status)) => status,
+                        Err(failure) => return printer.fail(failure.into()),
+                    },
+                };
+                if was_executed && let Some(fd) = status_fd {
+                    // A reader that has lost interest must not cost the caller the status.
+                    let _ = write_all(fd, format!("{{ \"exit-code\": {status} }}\n").as_bytes());
+                }
+                status
+            })
     }
 
     fn release_sandbox(&mut self) -> Result<(), SetupFailure> {
@@ -52,22 +69,18 @@ impl Monitor<'_> {
         };
         self.drop_capabilities()?;
         if let Some(fd) = &setup.info_fd {
-            write_all(
-                fd,
-                format!("{{\n    {}\n}}\n", json_members.join(",\n    ")).as_bytes(),
-            )
-            .during(Phase::WriteInfo)?;
+            fd.write_all(format!("{{\n    {}\n}}\n", json_members.join(",\n    ")).as_bytes())
+                .during(Phase::WriteInfo)?;
         }
         if let Some(fd) = &setup.status_fd {
-            write_all(
-                fd,
-                format!("{{ {} }}\n", json_members.join(", ")).as_bytes(),
-            )
-            .during(Phase::WriteInfo)?;
+            fd.write_all(format!("{{ {} }}\n", json_members.join(", ")).as_bytes())
+                .during(Phase::WriteInfo)?;
         }
-        setup.info_fd.iter().for_each(|fd| fd.close());
+        if let Some(fd) = &setup.info_fd {
+            fd.close();
+        }
         if let Some(fd) = &setup.userns_block_fd {
-            await_byte(fd);
+            fd.await_byte();
         }
         self.start_pipe
             .take()
@@ -117,7 +130,7 @@ impl Monitor<'_> {
     }
 }
 
-/// Listens until the sandbox has nothing more to say. Tells whether the command was executed, which is only told when
+/// Reads the pipe to its end. Tells whether the command was executed, which is only told when
 /// there is a status descriptor, and gives its status if a pid 1 sent it.
 fn read_events(mut pipe: File) -> (bool, Option<u8>) {
     let (mut event, mut was_executed) = ([0; 2], false);

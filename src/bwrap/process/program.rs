@@ -9,9 +9,13 @@ use std::path::Path;
 use nix::errno::Errno;
 use nix::sys::signal::{SigSet, Signal};
 
-use super::{During, Phase, Setup, SetupFailure, events, write_all};
+use super::pipes::events;
+use crate::bwrap::failure::{During, Phase, SetupFailure};
+use crate::bwrap::fd::{Inherited, write_all};
+use crate::bwrap::setup::Setup;
 use crate::plan::mount::c_path;
-use crate::sys::door::{Inherited, StringList, execve, load_filter};
+use crate::sys::exec::{StringList, execve};
+use crate::sys::restrict::load_filter;
 
 /// The kernel takes 4096 instructions, so reading on would only delay its refusal.
 const MAX_FILTER_BYTES: usize = 8 << 16;

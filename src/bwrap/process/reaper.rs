@@ -1,8 +1,8 @@
-//! The command's parent inside: pid 1 of a new pid namespace, and the holder of the locks and the sync descriptor.
+//! The command's parent inside: pid 1 of a new pid namespace, which also holds the locks and the sync descriptor.
 
 use std::convert::Infallible;
 use std::ffi::OsString;
-use std::os::fd::{AsFd, IntoRawFd, OwnedFd};
+use std::os::fd::{IntoRawFd, OwnedFd};
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl, open};
 use nix::sched::CloneFlags;
@@ -11,47 +11,56 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::stat::Mode;
 use nix::unistd::{Pid, getpid, getppid};
 
+use super::pipes::{events, start_pipe};
 use super::program::{Filters, Program};
-use super::{During, Phase, Setup, SetupFailure, await_byte, events, pipe, write_all};
-use crate::sys::door::{Capabilities, close_all_but, fork_into, wait_for};
+use crate::bwrap::diagnostics::Printer;
+use crate::bwrap::failure::{During, Phase, SetupFailure};
+use crate::bwrap::fd::{Inherited, await_byte, write_all};
+use crate::bwrap::setup::Setup;
+use crate::sys::capabilities::Capabilities;
+use crate::sys::fork::{SingleThreaded, wait_for};
 
-/// Starts the command and gives its status once no child is left. A failure may also return in the command's process.
+/// Starts the command and exits with its status once no child is left. A failure may return in either process.
 pub(super) fn run(
     setup: &Setup,
     program: &Program<'_>,
     filters: &Filters,
     monitor: OwnedFd,
-) -> Result<u8, SetupFailure> {
+    one_thread: SingleThreaded,
+    printer: Printer,
+) -> Result<Infallible, SetupFailure> {
     // The command waits for these, or it could act through a reaper that is not yet filtered, or on an unlocked file.
     let must_wait = !setup.filters.is_empty() || !setup.lock_files.is_empty();
-    let (start_reader, start_writer) = must_wait.then(pipe).transpose()?.unzip();
+    let (start_reader, start_writer) = start_pipe(must_wait)?;
     let reaper = getpid();
-    // SAFETY: this process is a copy of one with a single thread, and nothing is shared.
-    let Some(command) = unsafe { fork_into(CloneFlags::empty()) }.during(Phase::Fork)? else {
+    let Some(command) = one_thread
+        .fork_into(CloneFlags::empty())
+        .during(Phase::Fork)?
+    else {
         drop(start_writer);
         if let Some(start_pipe) = start_reader {
             await_byte(start_pipe);
         }
-        return become_command(setup, reaper, program, filters, &monitor)
-            .map(|never| match never {});
+        return become_command(setup, reaper, program, filters, &monitor);
     };
     drop(start_reader);
     let kept = [
-        Some(monitor.as_fd()),
-        start_writer.as_ref().map(AsFd::as_fd),
-        setup.sync_fd.as_ref().map(AsFd::as_fd),
+        Some(monitor),
+        start_writer,
+        setup.sync_fd.as_ref().and_then(Inherited::take),
     ];
-    // SAFETY: this process has closed its other descriptors, and has no further use for the caller's.
-    unsafe { close_all_but(kept) };
-    if let Err(failure) = confine_and_lock(setup, filters) {
-        let _ = kill(command, Signal::SIGKILL);
-        return Err(failure);
-    }
-    if let Some(start_pipe) = start_writer {
-        // Either call opens the gate, so a filter may refuse one of them.
-        let _ = write_all(start_pipe, &[0]);
-    }
-    Ok(reap(command, setup.new.pid.then_some(&monitor)))
+    let (lock_files, is_pid_1) = (&setup.lock_files, setup.new.pid);
+    one_thread.continue_with_only(kept, |[monitor, start_writer, _sync_fd]| {
+        if let Err(failure) = confine_and_lock(lock_files, filters) {
+            let _ = kill(command, Signal::SIGKILL);
+            return printer.fail(failure.into());
+        }
+        if let Some(pipe) = start_writer.take() {
+            // Writing and closing both release the command, so a filter may refuse one of them.
+            let _ = write_all(pipe, &[0]);
+        }
+        reap(command, if is_pid_1 { monitor.as_ref() } else { None })
+    })
 }
 
 fn become_command(
@@ -61,7 +70,9 @@ fn become_command(
     filters: &Filters,
     monitor: &OwnedFd,
 ) -> Result<Infallible, SetupFailure> {
-    setup.sync_fd.iter().for_each(|fd| fd.close());
+    if let Some(fd) = &setup.sync_fd {
+        fd.close();
+    }
     if setup.die_with_parent {
         set_pdeathsig(Signal::SIGKILL).during(Phase::SetDeathSignal)?;
         if getppid() != reaper {
@@ -71,11 +82,11 @@ fn become_command(
     program.execute(filters, monitor)
 }
 
-fn confine_and_lock(setup: &Setup, filters: &Filters) -> Result<(), SetupFailure> {
+fn confine_and_lock(lock_files: &[OsString], filters: &Filters) -> Result<(), SetupFailure> {
     Capabilities::default()
         .apply()
         .during(Phase::SetCapabilities)?;
-    setup.lock_files.iter().try_for_each(lock_until_exit)?;
+    lock_files.iter().try_for_each(lock_until_exit)?;
     filters.load()
 }
 

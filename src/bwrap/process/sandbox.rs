@@ -1,5 +1,6 @@
-//! The sandbox's first process, from its birth in the new namespaces to the start of the command.
+//! The sandbox's first process, from the fork to the start of the command.
 
+use std::convert::Infallible;
 use std::ffi::{OsStr, OsString};
 use std::os::fd::{AsFd, OwnedFd};
 
@@ -11,26 +12,29 @@ use nix::unistd::{chdir, getcwd, sethostname, setsid};
 
 use super::identity::{Identity, Ids};
 use super::program::{Filters, Program};
-use super::{During, MountFailure, Phase, Setup, SetupFailure, await_byte, reaper, steps};
-use crate::launch::tree::{Stage, Tree};
-use crate::plan::mount::Mount;
+use super::reaper;
+use crate::bwrap::diagnostics::Printer;
+use crate::bwrap::failure::{During, Phase, SetupFailure};
+use crate::bwrap::fd::await_byte;
+use crate::bwrap::setup::Setup;
+use crate::sys::fork::SingleThreaded;
 use crate::sys::socket::raise_loopback;
 
-pub(crate) struct FirstProcess<'setup> {
+pub(in crate::bwrap) struct FirstProcess<'setup> {
     pub(super) setup: &'setup Setup,
+    pub(super) one_thread: SingleThreaded,
     pub(super) caller: Ids,
     pub(super) events: OwnedFd,
     pub(super) start_pipe: Option<OwnedFd>,
 }
 
 impl<'setup> FirstProcess<'setup> {
-    /// Waits for the monitor's word and takes the ids that build the tree. Host paths are to be resolved after this.
-    pub(crate) fn prepare(self) -> Result<ReadyToMount<'setup>, SetupFailure> {
+    /// Waits for the monitor's start byte and takes the ids that build the tree. Host paths are to be resolved after this.
+    pub(in crate::bwrap) fn prepare(self) -> Result<ReadyToMount<'setup>, SetupFailure> {
         let setup = self.setup;
-        [&setup.info_fd, &setup.status_fd]
-            .into_iter()
-            .flatten()
-            .for_each(|fd| fd.close());
+        for fd in [&setup.info_fd, &setup.status_fd].into_iter().flatten() {
+            fd.close();
+        }
         if self
             .start_pipe
             .is_some_and(|start_pipe| !await_byte(start_pipe))
@@ -44,6 +48,7 @@ impl<'setup> FirstProcess<'setup> {
         let old_directory = current_directory(setup);
         Ok(ReadyToMount {
             setup,
+            one_thread: self.one_thread,
             events: self.events,
             identity,
             old_directory,
@@ -52,8 +57,9 @@ impl<'setup> FirstProcess<'setup> {
     }
 }
 
-pub(crate) struct ReadyToMount<'setup> {
+pub(in crate::bwrap) struct ReadyToMount<'setup> {
     setup: &'setup Setup,
+    one_thread: SingleThreaded,
     events: OwnedFd,
     identity: Identity<'setup>,
     old_directory: Option<OsString>,
@@ -61,23 +67,10 @@ pub(crate) struct ReadyToMount<'setup> {
 }
 
 impl ReadyToMount<'_> {
-    /// Builds the tree and moves into it.
-    pub(crate) fn build<E: From<SetupFailure>>(
-        &self,
-        mounts: &[Mount],
-        describe: impl Fn(&Mount, MountFailure) -> E,
-    ) -> Result<(), E> {
-        let old_root = Stage::follow_host().during(Phase::StopPropagation)?;
-        let mut tree = Tree::writable(old_root).during(Phase::MakeRoot)?;
-        for (index, step) in mounts.iter().enumerate() {
-            steps::apply(&mut tree, index, step).map_err(|failure| describe(step, failure))?;
-        }
-        Ok(tree.enter().during(Phase::EnterRoot)?)
-    }
-
-    /// Runs the command. Returns only with a failure, or as the reaper once all its children have ended.
-    pub(crate) fn start(self) -> Result<u8, SetupFailure> {
+    /// Runs the command. To be called in the new root.
+    pub(in crate::bwrap) fn start(self, printer: Printer) -> Result<Infallible, SetupFailure> {
         let Self {
+            one_thread,
             setup,
             events,
             identity,
@@ -92,7 +85,7 @@ impl ReadyToMount<'_> {
             die_with_monitor(&events)?;
         }
         if let Some(fd) = &setup.block_fd {
-            await_byte(fd);
+            fd.await_byte();
             fd.close();
         }
         let filters = Filters::read(&setup.filters)?;
@@ -103,11 +96,9 @@ impl ReadyToMount<'_> {
         }
         let needs_reaper = setup.new.pid || setup.sync_fd.is_some() || !setup.lock_files.is_empty();
         if needs_reaper && !setup.as_pid_1 {
-            reaper::run(setup, &program, &filters, events)
+            reaper::run(setup, &program, &filters, events, one_thread, printer)
         } else {
-            program
-                .execute(&filters, &events)
-                .map(|never| match never {})
+            program.execute(&filters, &events)
         }
     }
 }

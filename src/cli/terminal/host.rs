@@ -14,7 +14,7 @@ use nix::unistd::{getpgrp, tcgetpgrp};
 
 use crate::engine::command_spec::TerminalSetup;
 use crate::sys::by_descriptor;
-use crate::sys::job::window_size;
+use crate::sys::terminal::window_size;
 
 pub(in crate::cli) struct HostTerminal {
     /// Which of the standard streams lead to a terminal.

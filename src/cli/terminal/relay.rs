@@ -15,9 +15,9 @@ use nix::unistd::{read, tcgetpgrp, write};
 
 use super::host::HostTerminal;
 use crate::stdio::tee::keep_tail;
-use crate::sys::job::{open_slave, signal_foreground};
 use crate::sys::poll::poll_until;
 use crate::sys::terminal::set_window_size;
+use crate::sys::terminal::{open_slave, signal_foreground};
 
 /// `fg` sends no signal to a running job, so a background job polls for the foreground at this interval.
 const FOREGROUND_CHECK: Duration = Duration::from_millis(100);

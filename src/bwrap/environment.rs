@@ -4,21 +4,21 @@ use std::ffi::{CString, OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
 #[derive(Clone, Default)]
-pub(crate) struct Environment(Vec<(OsString, OsString)>);
+pub(super) struct Environment(Vec<(OsString, OsString)>);
 
 impl Environment {
-    pub(crate) fn inherited() -> Self {
+    pub(super) fn inherited() -> Self {
         Self(std::env::vars_os().collect())
     }
 
-    pub(crate) fn set(&mut self, name: &OsStr, value: &OsStr) {
+    pub(super) fn set(&mut self, name: &OsStr, value: &OsStr) {
         match self.0.iter_mut().find(|(known, _)| known == name) {
             Some((_, old)) => value.clone_into(old),
             None => self.0.push((name.into(), value.into())),
         }
     }
 
-    pub(crate) fn unset(&mut self, name: &OsStr) {
+    pub(super) fn unset(&mut self, name: &OsStr) {
         self.0.retain(|(known, _)| known != name);
     }
 

@@ -1,7 +1,7 @@
 //! Carries out mount operations whose destinations the caller chose. Those may lie behind symlinks, which are followed
 //! inside the new root, and may lack parents, which are made. A symlink is never the destination itself.
 
-use std::ffi::{CStr, CString, OsStr, OsString};
+use std::ffi::{CStr, CString, OsStr};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 
@@ -11,107 +11,81 @@ use nix::mount::{MsFlags, mount};
 use nix::sys::stat::{FchmodatFlags, Mode, SFlag, fchmodat, fstat, mkdirat, mknodat};
 use nix::unistd::{AccessFlags, UnlinkatFlags, faccessat, symlinkat, unlinkat};
 
-use self::MountFailure::{Act, Create, MakeParents, Open, OpenSource, Write};
-use super::write_all;
-use crate::launch::tree::{Tree, fresh, open_following, rebind};
-use crate::plan::mount::{Action, Dest, Mount, NO_DEVICES, NO_SUID, READ_ONLY, Source, Upper};
+use super::failure::MountFailure::{self, Act, Create, MakeParents, Open, OpenSource, Write};
+use super::op::{Destination, HostPath, MountOp, MountStep, Upper};
+use super::tree::{NewRoot, open_following};
+use crate::bwrap::fd::write_all;
+use crate::plan::mount::{NO_DEVICES, NO_SUID, READ_ONLY};
 use crate::sys::by_descriptor;
-use crate::sys::mount::{Depth, add_flags, attach, clone_tree};
+use crate::sys::mount::{Depth, add_flags, attach, clone_tree, create_file_system, rebind};
 
-#[derive(Debug)]
-pub(crate) enum MountFailure {
-    OpenSource(Errno),
-    MakeParents(Errno),
-    Create(Errno),
-    Open(Errno),
-    Write(Errno),
-    /// The step's own call failed.
-    Act(Errno),
-    IsSymlink,
-    NotDirectory,
-    NotFile,
-    NotSymlink,
-    OtherTarget(OsString),
-    /// Gives the place as the kernel names it.
-    NotMountPoint(OsString),
-    Overlay {
-        options: String,
-        cause: Errno,
-    },
-}
-
-/// Its name on the stage, from its making until it is mounted.
+/// The name of a `--bind-data` file in the staging tmpfs, until it is mounted.
 const DATA_FILE: &CStr = c"bindfile";
 
-pub(super) fn apply(tree: &mut Tree<'_>, index: usize, step: &Mount) -> Result<(), MountFailure> {
+pub(super) fn apply(
+    tree: &mut NewRoot,
+    index: usize,
+    step: &MountStep,
+) -> Result<(), MountFailure> {
     let dest = &step.dest;
-    match &step.action {
-        Action::Bind { source, flags } => {
-            let (fd, is_dir) = match tree.stage.open_source(source) {
+    match &step.op {
+        MountOp::Bind { source, flags } => {
+            let (fd, is_dir) = match tree.open_source(source) {
                 Err(Errno::ENOENT) if step.optional => return Ok(()),
                 opened => opened.map_err(OpenSource)?,
             };
             let point = Location::find(tree, dest)?.into_mount_point(is_dir)?;
-            point.attach(tree.stage.clone_opened(source, fd.as_fd(), *flags), tree)
+            point.attach(tree.clone_source(source, fd.as_fd(), *flags), tree)
         }
-        Action::Fresh {
+        MountOp::NewFileSystem {
             kind,
             options,
             flags,
-        } => Location::find(tree, dest)?
-            .into_mount_point(true)?
-            .attach(fresh(kind, options, *flags), tree),
-        Action::Data {
+        } => Location::find(tree, dest)?.into_mount_point(true)?.attach(
+            create_file_system(kind, options).and_then(|made| made.mount(*flags)),
+            tree,
+        ),
+        MountOp::Data {
             mode,
             content,
             flags,
         } => {
             let point = Location::find(tree, dest)?.into_mount_point(false)?;
-            let stage = tree.stage.directory();
-            let file = write_file(stage, DATA_FILE, *mode, content)?;
+            let staging = tree.staging();
+            let file = write_file(staging, DATA_FILE, *mode, content)?;
             let data = clone_tree(file.as_fd())
                 .and_then(|data| add_flags(data.as_fd(), *flags, Depth::One).map(|()| data));
             point.attach(data, tree)?;
-            unlinkat(
-                tree.stage.directory(),
-                DATA_FILE,
-                UnlinkatFlags::NoRemoveDir,
-            )
-            .map_err(Act)
+            unlinkat(tree.staging(), DATA_FILE, UnlinkatFlags::NoRemoveDir).map_err(Act)
         }
-        Action::Overlay { lower, upper } => {
+        MountOp::Overlay { lower, upper } => {
             let point = Location::find(tree, dest)?.into_mount_point(true)?;
             overlay(tree, index, lower, upper, point.open().map_err(Create)?)?;
             tree.reopen_root().map_err(Act)
         }
-        Action::Dir { mode } => Location::find(tree, dest)?.make_directory(*mode),
-        Action::Copy { mode, content } => {
+        MountOp::Dir { mode } => Location::find(tree, dest)?.make_directory(*mode),
+        MountOp::Copy { mode, content } => {
             let place = Location::find(tree, dest)?;
             write_file(place.dir.as_fd(), place.name, *mode, content).map(drop)
         }
-        Action::Symlink { target } => Location::find(tree, dest)?.make_symlink(target),
-        Action::Seal => Location::find(tree, dest)?.seal(),
-        Action::Guard => Location::find(tree, dest)?.guard().map_err(Act),
-        Action::Chmod { mode } => chmod(tree, &dest.path, *mode),
-        Action::File { .. }
-        | Action::Cache { .. }
-        | Action::Pool { .. }
-        | Action::Pooled { .. }
-        | Action::Mask { .. }
-        | Action::Rebind { .. } => Err(Act(Errno::EOPNOTSUPP)),
+        MountOp::Symlink { target } => Location::find(tree, dest)?.make_symlink(target),
+        MountOp::RemountReadOnly => Location::find(tree, dest)?.remount_read_only(),
+        MountOp::ReadOnlyIfWritable => Location::find(tree, dest)?
+            .bind_read_only_if_writable()
+            .map_err(Act),
+        MountOp::Chmod { mode } => chmod(tree, &dest.path, *mode),
     }
 }
 
 /// A name in a directory of the new tree.
-struct Location<'plan> {
+struct Location<'step> {
     dir: OwnedFd,
-    name: &'plan CStr,
+    name: &'step CStr,
 }
 
-impl<'plan> Location<'plan> {
-    fn find(tree: &Tree<'_>, dest: &'plan Dest) -> Result<Self, MountFailure> {
-        let root = tree.root().map_err(MakeParents)?;
-        let (parent, name) = dest.create.as_ref().ok_or(Create(Errno::EEXIST))?;
+impl<'step> Location<'step> {
+    fn find(tree: &NewRoot, dest: &'step Destination) -> Result<Self, MountFailure> {
+        let (root, parent, name) = (tree.root(), &dest.parent, &dest.name);
         let dir = open_following(root, parent, OFlag::O_DIRECTORY)
             .or_else(|_| make_parents(root, parent, dest.parent_mode));
         Ok(Self {
@@ -168,7 +142,7 @@ impl<'plan> Location<'plan> {
         }
     }
 
-    fn attach(&self, mount: nix::Result<OwnedFd>, tree: &mut Tree<'_>) -> Result<(), MountFailure> {
+    fn attach(&self, mount: nix::Result<OwnedFd>, tree: &mut NewRoot) -> Result<(), MountFailure> {
         attach(mount.map_err(Act)?.as_fd(), self.dir.as_fd(), self.name).map_err(Act)?;
         // Only this name can be the root, and a descriptor does not see what is mounted on it later.
         if self.name == c"." {
@@ -190,7 +164,7 @@ impl<'plan> Location<'plan> {
         }
     }
 
-    fn seal(&self) -> Result<(), MountFailure> {
+    fn remount_read_only(&self) -> Result<(), MountFailure> {
         if self.kind()? == libc::S_IFLNK {
             return Err(MountFailure::IsSymlink);
         }
@@ -204,7 +178,7 @@ impl<'plan> Location<'plan> {
         })
     }
 
-    fn guard(&self) -> nix::Result<()> {
+    fn bind_read_only_if_writable(&self) -> nix::Result<()> {
         match faccessat(&self.dir, self.name, AccessFlags::W_OK, AtFlags::empty()) {
             Err(Errno::ENOENT | Errno::EACCES | Errno::EROFS) => Ok(()),
             writable => writable
@@ -253,12 +227,9 @@ fn write_file(
     Ok(file)
 }
 
-fn chmod(tree: &Tree<'_>, path: &CStr, mode: u32) -> Result<(), MountFailure> {
+fn chmod(tree: &NewRoot, path: &CStr, mode: u32) -> Result<(), MountFailure> {
     let path = if path.is_empty() { c"/" } else { path };
-    let place = tree
-        .root()
-        .and_then(|root| open_following(root, path, OFlag::O_NOFOLLOW))
-        .map_err(Open)?;
+    let place = open_following(tree.root(), path, OFlag::O_NOFOLLOW).map_err(Open)?;
     if fstat(&place).map_err(Open)?.st_mode & libc::S_IFMT == libc::S_IFLNK {
         return Err(Act(Errno::EOPNOTSUPP));
     }
@@ -274,16 +245,16 @@ fn chmod(tree: &Tree<'_>, path: &CStr, mode: u32) -> Result<(), MountFailure> {
 
 /// Uses the old mount call, since before Linux 6.8 the new one takes too short an option for more than a few layers.
 fn overlay(
-    tree: &Tree<'_>,
+    tree: &NewRoot,
     index: usize,
-    lower: &[Source],
+    lower: &[HostPath],
     upper: &Upper,
     point: OwnedFd,
 ) -> Result<(), MountFailure> {
     let writable = match upper {
         Upper::None => None,
         Upper::Host { files, work } => {
-            Some([files, work].map(|layer| tree.stage.open_source(layer).map(|(fd, _)| fd)))
+            Some([files, work].map(|layer| tree.open_source(layer).map(|(fd, _)| fd)))
         }
         Upper::Temporary => {
             Some(["upper", "work"].map(|role| new_directory(tree, &format!("{role}-{index}"))))
@@ -295,7 +266,7 @@ fn overlay(
         .map_err(OpenSource)?;
     let lower = lower
         .iter()
-        .map(|layer| tree.stage.open_source(layer).map(|(fd, _)| fd));
+        .map(|layer| tree.open_source(layer).map(|(fd, _)| fd));
     let lower = lower.collect::<nix::Result<Vec<_>>>().map_err(OpenSource)?;
     let options = format!(
         "{}lowerdir={},userxattr",
@@ -328,10 +299,10 @@ fn overlay(
     mounted.map_err(|cause| MountFailure::Overlay { options, cause })
 }
 
-fn new_directory(tree: &Tree<'_>, name: &str) -> nix::Result<OwnedFd> {
-    mkdirat(tree.stage.directory(), name, Mode::from_bits_retain(0o755))?;
+fn new_directory(tree: &NewRoot, name: &str) -> nix::Result<OwnedFd> {
+    mkdirat(tree.staging(), name, Mode::from_bits_retain(0o755))?;
     openat(
-        tree.stage.directory(),
+        tree.staging(),
         name,
         OFlag::O_PATH | OFlag::O_CLOEXEC,
         Mode::empty(),

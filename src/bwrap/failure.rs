@@ -1,13 +1,71 @@
-//! The wording for what fails once the launch has begun.
+//! Why setting up the sandbox failed, in the words that bwrap's callers match on.
 
-use std::ffi::{CStr, OsStr};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::OsString;
+use std::io;
 
 use nix::errno::Errno;
 
 use super::diagnostics::{Diagnostic, diagnostic};
-use crate::bwrap::process::{MountFailure, Phase, SetupFailure};
-use crate::plan::mount::{Action, Mount};
+
+#[derive(Debug)]
+pub(super) enum SetupFailure {
+    Call(Phase, Errno),
+    FilterNotWholeInstructions,
+    UserNamespacesStillAllowed,
+    /// The monitor has failed and said why, or is gone.
+    MonitorGone,
+    NotSingleThreaded(io::Error),
+}
+
+#[derive(Debug)]
+pub(super) enum Phase {
+    ForbidNewPrivileges,
+    JoinUserNamespace,
+    JoinSecondUserNamespace,
+    JoinPidNamespace,
+    MakePipe,
+    CreateNamespaces { with_user: bool },
+    WriteInfo,
+    Wait,
+    OpenProc,
+    RaiseLoopback,
+    MapUser,
+    DenyGroups,
+    MapGroup,
+    SwitchUser(u32),
+    SwitchGroup(u32),
+    StopPropagation,
+    MakeRoot,
+    EnterRoot,
+    SetHostname(OsString),
+    LimitUserNamespaces,
+    NestUserNamespace,
+    DropBoundingCapability(u8),
+    SetCapabilities,
+    RaiseAmbientCapability(u8),
+    SetDumpable,
+    SetDeathSignal,
+    SetFileLabel(OsString),
+    SetExecLabel(OsString),
+    ReadFilter,
+    LoadFilter,
+    ChangeDirectory(OsString),
+    StartSession,
+    Fork,
+    OpenLockFile(OsString),
+    Lock(OsString),
+    Execute(OsString),
+}
+
+pub(super) trait During<T> {
+    fn during(self, phase: Phase) -> Result<T, SetupFailure>;
+}
+
+impl<T> During<T> for nix::Result<T> {
+    fn during(self, phase: Phase) -> Result<T, SetupFailure> {
+        self.map_err(|cause| SetupFailure::Call(phase, cause))
+    }
+}
 
 impl From<SetupFailure> for Diagnostic {
     fn from(failure: SetupFailure) -> Self {
@@ -21,6 +79,7 @@ impl From<SetupFailure> for Diagnostic {
                 diagnostic!("creation of new user namespaces was not disabled as requested")
             }
             SetupFailure::MonitorGone => diagnostic!(""),
+            SetupFailure::NotSingleThreaded(cause) => diagnostic!(cause.to_string()),
         }
     }
 }
@@ -95,98 +154,5 @@ fn name(phase: Phase) -> Diagnostic {
         Phase::OpenLockFile(path) => diagnostic!("Unable to open lock file ", path),
         Phase::Lock(path) => diagnostic!("Unable to lock file ", path),
         Phase::Execute(name) => diagnostic!("execvp ", name),
-    }
-}
-
-fn text(string: &CStr) -> &OsStr {
-    OsStr::from_bytes(string.to_bytes())
-}
-
-pub(super) fn of_step(step: &Mount, failure: MountFailure) -> Diagnostic {
-    let dest = text(&step.dest.path);
-    let symlink = || diagnostic!("Can't make symlink at ", dest, ": ").0;
-    match failure {
-        MountFailure::OpenSource(Errno::ESTALE) => {
-            diagnostic!("Race condition binding dirfd").because(Errno::ENOENT)
-        }
-        MountFailure::OpenSource(cause) => match &step.action {
-            Action::Bind { source, .. } => {
-                diagnostic!("Can't open source ", text(&source.path)).because(cause)
-            }
-            _ => diagnostic!("Can't open a source of the overlay on ", dest).because(cause),
-        },
-        MountFailure::MakeParents(cause) => {
-            diagnostic!("Can't mkdir parents for ", dest).because(cause)
-        }
-        MountFailure::Create(cause) => diagnostic!("Can't create file ", dest).because(cause),
-        MountFailure::Open(cause) => diagnostic!("Can't open ", dest).because(cause),
-        MountFailure::Write(cause) => diagnostic!("Can't write data to file ", dest).because(cause),
-        MountFailure::Act(cause) => of_action(&step.action, dest, cause),
-        MountFailure::IsSymlink => diagnostic!("Can't mount on symlink destination ", dest),
-        MountFailure::NotDirectory => diagnostic!("Destination is not a directory ", dest),
-        MountFailure::NotFile => diagnostic!("Destination is not a file ", dest),
-        MountFailure::NotSymlink => {
-            diagnostic!(symlink(), "destination exists and is not a symlink")
-        }
-        MountFailure::OtherTarget(target) => {
-            diagnostic!(symlink(), "existing destination is ", target)
-        }
-        MountFailure::NotMountPoint(place) => {
-            diagnostic!(
-                "Can't remount readonly on ",
-                dest,
-                ": Unable to find \"",
-                place,
-                "\" in mount table"
-            )
-        }
-        MountFailure::Overlay { options, cause } => {
-            let attempt = diagnostic!(
-                "Can't make overlay mount on ",
-                dest,
-                " with options ",
-                options
-            );
-            match cause {
-                Errno::ELOOP => diagnostic!(attempt.0, ": Overlay directories may not overlap"),
-                _ => of_mount(attempt, cause),
-            }
-        }
-    }
-}
-
-fn of_action(action: &Action, dest: &OsStr, cause: Errno) -> Diagnostic {
-    let bind = |source| {
-        diagnostic!(
-            "Can't bind mount ",
-            source,
-            " on ",
-            dest,
-            ": Unable to mount source on destination"
-        )
-    };
-    let attempt = match action {
-        Action::Symlink { .. } => {
-            return diagnostic!("Can't make symlink at ", dest).because(cause);
-        }
-        Action::Chmod { mode: 0 } => return diagnostic!("Can't chmod 0 ", dest).because(cause),
-        Action::Chmod { mode } => {
-            return diagnostic!(format!("Can't chmod 0{mode:o} "), dest).because(cause);
-        }
-        Action::Bind { source, .. } => bind(text(&source.path)),
-        Action::Data { .. } => bind("tmpfile".as_ref()),
-        Action::Fresh { kind, .. } => diagnostic!("Can't mount ", text(kind), " on ", dest),
-        Action::Seal => diagnostic!("Can't remount readonly on ", dest),
-        _ => bind(dest),
-    };
-    of_mount(attempt, cause)
-}
-
-fn of_mount(attempt: Diagnostic, cause: Errno) -> Diagnostic {
-    let hint = ": Limit exceeded (ENOSPC). (Hint: Check that /proc/sys/fs/mount-max is sufficient, typically 100000)";
-    if cause == Errno::ENOSPC {
-        diagnostic!(attempt.0, hint)
-    } else {
-        attempt.because(cause)
     }
 }

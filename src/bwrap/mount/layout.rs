@@ -11,13 +11,12 @@ use nix::errno::Errno;
 use nix::sys::stat::fstat;
 use nix::unistd::ttyname;
 
-use super::diagnostics::{Diagnostic, diagnostic};
-use super::invocation::{Entry, EntryKind, Invocation, Writes};
-use crate::bwrap::process::Setup;
-use crate::plan::mount::{
-    Action, Dest, Expect, Mount, NO_DEVICES, NO_EXEC, NO_SUID, Source, Upper, c_path,
-};
-use crate::sys::door::Inherited;
+use super::op::{Destination, HostPath, MountOp, MountStep, Upper};
+use crate::bwrap::diagnostics::{Diagnostic, diagnostic};
+use crate::bwrap::fd::Inherited;
+use crate::bwrap::invocation::{Entry, EntryKind, Invocation, Writes};
+use crate::bwrap::setup::Setup;
+use crate::plan::mount::{NO_DEVICES, NO_EXEC, NO_SUID, c_path};
 
 const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
 
@@ -32,15 +31,14 @@ const DEVICE_LINKS: [(&str, &CStr); 5] = [
 /// The parts of proc through which root changes the host.
 const HOST_CONTROLS: [&str; 4] = ["sys", "sysrq-trigger", "irq", "bus"];
 
-pub(super) fn mounts(invocation: &Invocation) -> Result<Vec<Mount>, Diagnostic> {
+pub(super) fn mounts(invocation: &Invocation) -> Result<Vec<MountStep>, Diagnostic> {
     let mut layout = Layout {
         setup: &invocation.setup,
         mounts: Vec::with_capacity(invocation.entries.len()),
     };
-    invocation
-        .entries
-        .iter()
-        .try_for_each(|entry| layout.add(entry))?;
+    for entry in &invocation.entries {
+        layout.add(entry)?;
+    }
     for entry in &invocation.entries {
         if let EntryKind::BindDescriptor { fd, .. } = &entry.kind {
             fd.close();
@@ -51,87 +49,91 @@ pub(super) fn mounts(invocation: &Invocation) -> Result<Vec<Mount>, Diagnostic> 
 
 struct Layout<'invocation> {
     setup: &'invocation Setup,
-    mounts: Vec<Mount>,
+    mounts: Vec<MountStep>,
 }
 
 impl Layout<'_> {
     fn add(&mut self, Entry { dest, kind }: &Entry) -> Result<(), Diagnostic> {
-        let action = match kind {
+        let op = match kind {
             EntryKind::Bind {
                 source,
                 flags,
                 optional,
             } => match find(source) {
                 Err(Errno::ENOENT) if *optional => return Ok(()),
-                found => Action::Bind {
+                found => MountOp::Bind {
                     source: found.map_err(|cause| not_found(source, cause))?,
                     flags: *flags,
                 },
             },
-            EntryKind::BindDescriptor { number, fd, flags } => Action::Bind {
+            EntryKind::BindDescriptor { number, fd, flags } => MountOp::Bind {
                 source: find_open(*number, fd)?,
                 flags: *flags,
             },
             EntryKind::Overlay { lower, writes } => overlay(lower, writes)?,
             EntryKind::Proc if self.setup.new.pid || self.setup.pid_namespace.is_some() => {
-                Action::Fresh {
+                MountOp::NewFileSystem {
                     kind: c"proc",
                     options: Vec::new(),
                     flags: NO_SUID | NO_DEVICES | NO_EXEC,
                 }
             }
-            EntryKind::Proc => Action::Bind {
-                source: anything_at("/proc".as_ref()),
+            EntryKind::Proc => MountOp::Bind {
+                source: host_path("/proc".as_ref()),
                 flags: NO_SUID | NO_DEVICES,
             },
             EntryKind::Dev => self.tmpfs(0o755, None),
-            EntryKind::Mqueue => Action::Fresh {
+            EntryKind::Mqueue => MountOp::NewFileSystem {
                 kind: c"mqueue",
                 options: Vec::new(),
                 flags: 0,
             },
             EntryKind::Tmpfs { mode, size } => self.tmpfs(*mode, *size),
-            EntryKind::Dir { mode } => Action::Dir { mode: *mode },
-            EntryKind::File { fd, mode } => Action::Copy {
+            EntryKind::Dir { mode } => MountOp::Dir { mode: *mode },
+            EntryKind::File { fd, mode } => MountOp::Copy {
                 mode: *mode,
                 content: fd.drain(usize::MAX),
             },
-            EntryKind::Data { fd, mode, flags } => Action::Data {
+            EntryKind::Data { fd, mode, flags } => MountOp::Data {
                 mode: *mode,
                 content: fd.drain(usize::MAX),
                 flags: *flags,
             },
-            EntryKind::Symlink { target } => Action::Symlink {
+            EntryKind::Symlink { target } => MountOp::Symlink {
                 target: c_path(target.as_ref()),
             },
-            EntryKind::Chmod { mode } => Action::Chmod { mode: *mode },
-            EntryKind::RemountReadOnly => Action::Seal,
+            EntryKind::Chmod { mode } => MountOp::Chmod { mode: *mode },
+            EntryKind::RemountReadOnly => MountOp::RemountReadOnly,
         };
         let optional = matches!(kind, EntryKind::Bind { optional: true, .. });
-        self.mounts.push(Mount {
+        self.mounts.push(MountStep {
+            dest: Destination::new(dest, parent_mode(kind)),
+            op,
             optional,
-            ..Mount::new(Dest::anywhere(dest, parent_mode(kind)), action)
         });
         match kind {
-            EntryKind::Proc => HOST_CONTROLS
-                .iter()
-                .for_each(|name| self.add_below(dest, name, Action::Guard)),
+            EntryKind::Proc => {
+                for name in HOST_CONTROLS {
+                    self.add_below(dest, name, MountOp::ReadOnlyIfWritable);
+                }
+            }
             EntryKind::Dev => self.add_devices(dest),
             _ => {}
         }
         Ok(())
     }
 
-    fn add_below(&mut self, dir: &OsStr, name: &str, action: Action) {
-        self.mounts.push(Mount::new(
-            Dest::anywhere(Path::new(dir).join(name).as_ref(), 0o755),
-            action,
-        ));
+    fn add_below(&mut self, dir: &OsStr, name: &str, op: MountOp) {
+        self.mounts.push(MountStep {
+            dest: Destination::new(Path::new(dir).join(name).as_ref(), 0o755),
+            op,
+            optional: false,
+        });
     }
 
     fn add_devices(&mut self, dev: &OsStr) {
-        let device = |path: &Path| Action::Bind {
-            source: anything_at(path),
+        let device = |path: &Path| MountOp::Bind {
+            source: host_path(path),
             flags: NO_SUID,
         };
         for name in DEVICES {
@@ -141,12 +143,12 @@ impl Layout<'_> {
             self.add_below(
                 dev,
                 name,
-                Action::Symlink {
+                MountOp::Symlink {
                     target: target.into(),
                 },
             );
         }
-        self.add_below(dev, "shm", Action::Dir { mode: 0o755 });
+        self.add_below(dev, "shm", MountOp::Dir { mode: 0o755 });
         let options = vec![
             (c"ptmxmode", Some(c"0666".into())),
             (c"mode", Some(c"620".into())),
@@ -154,7 +156,7 @@ impl Layout<'_> {
         self.add_below(
             dev,
             "pts",
-            Action::Fresh {
+            MountOp::NewFileSystem {
                 kind: c"devpts",
                 options,
                 flags: NO_SUID | NO_EXEC,
@@ -163,7 +165,7 @@ impl Layout<'_> {
         self.add_below(
             dev,
             "ptmx",
-            Action::Symlink {
+            MountOp::Symlink {
                 target: c"pts/ptmx".into(),
             },
         );
@@ -172,7 +174,7 @@ impl Layout<'_> {
         }
     }
 
-    fn tmpfs(&self, mode: u32, size: Option<u64>) -> Action {
+    fn tmpfs(&self, mode: u32, size: Option<u64>) -> MountOp {
         let label = self
             .setup
             .file_label
@@ -187,7 +189,7 @@ impl Layout<'_> {
             .into_iter()
             .filter_map(|(key, value)| Some((key, CString::new(value?).ok())))
             .collect();
-        Action::Fresh {
+        MountOp::NewFileSystem {
             kind: c"tmpfs",
             options,
             flags: NO_SUID | NO_DEVICES,
@@ -210,7 +212,7 @@ fn parent_mode(kind: &EntryKind) -> u32 {
         .fold(0o755, |parent, class| parent & !class)
 }
 
-fn overlay(lower: &[OsString], writes: &Writes) -> Result<Action, Diagnostic> {
+fn overlay(lower: &[OsString], writes: &Writes) -> Result<MountOp, Diagnostic> {
     let layer = |path: &OsString| find(path).map_err(|cause| not_found(path, cause));
     let upper = match writes {
         Writes::Refused => Upper::None,
@@ -220,35 +222,34 @@ fn overlay(lower: &[OsString], writes: &Writes) -> Result<Action, Diagnostic> {
             work: layer(work)?,
         },
     };
-    Ok(Action::Overlay {
+    Ok(MountOp::Overlay {
         lower: lower.iter().rev().map(layer).collect::<Result<_, _>>()?,
         upper,
     })
 }
 
-fn anything_at(path: &Path) -> Source {
-    Source {
+fn host_path(path: &Path) -> HostPath {
+    HostPath {
         path: c_path(path),
-        expect: Expect::Anything,
+        inode: None,
     }
 }
 
-fn find(path: &OsStr) -> nix::Result<Source> {
+fn find(path: &OsStr) -> nix::Result<HostPath> {
     let real = std::fs::canonicalize(path)
         .map_err(|error| Errno::try_from(error).unwrap_or(Errno::EINVAL))?;
-    Ok(anything_at(&real))
+    Ok(host_path(&real))
 }
 
 /// A descriptor from the caller's mount namespace cannot be mounted here, so its path is, if that is still the same file.
-fn find_open(number: RawFd, fd: &Inherited) -> Result<Source, Diagnostic> {
+fn find_open(number: RawFd, fd: &Inherited) -> Result<HostPath, Diagnostic> {
     let link = OsString::from(format!("/proc/self/fd/{number}"));
-    let status = fstat(fd).map_err(|_| not_found(&link, Errno::ENOENT))?;
+    let status = fd
+        .with(|fd| fstat(fd))
+        .map_err(|_| not_found(&link, Errno::ENOENT))?;
     let source = find(&link).map_err(|cause| not_found(&link, cause))?;
-    Ok(Source {
-        expect: Expect::Inode {
-            device: status.st_dev,
-            inode: status.st_ino,
-        },
+    Ok(HostPath {
+        inode: Some((status.st_dev, status.st_ino)),
         ..source
     })
 }

@@ -1,0 +1,34 @@
+//! Opening a path with `openat2`, so that a symlink cannot lead somewhere else.
+
+use std::ffi::CStr;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use nix::NixPath;
+use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
+
+/// Opens `path`, relative to `dir`, and fails with ELOOP if any component is a symlink. Adds `O_CLOEXEC`.
+/// It does not allocate if `path` is a `CStr`.
+pub(crate) fn open_no_symlinks<P: NixPath + ?Sized>(
+    dir: impl AsFd,
+    path: &P,
+    flags: OFlag,
+) -> nix::Result<OwnedFd> {
+    refusing_symlinks(dir.as_fd(), path, flags, ResolveFlag::empty())
+}
+
+/// The same with `O_PATH`, and with `root` in the place of `/`.
+pub(crate) fn open_in_root(root: BorrowedFd<'_>, path: &CStr) -> nix::Result<OwnedFd> {
+    refusing_symlinks(root, path, OFlag::O_PATH, ResolveFlag::RESOLVE_IN_ROOT)
+}
+
+fn refusing_symlinks<P: NixPath + ?Sized>(
+    dir: BorrowedFd<'_>,
+    path: &P,
+    flags: OFlag,
+    resolve: ResolveFlag,
+) -> nix::Result<OwnedFd> {
+    let how = OpenHow::new()
+        .flags(flags | OFlag::O_CLOEXEC)
+        .resolve(resolve | ResolveFlag::RESOLVE_NO_SYMLINKS);
+    openat2(dir, path, how)
+}
