@@ -4,7 +4,9 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
+use nix::fcntl::{AT_FDCWD, OFlag};
+
+use crate::sys::open::open_no_symlinks;
 
 use super::stamp::Stamp;
 
@@ -16,14 +18,8 @@ pub(crate) fn read_file(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
 
 /// Also returns the stamp that the file had before the read.
 pub(super) fn read_stamped(path: &Path, limit: u64) -> io::Result<(Vec<u8>, Option<Stamp>)> {
-    let flags = OFlag::O_RDONLY | OFlag::O_NONBLOCK | OFlag::O_NOCTTY | OFlag::O_CLOEXEC;
-    let file = File::from(openat2(
-        AT_FDCWD,
-        path,
-        OpenHow::new()
-            .flags(flags)
-            .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS),
-    )?);
+    let flags = OFlag::O_RDONLY | OFlag::O_NONBLOCK | OFlag::O_NOCTTY;
+    let file = File::from(open_no_symlinks(AT_FDCWD, path, flags)?);
     let status = file.metadata()?;
     if !status.is_file() {
         return Err(io::ErrorKind::InvalidInput.into());

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use landlock::{AccessFs, BitFlags, Scope, make_bitflags};
 use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
+use nix::fcntl::{AT_FDCWD, OFlag};
 use nix::sched::CloneFlags;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::stat::fstat;
@@ -20,6 +20,7 @@ use crate::host::{Caller, FileKind};
 use crate::plan::landlock::{CONNECT, REARRANGE, Ruleset, WRITE};
 use crate::plan::{NamespaceSpec, Plan};
 use crate::policy::layers::Protection;
+use crate::sys::open::open_no_symlinks;
 
 const READ: BitFlags<AccessFs> = make_bitflags!(AccessFs::{ReadFile | ReadDir});
 
@@ -98,7 +99,12 @@ fn walls(protection: &mut Protection, own: &Own<'_>) -> Result<Ruleset> {
     }
     own.directories
         .iter()
-        .try_for_each(|dir| ruleset.grant(open_exactly(dir)?.as_fd(), READ | WRITE | REARRANGE))
+        .try_for_each(|dir| {
+            ruleset.grant(
+                open_no_symlinks(AT_FDCWD, dir, OFlag::O_PATH)?.as_fd(),
+                READ | WRITE | REARRANGE,
+            )
+        })
         .and_then(|()| {
             own.terminals
                 .iter()
@@ -151,17 +157,10 @@ fn rights(grant: &Grant) -> BitFlags<AccessFs> {
     }
 }
 
-fn open_exactly(path: &Path) -> nix::Result<OwnedFd> {
-    let how = OpenHow::new()
-        .flags(OFlag::O_PATH | OFlag::O_CLOEXEC)
-        .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
-    openat2(AT_FDCWD, path, how)
-}
-
 /// Fails with ESTALE if `path` is not what the policy judged. A file that was saved by rename still counts, and the
 /// grant that is returned names its inode.
 fn open_judged(path: &Path, grant: &Grant) -> nix::Result<(OwnedFd, Grant)> {
-    let place = open_exactly(path)?;
+    let place = open_no_symlinks(AT_FDCWD, path, OFlag::O_PATH)?;
     let status = fstat(&place)?;
     let is_same = (status.st_dev, status.st_ino) == (grant.meta.device, grant.meta.inode)
         || (grant.meta.kind == FileKind::Regular && status.st_mode & libc::S_IFMT == libc::S_IFREG);
@@ -179,7 +178,7 @@ fn nesting(protection: &Protection) -> Result<Ruleset> {
     // Renames between directories need this right from every ruleset in force.
     let refer = AccessFs::Refer.into();
     let ruleset = Ruleset::create(refer, protection.scopes.then_some(Scope::Signal.into()))?;
-    open_exactly("/".as_ref())
+    open_no_symlinks(AT_FDCWD, "/", OFlag::O_PATH)
         .and_then(|root| ruleset.grant(root.as_fd(), refer))
         .map_err(Error::during("make a Landlock rule"))?;
     Ok(ruleset)

@@ -11,7 +11,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2, renameat};
+use nix::fcntl::{AT_FDCWD, OFlag, renameat};
 use nix::time::ClockId;
 
 use crate::engine::instance::Instance;
@@ -20,6 +20,7 @@ use crate::host::read_file;
 use crate::host::{End, Snapshot, ancestors, rest_below};
 use crate::policy::git::{Absent, ProtectedGit};
 use crate::sys::by_descriptor;
+use crate::sys::open::open_no_symlinks;
 use crate::threads::lock;
 
 /// Past this many, repositories are only counted.
@@ -197,10 +198,7 @@ fn put_away(planted: &Path) -> Option<Finding> {
 
 fn set_aside(path: &Path) -> io::Result<PathBuf> {
     let (dir, name) = path.parent().zip(path.file_name()).ok_or(Errno::EINVAL)?;
-    let how = OpenHow::new()
-        .flags(OFlag::O_PATH | OFlag::O_CLOEXEC)
-        .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
-    let dir = openat2(AT_FDCWD, dir, how)?;
+    let dir = open_no_symlinks(AT_FDCWD, dir, OFlag::O_PATH)?;
     let mut aside = name.to_owned();
     // The name cannot be foreseen, so nothing can be put in its way.
     aside.push(format!(

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
+use nix::fcntl::{AT_FDCWD, OFlag};
 use nix::poll::PollFlags;
 use nix::sys::socket::{
     AddressFamily, SockFlag, SockType, SockaddrStorage, UnixAddr, connect, getsockopt, socket,
@@ -18,6 +18,7 @@ use super::socket::Socket;
 use super::stop::Deadline;
 use crate::settings::network::{Endpoint, NetHost};
 use crate::sys::by_descriptor;
+use crate::sys::open::open_no_symlinks;
 
 pub(in crate::net) const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long to wait for one address before also trying the next, for hosts with broken IPv6 (RFC 8305).
@@ -130,10 +131,7 @@ fn finish_attempt(attempt: Socket) -> io::Result<Socket> {
 /// Connects to the socket at `real_path`, following no symlink: a sandbox that can write there could otherwise point
 /// the relay at any socket of the host. Going through the descriptor also lifts the limit of 108 bytes on the path.
 pub(in crate::net) fn connect_unix(real_path: &Path, deadline: Deadline<'_>) -> io::Result<Socket> {
-    let how = OpenHow::new()
-        .flags(OFlag::O_PATH | OFlag::O_CLOEXEC)
-        .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
-    let file = openat2(AT_FDCWD, real_path, how)?;
+    let file = open_no_symlinks(AT_FDCWD, real_path, OFlag::O_PATH)?;
     let address = UnixAddr::new(by_descriptor(&file).as_str())?;
     let attempt = Socket::new(host_socket(AddressFamily::Unix)?)?;
     loop {
