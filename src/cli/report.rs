@@ -8,7 +8,7 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat, openat2, renameat};
+use nix::fcntl::{AT_FDCWD, OFlag, openat, renameat};
 use nix::sys::stat::{FchmodatFlags, Mode, fchmodat, fstat, mkdirat};
 use nix::unistd::{AccessFlags, UnlinkatFlags, access, geteuid, unlinkat};
 
@@ -17,6 +17,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::host::{Entry, Lookup, Snapshot, parent, rest_below};
 use crate::settings::{Settings, absolute_path};
 use crate::sys::by_descriptor;
+use crate::sys::open::open_no_symlinks;
 
 /// A background process of a session may be changing the same names meanwhile.
 const ATTEMPTS: usize = 100;
@@ -187,19 +188,19 @@ fn replace(path: &Path) -> nix::Result<OwnedFd> {
 /// Opens the directory at a real path, recreating it if needed: in a session, no mount keeps a command from removing
 /// it.
 fn open_or_recreate(path: &Path) -> nix::Result<OwnedFd> {
-    let how = OpenHow::new()
-        .flags(OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC)
-        .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
-    openat2(AT_FDCWD, path, how).or_else(|cause| {
+    let flags = OFlag::O_PATH | OFlag::O_DIRECTORY;
+    open_no_symlinks(AT_FDCWD, path, flags).or_else(|cause| {
         let (above, name) = path.parent().zip(path.file_name()).ok_or(cause)?;
         let above = open_or_recreate(above)?;
         restore_permissions(&above, Mode::S_IXUSR)?;
-        if let Err(Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP) = openat2(&above, name, how) {
+        if let Err(Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP) =
+            open_no_symlinks(&above, name, flags)
+        {
             restore_permissions(&above, Mode::S_IRWXU)?;
             clear(&above, name)?;
             mkdirat(&above, name, Mode::from_bits_truncate(0o777))?;
         }
-        openat2(&above, name, how)
+        open_no_symlinks(&above, name, flags)
     })
 }
 

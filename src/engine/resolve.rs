@@ -149,7 +149,7 @@ impl Instance {
             directories: [temporary.tmp(), temporary.runtime()],
             terminals: slaves,
         };
-        let plan = Plan::on_shared_host(&mut policy.protection, &host.caller, &own)?;
+        let plan = Plan::on_shared_host(&mut policy.protection, &own)?;
         // For commands that are not yet known, that would open all of the host's terminals.
         if purpose.outputs.is_some() {
             super::instance::allow_outputs(&plan, purpose)

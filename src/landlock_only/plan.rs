@@ -9,16 +9,15 @@ use std::path::{Path, PathBuf};
 use landlock::{AccessFs, BitFlags, Scope, make_bitflags};
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag};
-use nix::sched::CloneFlags;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::stat::fstat;
 
 use super::grants::{Grant, Grants, Reach};
 use super::seccomp::ExtraRules;
 use crate::error::{Error, ErrorKind, Result};
-use crate::host::{Caller, FileKind};
+use crate::host::FileKind;
 use crate::plan::landlock::{CONNECT, REARRANGE, Ruleset, WRITE};
-use crate::plan::{NamespaceSpec, Plan};
+use crate::plan::{LaunchMode, Plan};
 use crate::policy::layers::Protection;
 use crate::sys::open::open_no_symlinks;
 
@@ -48,11 +47,7 @@ struct NoOpenat2;
 
 impl Plan {
     /// Leaves in `protection` the grants as they were really made, for a session to compare with the host later.
-    pub(crate) fn on_shared_host(
-        protection: &mut Protection,
-        caller: &Caller,
-        own: &Own<'_>,
-    ) -> Result<Self> {
+    pub(crate) fn on_shared_host(protection: &mut Protection, own: &Own<'_>) -> Result<Self> {
         let walls = walls(protection, own)?;
         let host = ExtraRules {
             is_offline: protection.own_network,
@@ -76,10 +71,8 @@ impl Plan {
         Ok(Self {
             landlock: Some(walls),
             seccomp: Some(host.filter().into()),
-            warden: Some([nesting(protection)?.into(), orders]),
-            ..Self::empty(NamespaceSpec {
-                namespaces: CloneFlags::empty(),
-                ..NamespaceSpec::new(caller, false)
+            ..Self::empty(LaunchMode::LandlockOnly {
+                supervisor_fds: [nesting(protection)?.into(), orders],
             })
         })
     }

@@ -1,4 +1,4 @@
-//! What the cloned child does, in order, between getting its namespaces and becoming init.
+//! What the cloned child does, in order, until it executes init. Nothing here allocates, locks or panics.
 
 use std::convert::Infallible;
 use std::ffi::CStr;
@@ -15,249 +15,242 @@ use nix::sys::socket::{
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::{dup2_stderr, dup2_stdin, dup2_stdout, write};
 
-use super::failure::{ALL_IS_WELL, Failure, Step};
-use super::init_program;
+use super::failure::{Failure, Step};
 use super::tree::Tree;
-use crate::plan::mount::{Action, Mount};
+use super::{init_program, notice};
+use crate::plan::mount::Action;
 use crate::plan::{NamespaceSpec, Plan};
 use crate::sys::capabilities::{Capabilities, clear_bounding_set};
 use crate::sys::fd::{close_on_exec_from, duplicate_from};
 use crate::sys::process::execute;
-use crate::sys::restrict;
-use crate::sys::socket::{MAX_CARRIED, raise_loopback, send_with_fds};
+use crate::sys::restrict::{
+    install_seccomp, install_seccomp_before_listener, landlock_enforce, landlock_grant,
+};
+use crate::sys::socket::{MAX_CARRIED, raise_loopback};
 
 /// Above every descriptor that init expects.
 const FIRST_FREE: i32 = 5;
 
-/// Gives the child its orders, once it has done all that it can without. It gets the socket and the caller's pidfd.
-pub(super) type Waiter<'a> = &'a dyn Fn(BorrowedFd<'_>, BorrowedFd<'_>) -> nix::Result<Orders<'a>>;
-
-pub(super) struct Orders<'a> {
-    pub(super) plan: &'a Plan,
-    /// Stands for the plan's own descriptor, in a child that is older than that.
-    pub(super) sent_ruleset: Option<OwnedFd>,
+/// What init finds at descriptors 0, 1 and 2.
+#[derive(Clone, Copy)]
+pub(super) struct InitFds<'fd> {
+    pub(super) socket: BorrowedFd<'fd>,
+    /// The caller's pidfd.
+    pub(super) caller: BorrowedFd<'fd>,
+    pub(super) control: BorrowedFd<'fd>,
 }
 
-pub(super) struct Job<'a, 'plan> {
-    pub(super) namespace_spec: &'a NamespaceSpec,
+/// Runs one of the two functions below. Returns only after a failure, which it has reported.
+pub(super) fn run(
+    fds: InitFds<'_>,
+    steps: impl FnOnce(InitFds<'_>) -> Result<Infallible, Failure>,
+) {
+    // A caller with closed standard streams may have put any descriptor at the numbers that init expects.
+    let copy = duplicate_from(fds.socket, FIRST_FREE);
+    let socket = copy.as_ref().map_or(fds.socket, AsFd::as_fd);
+    let Err(failure) = steps(InitFds { socket, ..fds });
+    notice::send_failure(socket, failure);
+}
+
+/// Blocks until the plan is ready. It gets init's socket and the caller's pidfd.
+pub(super) type WaitForPlan<'a> =
+    &'a dyn Fn(BorrowedFd<'_>, BorrowedFd<'_>) -> nix::Result<ChildPlan<'a>>;
+
+/// A child in new namespaces, and what it knows before it has the plan.
+pub(super) struct NamespaceChild<'a, 'plan> {
+    pub(super) spec: &'a NamespaceSpec,
     /// File systems that the plan is likely to ask for.
-    pub(super) foreseen: &'plan [Action],
-    pub(super) wait: Waiter<'plan>,
-    /// What init finds at 0, 1 and 2: its socket, the caller's pidfd and its side socket.
-    pub(super) descriptors: [BorrowedFd<'a>; 3],
+    pub(super) expected: &'plan [Action],
+    pub(super) wait_for_plan: WaitForPlan<'plan>,
     /// None if the child has to make the file itself.
     pub(super) program: Option<BorrowedFd<'a>>,
     pub(super) shares_memory: bool,
 }
 
-fn at(step: Step) -> impl Fn(Errno) -> Failure {
-    move |cause| step.failed(cause)
-}
-
-impl Job<'_, '_> {
-    /// Returns only after a failure, which it has reported.
-    pub(super) fn run(&self) {
-        // A caller with closed standard streams may have put any descriptor at the numbers that init expects.
-        let copy = duplicate_from(self.descriptors[0], FIRST_FREE);
-        let socket = copy.as_ref().map_or(self.descriptors[0], AsFd::as_fd);
-        let Err(failure) = self.become_init(socket);
-        let _ = send_with_fds(socket, &failure.to_notice(), &[]);
-    }
-
-    fn become_init(&self, socket: BorrowedFd<'_>) -> Result<Infallible, Failure> {
-        let wait_for_orders =
-            || (self.wait)(socket, self.descriptors[1]).map_err(at(Step::Prepare));
-        if self.namespace_spec.shares_host() {
-            self.rule_out_privilege().map_err(at(Step::DropPrivilege))?;
-            let orders = wait_for_orders()?;
-            orders.restrict()?;
-            return self
-                .execute_init(orders.plan, self.program.unwrap_or(socket))
-                .map_err(at(Step::Execute));
-        }
-        self.map_ids().map_err(at(Step::MapIds))?;
+impl NamespaceChild<'_, '_> {
+    pub(super) fn become_init(&self, fds: InitFds<'_>) -> Result<Infallible, Failure> {
+        // This much needs no plan, so an early clone does it while the caller resolves the policy.
+        map_ids(self.spec, self.shares_memory).map_err(Step::MapIds.failure())?;
         let callers_umask = umask(Mode::empty());
-        let own_program = self
-            .program
-            .is_none()
-            .then(init_program::on_tmpfs)
-            .transpose()
-            .map_err(at(Step::Stage))?;
-        let mut tree = Tree::new().map_err(at(Step::Stage))?;
-        tree.make_ahead(self.foreseen);
-        // A kernel without message queues has none to allow.
-        let queues = tree.stage.message_queues().ok();
-        if self
-            .namespace_spec
-            .namespaces
-            .contains(CloneFlags::CLONE_NEWNET)
-        {
-            raise_loopback().map_err(at(Step::Loopback))?;
-        }
-        self.rule_out_privilege().map_err(at(Step::DropPrivilege))?;
-
-        let orders = wait_for_orders()?;
-        queues
-            .map_or(Ok(()), |queues| orders.allow_queues(queues.as_fd()))
-            .map_err(at(Step::Landlock))?;
-        orders.build(tree, socket)?;
-        orders
-            .plan
-            .listeners
-            .chunks(MAX_CARRIED)
-            .try_for_each(|addresses| hand_out_listeners(socket, addresses))?;
-        umask(callers_umask);
-        orders.restrict()?;
-        let program = own_program
-            .as_ref()
-            .map(|[file, _]| file.as_fd())
-            .or(self.program)
-            .unwrap_or(socket);
-        self.execute_init(orders.plan, program)
-            .map_err(at(Step::Execute))
-    }
-
-    fn map_ids(&self) -> nix::Result<()> {
-        let write_file = |path: &CStr, line: &str| {
-            write(
-                open(path, OFlag::O_WRONLY | OFlag::O_CLOEXEC, Mode::empty())?,
-                line.as_bytes(),
-            )
-            .map(drop)
+        let on_tmpfs;
+        let program = match self.program {
+            Some(memfd) => memfd,
+            None => {
+                on_tmpfs = init_program::on_tmpfs().map_err(Step::Stage.failure())?;
+                on_tmpfs[0].as_fd()
+            }
         };
-        if !self.shares_memory {
-            prctl::set_dumpable(true)?;
+        let mut tree = Tree::new().map_err(Step::Stage.failure())?;
+        tree.create_ahead(self.expected);
+        // A kernel without message queues has none to allow.
+        let queues = tree.message_queues().ok();
+        if self.spec.namespaces().contains(CloneFlags::CLONE_NEWNET) {
+            raise_loopback().map_err(Step::Loopback.failure())?;
         }
-        // Without privilege, a group can be mapped only once dropping supplementary groups is ruled out.
-        write_file(c"/proc/self/setgroups", "deny")?;
-        write_file(c"/proc/self/uid_map", &self.namespace_spec.uid_map)?;
-        write_file(c"/proc/self/gid_map", &self.namespace_spec.gid_map)?;
-        if self.shares_memory {
-            Ok(())
-        } else {
-            prctl::set_dumpable(false)
-        }
-    }
+        // No program that is executed from here on gains privilege. The capabilities that the mounts need stay for now.
+        prctl::set_no_new_privs().map_err(Step::DropPrivilege.failure())?;
+        clear_bounding_set().map_err(Step::DropPrivilege.failure())?;
 
-    /// No program that is executed from here on gains any. The capabilities that the mounts need stay for now.
-    fn rule_out_privilege(&self) -> nix::Result<()> {
-        prctl::set_no_new_privs()?;
-        match clear_bounding_set() {
-            // That takes a capability. With `no_new_privs`, no program gives even root more than it has.
-            Err(Errno::EPERM) if self.namespace_spec.shares_host() => Ok(()),
-            result => result,
+        let plan = (self.wait_for_plan)(fds.socket, fds.caller).map_err(Step::Prepare.failure())?;
+        if let Some(queues) = queues {
+            plan.allow_queues(queues.as_fd())?;
         }
-    }
-
-    fn execute_init(&self, plan: &Plan, program: BorrowedFd<'_>) -> nix::Result<Infallible> {
-        let out_of_the_way = |fd| duplicate_from(fd, FIRST_FREE);
-        let program = out_of_the_way(program)?;
-        let [socket, caller, control_socket] = self.descriptors.map(out_of_the_way);
-        let for_warden = plan
-            .warden
-            .as_ref()
-            .map(|fds| fds.each_ref().map(|fd| out_of_the_way(fd.as_fd())));
-        dup2_stdin(socket?)?;
-        dup2_stdout(caller?)?;
-        dup2_stderr(control_socket?)?;
-        close_on_exec_from(3)?;
-        for (fd, number) in for_warden.into_iter().flatten().zip(3..) {
-            // SAFETY: this process has its own table of descriptors, and uses only the copies above from here on.
-            Errno::result(unsafe { libc::dup2(fd?.as_raw_fd(), number) })?;
-        }
-        Err(execute(program.as_fd(), init_program::NAME))
+        plan.mount_all(&mut tree, fds.socket)?;
+        tree.enter().map_err(Step::EnterRoot.failure())?;
+        plan.hand_out_listeners(fds.socket)?;
+        umask(callers_umask);
+        plan.confine(install_seccomp)?;
+        execute_init(program, fds, None).map_err(Step::Execute.failure())
     }
 }
 
-impl<'plan> Orders<'plan> {
+/// The whole of a launch without namespaces.
+pub(super) fn become_supervisor(
+    plan: &Plan,
+    program: BorrowedFd<'_>,
+    fds: InitFds<'_>,
+    supervisor_fds: &[OwnedFd; 2],
+) -> Result<Infallible, Failure> {
+    prctl::set_no_new_privs().map_err(Step::DropPrivilege.failure())?;
+    match clear_bounding_set() {
+        // That takes a capability. With `no_new_privs`, no program gives even root more than it has.
+        Ok(()) | Err(Errno::EPERM) => {}
+        Err(cause) => return Err(Step::DropPrivilege.failed(cause)),
+    }
+    ChildPlan::new(plan, None).confine(install_seccomp_before_listener)?;
+    execute_init(program, fds, Some(supervisor_fds)).map_err(Step::Execute.failure())
+}
+
+fn map_ids(spec: &NamespaceSpec, shares_memory: bool) -> nix::Result<()> {
+    let write_file = |path: &CStr, line: &str| {
+        let file = open(path, OFlag::O_WRONLY | OFlag::O_CLOEXEC, Mode::empty())?;
+        write(file, line.as_bytes()).map(drop)
+    };
+    if !shares_memory {
+        prctl::set_dumpable(true)?;
+    }
+    // Without privilege, a group can be mapped only once dropping supplementary groups is ruled out.
+    write_file(c"/proc/self/setgroups", "deny")?;
+    write_file(c"/proc/self/uid_map", &spec.uid_map)?;
+    write_file(c"/proc/self/gid_map", &spec.gid_map)?;
+    if !shares_memory {
+        prctl::set_dumpable(false)?;
+    }
+    Ok(())
+}
+
+/// Puts `fds` at 0 to 2 and `extra` at 3 and 4, and executes `program` with no other descriptor.
+fn execute_init(
+    program: BorrowedFd<'_>,
+    fds: InitFds<'_>,
+    extra: Option<&[OwnedFd; 2]>,
+) -> nix::Result<Infallible> {
+    let move_up = |fd| duplicate_from(fd, FIRST_FREE);
+    let program = move_up(program)?;
+    let [socket, caller, control] = [fds.socket, fds.caller, fds.control].map(move_up);
+    let extra = extra.map(|fds| fds.each_ref().map(|fd| move_up(fd.as_fd())));
+    dup2_stdin(socket?)?;
+    dup2_stdout(caller?)?;
+    dup2_stderr(control?)?;
+    close_on_exec_from(3)?;
+    for (fd, number) in extra.into_iter().flatten().zip(3..) {
+        // SAFETY: this process has its own table of descriptors, and uses only the copies above from here on.
+        Errno::result(unsafe { libc::dup2(fd?.as_raw_fd(), number) })?;
+    }
+    Err(execute(program.as_fd(), init_program::NAME))
+}
+
+/// A plan, as the child sees it.
+pub(super) struct ChildPlan<'plan> {
+    plan: &'plan Plan,
+    /// Replaces the plan's Landlock descriptor in a child that was cloned before that was opened.
+    received_ruleset: Option<OwnedFd>,
+}
+
+impl<'plan> ChildPlan<'plan> {
+    pub(super) fn new(plan: &'plan Plan, received_ruleset: Option<OwnedFd>) -> Self {
+        Self {
+            plan,
+            received_ruleset,
+        }
+    }
+
     fn ruleset(&self) -> Option<BorrowedFd<'_>> {
         let planned = self.plan.landlock.as_ref()?;
         Some(
-            self.sent_ruleset
+            self.received_ruleset
                 .as_ref()
                 .map_or(planned.as_fd(), AsFd::as_fd),
         )
     }
 
-    fn grant(&self, place: BorrowedFd<'_>, rights: u64) -> nix::Result<()> {
-        let ruleset = self.ruleset().filter(|_| rights != 0);
-        ruleset.map_or(Ok(()), |ruleset| {
-            restrict::landlock_grant(ruleset, place, rights)
-        })
+    fn grant(&self, place: BorrowedFd<'_>, rights: u64) -> Result<(), Failure> {
+        match self.ruleset() {
+            Some(ruleset) if rights != 0 => {
+                landlock_grant(ruleset, place, rights).map_err(Step::Landlock.failure())
+            }
+            _ => Ok(()),
+        }
     }
 
     /// `mq_open` opens a file of the IPC namespace's own file system.
-    fn allow_queues(&self, queues: BorrowedFd<'_>) -> nix::Result<()> {
-        self.grant(
-            queues,
-            self.plan
-                .landlock
-                .as_ref()
-                .map_or(0, |ruleset| ruleset.queue_rights()),
-        )
+    fn allow_queues(&self, queues: BorrowedFd<'_>) -> Result<(), Failure> {
+        match &self.plan.landlock {
+            Some(ruleset) => self.grant(queues, ruleset.queue_rights()),
+            None => Ok(()),
+        }
     }
 
-    fn build(&self, mut tree: Tree<'plan>, socket: BorrowedFd<'_>) -> Result<(), Failure> {
+    fn mount_all(&self, tree: &mut Tree<'plan>, socket: BorrowedFd<'_>) -> Result<(), Failure> {
         for (index, step) in self.plan.mounts.iter().enumerate() {
-            if let Some(mount) = tree.apply(step).map_err(|cause| Failure {
+            let failed = |cause| Failure {
                 step: Step::Mount,
                 index,
                 cause,
-            })? {
-                self.register(step, mount.as_fd(), socket)?;
+            };
+            let Some(mount) = tree.apply(step).map_err(failed)? else {
+                continue;
+            };
+            self.grant(mount.as_fd(), step.rights)?;
+            if step.export {
+                notice::send_fds(socket, &[mount.as_fd()]).map_err(Step::HandOut.failure())?;
             }
-        }
-        tree.enter().map_err(at(Step::EnterRoot))
-    }
-
-    fn register(
-        &self,
-        step: &Mount,
-        mount: BorrowedFd<'_>,
-        socket: BorrowedFd<'_>,
-    ) -> Result<(), Failure> {
-        self.grant(mount, step.rights).map_err(at(Step::Landlock))?;
-        if step.export {
-            send_with_fds(socket, &ALL_IS_WELL, &[mount]).map_err(at(Step::HandOut))?;
         }
         Ok(())
     }
 
-    fn restrict(&self) -> Result<(), Failure> {
+    /// Sends them in batches, since the caller sleeps and reads nothing until init runs.
+    fn hand_out_listeners(&self, socket: BorrowedFd<'_>) -> Result<(), Failure> {
+        for addresses in self.plan.listeners.chunks(MAX_CARRIED) {
+            let mut listeners = [const { None }; MAX_CARRIED];
+            let mut fds = [socket; MAX_CARRIED];
+            for ((address, slot), fd) in addresses.iter().zip(&mut listeners).zip(&mut fds) {
+                let listener: &OwnedFd =
+                    slot.insert(listen_on(*address).map_err(Step::Listen.failure())?);
+                *fd = listener.as_fd();
+            }
+            let batch = fds.get(..addresses.len()).unwrap_or_default();
+            notice::send_fds(socket, batch).map_err(Step::HandOut.failure())?;
+        }
+        Ok(())
+    }
+
+    /// Drops every capability, and applies Landlock and the seccomp filter.
+    fn confine(
+        &self,
+        install_filter: fn(&[libc::sock_filter]) -> nix::Result<()>,
+    ) -> Result<(), Failure> {
         Capabilities::default()
             .apply()
-            .map_err(at(Step::DropPrivilege))?;
-        self.ruleset()
-            .map_or(Ok(()), restrict::landlock_enforce)
-            .map_err(at(Step::Landlock))?;
-        let install = if self.plan.namespace_spec.shares_host() {
-            restrict::install_seccomp_before_listener
-        } else {
-            restrict::install_seccomp
-        };
-        self.plan
-            .seccomp
-            .as_deref()
-            .map_or(Ok(()), install)
-            .map_err(at(Step::Seccomp))
+            .map_err(Step::DropPrivilege.failure())?;
+        if let Some(ruleset) = self.ruleset() {
+            landlock_enforce(ruleset).map_err(Step::Landlock.failure())?;
+        }
+        if let Some(filter) = &self.plan.seccomp {
+            install_filter(filter).map_err(Step::Seccomp.failure())?;
+        }
+        Ok(())
     }
-}
-
-/// Sent in batches, since the caller sleeps and reads nothing until init runs.
-fn hand_out_listeners(caller: BorrowedFd<'_>, addresses: &[SocketAddr]) -> Result<(), Failure> {
-    let mut listeners = [const { None }; MAX_CARRIED];
-    let mut fds = [caller; MAX_CARRIED];
-    for ((address, listener), fd) in addresses.iter().zip(&mut listeners).zip(&mut fds) {
-        let listener: &OwnedFd = listener.insert(listen_on(*address).map_err(at(Step::Listen))?);
-        *fd = listener.as_fd();
-    }
-    send_with_fds(
-        caller,
-        &ALL_IS_WELL,
-        fds.get(..addresses.len()).unwrap_or_default(),
-    )
-    .map(drop)
-    .map_err(at(Step::HandOut))
 }
 
 fn listen_on(address: SocketAddr) -> nix::Result<OwnedFd> {

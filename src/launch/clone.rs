@@ -1,85 +1,24 @@
 //! Runs a function in a new process, on a stack of its own, while the calling thread sleeps.
 
 use std::ffi::{c_int, c_void};
-use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
-use std::sync::Arc;
+use std::os::fd::{FromRawFd, OwnedFd};
 
 use nix::errno::Errno;
 use nix::sched::CloneFlags;
 use nix::sys::signal::{SigSet, SigmaskHow};
-use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::Pid;
 
-use crate::sys::process::{exit_at_once, pidfd_signal};
-
-/// Nothing that the child runs recurses or keeps a large buffer. More would make the allocator grow and shrink the heap
-/// at every launch.
-const STACK_BYTES: usize = if cfg!(debug_assertions) {
-    96 << 10
-} else {
-    32 << 10
-};
-
-/// A child of the caller. Dropping it kills and reaps it.
-#[derive(Debug)]
-pub(crate) struct Process {
-    pub(crate) pid: Pid,
-    pidfd: Arc<OwnedFd>,
-    parent: Pid,
-    /// What ends it along with all its descendants.
-    pub(super) fatal_signal: c_int,
-}
-
-impl Process {
-    /// False in a forked copy of the caller, which must leave the process alone.
-    pub(crate) fn is_ours(&self) -> bool {
-        Pid::this() == self.parent
-    }
-
-    pub(crate) fn pidfd(&self) -> Arc<OwnedFd> {
-        Arc::clone(&self.pidfd)
-    }
-
-    /// Something that kills the process from any thread, and never hits another that got its number.
-    pub(crate) fn killer(&self) -> impl Fn() + Send + Sync + use<> {
-        let (pidfd, signal) = (self.pidfd(), self.fatal_signal);
-        move || {
-            let _ = pidfd_signal(pidfd.as_fd(), signal);
-            if signal != libc::SIGKILL {
-                let _ = pidfd_signal(pidfd.as_fd(), libc::SIGCONT);
-            }
-        }
-    }
-
-    /// Kills it, and returns when it is gone. The first process of a pid namespace goes last, and so does a warden.
-    pub(crate) fn end(&self) {
-        if self.is_ours() {
-            self.killer()();
-            // ECHILD means that it has ended, and that the caller ignores SIGCHLD or has reaped it.
-            while waitid(
-                Id::PIDFd(self.as_fd()),
-                WaitPidFlag::WEXITED | WaitPidFlag::__WALL,
-            ) == Err(Errno::EINTR)
-            {}
-        }
-    }
-}
-
-impl AsFd for Process {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.pidfd.as_fd()
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        self.end();
-    }
-}
+use super::process::Process;
+use super::stack::ChildStack;
+use crate::sys::process::exit_at_once;
 
 /// Returns when `work`, which starts with every signal blocked, has executed a program or returned.
-pub(super) fn run(
+///
+/// # Safety
+/// `namespaces` must hold only `CLONE_NEW*` flags. `work` must not allocate, lock or panic: the C library does not know
+/// of the child, and the caller's other threads may hold any lock. If it `shares_memory`, `work` must also not change its
+/// ids or dumpability, which belong to the memory, or leave a descriptor there, since the tables are separate.
+pub(super) unsafe fn run(
     namespaces: CloneFlags,
     shares_memory: bool,
     mut work: &dyn Fn(),
@@ -89,20 +28,19 @@ pub(super) fn run(
         unsafe { (*work.cast::<&dyn Fn()>())() };
         exit_at_once(1)
     }
-    let mut stack = Box::<[u128]>::new_uninit_slice(STACK_BYTES / size_of::<u128>());
-    let top: *mut MaybeUninit<u128> = stack.as_mut_ptr_range().end;
+    let stack = ChildStack::new()?;
     let sharing = if shares_memory { libc::CLONE_VM } else { 0 };
     let flags = namespaces.bits() | sharing | libc::CLONE_VFORK | libc::CLONE_PIDFD | libc::SIGCHLD;
     let mut pidfd: c_int = -1;
 
     // A handler of the caller's must never run in the child.
     let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
-    // SAFETY: `top` ends an aligned stack that nothing else uses, and CLONE_VFORK keeps it, `work` and this thread's
+    // SAFETY: the stack is aligned and nothing else uses it, and CLONE_VFORK keeps it, `work` and this thread's
     // thread-locals untouched for as long as the child uses them. CLONE_PIDFD writes one int.
     let pid = Errno::result(unsafe {
         libc::clone(
             enter,
-            top.cast(),
+            stack.top(),
             flags,
             (&raw mut work).cast(),
             &raw mut pidfd,
@@ -112,11 +50,76 @@ pub(super) fn run(
 
     let pid = Pid::from_raw(pid?);
     // SAFETY: the kernel has just made this descriptor, so nothing else owns it.
-    let pidfd = Arc::new(unsafe { OwnedFd::from_raw_fd(pidfd) });
-    Ok(Process {
-        pid,
-        pidfd,
-        parent: Pid::this(),
-        fatal_signal: libc::SIGKILL,
-    })
+    Ok(Process::new(pid, unsafe { OwnedFd::from_raw_fd(pidfd) }))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::hint::black_box;
+    use std::os::fd::AsFd;
+
+    use nix::sys::signal::Signal;
+    use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
+
+    use super::*;
+
+    /// Each line of `/proc/self/maps` as its start, its end and its permissions.
+    fn mappings() -> Vec<(usize, usize, String)> {
+        let parse = |line: &str| {
+            let fields: Vec<_> = line.splitn(3, ' ').collect();
+            let (start, end) = fields[0].split_once('-').unwrap();
+            let [start, end] = [start, end].map(|hex| usize::from_str_radix(hex, 16).unwrap());
+            (start, end, fields[1].to_owned())
+        };
+        std::fs::read_to_string("/proc/self/maps")
+            .unwrap()
+            .lines()
+            .map(parse)
+            .collect()
+    }
+
+    #[test]
+    fn memory_below_the_stack_is_inaccessible() {
+        let stack = ChildStack::new().unwrap();
+        let (last_byte, mappings) = (stack.top().addr() - 1, mappings());
+        let holding = |address| {
+            mappings
+                .iter()
+                .find(|(start, end, _)| (*start..*end).contains(&address))
+                .unwrap()
+        };
+        let (bottom, _, access) = holding(last_byte);
+        assert_eq!(access, "rw-p");
+        assert!(
+            last_byte - bottom < 96 << 10,
+            "the stack runs on into other memory"
+        );
+        assert_eq!(holding(bottom - 1).2, "---p");
+    }
+
+    #[test]
+    fn child_that_overflows_its_stack_is_killed() {
+        fn use_stack(kilobytes: usize) {
+            let frame = [0u8; 1024];
+            if kilobytes > 0 {
+                use_stack(kilobytes - 1);
+            }
+            black_box(&frame);
+        }
+        let status_after = |kilobytes| {
+            let work = || {
+                // Leaves no core file.
+                let _ = nix::sys::prctl::set_dumpable(false);
+                use_stack(kilobytes);
+            };
+            // SAFETY: `work` neither allocates nor locks, and runs in a copy of the memory.
+            let child = unsafe { run(CloneFlags::empty(), false, &work) }.unwrap();
+            waitid(Id::PIDFd(child.as_fd()), WaitPidFlag::WEXITED).unwrap()
+        };
+        assert!(matches!(status_after(8), WaitStatus::Exited(_, 1)));
+        assert!(matches!(
+            status_after(100),
+            WaitStatus::Signaled(_, Signal::SIGSEGV, _)
+        ));
+    }
 }

@@ -24,18 +24,18 @@ impl Cpus {
     /// Moves `thread`, and then gives it all the CPUs back, since the others may be busy. False if that failed.
     ///
     /// It must not have ended, or the C library would move the calling thread instead.
-    pub(super) fn nudge<T>(&self, thread: &JoinHandle<T>) -> bool {
+    pub(super) fn move_to_another<T>(&self, thread: &JoinHandle<T>) -> bool {
         // SAFETY: a `CpuSet` is a `cpu_set_t`, in which any bits are valid.
         let any = unsafe {
             mem::transmute::<[u8; size_of::<CpuSet>()], CpuSet>([!0; size_of::<CpuSet>()])
         };
         // The kernel remembers what was asked for, and only a request for any CPU follows a cpuset that grows.
-        let is_free = || confine(thread, &any) && cpus_of(thread) == Some(self.allowed);
-        !confine(thread, &self.others) || is_free() || confine(thread, &self.allowed)
+        let is_free = || set_affinity(thread, &any) && affinity_of(thread) == Some(self.allowed);
+        !set_affinity(thread, &self.others) || is_free() || set_affinity(thread, &self.allowed)
     }
 }
 
-fn confine<T>(thread: &JoinHandle<T>, cpus: &CpuSet) -> bool {
+fn set_affinity<T>(thread: &JoinHandle<T>, cpus: &CpuSet) -> bool {
     let set = ptr::from_ref(cpus).cast();
     // SAFETY: the handle keeps the thread's id valid, and a `CpuSet` is a `cpu_set_t`, which is only read.
     unsafe {
@@ -43,7 +43,7 @@ fn confine<T>(thread: &JoinHandle<T>, cpus: &CpuSet) -> bool {
     }
 }
 
-fn cpus_of<T>(thread: &JoinHandle<T>) -> Option<CpuSet> {
+fn affinity_of<T>(thread: &JoinHandle<T>) -> Option<CpuSet> {
     let mut cpus = CpuSet::new();
     let set = (&raw mut cpus).cast();
     // SAFETY: the handle keeps the thread's id valid, and the call fills one `cpu_set_t`.

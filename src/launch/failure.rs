@@ -1,4 +1,4 @@
-//! Which step of a launch failed, in a form that the child can send without allocating.
+//! Which step of a launch failed.
 
 use nix::errno::Errno;
 
@@ -10,7 +10,7 @@ macro_rules! steps {
         }
 
         impl Step {
-            const ALL: &[Self] = &[$(Self::$step),*];
+            pub(super) const ALL: &[Self] = &[$(Self::$step),*];
 
             /// Completes "cannot …".
             pub(crate) fn doing(self) -> &'static str {
@@ -49,6 +49,11 @@ impl Step {
             cause,
         }
     }
+
+    /// For `map_err`.
+    pub(super) fn failure(self) -> impl Fn(Errno) -> Failure {
+        move |cause| self.failed(cause)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -57,28 +62,4 @@ pub(crate) struct Failure {
     /// Which mount it was, for `Step::Mount`.
     pub(crate) index: usize,
     pub(crate) cause: Errno,
-}
-
-pub(super) type Notice = [u8; 8];
-
-/// The notice that carries descriptors. No failure looks like it, since an errno is never zero.
-pub(super) const ALL_IS_WELL: Notice = [0; 8];
-
-impl Failure {
-    pub(super) fn to_notice(self) -> Notice {
-        ((self.index as u64) << 32 | (self.step as u64) << 16 | self.cause as u64).to_ne_bytes()
-    }
-
-    pub(super) fn from_notice(notice: Notice) -> Option<Self> {
-        let word = u64::from_ne_bytes(notice);
-        let step = Step::ALL
-            .get(usize::from((word >> 16) as u16))
-            .copied()
-            .unwrap_or(Step::Execute);
-        (word != 0).then(|| Self {
-            step,
-            index: (word >> 32) as usize,
-            cause: Errno::from_raw((word as u16).into()),
-        })
-    }
 }

@@ -14,16 +14,12 @@ use crate::sys::mount::{Depth, FileSystem, add_flags};
 use crate::sys::open::open_in_root;
 
 pub(super) const NAME: &CStr = c"bellglass-init";
-const IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/init"));
-const IMAGE_WITH_WARDEN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/init-with-supervisor"));
+pub(super) const IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/init"));
+pub(super) const IMAGE_WITH_SUPERVISOR: &[u8] =
+    include_bytes!(concat!(env!("OUT_DIR"), "/init-with-supervisor"));
 
 /// A sealed memfd, or none where `vm.memfd_noexec` forbids executing one.
-pub(super) fn in_memory(with_warden: bool) -> nix::Result<Option<OwnedFd>> {
-    let image = if with_warden {
-        IMAGE_WITH_WARDEN
-    } else {
-        IMAGE
-    };
+pub(super) fn in_memory(image: &[u8]) -> nix::Result<Option<OwnedFd>> {
     let flags = MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING;
     let created = match memfd_create(NAME, flags | MFdFlags::from_bits_retain(libc::MFD_EXEC)) {
         // Before Linux 6.3 there is no such flag, and every memfd may be executed.
@@ -45,7 +41,7 @@ pub(super) fn in_memory(with_warden: bool) -> nix::Result<Option<OwnedFd>> {
     Ok(Some(file))
 }
 
-/// A file on a tmpfs that is never attached anywhere, and that tmpfs. For the launch child.
+/// A file on a tmpfs that is never attached anywhere, and that tmpfs. For the cloned child.
 pub(super) fn on_tmpfs() -> nix::Result<[OwnedFd; 2]> {
     let tmpfs = FileSystem::open(c"tmpfs")?.mount(NO_SUID | NO_DEVICES)?;
     write_new_file(tmpfs.as_fd(), NAME, 0o555, IMAGE)?;

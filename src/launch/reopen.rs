@@ -9,11 +9,9 @@ use nix::fcntl::{OFlag, open};
 use nix::sched::CloneFlags;
 use nix::sys::stat::{Mode, fstat};
 
-use super::failure::ALL_IS_WELL;
-use super::{clone, collect_notices};
+use super::{clone, notice};
 use crate::plan::mount::{READ_ONLY, c_path};
 use crate::sys::mount::{Depth, add_flags, clone_tree};
-use crate::sys::socket::send_with_fds;
 
 /// None if the file can no longer be reached by its name, or the host refuses namespaces.
 pub(crate) fn read_only(file: BorrowedFd<'_>) -> Option<OwnedFd> {
@@ -21,16 +19,15 @@ pub(crate) fn read_only(file: BorrowedFd<'_>) -> Option<OwnedFd> {
         c_path(&std::fs::read_link(format!("/proc/thread-self/fd/{}", file.as_raw_fd())).ok()?);
     let (socket, inner) = UnixStream::pair().ok()?;
     let work = || {
-        let _ = open_through_own_mount(&path)
-            .map(|fd| send_with_fds(inner.as_fd(), &ALL_IS_WELL, &[fd.as_fd()]));
+        // The parent takes a missing descriptor as the failure.
+        if let Ok(reopened) = open_through_own_mount(&path) {
+            let _ = notice::send_fds(inner.as_fd(), &[reopened.as_fd()]);
+        }
     };
-    clone::run(
-        CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS,
-        true,
-        &work,
-    )
-    .ok()?;
-    let reopened = collect_notices(socket.as_fd()).ok()?.pop()?;
+    let namespaces = CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS;
+    // SAFETY: the flags name namespaces, and `work` only makes system calls, with buffers on its stack.
+    unsafe { clone::run(namespaces, true, &work) }.ok()?;
+    let reopened = notice::receive_all(socket.as_fd()).ok()?.pop()?;
     let identity = |fd| fstat(fd).ok().map(|status| (status.st_dev, status.st_ino));
     (identity(reopened.as_fd())? == identity(file)?).then_some(reopened)
 }

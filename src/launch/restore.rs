@@ -1,4 +1,4 @@
-//! Puts back the masks, read-only mounts and pins that a standing sandbox lost when the host replaced their paths.
+//! Puts back the masks, read-only mounts and pins that a running sandbox lost when the host replaced their paths.
 
 use std::ffi::CString;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -10,15 +10,16 @@ use nix::sys::stat::{Mode, fstat, umask};
 use nix::sys::statfs::{TMPFS_MAGIC, fstatfs};
 use nix::sys::statvfs::FsFlags;
 
+use super::clone;
 use super::failure::{Failure, Step};
-use super::tree::Stage;
-use super::{Process, clone, collect_notices, socket_pair};
+use super::notice::{self, socket_pair};
+use super::process::Process;
+use super::tree::Staging;
 use crate::plan::mount::READ_ONLY;
 use crate::policy::guards::Guard;
 use crate::sys::mount::{attach, rebind};
 use crate::sys::open::open_in_root;
 use crate::sys::process::is_dumpable;
-use crate::sys::socket::send_with_fds;
 use crate::sys::status::Status;
 
 pub(crate) struct Needed {
@@ -31,19 +32,21 @@ pub(crate) struct Needed {
 /// Makes sure of each guard, in order, inside the namespaces of `init`. The caller owns them, so it may enter.
 pub(crate) fn restore(init: &Process, guards: &[Needed]) -> Result<(), Failure> {
     let (socket, inner) = socket_pair()?;
-    // Success is said aloud, so that a helper that was killed is not taken for one that finished.
+    // Success is reported too, so that a helper that was killed is not taken for one that finished.
     const DONE: Failure = Failure {
         step: Step::Join,
         index: usize::MAX >> 32,
         cause: Errno::EALREADY,
     };
     let work = || {
-        let verdict = restore_inside(init.as_fd(), guards).err().unwrap_or(DONE);
-        let _ = send_with_fds(inner.as_fd(), &verdict.to_notice(), &[]);
+        let result = restore_inside(init.as_fd(), guards);
+        notice::send_failure(inner.as_fd(), result.err().unwrap_or(DONE));
     };
-    clone::run(CloneFlags::empty(), is_dumpable(), &work)
-        .map_err(|cause| Step::Join.failed(cause))?;
-    match collect_notices(socket.as_fd()) {
+    // SAFETY: there are no flags, and `work` only makes system calls, with buffers on its stack. It keeps its ids, and
+    // joining a user namespace that they own leaves it dumpable.
+    unsafe { clone::run(CloneFlags::empty(), is_dumpable(), &work) }
+        .map_err(Step::Join.failure())?;
+    match notice::receive_all(socket.as_fd()) {
         Err(DONE) => Ok(()),
         Err(failure) => Err(failure),
         Ok(_) => Err(Step::Join.failed(Errno::ESRCH)),
@@ -55,19 +58,11 @@ fn restore_inside(init: BorrowedFd<'_>, guards: &[Needed]) -> Result<(), Failure
     let root = setns(init, CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS)
         .and_then(|()| open(c"/", OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty()))
         .map_err(|cause| Step::Join.failed(cause))?;
-    for (
-        index,
-        Needed {
-            path,
-            guard,
-            optional,
-        },
-    ) in guards.iter().enumerate()
-    {
-        match open_in_root(root.as_fd(), path) {
+    for (index, needed) in guards.iter().enumerate() {
+        match open_in_root(root.as_fd(), &needed.path) {
             Err(Errno::ENOENT | Errno::ENOTDIR) => Ok(()),
-            Err(Errno::EACCES) if *optional => Ok(()),
-            place => place.and_then(|place| ensure(init, place.as_fd(), *guard)),
+            Err(Errno::EACCES) if needed.optional => Ok(()),
+            place => place.and_then(|place| ensure(init, place.as_fd(), needed.guard)),
         }
         .map_err(|cause| Failure {
             step: Step::Mount,
@@ -89,27 +84,27 @@ fn ensure(init: BorrowedFd<'_>, place: BorrowedFd<'_>, guard: Guard) -> nix::Res
         Guard::Mask | Guard::Cover => {
             let status = fstat(place)?;
             let is_dir = status.st_mode & libc::S_IFMT == libc::S_IFDIR;
-            let looks_blank = if is_dir {
+            let looks_empty = if is_dir {
                 status.st_mode & 0o777 == 0o555 && status.st_nlink == 2
             } else {
                 status.st_size == 0 && status.st_mode == libc::S_IFREG | 0o444
             };
             if is_mounted
                 && is_read_only
-                && looks_blank
+                && looks_empty
                 && file_system.filesystem_type() == TMPFS_MAGIC
             {
                 return Ok(());
             }
-            attach(blank(init, is_dir)?.as_fd(), place, c"")
+            attach(empty_mount(init, is_dir)?.as_fd(), place, c"")
         }
     }
 }
 
-/// Made in a throwaway copy of the namespace, so that no command sees the stage.
-fn blank(init: BorrowedFd<'_>, is_dir: bool) -> nix::Result<OwnedFd> {
+/// Made in a throwaway copy of the namespace, so that no command sees the staging tmpfs.
+fn empty_mount(init: BorrowedFd<'_>, is_dir: bool) -> nix::Result<OwnedFd> {
     unshare(CloneFlags::CLONE_NEWNS)?;
-    let blank = Stage::new()?.blank(is_dir)?;
+    let empty_mount = Staging::new()?.empty_mount(is_dir)?;
     setns(init, CloneFlags::CLONE_NEWNS)?;
-    Ok(blank)
+    Ok(empty_mount)
 }

@@ -17,12 +17,12 @@ use crate::sys::mount::{
 use crate::sys::open::open_in_root;
 use crate::sys::status::Status;
 
-/// Where on the stage the tree is built.
+/// Where in the staging tmpfs the tree is built.
 const ROOT: &CStr = c"newroot";
 const POOL: &CStr = c"pool";
 const QUEUES: &CStr = c"queues";
 
-/// Fails with ESTALE if `found` is not what the policy judged. Otherwise tells if it is a directory.
+/// Fails with ESTALE if `found` is not what the policy saw. Otherwise tells if it is a directory.
 fn check_source(found: BorrowedFd<'_>, source: &Source) -> nix::Result<bool> {
     let status = Status::cached(found, c"")?;
     let kind = status.kind();
@@ -42,12 +42,12 @@ fn check_source(found: BorrowedFd<'_>, source: &Source) -> nix::Result<bool> {
 /// A tmpfs that holds the new root while it is built, and the empty file and directory that masks show.
 ///
 /// It is mounted on top of the old root. Paths start below that, so it hides no source, and nothing is made on the host.
-pub(super) struct Stage {
+pub(super) struct Staging {
     old_root: OwnedFd,
     mount: OwnedFd,
 }
 
-impl Stage {
+impl Staging {
     pub(super) fn new() -> nix::Result<Self> {
         // A mount that the host makes later would otherwise arrive inside with its own, writable flags.
         let old_root = open_root_with_propagation(libc::MS_PRIVATE)?;
@@ -63,18 +63,11 @@ impl Stage {
     }
 
     /// A detached mount of an empty, read-only directory or file.
-    pub(super) fn blank(&self, is_dir: bool) -> nix::Result<OwnedFd> {
+    pub(super) fn empty_mount(&self, is_dir: bool) -> nix::Result<OwnedFd> {
         clone_tree(open_in_root(self.mount.as_fd(), if is_dir { c"dir" } else { c"file" })?.as_fd())
     }
 
-    /// The IPC namespace's message queues. On the stage they go with the old root, which spares a wait of their own.
-    pub(super) fn message_queues(&self) -> nix::Result<OwnedFd> {
-        let queues = FileSystem::open(c"mqueue")?.mount(0)?;
-        attach(queues.as_fd(), self.mount.as_fd(), QUEUES)?;
-        Ok(queues)
-    }
-
-    /// Opens a host path, and fails with ESTALE if it is not what the policy judged. Also tells if it is a directory.
+    /// Opens a host path, and fails with ESTALE if it is not what the policy saw. Also tells if it is a directory.
     fn open_source(&self, source: &Source) -> nix::Result<(OwnedFd, bool)> {
         let fd = open_in_root(self.old_root.as_fd(), &source.path)?;
         let is_dir = check_source(fd.as_fd(), source)?;
@@ -92,7 +85,7 @@ impl Stage {
         Ok((tree, is_dir))
     }
 
-    /// The overlay that many caches share. Only an attached mount can be a layer or be cloned, so both go on the stage.
+    /// The overlay that many caches share. Only an attached mount can be a layer or be cloned, so both go in the staging tmpfs.
     fn pool(
         &self,
         home: Option<&Source>,
@@ -101,13 +94,17 @@ impl Stage {
         flags: u64,
     ) -> nix::Result<OwnedFd> {
         let skeleton = FileSystem::open(c"tmpfs")?.mount(flags)?;
-        empty
-            .iter()
-            .try_for_each(|dir| mkdirat(&skeleton, dir.as_c_str(), Mode::S_IRWXU))?;
+        for dir in empty {
+            mkdirat(&skeleton, dir.as_c_str(), Mode::S_IRWXU)?;
+        }
         attach(skeleton.as_fd(), self.mount.as_fd(), POOL)?;
         let home = home.map(|home| self.open_source(home)).transpose()?;
         let lower = [
-            Some(skeleton.as_fd()).filter(|_| !empty.is_empty()),
+            if empty.is_empty() {
+                None
+            } else {
+                Some(skeleton.as_fd())
+            },
             home.as_ref().map(|(fd, _)| fd.as_fd()),
         ];
         let pool = self.overlay(lower.into_iter().flatten(), writes, flags)?;
@@ -152,7 +149,7 @@ fn set_layers<'fd>(
 
 /// The tree under construction.
 pub(super) struct Tree<'plan> {
-    pub(super) stage: Stage,
+    staging: Staging,
     root: Option<OwnedFd>,
     pool: Option<OwnedFd>,
     /// Steps come sorted, so most make their entry in the same directory as the last.
@@ -161,30 +158,37 @@ pub(super) struct Tree<'plan> {
     last_source_dir: Option<(&'plan CStr, OwnedFd)>,
     /// File systems that were made ahead, each for the first step that asks for exactly that. They are not mounted
     /// yet, since mountinfo lists mounts by age and its readers take the last at a path for the one on top.
-    spares: [Option<(&'plan Action, Unmounted)>; 8],
+    created_ahead: [Option<(&'plan Action, Unmounted)>; 8],
 }
 
 impl<'plan> Tree<'plan> {
     pub(super) fn new() -> nix::Result<Self> {
         Ok(Self {
-            stage: Stage::new()?,
+            staging: Staging::new()?,
             root: None,
             pool: None,
             last_dir: None,
             last_source_dir: None,
-            spares: Default::default(),
+            created_ahead: Default::default(),
         })
     }
 
     /// One that fails is tried again, and reported, if a step asks for it.
-    pub(super) fn make_ahead(&mut self, actions: &'plan [Action]) {
-        for (spare, action) in self.spares.iter_mut().zip(actions) {
+    pub(super) fn create_ahead(&mut self, actions: &'plan [Action]) {
+        for (ahead, action) in self.created_ahead.iter_mut().zip(actions) {
             if let Action::Fresh { kind, options, .. } = action {
-                *spare = create_file_system(kind, options)
+                *ahead = create_file_system(kind, options)
                     .ok()
                     .map(|made| (action, made));
             }
         }
+    }
+
+    /// The IPC namespace's message queues. In the staging tmpfs they are unmounted with the old root, which saves a wait.
+    pub(super) fn message_queues(&self) -> nix::Result<OwnedFd> {
+        let queues = FileSystem::open(c"mqueue")?.mount(0)?;
+        attach(queues.as_fd(), self.staging.mount.as_fd(), QUEUES)?;
+        Ok(queues)
     }
 
     /// Carries out one step, and returns the mount that it made, if any.
@@ -201,23 +205,20 @@ impl<'plan> Tree<'plan> {
                 Some((dir, name)) if source.path == step.dest.path => {
                     self.clone_entry(dir, name, source, *flags)?
                 }
-                _ => self.stage.clone_source(source, *flags)?,
+                _ => self.staging.clone_source(source, *flags)?,
             },
             Action::Fresh {
                 kind,
                 options,
                 flags,
             } => {
-                let spare = self
-                    .spares
-                    .iter_mut()
-                    .find_map(|spare| spare.take_if(|(made, _)| **made == step.action));
-                (
-                    spare
-                        .map_or_else(|| create_file_system(kind, options), |(_, made)| Ok(made))?
-                        .mount(*flags)?,
-                    true,
-                )
+                let mut slots = self.created_ahead.iter_mut();
+                let file_system =
+                    match slots.find_map(|slot| slot.take_if(|(made, _)| **made == step.action)) {
+                        Some((_, made)) => made,
+                        None => create_file_system(kind, options)?,
+                    };
+                (file_system.mount(*flags)?, true)
             }
             Action::Cache {
                 lower,
@@ -225,10 +226,10 @@ impl<'plan> Tree<'plan> {
                 work,
                 flags,
             } => {
-                let lower = self.stage.open_source(lower)?.0;
-                match self.stage.overlay([lower.as_fd()], [upper, work], *flags) {
+                let lower = self.staging.open_source(lower)?.0;
+                match self.staging.overlay([lower.as_fd()], [upper, work], *flags) {
                     Ok(overlay) => (overlay, true),
-                    Err(_) => self.stage.clone_source(upper, *flags)?,
+                    Err(_) => self.staging.clone_source(upper, *flags)?,
                 }
             }
             Action::Pool {
@@ -239,7 +240,7 @@ impl<'plan> Tree<'plan> {
                 flags,
             } => {
                 self.pool = Some(
-                    self.stage
+                    self.staging
                         .pool(home.as_ref(), empty, [upper, work], *flags)?,
                 );
                 return Ok(None);
@@ -250,7 +251,7 @@ impl<'plan> Tree<'plan> {
                 )?,
                 true,
             ),
-            Action::Mask { is_dir } => (self.stage.blank(*is_dir)?, *is_dir),
+            Action::Mask { is_dir } => (self.staging.empty_mount(*is_dir)?, *is_dir),
             Action::Rebind { flags } => {
                 self.last_dir = None;
                 return rebind(self.open(&step.dest.path)?.as_fd(), *flags).map(Some);
@@ -285,7 +286,11 @@ impl<'plan> Tree<'plan> {
         flags: u64,
     ) -> nix::Result<(OwnedFd, bool)> {
         let tree = clone_entry(
-            open_once(&mut self.last_source_dir, self.stage.old_root.as_fd(), dir)?,
+            open_once(
+                &mut self.last_source_dir,
+                self.staging.old_root.as_fd(),
+                dir,
+            )?,
             name,
         )?;
         let is_dir = check_source(tree.as_fd(), source)?;
@@ -308,8 +313,8 @@ impl<'plan> Tree<'plan> {
         if dest.path.as_c_str() != c"/" {
             return attach(mount, self.open(&dest.path)?.as_fd(), c"");
         }
-        attach(mount, self.stage.mount.as_fd(), ROOT)?;
-        self.root = Some(open_in_root(self.stage.mount.as_fd(), ROOT)?);
+        attach(mount, self.staging.mount.as_fd(), ROOT)?;
+        self.root = Some(open_in_root(self.staging.mount.as_fd(), ROOT)?);
         Ok(())
     }
 
@@ -338,8 +343,8 @@ impl<'plan> Tree<'plan> {
     pub(super) fn enter(self) -> nix::Result<()> {
         switch_root(
             self.root()?,
-            self.stage.mount.as_fd(),
-            self.stage.old_root.as_fd(),
+            self.staging.mount.as_fd(),
+            self.staging.old_root.as_fd(),
         )
     }
 }

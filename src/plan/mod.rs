@@ -21,7 +21,7 @@ use mount::{Action, Dest, Mount};
 pub(crate) use mounts::usual_file_systems;
 
 pub(crate) struct Plan {
-    pub(crate) namespace_spec: NamespaceSpec,
+    pub(crate) mode: LaunchMode,
     pub(crate) mounts: Vec<Mount>,
     /// What each mount with `export` set is for, in order.
     pub(crate) exports: Vec<Export>,
@@ -29,14 +29,20 @@ pub(crate) struct Plan {
     pub(crate) listeners: Vec<SocketAddr>,
     pub(crate) landlock: Option<landlock::Ruleset>,
     pub(crate) seccomp: Option<Cow<'static, [libc::sock_filter]>>,
-    /// Without namespaces: what init's warden finds at descriptors 3 and 4.
-    pub(crate) warden: Option<[OwnedFd; 2]>,
 }
 
-/// The part of a plan that is known before the host's files are judged.
+/// What the first process of a sandbox becomes.
+pub(crate) enum LaunchMode {
+    /// Init, as pid 1 of new namespaces.
+    Namespaces(NamespaceSpec),
+    /// The supervisor, in the caller's namespaces. It finds these at descriptors 3 and 4.
+    LandlockOnly { supervisor_fds: [OwnedFd; 2] },
+}
+
+/// The part of a plan that is known before the policy is resolved.
 #[derive(PartialEq)]
 pub(crate) struct NamespaceSpec {
-    pub(crate) namespaces: CloneFlags,
+    namespaces: CloneFlags,
     /// One line each: the caller's ids stay what they are, and no others exist.
     pub(crate) uid_map: String,
     pub(crate) gid_map: String,
@@ -58,9 +64,9 @@ impl NamespaceSpec {
         }
     }
 
-    /// With no namespaces there is a warden in their place.
-    pub(crate) fn shares_host(&self) -> bool {
-        self.namespaces.is_empty()
+    /// The `CLONE_NEW*` flags, and no others.
+    pub(crate) fn namespaces(&self) -> CloneFlags {
+        self.namespaces
     }
 }
 
@@ -107,7 +113,10 @@ impl Plan {
             seccomp: protection
                 .seccomp
                 .then(|| compiled_filter(protection).into()),
-            ..Self::empty(NamespaceSpec::new(caller, protection.own_network))
+            ..Self::empty(LaunchMode::Namespaces(NamespaceSpec::new(
+                caller,
+                protection.own_network,
+            )))
         })
     }
 
@@ -121,19 +130,21 @@ impl Plan {
         let mounts = vec![Mount::new(Dest::existing("/".as_ref()), root)];
         Self {
             mounts,
-            ..Self::empty(NamespaceSpec::new(caller, own_network))
+            ..Self::empty(LaunchMode::Namespaces(NamespaceSpec::new(
+                caller,
+                own_network,
+            )))
         }
     }
 
-    pub(crate) fn empty(namespace_spec: NamespaceSpec) -> Self {
+    pub(crate) fn empty(mode: LaunchMode) -> Self {
         Self {
-            namespace_spec,
+            mode,
             mounts: Vec::new(),
             exports: Vec::new(),
             listeners: Vec::new(),
             landlock: None,
             seccomp: None,
-            warden: None,
         }
     }
 }

@@ -47,7 +47,7 @@ fn finish(early_clone: EarlyClone, plan: &Arc<Plan>) -> (Launched, bool) {
     )
 }
 
-/// A busy machine may let the child's patience run out, so one try proves nothing.
+/// A busy machine may make the child's wait time out, so one try proves nothing.
 fn is_ever_taken(meanwhile: impl Fn()) -> bool {
     (0..20).any(|_| {
         let early_clone = begin(false);
@@ -117,7 +117,7 @@ fn child_whose_mounts_are_out_of_date_is_not_used() {
 }
 
 #[test]
-fn dropped_head_start_leaves_no_child() {
+fn dropped_early_clone_leaves_no_child() {
     if !can_begin() {
         return;
     }
