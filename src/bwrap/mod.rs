@@ -1,36 +1,45 @@
 //! A drop-in for the `bwrap` command line. Its arguments become mount operations directly, with no policy between.
 
-#![forbid(unsafe_code)]
-
 mod diagnostics;
-mod failures;
+mod environment;
+mod failure;
+mod fd;
 #[cfg(any(test, bellglass_test_hooks))]
 mod fuzz;
-mod layout;
+mod invocation;
+mod misuse;
+mod mount;
 mod options;
 mod parse;
-mod request;
+mod process;
+mod setup;
 mod values;
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::ffi::OsString;
 use std::io::{stderr, stdout};
 use std::os::fd::RawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use nix::sys::signal::Signal;
 use nix::sys::statfs::{SELINUX_MAGIC, statfs};
 use nix::unistd::{geteuid, getuid};
 
-use self::diagnostics::{Message, Misuse, Voice};
+use self::diagnostics::{Diagnostic, FAILED, Printer};
+use self::environment::Environment;
+use self::fd::{Inherited, write_all};
 #[cfg(any(test, bellglass_test_hooks))]
 pub(crate) use self::fuzz::fuzz;
+use self::invocation::Invocation;
+use self::misuse::{Misuse, NoLaunch};
 use self::options::{DEBUG_OPTION, Effect};
-use self::parse::{Caller, Parser, Stop};
-use self::request::Request;
-use crate::launch::door::{Environment, Sandbox, Side, split, write_all};
-use crate::sys::door::{Capabilities, Inherited};
+use self::parse::{Parser, ParserIo};
+use self::process::{FirstProcess, Forked, fork_sandbox};
+use crate::sys::capabilities::Capabilities;
 use crate::sys::process::exit_at_once;
+use crate::sys::{inherited, signal};
 
 /// The release whose options and behaviour this matches. Programs read it as the second word of `--version`.
 const VERSION: &str = concat!(
@@ -38,9 +47,6 @@ const VERSION: &str = concat!(
     env!("CARGO_PKG_VERSION"),
     ")\n"
 );
-
-/// The status of every failure of our own.
-const FAILED: u8 = 1;
 
 /// Where the arguments for [`main`] begin, if this command line is meant for it.
 pub(crate) fn first_argument(command_line: &[OsString]) -> Option<usize> {
@@ -82,8 +88,12 @@ pub(crate) fn define(command: clap::Command) -> clap::Command {
         .arg(arguments.help("See `bellglass bwrap --help`"))
 }
 
-/// Takes a command line whose arguments begin at `start`. The process must have one thread and no descriptor of its own.
-pub(crate) fn main(mut command_line: Vec<OsString>, start: usize) -> u8 {
+/// Takes a command line whose arguments begin at `start`. Once the sandbox has started, it exits with its status.
+pub(crate) fn main(
+    mut command_line: Vec<OsString>,
+    start: usize,
+    inherits_ignored_sigpipe: bool,
+) -> u8 {
     let args = command_line.split_off(start);
     // The caller's spelling, if that alone would run this again.
     let own_name = command_line
@@ -91,27 +101,29 @@ pub(crate) fn main(mut command_line: Vec<OsString>, start: usize) -> u8 {
         .next()
         .filter(is_named_bwrap)
         .unwrap_or_else(|| "bwrap".into());
-    let mut caller = RealCaller::default();
-    let mut parser = match starting_request() {
-        Ok(request) => Parser::new(request, &mut caller),
-        Err(misuse) => return Voice::default().fail(misuse.into()),
+    let mut caller = RealIo::default();
+    let mut parser = match default_invocation() {
+        Ok(invocation) => Parser::new(invocation, &mut caller),
+        Err(misuse) => return Printer::default().fail(misuse.into()),
     };
     let parsed = parser.parse(args);
-    let (voice, mut request) = (parser.voice, parser.request);
-    match parsed.and_then(|()| request.complete()) {
-        Ok(()) => launch(&request, voice),
-        Err(Stop::Misuse(misuse)) => voice.fail(misuse.into()),
-        Err(Stop::NoCommand) => {
+    let (printer, mut invocation) = (parser.printer, parser.invocation);
+    match parsed.and_then(|()| invocation.complete()) {
+        Ok(()) => launch(&invocation, printer, inherits_ignored_sigpipe),
+        Err(NoLaunch::Misuse(misuse)) => printer.fail(misuse.into()),
+        Err(NoLaunch::NoCommand) => {
             let _ = write_all(stderr(), &options::help(&own_name));
             FAILED
         }
-        Err(Stop::Help) => write_all(stdout(), &options::help(&own_name)).map_or(FAILED, |()| 0),
-        Err(Stop::Version) => write_all(stdout(), VERSION.as_bytes()).map_or(FAILED, |()| 0),
+        Err(NoLaunch::Help) => {
+            write_all(stdout(), &options::help(&own_name)).map_or(FAILED, |()| 0)
+        }
+        Err(NoLaunch::Version) => write_all(stdout(), VERSION.as_bytes()).map_or(FAILED, |()| 0),
     }
 }
 
 /// What no option at all asks for. Privilege that the caller did not bring is refused before anything is read.
-fn starting_request() -> Result<Request, Misuse> {
+fn default_invocation() -> Result<Invocation, Misuse> {
     let uid = getuid();
     if uid != geteuid() {
         return Err(Misuse::Setuid);
@@ -121,43 +133,52 @@ fn starting_request() -> Result<Request, Misuse> {
     if !is_root && held.permitted != 0 {
         return Err(Misuse::UnexpectedCapabilities);
     }
-    let mut request = Request::default();
-    request.setup.environment = Environment::inherited();
-    request.setup.capabilities = held.effective;
-    request.setup.set_capabilities = !is_root;
-    Ok(request)
+    let mut invocation = Invocation::default();
+    invocation.setup.environment = Environment::inherited();
+    invocation.setup.capabilities = held.effective;
+    invocation.setup.set_capabilities = !is_root;
+    Ok(invocation)
 }
 
-fn launch(request: &Request, voice: Voice) -> u8 {
-    let status = match split(&request.setup) {
-        Ok(Side::Monitor(monitor)) => monitor.wait().map_err(Message::from),
-        // A copy must not run what the program would run at its exit, least of all under the caller's filter.
-        Ok(Side::Sandbox(sandbox)) => exit_at_once(
-            run_inside(sandbox, request)
-                .unwrap_or_else(|why| voice.fail(why))
-                .into(),
-        ),
-        Err(failure) => Err(failure.into()),
+/// Returns only if the sandbox could not be started.
+fn launch(invocation: &Invocation, printer: Printer, inherits_ignored_sigpipe: bool) -> u8 {
+    if !inherits_ignored_sigpipe {
+        signal::reset_to_default(Signal::SIGPIPE);
+    }
+    // While SIGCHLD is ignored, the kernel keeps no child's status.
+    signal::reset_to_default(Signal::SIGCHLD);
+    let Err(failure) = match fork_sandbox(&invocation.setup) {
+        Ok(Forked::Monitor(monitor)) => monitor.run(printer),
+        Ok(Forked::FirstProcess(sandbox)) => {
+            let Err(why) = run_inside(sandbox, invocation, printer);
+            // A copy must not run the program's exit handlers, least of all under the caller's filter.
+            exit_at_once(printer.fail(why).into())
+        }
+        Err(failure) => Err(failure),
     };
-    status.unwrap_or_else(|why| voice.fail(why))
+    printer.fail(failure.into())
 }
 
-fn run_inside(sandbox: Sandbox<'_>, request: &Request) -> Result<u8, Message> {
+fn run_inside(
+    sandbox: FirstProcess<'_>,
+    invocation: &Invocation,
+    printer: Printer,
+) -> Result<Infallible, Diagnostic> {
     let sandbox = sandbox.prepare()?;
-    sandbox.build(&layout::mounts(request)?, failures::of_step)?;
-    Ok(sandbox.start()?)
+    mount::build_and_enter(invocation)?;
+    Ok(sandbox.start(printer)?)
 }
 
 #[derive(Default)]
-struct RealCaller {
+struct RealIo {
     descriptors: BTreeMap<RawFd, Inherited>,
 }
 
-impl Caller for RealCaller {
+impl ParserIo for RealIo {
     fn descriptor(&mut self, number: RawFd) -> Inherited {
         self.descriptors
             .entry(number)
-            .or_insert_with(|| Inherited::claim(number))
+            .or_insert_with(|| Inherited::new(inherited::take(number)))
             .clone()
     }
 
