@@ -1,97 +1,57 @@
-//! The private directories that stand in for `/tmp` and `/run/user/UID` where nothing can be mounted.
+//! The private directories that replace `/tmp` and `/run/user/UID` where nothing can be mounted.
 //!
-//! They lie in a holder that no sandbox is granted. Its lock tells a later launch whether its caller still lives.
+//! Both lie in one locked directory, to which no sandbox is granted access.
 
-use std::fs::{self, File};
+use std::fs::{self, DirBuilder};
 use std::io;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
 
-use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, OFlag, openat};
-use nix::sys::stat::{Mode, mkdirat};
-use nix::unistd::{geteuid, mkdtemp};
+use nix::unistd::mkdtemp;
 
-use crate::storage::remove_tree;
+use crate::storage::locked_dir::{LockedDir, LockedDirSpec, Removal, sweep};
 
 const PREFIX: &str = "bellglass-tmp-";
-/// No sandbox sees the host's own of these.
-const PARENTS: [&str; 2] = ["/tmp", "/dev/shm"];
-const TMP: &str = "tmp";
-const RUNTIME: &str = "run";
-const DIRECTORY: OFlag = OFlag::O_DIRECTORY
-    .union(OFlag::O_NOFOLLOW)
-    .union(OFlag::O_CLOEXEC);
-/// Another launch may sweep a new holder away before it is locked.
-const ATTEMPTS: usize = 8;
+const SPEC: LockedDirSpec = LockedDirSpec {
+    mkdir: |parent| Ok(mkdtemp(&parent.join(format!("{PREFIX}XXXXXX")))?),
+    matches_name: |name| name.starts_with(PREFIX.as_bytes()),
+    parent_is_shared: true,
+    removal: Removal::Recursive,
+};
 
 /// Removed when dropped, so drop it after the sandbox's processes are gone.
-pub(crate) struct Temporary(Holder);
+pub(crate) struct Temporary(LockedDir);
 
 #[derive(Debug, thiserror::Error)]
 #[error(
     "cannot make the sandbox's temporary directory in /tmp or /dev/shm: {0}; make one of them writable"
 )]
-pub(crate) struct NoPlace(io::Error);
+pub(crate) struct TempDirError(io::Error);
 
 impl Temporary {
-    pub(crate) fn create() -> Result<Self, NoPlace> {
-        let create_in = |parent: &str| {
-            let parent = fs::canonicalize(parent)?;
-            sweep(&parent);
-            (1..ATTEMPTS).fold(Self::create_in(&parent), |made, _| {
-                made.or_else(|_| Self::create_in(&parent))
-            })
-        };
-        create_in(PARENTS[0]).or_else(|error| create_in(PARENTS[1]).or(Err(NoPlace(error))))
+    /// Uses `/tmp` or else `/dev/shm`, because no sandbox sees the host's own of these.
+    pub(crate) fn create() -> Result<Self, TempDirError> {
+        match Self::create_in("/tmp") {
+            Ok(dirs) => Ok(dirs),
+            Err(cause) => Self::create_in("/dev/shm").map_err(|_| TempDirError(cause)),
+        }
     }
 
-    fn create_in(parent: &Path) -> io::Result<Self> {
-        let holder = Holder::take(mkdtemp(&parent.join(format!("{PREFIX}XXXXXX")))?)?;
-        [TMP, RUNTIME]
-            .into_iter()
-            .try_for_each(|name| mkdirat(&holder.directory, name, Mode::S_IRWXU))?;
-        Ok(Self(holder))
+    fn create_in(parent: &str) -> io::Result<Self> {
+        let parent = fs::canonicalize(parent)?;
+        sweep(&parent, &SPEC);
+        let dirs = Self(LockedDir::create(&parent, &SPEC)?);
+        for dir in [dirs.tmp(), dirs.runtime()] {
+            DirBuilder::new().mode(0o700).create(dir)?;
+        }
+        Ok(dirs)
     }
 
     pub(crate) fn tmp(&self) -> PathBuf {
-        self.0.path.join(TMP)
+        self.0.path().join("tmp")
     }
 
     pub(crate) fn runtime(&self) -> PathBuf {
-        self.0.path.join(RUNTIME)
-    }
-}
-
-/// Removes what killed callers of this user have left.
-fn sweep(parent: &Path) {
-    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
-        if entry.file_name().as_bytes().starts_with(PREFIX.as_bytes()) {
-            drop(Holder::take(entry.path()));
-        }
-    }
-}
-
-/// A locked directory of this user's, which is removed when dropped.
-struct Holder {
-    path: PathBuf,
-    directory: File,
-}
-
-impl Holder {
-    fn take(path: PathBuf) -> io::Result<Self> {
-        let directory = File::from(openat(AT_FDCWD, &path, DIRECTORY, Mode::empty())?);
-        if directory.metadata()?.uid() != geteuid().as_raw() {
-            return Err(Errno::EACCES.into());
-        }
-        directory.try_lock()?;
-        Ok(Self { path, directory })
-    }
-}
-
-impl Drop for Holder {
-    fn drop(&mut self) {
-        remove_tree::remove_tree(&self.path, &self.directory);
+        self.0.path().join("run")
     }
 }

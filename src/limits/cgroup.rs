@@ -1,16 +1,15 @@
 //! One sandbox's cgroup v2.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, OpenOptions};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
-use std::thread;
-use std::time::Duration;
 
 use nix::unistd::Pid;
 
 use super::delegation::Parent;
 use super::{Breach, TreeLimits};
+use crate::storage::locked_dir::{LockedDir, LockedDirSpec, Removal, sweep};
 
 const NAME_PREFIX: &str = "bellglass-";
 /// The processes live one level below the limits. A command that may nest namespaces can mount the group it is in, and
@@ -20,16 +19,19 @@ const CPU_PERIOD_US: f64 = 100_000.0;
 const CPU_QUOTA_RANGE_US: (f64, f64) = (1_000.0, 1e12);
 /// The kernel refuses a `pids.max` above the number of pids there can be.
 const MOST_PIDS: u64 = 1 << 22;
-const CREATE_ATTEMPTS: usize = 8;
-const REMOVE_ATTEMPTS: usize = 200;
-const REMOVE_PAUSE: Duration = Duration::from_millis(5);
 
+pub(super) const SPEC: LockedDirSpec = LockedDirSpec {
+    mkdir: mkdir_unique,
+    matches_name,
+    parent_is_shared: false,
+    removal: Removal::Cgroup,
+};
+
+/// Removed on drop.
 pub(super) struct Cgroup {
-    path: PathBuf,
+    /// The lock tells a sweep that the cgroup is in use even when it is empty.
+    dir: LockedDir,
     limits_cpu: bool,
-    owner: Pid,
-    /// Locked while the owner lives, which tells a sweep that the group is in use even when it is empty.
-    _claim: File,
 }
 
 impl Cgroup {
@@ -39,24 +41,18 @@ impl Cgroup {
         if !limits_cpu && !limits.need_counting() {
             return Err(ErrorKind::Unsupported.into());
         }
-        sweep(&parent.path);
-        let (path, claim) = create(&parent.path)?;
-        let group = Self {
-            path,
-            limits_cpu,
-            owner: Pid::this(),
-            _claim: claim,
-        };
+        sweep(&parent.path, &SPEC);
+        let dir = LockedDir::create(&parent.path, &SPEC)?;
+        let leaf = dir.path().join(LEAF);
+        fs::create_dir(&leaf)?;
+        let group = Self { dir, limits_cpu };
         group.set_limits(limits)?;
-        write(
-            &group.path.join(LEAF).join("cgroup.procs"),
-            &init.to_string(),
-        )?;
+        write(&leaf.join("cgroup.procs"), &init.to_string())?;
         Ok(group)
     }
 
     fn set_limits(&self, limits: &TreeLimits) -> io::Result<()> {
-        let set = |file, value: &str| write(&self.path.join(file), value);
+        let set = |file, value: &str| write(&self.dir.path().join(file), value);
         if limits.memory_bytes > 0 {
             set("memory.max", &limits.memory_bytes.to_string())?;
             // End the whole tree, as the watchdog does, and not one process that the rest may never miss.
@@ -86,25 +82,8 @@ impl Cgroup {
     }
 
     pub(super) fn events(&self) -> Events {
-        let read = |file| fs::read_to_string(self.path.join(file)).unwrap_or_default();
+        let read = |file| fs::read_to_string(self.dir.path().join(file)).unwrap_or_default();
         Events::parse(&read("memory.events"), &read("pids.events"))
-    }
-}
-
-impl Drop for Cgroup {
-    fn drop(&mut self) {
-        if self.owner != Pid::this() {
-            return;
-        }
-        // Killed processes take a moment to leave. If they take longer, a later launch sweeps the group.
-        for _ in 0..REMOVE_ATTEMPTS {
-            match remove(&self.path) {
-                Err(error) if error.kind() == ErrorKind::ResourceBusy => {
-                    thread::sleep(REMOVE_PAUSE)
-                }
-                _ => return,
-            }
-        }
     }
 }
 
@@ -149,50 +128,14 @@ fn write(file: &Path, value: &str) -> io::Result<()> {
         .write_all(value.as_bytes())
 }
 
-/// Another launch's sweep can take a new group before it is claimed, so this tries several names.
-fn create(parent: &Path) -> io::Result<(PathBuf, File)> {
-    for _ in 0..CREATE_ATTEMPTS {
-        let path = parent.join(format!(
-            "{NAME_PREFIX}{:016x}",
-            RandomState::new().hash_one(Pid::this())
-        ));
-        fs::create_dir(&path)?;
-        if let Some(claim) = claim(&path)
-            && fs::create_dir(path.join(LEAF)).is_ok()
-        {
-            return Ok((path, claim));
-        }
-        let _ = fs::remove_dir(&path);
-    }
-    Err(ErrorKind::ResourceBusy.into())
+fn mkdir_unique(parent: &Path) -> io::Result<PathBuf> {
+    let id = RandomState::new().hash_one(Pid::this());
+    let path = parent.join(format!("{NAME_PREFIX}{id:016x}"));
+    fs::create_dir(&path)?;
+    Ok(path)
 }
 
-fn claim(group: &Path) -> Option<File> {
-    File::open(group)
-        .ok()
-        .filter(|directory| directory.try_lock().is_ok())
-}
-
-/// Removes the groups of callers that were killed. The kernel keeps any that still has a process.
-pub(super) fn sweep(parent: &Path) {
-    let is_ours = |name: &str| {
-        name.strip_prefix(NAME_PREFIX)
-            .is_some_and(|id| id.len() == 16 && id.bytes().all(|b| b.is_ascii_hexdigit()))
-    };
-    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
-        if entry.file_name().to_str().is_some_and(is_ours)
-            && let Some(_claim) = claim(&entry.path())
-        {
-            let _ = remove(&entry.path());
-        }
-    }
-}
-
-fn remove(group: &Path) -> io::Result<()> {
-    for entry in fs::read_dir(group)?.flatten() {
-        if entry.file_type()?.is_dir() {
-            remove(&entry.path())?;
-        }
-    }
-    fs::remove_dir(group)
+fn matches_name(name: &[u8]) -> bool {
+    name.strip_prefix(NAME_PREFIX.as_bytes())
+        .is_some_and(|id| id.len() == 16 && id.iter().all(u8::is_ascii_hexdigit))
 }

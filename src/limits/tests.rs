@@ -15,6 +15,7 @@ use super::cgroup;
 use super::cgroup::Events;
 use super::delegation::Parent;
 use super::{Breach, Guard, Mechanism, Tree, TreeLimits, proc_scanner};
+use crate::storage::locked_dir::sweep;
 
 const MIB: u64 = 1 << 20;
 
@@ -252,6 +253,6 @@ fn a_sweep_takes_only_our_unclaimed_groups() {
     let claim = File::open(&groups[1]).unwrap();
     claim.lock().unwrap();
 
-    cgroup::sweep(parent.path());
+    sweep(parent.path(), &cgroup::SPEC);
     assert_eq!(groups.map(|group| group.exists()), [false, true, true]);
 }

@@ -2,9 +2,9 @@
 //!
 //! Its owner holds a lock on it. One without a lock was left by a caller that was killed, and the next one removes it.
 
-use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::fs::{self, DirBuilder};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -14,13 +14,19 @@ use nix::sys::statfs::{
     FUSE_SUPER_MAGIC, NFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, TMPFS_MAGIC, statfs,
 };
 
-use super::remove_tree;
+use super::locked_dir::{LockedDir, LockedDirSpec, Removal, sweep};
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{End, Host, own_files, parent};
 use crate::policy::Policy;
 use crate::policy::view::Rule;
 
 const PREFIX: &str = "sandbox-";
+const SPEC: LockedDirSpec = LockedDirSpec {
+    mkdir: mkdir_unique,
+    matches_name: |name| name.starts_with(PREFIX.as_bytes()),
+    parent_is_shared: false,
+    removal: Removal::Recursive,
+};
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -45,7 +51,7 @@ fn unusable(path: &Path) -> impl Fn(io::Error) -> Error {
 
 /// Removed on drop.
 #[derive(Default)]
-pub(crate) struct StateDir(Option<(PathBuf, File)>);
+pub(crate) struct StateDir(#[expect(dead_code, reason = "kept for its drop")] Option<LockedDir>);
 
 impl StateDir {
     /// Makes what the policy's mounts need, and notes it there. None if bellglass's state directory had to be made
@@ -67,18 +73,19 @@ impl StateDir {
         places
             .iter()
             .filter(|place| place.exists)
-            .for_each(|place| sweep(&place.path));
+            .for_each(|place| sweep(&place.path, &SPEC));
         let mut failure = unusable("/var/tmp".as_ref())(Errno::EACCES.into());
         for Place { path, exists, .. } in places {
             let claimed = if exists {
-                claim(&path).map(Some)
+                LockedDir::create(&path, &SPEC).map(Some)
             } else {
                 make_directories(&path).map(|()| None)
             };
             match claimed {
                 Ok(None) => return Ok(None),
-                Ok(Some((dir, lock))) => {
-                    let store = Self(Some((dir.clone(), lock)));
+                Ok(Some(locked)) => {
+                    let dir = locked.path().to_owned();
+                    let store = Self(Some(locked));
                     return super::fill::fill(&dir, policy, host, may_pool)
                         .map(|()| Some(store))
                         .map_err(unusable(&dir));
@@ -87,14 +94,6 @@ impl StateDir {
             }
         }
         Err(failure)
-    }
-}
-
-impl Drop for StateDir {
-    fn drop(&mut self) {
-        if let Some((path, dir)) = &self.0 {
-            remove_tree::remove_tree(path, dir);
-        }
     }
 }
 
@@ -150,43 +149,14 @@ pub(super) fn make_directories(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
-fn open_directory(path: &Path) -> io::Result<File> {
-    OpenOptions::new()
-        .read(true)
-        .custom_flags(libc::O_DIRECTORY | libc::O_NOFOLLOW)
-        .open(path)
-}
-
-fn claim(state_dir: &Path) -> io::Result<(PathBuf, File)> {
-    static CLAIMED: AtomicU64 = AtomicU64::new(0);
-    loop {
-        let now = SystemTime::now()
-            .duration_since(UNIX_EPOCH)
-            .unwrap_or_default()
-            .as_nanos();
-        let number = CLAIMED.fetch_add(1, Ordering::Relaxed);
-        let path = state_dir.join(format!("{PREFIX}{}-{number}-{now:x}", std::process::id()));
-        DirBuilder::new().mode(0o700).create(&path)?;
-        // Until it is locked, another launch may sweep it away.
-        match open_directory(&path).and_then(|dir| dir.lock().map(|()| dir)) {
-            Ok(dir) if path.is_dir() => return Ok((path, dir)),
-            Err(cause) if cause.kind() != io::ErrorKind::NotFound => return Err(cause),
-            _ => {}
-        }
-    }
-}
-
-fn sweep(state_dir: &Path) {
-    let entries = fs::read_dir(state_dir).into_iter().flatten().flatten();
-    for path in entries
-        .filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX))
-        .map(|entry| entry.path())
-    {
-        if let Some(dir) = open_directory(&path)
-            .ok()
-            .filter(|dir| dir.try_lock().is_ok())
-        {
-            remove_tree::remove_tree(&path, &dir);
-        }
-    }
+fn mkdir_unique(parent: &Path) -> io::Result<PathBuf> {
+    static COUNTER: AtomicU64 = AtomicU64::new(0);
+    let now = SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_nanos();
+    let number = COUNTER.fetch_add(1, Ordering::Relaxed);
+    let path = parent.join(format!("{PREFIX}{}-{number}-{now:x}", std::process::id()));
+    DirBuilder::new().mode(0o700).create(&path)?;
+    Ok(path)
 }
