@@ -4,6 +4,7 @@
 //! give the same answers. The free functions record nothing.
 
 mod caller;
+pub(crate) mod cgroups;
 mod entry;
 mod file;
 pub(crate) mod kernel;

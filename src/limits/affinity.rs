@@ -1,19 +1,19 @@
-//! `cpus` where no cgroup can hold it.
+//! Enforces `cpus` with a CPU affinity, where no cgroup has the cpu controller.
 
 use std::hash::{BuildHasher, RandomState};
 
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
 
-use super::Error;
+use super::error::LimitError;
 
-/// Leaves init, and so all that it starts, `cpus` of the CPUs it may use now, rounded up.
-pub(super) fn confine(init: Pid, cpus: f64) -> Result<(), Error> {
+/// Restricts init and its future children to `cpus`, rounded up, of the CPUs that it may use now.
+pub(super) fn restrict(init: Pid, cpus: f64) -> Result<(), LimitError> {
     let count = cpus.ceil() as usize;
-    narrow(init, count).map_err(|cause| Error::Affinity { count, cause })
+    set_affinity(init, count).map_err(|cause| LimitError::Affinity { count, cause })
 }
 
-fn narrow(init: Pid, count: usize) -> nix::Result<()> {
+fn set_affinity(init: Pid, count: usize) -> nix::Result<()> {
     let current = sched_getaffinity(init)?;
     let allowed: Vec<usize> = (0..CpuSet::count())
         .filter(|&cpu| current.is_set(cpu) == Ok(true))

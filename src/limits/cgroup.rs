@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::Pid;
 
-use super::delegation::Parent;
-use super::{Breach, TreeLimits};
+use super::tree::{Breach, TreeLimits};
+use crate::host::cgroups::DelegatedCgroup;
 use crate::storage::locked_dir::{LockedDir, LockedDirSpec, Removal, sweep};
 
 const NAME_PREFIX: &str = "bellglass-";
@@ -18,7 +18,7 @@ const LEAF: &str = "tree";
 const CPU_PERIOD_US: f64 = 100_000.0;
 const CPU_QUOTA_RANGE_US: (f64, f64) = (1_000.0, 1e12);
 /// The kernel refuses a `pids.max` above the number of pids there can be.
-const MOST_PIDS: u64 = 1 << 22;
+const PID_MAX_LIMIT: u64 = 1 << 22;
 
 pub(super) const SPEC: LockedDirSpec = LockedDirSpec {
     mkdir: mkdir_unique,
@@ -36,9 +36,13 @@ pub(super) struct Cgroup {
 
 impl Cgroup {
     /// Makes a group with these limits and moves init into it.
-    pub(super) fn enclose(parent: &Parent, limits: &TreeLimits, init: Pid) -> io::Result<Self> {
+    pub(super) fn create(
+        parent: &DelegatedCgroup,
+        limits: &TreeLimits,
+        init: Pid,
+    ) -> io::Result<Self> {
         let limits_cpu = parent.has_cpu && limits.cpus > 0.0;
-        if !limits_cpu && !limits.need_counting() {
+        if !limits_cpu && !limits.limits_memory_or_tasks() {
             return Err(ErrorKind::Unsupported.into());
         }
         sweep(&parent.path, &SPEC);
@@ -55,19 +59,16 @@ impl Cgroup {
         let set = |file, value: &str| write(&self.dir.path().join(file), value);
         if limits.memory_bytes > 0 {
             set("memory.max", &limits.memory_bytes.to_string())?;
-            // End the whole tree, as the watchdog does, and not one process that the rest may never miss.
+            // Kill the whole tree, as the watchdog does. The death of one process could go unnoticed.
             set("memory.oom.group", "1")?;
             // A kernel that does not count swap has no such file.
-            set("memory.swap.max", "0").or_else(|e| {
-                if e.kind() == ErrorKind::NotFound {
-                    Ok(())
-                } else {
-                    Err(e)
-                }
-            })?;
+            match set("memory.swap.max", "0") {
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                result => result?,
+            }
         }
         if limits.max_tasks > 0 {
-            set("pids.max", &limits.max_tasks.min(MOST_PIDS).to_string())?;
+            set("pids.max", &limits.max_tasks.min(PID_MAX_LIMIT).to_string())?;
         }
         if self.limits_cpu {
             let quota =
@@ -81,21 +82,21 @@ impl Cgroup {
         self.limits_cpu
     }
 
-    pub(super) fn events(&self) -> Events {
+    pub(super) fn events(&self) -> EventCounts {
         let read = |file| fs::read_to_string(self.dir.path().join(file)).unwrap_or_default();
-        Events::parse(&read("memory.events"), &read("pids.events"))
+        EventCounts::parse(&read("memory.events"), &read("pids.events"))
     }
 }
 
 /// How often the group has run into its limits.
 #[derive(Debug, Default)]
-pub(super) struct Events {
+pub(super) struct EventCounts {
     out_of_memory: u64,
     killed_for_memory: u64,
     forks_refused: u64,
 }
 
-impl Events {
+impl EventCounts {
     pub(super) fn parse(memory: &str, pids: &str) -> Self {
         let count = |text: &str, key| {
             text.lines()
@@ -110,13 +111,15 @@ impl Events {
     }
 
     pub(super) fn breach_since(&self, earlier: &Self) -> Option<Breach> {
-        // A kill alone may come from the host running out of memory.
+        // An OOM kill without an `oom` event of this cgroup comes from the host running out of memory.
         if self.out_of_memory > earlier.out_of_memory
             && self.killed_for_memory > earlier.killed_for_memory
         {
             Some(Breach::Memory)
+        } else if self.forks_refused > earlier.forks_refused {
+            Some(Breach::Processes)
         } else {
-            (self.forks_refused > earlier.forks_refused).then_some(Breach::Processes)
+            None
         }
     }
 }

@@ -12,23 +12,23 @@ use nix::sys::stat::{fstat, major, minor};
 use nix::sys::statvfs::fstatvfs;
 use nix::unistd::{SysconfVar, sysconf};
 
-use super::proc_scanner::{ProcScanner, Process};
+use super::proc_scanner::{ProcScanner, ProcessStat};
 
-/// Long enough for a child that borrows its parent's memory, as with `posix_spawn`, to reach `exec`.
-const SECOND_LOOK_AFTER: Duration = Duration::from_millis(10);
+/// Long enough for a child that shares its parent's memory, as with `posix_spawn`, to reach `exec`.
+const REMEASURE_DELAY: Duration = Duration::from_millis(10);
 
-pub(super) struct Meter {
+pub(super) struct MemoryEstimator {
     limit: u64,
     page_size: u64,
     /// By device, written as `smaps` writes it.
     tmpfs: HashMap<String, OwnedFd>,
-    last_seen: HashMap<u32, Process>,
-    /// At least what the processes hold, files aside.
-    bound: u64,
-    last_files: u64,
+    last_seen: HashMap<u32, ProcessStat>,
+    /// An upper bound on the processes' memory, without tmpfs files.
+    upper_bound: u64,
+    last_tmpfs_bytes: u64,
 }
 
-impl Meter {
+impl MemoryEstimator {
     pub(super) fn new(limit: u64, tmpfs_dirs: Vec<OwnedFd>) -> io::Result<Self> {
         let mut tmpfs = HashMap::new();
         for directory in tmpfs_dirs {
@@ -44,8 +44,8 @@ impl Meter {
             page_size,
             tmpfs,
             last_seen: HashMap::new(),
-            bound: 0,
-            last_files: 0,
+            upper_bound: 0,
+            last_tmpfs_bytes: 0,
         })
     }
 
@@ -53,19 +53,19 @@ impl Meter {
     pub(super) fn read(
         &mut self,
         scanner: &ProcScanner,
-        processes: HashMap<u32, Process>,
+        processes: HashMap<u32, ProcessStat>,
     ) -> io::Result<u64> {
-        self.update_bound(processes);
-        self.last_files = self.files()?;
-        if self.bound + self.last_files > self.limit {
-            self.bound = self.measure(scanner)?;
-            self.last_files = self.last_files.min(self.files()?);
+        self.update_upper_bound(processes);
+        self.last_tmpfs_bytes = self.tmpfs_bytes()?;
+        if self.upper_bound + self.last_tmpfs_bytes > self.limit {
+            self.upper_bound = self.measure(scanner)?;
+            self.last_tmpfs_bytes = self.last_tmpfs_bytes.min(self.tmpfs_bytes()?);
         }
-        Ok(self.bound + self.last_files)
+        Ok(self.upper_bound + self.last_tmpfs_bytes)
     }
 
     /// A process gains memory by growing, or by a fault that copies a page it shared.
-    fn update_bound(&mut self, processes: HashMap<u32, Process>) {
+    fn update_upper_bound(&mut self, processes: HashMap<u32, ProcessStat>) {
         let gained = processes
             .iter()
             .map(|(pid, now)| match self.last_seen.get(pid) {
@@ -79,32 +79,32 @@ impl Meter {
             .values()
             .map(|process| process.resident_pages)
             .sum();
-        self.bound =
-            (self.bound + gained.sum::<u64>() * self.page_size).min(resident * self.page_size);
+        self.upper_bound = (self.upper_bound + gained.sum::<u64>() * self.page_size)
+            .min(resident * self.page_size);
         self.last_seen = processes;
     }
 
-    /// Shares move while they are being added up, as when forked children exit, and can then sum to more than there is.
-    /// So an excess only counts with the smaller of two looks at each process.
+    /// A process's PSS grows when another that shares its pages exits, so a sum taken meanwhile can be too high.
+    /// A total over the limit is therefore measured again, and the smaller figure for each process counts.
     fn measure(&self, scanner: &ProcScanner) -> io::Result<u64> {
-        let look = || {
+        let measure_each = || {
             self.last_seen
                 .values()
-                .map(|process| self.share(scanner, process))
+                .map(|process| self.proportional_size(scanner, process))
         };
-        let first = look().collect::<io::Result<Vec<u64>>>()?;
+        let first = measure_each().collect::<io::Result<Vec<u64>>>()?;
         let total: u64 = first.iter().sum();
-        if total + self.last_files <= self.limit {
+        if total + self.last_tmpfs_bytes <= self.limit {
             return Ok(total);
         }
-        thread::sleep(SECOND_LOOK_AFTER);
-        look()
+        thread::sleep(REMEASURE_DELAY);
+        measure_each()
             .zip(first)
             .map(|(second, first)| Ok(second?.min(first)))
             .sum()
     }
 
-    fn share(&self, scanner: &ProcScanner, process: &Process) -> io::Result<u64> {
+    fn proportional_size(&self, scanner: &ProcScanner, process: &ProcessStat) -> io::Result<u64> {
         let read = |file| {
             scanner
                 .read(&format!("{}/{file}", process.directory))
@@ -120,14 +120,15 @@ impl Meter {
             }
         };
         let mut shared = bytes(&rollup, "Pss_Shmem:");
-        if shared > 0 && self.last_files > 0 {
-            shared = shared.saturating_sub(self.mapped_files(&read("smaps").unwrap_or_default()));
+        if shared > 0 && self.last_tmpfs_bytes > 0 {
+            shared =
+                shared.saturating_sub(self.mapped_tmpfs_bytes(&read("smaps").unwrap_or_default()));
         }
         Ok(bytes(&rollup, "Pss_Anon:") + shared)
     }
 
     /// The part of a process's shared memory that is already counted as files.
-    fn mapped_files(&self, smaps: &str) -> u64 {
+    fn mapped_tmpfs_bytes(&self, smaps: &str) -> u64 {
         let (mut in_tmpfs, mut total) = (false, 0);
         for line in smaps.lines() {
             let mut words = line.split_ascii_whitespace();
@@ -142,7 +143,7 @@ impl Meter {
         total
     }
 
-    fn files(&self) -> io::Result<u64> {
+    fn tmpfs_bytes(&self) -> io::Result<u64> {
         let used = |directory| {
             fstatvfs(directory).map(|fs| (fs.blocks() - fs.blocks_free()) * fs.fragment_size())
         };

@@ -12,7 +12,7 @@ use nix::sys::stat::{Mode, fstatat};
 use nix::unistd::Pid;
 
 const READ: OFlag = OFlag::O_RDONLY.union(OFlag::O_CLOEXEC);
-/// Under a warden, init itself is one of the helpers.
+/// The names of subreapers, and of init when the tree's root is the supervisor.
 const HELPER_NAMES: [&str; 2] = ["bellglass-keep\n", "bellglass-init\n"];
 
 pub(super) struct ProcScanner {
@@ -23,9 +23,9 @@ pub(super) struct ProcScanner {
     init: u32,
 }
 
-/// What is cheap to learn about a process.
+/// The fields of `/proc/PID/stat` that the watchdog uses.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Process {
+pub(super) struct ProcessStat {
     /// With the pid, this tells it from a later process.
     pub(super) start_time: u64,
     pub(super) threads: u64,
@@ -83,7 +83,7 @@ impl ProcScanner {
         Ok(found.into_iter().collect())
     }
 
-    /// The link count of `task` gives this for one call, where `stat` takes four.
+    /// The link count of `task` gives this in one system call, where `stat` takes four.
     pub(super) fn threads(&self, pid: u32) -> io::Result<u64> {
         let task = fstatat(
             &self.proc_dir,
@@ -94,7 +94,7 @@ impl ProcScanner {
             .map_or(0, |task| task.st_nlink.saturating_sub(2) as _))
     }
 
-    pub(super) fn process(&self, pid: u32) -> io::Result<Option<Process>> {
+    pub(super) fn process(&self, pid: u32) -> io::Result<Option<ProcessStat>> {
         let Some(process) = self.stat(pid.to_string())? else {
             return Ok(None);
         };
@@ -104,13 +104,13 @@ impl ProcScanner {
                 let thread = self
                     .stat(format!("{pid}/task/{thread}"))?
                     .filter(|thread| thread.resident_pages > 0);
-                if let Some(Process {
+                if let Some(ProcessStat {
                     resident_pages,
                     directory,
                     ..
                 }) = thread
                 {
-                    return Ok(Some(Process {
+                    return Ok(Some(ProcessStat {
                         resident_pages,
                         directory,
                         ..process
@@ -121,7 +121,7 @@ impl ProcScanner {
         Ok(Some(process))
     }
 
-    fn stat(&self, directory: String) -> io::Result<Option<Process>> {
+    fn stat(&self, directory: String) -> io::Result<Option<ProcessStat>> {
         Ok(self
             .read(&format!("{directory}/stat"))?
             .and_then(|text| parse_stat(&text, directory)))
@@ -129,9 +129,9 @@ impl ProcScanner {
 
     /// Whether this is init or one of its helpers. Any process can take their name, but not init's executable.
     ///
-    /// Without a user namespace only root may look at that. But if `commands_are_lowered`, each began with a hard limit
-    /// below init's, which neither it nor its descendants can raise, so the limits tell them apart as well.
-    pub(super) fn is_ours(&self, pid: u32, commands_are_lowered: bool) -> bool {
+    /// Without a user namespace only root may stat `exe`. But if `all_have_lower_rlimit`, every command began with a
+    /// hard limit below init's, which neither it nor its descendants can raise, so `limits` tells them apart as well.
+    pub(super) fn is_init_or_helper(&self, pid: u32, all_have_lower_rlimit: bool) -> bool {
         let executable = |pid: u32| {
             let file = fstatat(
                 &self.proc_dir,
@@ -153,9 +153,9 @@ impl ProcScanner {
             || read(pid, "limits").is_some_and(|limits| Some(limits) == read(self.init, "limits"));
         let is_proven = || match executable(self.init) {
             Some(file) => executable(pid) == Some(file),
-            None => commands_are_lowered && !self.is_private && has_limits(),
+            None => all_have_lower_rlimit && !self.is_private && has_limits(),
         };
-        pid == self.init || has_name() && is_proven()
+        pid == self.init || (has_name() && is_proven())
     }
 
     /// Commands choose the names in these files, so they need not be UTF-8.
@@ -163,7 +163,7 @@ impl ProcScanner {
         let read = || {
             let file = File::from(openat(&self.proc_dir, path, READ, Mode::empty())?);
             let mut bytes = Vec::with_capacity(1024);
-            // `take` spares the calls with which a `File` would ask for its size.
+            // `take` avoids the system calls with which `File::read_to_end` asks for the size.
             file.take(u64::MAX).read_to_end(&mut bytes)?;
             Ok(String::from_utf8_lossy(&bytes).into_owned())
         };
@@ -207,7 +207,7 @@ fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-pub(super) fn parse_stat(text: &str, directory: String) -> Option<Process> {
+pub(super) fn parse_stat(text: &str, directory: String) -> Option<ProcessStat> {
     // The second field is the name, which may hold anything, so fields are counted from its last parenthesis.
     let fields: Vec<&str> = text
         .rsplit_once(')')?
@@ -216,7 +216,7 @@ pub(super) fn parse_stat(text: &str, directory: String) -> Option<Process> {
         .take(22)
         .collect();
     let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
-    Some(Process {
+    Some(ProcessStat {
         start_time: field(22)?,
         threads: field(20)?,
         page_faults: field(10)? + field(12)?,

@@ -11,10 +11,9 @@ use nix::sched::{CpuSet, sched_getaffinity};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
-use super::cgroup;
-use super::cgroup::Events;
-use super::delegation::Parent;
+use super::cgroup::{self, EventCounts};
 use super::{Breach, Guard, Mechanism, Tree, TreeLimits, proc_scanner};
+use crate::host::cgroups::DelegatedCgroup;
 use crate::storage::locked_dir::sweep;
 
 const MIB: u64 = 1 << 20;
@@ -202,8 +201,8 @@ fn a_process_name_cannot_forge_its_figures() {
 
 #[test]
 fn only_new_events_of_the_group_itself_are_a_breach() {
-    let before = Events::parse("oom 1\noom_kill 1\n", "max 2\n");
-    let breach = |memory, pids| Events::parse(memory, pids).breach_since(&before);
+    let before = EventCounts::parse("oom 1\noom_kill 1\n", "max 2\n");
+    let breach = |memory, pids| EventCounts::parse(memory, pids).breach_since(&before);
     assert_eq!(breach("oom 1\noom_kill 1\n", "max 2\n"), None);
     assert_eq!(breach("oom 1\noom_kill 2\n", "max 2\n"), None);
     assert_eq!(
@@ -224,11 +223,12 @@ fn the_parent_is_the_nearest_delegated_group_that_lifts_no_limit() {
     fs::write(slice.join("cgroup.subtree_control"), "cpuset memory pids\n").unwrap();
     fs::write(scope.join("cgroup.subtree_control"), "\n").unwrap();
     fs::write(scope.join("memory.max"), "max\n").unwrap();
-    let nearest = |delegated: &Path| Parent::nearest(&scope, |group| group.starts_with(delegated));
+    let nearest =
+        |delegated: &Path| DelegatedCgroup::nearest(&scope, |group| group.starts_with(delegated));
 
     assert_eq!(
         nearest(&slice),
-        Some(Parent {
+        Some(DelegatedCgroup {
             path: slice.clone(),
             has_cpu: false
         })
@@ -239,7 +239,7 @@ fn the_parent_is_the_nearest_delegated_group_that_lifts_no_limit() {
 }
 
 #[test]
-fn a_sweep_takes_only_our_unclaimed_groups() {
+fn a_sweep_takes_only_our_unlocked_groups() {
     let parent = tempfile::tempdir().unwrap();
     let groups = [
         "bellglass-00000000000000aa",
@@ -247,11 +247,11 @@ fn a_sweep_takes_only_our_unclaimed_groups() {
         "bellglass-web.service",
     ];
     let groups = groups.map(|name| parent.path().join(name));
-    groups
-        .iter()
-        .for_each(|group| fs::create_dir_all(group.join("tree")).unwrap());
-    let claim = File::open(&groups[1]).unwrap();
-    claim.lock().unwrap();
+    for group in &groups {
+        fs::create_dir_all(group.join("tree")).unwrap();
+    }
+    let locked = File::open(&groups[1]).unwrap();
+    locked.lock().unwrap();
 
     sweep(parent.path(), &cgroup::SPEC);
     assert_eq!(groups.map(|group| group.exists()), [false, true, true]);

@@ -1,4 +1,4 @@
-//! Finds a cgroup v2 in which the caller is entitled to make groups.
+//! Finds a cgroup v2 in which the caller may create cgroups.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -10,15 +10,15 @@ use crate::sys::xattr::has_attribute;
 
 const MOUNT_POINT: &str = "/sys/fs/cgroup";
 
-/// A delegated group whose children get the memory and pids controllers.
+/// A delegated cgroup whose children get the memory and pids controllers.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Parent {
-    pub(super) path: PathBuf,
-    pub(super) has_cpu: bool,
+pub(crate) struct DelegatedCgroup {
+    pub(crate) path: PathBuf,
+    pub(crate) has_cpu: bool,
 }
 
-impl Parent {
-    pub(super) fn find() -> Option<Self> {
+impl DelegatedCgroup {
+    pub(crate) fn find() -> Option<Self> {
         if statfs(MOUNT_POINT).ok()?.filesystem_type() != CGROUP2_SUPER_MAGIC {
             return None;
         }
@@ -27,14 +27,14 @@ impl Parent {
             .lines()
             .find_map(|line| line.strip_prefix("0::/"))?;
         // A group outside the caller's cgroup namespace is not under the mount point.
-        if own.split('/').any(|step| step == "..") {
+        if own.split('/').any(|component| component == "..") {
             return None;
         }
         Self::nearest(&Path::new(MOUNT_POINT).join(own), is_delegated)
     }
 
-    /// A group with processes cannot pass controllers on, so the parent is an ancestor of the caller's own group.
-    pub(super) fn nearest(own: &Path, is_delegated: impl Fn(&Path) -> bool) -> Option<Self> {
+    /// A group with processes cannot pass controllers on, so this looks at the ancestors of the caller's own group.
+    pub(crate) fn nearest(own: &Path, is_delegated: impl Fn(&Path) -> bool) -> Option<Self> {
         for group in own.ancestors().take_while(|group| is_delegated(group)) {
             let enabled = fs::read_to_string(group.join("cgroup.subtree_control")).ok()?;
             let has = |controller| enabled.split_whitespace().any(|name| name == controller);
@@ -61,14 +61,14 @@ fn has_limit(group: &Path) -> bool {
         .any(is_set)
 }
 
-/// Root can write anywhere, so for root only the service manager's mark on a group or an ancestor counts.
+/// Root can write anywhere, so for root only the `delegate` xattr that systemd sets on a group or an ancestor counts.
 fn is_delegated(group: &Path) -> bool {
-    let is_marked = |group: &Path| {
+    let has_xattr = |group: &Path| {
         has_attribute(group, c"user.delegate") || has_attribute(group, c"trusted.delegate")
     };
-    let mut lineage = group
+    let mut ancestors = group
         .ancestors()
         .take_while(|group| group.starts_with(MOUNT_POINT));
-    (!geteuid().is_root() || lineage.any(is_marked))
+    (!geteuid().is_root() || ancestors.any(has_xattr))
         && access(&group.join("cgroup.procs"), AccessFlags::W_OK).is_ok()
 }
