@@ -44,9 +44,10 @@ impl Instance {
             });
             let host = Host::as_seen_by(caller);
             let mut policy = Policy::resolve(settings, &host)?;
-            let Some(store) = StateDir::backing_dirs(&mut policy, &host, may_pool)? else {
+            let Some((store, backing_dirs)) = StateDir::create(&policy, &host, may_pool)? else {
                 continue;
             };
+            policy.backing_dirs = backing_dirs;
             let tree_limits = limits::TreeLimits {
                 memory_bytes: settings
                     .tree_memory_mb(kernel::memory_mb())

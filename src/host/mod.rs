@@ -18,6 +18,7 @@ mod search;
 mod snapshot;
 mod staleness;
 mod stamp;
+pub(crate) mod state_dirs;
 #[cfg(test)]
 mod tests;
 

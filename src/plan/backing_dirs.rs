@@ -1,45 +1,48 @@
-//! What a launch has made on disk for a policy's caches and stand-ins.
+//! The host directories that a launch has made for a policy's private caches and git stand-ins.
 
 use std::path::{Path, PathBuf};
 
 use crate::host::{Meta, PathMap};
 
-/// A real host path, and what is there.
-pub(crate) type Found = (PathBuf, Meta);
+/// A host directory's real path, and its identity, which the mount checks.
+pub(crate) type HostDir = (PathBuf, Meta);
 
 #[derive(Debug, Default)]
 pub(crate) struct BackingDirs {
-    /// By the place of the node that it is for.
+    /// By mount point in the sandbox.
     pub(crate) items: PathMap<Backing>,
-    pub(crate) pool: Option<Pool>,
+    pub(crate) shared_overlay: Option<SharedOverlay>,
 }
 
+/// What is mounted at one mount point.
 #[derive(Debug)]
 pub(crate) enum Backing {
-    /// Mounted as it is.
-    Plain(Found),
-    Overlay(Writes),
-    /// A directory of the pool.
-    Pooled(PathBuf),
+    /// A directory, bound as it is.
+    Plain(HostDir),
+    /// An overlay of its own.
+    Overlay(OverlayDirs),
+    /// This relative path in the [`SharedOverlay`].
+    InSharedOverlay(PathBuf),
 }
 
-/// The directories in which an overlay writes.
+/// An overlay's `upperdir` and `workdir`.
 #[derive(Debug)]
-pub(crate) struct Writes {
-    pub(crate) upper: Found,
-    pub(crate) work: Found,
+pub(crate) struct OverlayDirs {
+    pub(crate) upper: HostDir,
+    pub(crate) work: HostDir,
 }
 
-/// One overlay for the caches in HOME and the empty ones. Making and removing directories on disk is what a launch with
-/// private caches spends its time on, and each overlay takes five.
+/// One overlay for the caches in HOME and the empty ones. A launch with private caches spends its time making and
+/// removing directories on disk, and each overlay takes five.
 #[derive(Debug)]
-pub(crate) struct Pool {
-    pub(crate) home: Option<Found>,
-    pub(crate) writes: Writes,
+pub(crate) struct SharedOverlay {
+    /// The lower directory. None if all of the caches start empty.
+    pub(crate) home: Option<HostDir>,
+    pub(crate) dirs: OverlayDirs,
 }
 
 impl BackingDirs {
-    pub(crate) fn get(&self, place: &Path) -> Option<&Backing> {
-        self.items.get(place)
+    pub(crate) fn get(&self, mount_point: &Path) -> Option<&Backing> {
+        self.items.get(mount_point)
     }
 }

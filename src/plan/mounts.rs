@@ -6,7 +6,7 @@ use std::path::Path;
 
 use landlock::BitFlags;
 
-use super::backing_dirs::{Backing, Found, Pool, Writes};
+use super::backing_dirs::{Backing, HostDir, OverlayDirs, SharedOverlay};
 use super::landlock::{CONNECT, REARRANGE, WRITE};
 use super::mount::{
     Action, Dest, Expect, Mount, NO_DEVICES, NO_EXEC, NO_SUID, READ_ONLY, Source, c_path,
@@ -65,7 +65,7 @@ pub(super) fn of(
             .mounts
             .push(Mount::new(Dest::existing(path), Action::Seal));
     }
-    if let Some(pool) = &policy.backing_dirs.pool {
+    if let Some(pool) = &policy.backing_dirs.shared_overlay {
         steps.mounts.insert(0, pool_step(pool, steps.empty_in_pool));
     }
     Ok((steps.mounts, steps.exports))
@@ -135,15 +135,15 @@ fn source(path: &Path, meta: &Meta) -> Source {
     }
 }
 
-fn found((path, meta): &Found) -> Source {
+fn found((path, meta): &HostDir) -> Source {
     source(path, meta)
 }
 
 fn from_backing(node: &Node, backing: &Backing) -> Action {
     match (backing, &node.kind) {
-        (Backing::Pooled(path), _) => Action::Pooled { path: c_path(path) },
+        (Backing::InSharedOverlay(path), _) => Action::Pooled { path: c_path(path) },
         (
-            Backing::Overlay(Writes { upper, work }),
+            Backing::Overlay(OverlayDirs { upper, work }),
             Kind::Host {
                 source: lower,
                 meta,
@@ -159,7 +159,7 @@ fn from_backing(node: &Node, backing: &Backing) -> Action {
             source: found(shown),
             flags: ALWAYS | READ_ONLY,
         },
-        (Backing::Plain(shown) | Backing::Overlay(Writes { upper: shown, .. }), _) => {
+        (Backing::Plain(shown) | Backing::Overlay(OverlayDirs { upper: shown, .. }), _) => {
             Action::Bind {
                 source: found(shown),
                 flags: ALWAYS,
@@ -168,11 +168,11 @@ fn from_backing(node: &Node, backing: &Backing) -> Action {
     }
 }
 
-fn pool_step(Pool { home, writes }: &Pool, empty: Vec<CString>) -> Mount {
+fn pool_step(SharedOverlay { home, dirs }: &SharedOverlay, empty: Vec<CString>) -> Mount {
     let (home, upper, work) = (
         home.as_ref().map(found),
-        found(&writes.upper),
-        found(&writes.work),
+        found(&dirs.upper),
+        found(&dirs.work),
     );
     Mount::new(
         Dest::existing("/".as_ref()),
@@ -243,7 +243,7 @@ impl<'a> Steps<'a> {
 
     /// Where the empty cache at `place` is in the pool.
     fn empty_pooled(&self, place: &Path) -> Option<&'a Path> {
-        let Backing::Pooled(pooled) = self.policy.backing_dirs.get(place)? else {
+        let Backing::InSharedOverlay(pooled) = self.policy.backing_dirs.get(place)? else {
             return None;
         };
         self.policy

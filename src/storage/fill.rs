@@ -1,158 +1,159 @@
-//! Makes the directories and files that a policy's caches and stand-ins need.
+//! Makes the directories and files that are mounted as a policy's private caches and git stand-ins.
 
-use std::fs::{self, File};
+use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
-use nix::sys::statfs::{NFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, TMPFS_MAGIC, statfs};
-
-use super::state_dir::make_directories;
-use crate::host::{Host, Snapshot, ancestors, joined, kernel, parent, rest_below};
-use crate::plan::backing_dirs::{Backing, Found, Pool, Writes};
+use crate::host::state_dirs::{can_copy_up, supports_overlay_upper};
+use crate::host::{Host, Snapshot, joined, parent, rest_below};
+use crate::plan::backing_dirs::{Backing, BackingDirs, HostDir, OverlayDirs, SharedOverlay};
 use crate::policy::Policy;
 use crate::policy::git::{StandIn, StandInKind};
 use crate::policy::view::{Kind, Node, Rule, View};
 
-/// A larger stand-in is a hole, which takes no time to write.
+/// Past this size a stand-in is sparse, which takes no time to write.
 const MAX_WRITTEN_BYTES: u32 = 1 << 16;
 
-pub(crate) fn fill(dir: &Path, policy: &mut Policy, host: &Host, may_pool: bool) -> io::Result<()> {
-    let Policy {
-        view,
-        stand_ins,
-        backing_dirs,
-        ..
-    } = policy;
-    let (can_overlay, mut pools_home) = (can_hold_overlay(dir), false);
-    let home = host
-        .caller
-        .path_var("HOME")
-        .map(|home| host.files.lookup(home));
-    let home = home.and_then(|home| Some((home.path.clone(), home.meta()?)));
-    for (number, (place, node)) in view
-        .nodes
-        .iter()
-        .filter(|(_, node)| node.rule == Rule::Cache)
-        .enumerate()
-    {
-        let own = dir.join(number.to_string());
-        let pooled = match &node.kind {
-            _ if !(may_pool && can_overlay) => None,
-            Kind::Host { source, .. } => home
-                .as_ref()
-                .and_then(|(home, _)| way_from(home, source, host)),
-            // The store's name is new, so nothing in HOME has it.
-            _ => dir
-                .with_extension(number.to_string())
-                .file_name()
-                .map(PathBuf::from),
-        };
-        pools_home |= pooled.is_some() && !node.is_made_directory();
-        let backing = pooled.map_or_else(
-            || alone(own, view, (place, node), can_overlay),
-            |path| Ok(Backing::Pooled(path)),
-        );
-        backing_dirs.items.insert(place.into(), backing?);
-    }
-    if backing_dirs
-        .items
-        .iter()
-        .any(|(_, backing)| matches!(backing, Backing::Pooled(_)))
-    {
-        backing_dirs.pool = Some(Pool {
-            home: home.filter(|_| pools_home),
-            writes: make_writes(dir.join("pool"))?,
-        });
-    }
-    for (number, (place, stand_ins)) in stand_ins.iter().enumerate() {
-        let shown = dir.join(format!("{number}.mask"));
-        // Links come last, so that no other entry is made through one.
+/// Fills the empty directory `dir`. Unless `may_share_overlay`, each cache gets an overlay of its own.
+pub(super) fn fill(
+    dir: &Path,
+    policy: &Policy,
+    host: &Host,
+    may_share_overlay: bool,
+) -> io::Result<BackingDirs> {
+    let mut backing_dirs = make_caches(dir, &policy.view, host, may_share_overlay)?;
+    for (number, (mount_point, stand_ins)) in policy.stand_ins.iter().enumerate() {
+        let root = dir.join(format!("{number}.mask"));
+        // Symlinks come last, so that no other entry is made through one.
         let is_link = |stand_in: &&StandIn| matches!(stand_in.kind, StandInKind::Link(_));
         let (links, others): (Vec<_>, Vec<_>) = stand_ins.iter().partition(is_link);
         for stand_in in others.into_iter().chain(links) {
-            make_stand_in(&joined(&shown, &stand_in.rest), &stand_in.kind)?;
+            make_stand_in(&joined(&root, &stand_in.rest), &stand_in.kind)?;
         }
         backing_dirs
             .items
-            .insert(place.into(), Backing::Plain(found(shown)?));
+            .insert(mount_point.into(), Backing::Plain(identify(root)?));
     }
-    Ok(())
+    Ok(backing_dirs)
 }
 
-fn can_hold_overlay(dir: &Path) -> bool {
-    statfs(dir).is_ok_and(|status| match status.filesystem_type() {
-        // An older tmpfs cannot hold the marks that an overlay needs to remove a directory.
-        TMPFS_MAGIC => kernel::is_at_least(&kernel::release(), (6, 6)),
-        kind => ![NFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC].contains(&kind),
-    })
+fn make_caches(
+    dir: &Path,
+    view: &View,
+    host: &Host,
+    may_share_overlay: bool,
+) -> io::Result<BackingDirs> {
+    let can_overlay = supports_overlay_upper(dir);
+    let home = home_dir(host);
+    let mut backing_dirs = BackingDirs::default();
+    let (mut needs_shared_overlay, mut needs_home) = (false, false);
+    let caches = view
+        .nodes
+        .iter()
+        .filter(|(_, node)| node.rule == Rule::Cache);
+    for (number, (mount_point, node)) in caches.enumerate() {
+        let name = number.to_string();
+        let shared_path = if !(may_share_overlay && can_overlay) {
+            None
+        } else if let Kind::Host { source, .. } = &node.kind {
+            home.as_ref()
+                .and_then(|(home, _)| path_in_home(source, home, host))
+        } else {
+            // An empty cache needs a name that nothing in HOME has, and the name of `dir` is new.
+            dir.with_extension(&name).file_name().map(PathBuf::from)
+        };
+        let backing = match shared_path {
+            Some(path) => {
+                needs_shared_overlay = true;
+                needs_home |= !node.is_made_directory();
+                Backing::InSharedOverlay(path)
+            }
+            None => make_separate_cache(dir.join(name), view, mount_point, node, can_overlay)?,
+        };
+        backing_dirs.items.insert(mount_point.into(), backing);
+    }
+    if needs_shared_overlay {
+        backing_dirs.shared_overlay = Some(SharedOverlay {
+            home: if needs_home { home } else { None },
+            dirs: make_overlay_dirs(dir.join("pool"))?,
+        });
+    }
+    Ok(backing_dirs)
 }
 
-/// The path of `cache` in `home`, if an overlay on `home` could copy up each directory on the way.
-fn way_from(home: &Path, cache: &Path, host: &Host) -> Option<PathBuf> {
-    let rest = rest_below(cache, home)?;
-    let ids = (host.caller.uid, host.caller.gid);
-    let is_own = |dir: &Path| {
-        dir.symlink_metadata()
-            .is_ok_and(|status| (status.uid(), status.gid()) == ids)
-    };
-    ancestors(cache)
-        .take_while(|dir| *dir != home)
-        .all(is_own)
-        .then(|| rest.into())
+fn home_dir(host: &Host) -> Option<HostDir> {
+    let lookup = host.files.lookup(host.caller.path_var("HOME")?);
+    let meta = lookup.meta()?;
+    Some((lookup.path, meta))
 }
 
-/// For a cache that is not in the pool.
-fn alone(
+/// The path of `cache` relative to `home`, if an overlay on `home` could write there.
+fn path_in_home(cache: &Path, home: &Path, host: &Host) -> Option<PathBuf> {
+    let relative = rest_below(cache, home)?;
+    if can_copy_up(cache, home, &host.caller) {
+        Some(relative.into())
+    } else {
+        None
+    }
+}
+
+/// For a cache that is not in the shared overlay.
+fn make_separate_cache(
     dir: PathBuf,
     view: &View,
-    (place, node): (&Path, &Node),
+    mount_point: &Path,
+    node: &Node,
     can_overlay: bool,
 ) -> io::Result<Backing> {
     make_directories(&dir)?;
     if node.is_made_directory() {
-        return found(dir).map(Backing::Plain);
+        return identify(dir).map(Backing::Plain);
     }
-    // If the cache turns out to start empty, the mounts in it still need somewhere to stand.
-    for (path, below) in view.nodes.below(place) {
-        let is_direct = view.above(path).is_some_and(|(above, _)| above == place);
-        let Some(point) = rest_below(path, place)
-            .filter(|_| is_direct)
-            .map(|rest| dir.join(rest))
-        else {
-            continue;
-        };
-        match &below.kind {
-            Kind::Mask { .. } => {}
-            Kind::Host { meta, .. } if !meta.is_dir() => drop(create_file(&point)?),
-            _ => make_directories(&point)?,
+    // If the overlay fails and the cache starts empty, the mounts in it still need mount points.
+    for (path, below) in view.nodes.below(mount_point) {
+        let is_child_mount = view
+            .above(path)
+            .is_some_and(|(above, _)| above == mount_point);
+        if is_child_mount && let Some(relative) = rest_below(path, mount_point) {
+            match &below.kind {
+                Kind::Mask { .. } => {}
+                Kind::Host { meta, .. } if !meta.is_dir() => {
+                    drop(create_file(&dir.join(relative))?)
+                }
+                _ => make_directories(&dir.join(relative))?,
+            }
         }
     }
     if can_overlay {
-        make_writes(dir).map(Backing::Overlay)
+        make_overlay_dirs(dir).map(Backing::Overlay)
     } else {
-        found(dir).map(Backing::Plain)
+        identify(dir).map(Backing::Plain)
     }
 }
 
-fn make_writes(upper: PathBuf) -> io::Result<Writes> {
+fn make_overlay_dirs(upper: PathBuf) -> io::Result<OverlayDirs> {
     let work = upper.with_extension("work");
-    [&upper, &work]
-        .into_iter()
-        .try_for_each(|dir| make_directories(dir))?;
-    Ok(Writes {
-        upper: found(upper)?,
-        work: found(work)?,
+    make_directories(&upper)?;
+    make_directories(&work)?;
+    Ok(OverlayDirs {
+        upper: identify(upper)?,
+        work: identify(work)?,
     })
 }
 
-fn found(path: PathBuf) -> io::Result<Found> {
+/// For a directory that has just been made, and so is not in the launch's snapshot.
+fn identify(path: PathBuf) -> io::Result<HostDir> {
     let lookup = Snapshot::default().lookup_from(
         parent(&path).unwrap_or(&path),
         path.file_name().unwrap_or_default().as_ref(),
     );
     Ok((path, lookup.found()?))
+}
+
+pub(super) fn make_directories(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
 fn create_file(path: &Path) -> io::Result<File> {
@@ -178,7 +179,8 @@ fn make_stand_in(path: &Path, kind: &StandInKind) -> io::Result<()> {
             file.set_modified(UNIX_EPOCH + *modified)
         }
         StandInKind::Link(target) => {
-            make_directories(parent(path).unwrap_or(path)).and_then(|()| symlink(target, path))
+            make_directories(parent(path).unwrap_or(path))?;
+            symlink(target, path)
         }
         StandInKind::Submodule => make_directories(path),
     }

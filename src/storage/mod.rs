@@ -1,6 +1,6 @@
 //! What a running sandbox keeps on disk.
 
-pub(crate) mod fill;
+mod fill;
 pub(crate) mod locked_dir;
 mod remove_tree;
 pub(crate) mod state_dir;
