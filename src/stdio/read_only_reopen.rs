@@ -1,4 +1,5 @@
-//! A host file that a command is given only to read, as any of its streams, and must not be able to change.
+//! Reopens a host file that is given as a read-only stream on a read-only mount. Otherwise the command could reopen it
+//! for writing through `/proc/self/fd`, or change its mode.
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use nix::unistd::{Whence, geteuid, lseek};
 use crate::launch::reopen;
 
 /// Whether holding `file`, which was opened only for reading, would let a command change it.
-pub(crate) fn is_exposed(file: &OwnedFd, status: &FileStat) -> bool {
+pub(crate) fn could_be_modified(file: &OwnedFd, status: &FileStat) -> bool {
     status.st_mode & libc::S_IFMT == libc::S_IFREG
         && status.st_nlink > 0
         && (status.st_uid == geteuid().as_raw() || status.st_mode & 0o022 != 0)
@@ -23,27 +24,29 @@ pub(crate) fn is_exposed(file: &OwnedFd, status: &FileStat) -> bool {
 /// The caller's descriptor, and the one on a read-only mount that the command gets in its place.
 pub(crate) struct ReadOnlyReopen {
     original: Arc<OwnedFd>,
-    pub(crate) given: Arc<OwnedFd>,
+    pub(super) reopened: Arc<OwnedFd>,
     start: i64,
 }
 
 impl ReadOnlyReopen {
     pub(crate) fn new(original: Arc<OwnedFd>) -> Option<Self> {
-        let given = Arc::new(reopen::read_only(original.as_fd())?);
+        let reopened = Arc::new(reopen::read_only(original.as_fd())?);
         let start = position(&original)
-            .and_then(|start| lseek(&given, start, Whence::SeekSet))
+            .and_then(|start| lseek(&reopened, start, Whence::SeekSet))
             .ok()?;
         Some(Self {
             original,
-            given,
+            reopened,
             start,
         })
     }
 
     /// Leaves the caller's descriptor where the command stopped reading, as sharing it would have.
     pub(crate) fn hand_back(self) {
-        // Another stream may stand for the same descriptor, and be the one that was read.
-        if let Some(end) = position(&self.given).ok().filter(|end| *end != self.start) {
+        // If this copy has not moved, another stream may be the same descriptor and have been read instead.
+        if let Ok(end) = position(&self.reopened)
+            && end != self.start
+        {
             let _ = lseek(&self.original, end, Whence::SeekSet);
         }
     }

@@ -1,4 +1,4 @@
-//! A command's standard streams.
+//! Turns the requested standard streams into the descriptors that init passes to a command.
 
 use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter};
@@ -11,7 +11,7 @@ use nix::sys::stat::{FileStat, fstat, makedev};
 use nix::sys::statfs::fstatfs;
 use nix::sys::termios::{SetArg, tcsetattr};
 
-use super::read_only_reopen::{ReadOnlyReopen, is_exposed};
+use super::read_only_reopen::{ReadOnlyReopen, could_be_modified};
 use super::tee::{TAIL_BYTES, Tee};
 use crate::engine::command_spec::TerminalSetup;
 use crate::error::{Error, ErrorKind, Result};
@@ -71,7 +71,7 @@ impl From<File> for Stdio {
 }
 
 #[derive(Debug, thiserror::Error)]
-enum BadStream {
+enum StreamError {
     #[error(
         "{0} is a directory, through which a command could walk out of the sandbox; redirect it to a file or a pipe"
     )]
@@ -81,29 +81,29 @@ enum BadStream {
     #[error(
         "{0} is a file that cannot be reopened read-only, and without Landlock's file rules the command could write to it; use a pipe instead"
     )]
-    Exposed(&'static str),
+    Modifiable(&'static str),
 }
 
 /// What init is given for one stream.
 #[derive(Clone)]
-enum Inner {
+enum ChildStream {
     /// The sandbox's own `/dev/null`, which unlike the host's cannot be changed through its descriptor.
     Null,
     Terminal,
     /// A pipe of ours, or a file that has been opened again.
-    Own(Arc<OwnedFd>),
+    Ours(Arc<OwnedFd>),
     /// The caller's descriptor.
-    Given(Arc<OwnedFd>, FileStat),
+    Callers(Arc<OwnedFd>, FileStat),
 }
 
 /// The streams of a command that is about to start.
 pub(crate) struct Streams {
-    inner: [Inner; 3],
+    child_streams: [ChildStream; 3],
     pub(crate) stdin: Option<PipeWriter>,
     pub(crate) readers: [Option<PipeReader>; 2],
 }
 
-/// Where the end of a command's errors can be read afterwards.
+/// The tees on a command's output, and where the end of its stderr can be read afterwards.
 #[derive(Default)]
 pub(crate) struct Transcript {
     /// The last one carries stderr, if any does.
@@ -117,24 +117,27 @@ fn kind(status: &FileStat) -> u32 {
     status.st_mode & libc::S_IFMT
 }
 
-fn given(fd: Arc<OwnedFd>, name: &'static str) -> Result<Inner> {
+fn from_caller(fd: Arc<OwnedFd>, name: &'static str) -> Result<ChildStream> {
     let status = fstat(&fd).map_err(Error::during("look at a standard stream"))?;
     match kind(&status) {
-        libc::S_IFDIR => Err(Error::new(ErrorKind::Settings, BadStream::Directory(name))),
-        libc::S_IFCHR if status.st_rdev == makedev(1, 3) => Ok(Inner::Null),
-        _ => Ok(Inner::Given(fd, status)),
+        libc::S_IFDIR => Err(Error::new(
+            ErrorKind::Settings,
+            StreamError::Directory(name),
+        )),
+        libc::S_IFCHR if status.st_rdev == makedev(1, 3) => Ok(ChildStream::Null),
+        _ => Ok(ChildStream::Callers(fd, status)),
     }
 }
 
-fn inherited(stream: usize) -> Result<Inner> {
+fn inherited(stream: usize) -> Result<ChildStream> {
     let copy = match stream {
         0 => io::stdin().as_fd().try_clone_to_owned(),
         1 => io::stdout().as_fd().try_clone_to_owned(),
         _ => io::stderr().as_fd().try_clone_to_owned(),
     };
     match copy {
-        Err(error) if error.raw_os_error() == Some(libc::EBADF) => Ok(Inner::Null),
-        copy => given(
+        Err(error) if error.raw_os_error() == Some(libc::EBADF) => Ok(ChildStream::Null),
+        copy => from_caller(
             Arc::new(copy.map_err(Error::during("copy a standard stream"))?),
             NAMES[stream],
         ),
@@ -144,7 +147,7 @@ fn inherited(stream: usize) -> Result<Inner> {
 impl Streams {
     pub(crate) fn open(routes: [&Route; 3]) -> Result<Self> {
         let mut streams = Self {
-            inner: [Inner::Null, Inner::Null, Inner::Null],
+            child_streams: [ChildStream::Null, ChildStream::Null, ChildStream::Null],
             stdin: None,
             readers: [None, None],
         };
@@ -153,28 +156,29 @@ impl Streams {
             matches!(routes[stream], Route::Inherit) && !crate::sys::process::is_open(stream as i32)
         });
         for (stream, route) in routes.into_iter().enumerate() {
-            streams.inner[stream] = match route {
-                Route::Null => Inner::Null,
-                Route::Inherit if is_closed[stream] => Inner::Null,
+            streams.child_streams[stream] = match route {
+                Route::Null => ChildStream::Null,
+                Route::Inherit if is_closed[stream] => ChildStream::Null,
                 Route::Inherit => inherited(stream)?,
-                Route::Terminal => Inner::Terminal,
-                Route::Fd(fd) => given(Arc::clone(fd), NAMES[stream])?,
-                Route::Stdout if stream == 2 => streams.inner[1].clone(),
+                Route::Terminal => ChildStream::Terminal,
+                Route::Fd(fd) => from_caller(Arc::clone(fd), NAMES[stream])?,
+                Route::Stdout if stream == 2 => streams.child_streams[1].clone(),
                 Route::Stdout => {
                     return Err(Error::new(
                         ErrorKind::Settings,
-                        BadStream::NotStderr(NAMES[stream]),
+                        StreamError::NotStderr(NAMES[stream]),
                     ));
                 }
                 Route::Piped => {
                     let (reader, writer) = io::pipe().map_err(Error::during("make a pipe"))?;
-                    Inner::Own(Arc::new(if stream == 0 {
+                    let child_end: OwnedFd = if stream == 0 {
                         streams.stdin = Some(writer);
                         reader.into()
                     } else {
                         streams.readers[stream - 1] = Some(reader);
                         writer.into()
-                    }))
+                    };
+                    ChildStream::Ours(Arc::new(child_end))
                 }
             };
         }
@@ -182,23 +186,28 @@ impl Streams {
     }
 
     /// Replaces each file that is open only for reading with the same file on a read-only mount. Where that fails,
-    /// Landlock has to do.
+    /// Landlock's file rules have to protect it.
     pub(crate) fn reopen_read_only(&mut self, has_file_rules: bool) -> Result<Vec<ReadOnlyReopen>> {
         let mut reopened = Vec::new();
-        for (inner, name) in self.inner.iter_mut().zip(NAMES) {
-            let Inner::Given(fd, status) = inner else {
+        for (child_stream, name) in self.child_streams.iter_mut().zip(NAMES) {
+            let ChildStream::Callers(fd, status) = child_stream else {
                 continue;
             };
-            if !is_exposed(fd, status) {
+            if !could_be_modified(fd, status) {
                 continue;
             }
             match ReadOnlyReopen::new(Arc::clone(fd)) {
                 Some(file) => {
-                    *inner = Inner::Own(Arc::clone(&file.given));
+                    *child_stream = ChildStream::Ours(Arc::clone(&file.reopened));
                     reopened.push(file);
                 }
                 None if has_file_rules => {}
-                None => return Err(Error::new(ErrorKind::Unavailable, BadStream::Exposed(name))),
+                None => {
+                    return Err(Error::new(
+                        ErrorKind::Unavailable,
+                        StreamError::Modifiable(name),
+                    ));
+                }
             }
         }
         Ok(reopened)
@@ -206,17 +215,16 @@ impl Streams {
 
     /// The caller's files that the command will write to.
     pub(crate) fn given_outputs(&self) -> Vec<BorrowedFd<'_>> {
-        let given = self.inner[1..].iter().filter_map(|inner| {
-            if let Inner::Given(fd, _) = inner {
-                Some(fd.as_fd())
-            } else {
-                None
+        let mut outputs = Vec::new();
+        for stream in &self.child_streams[1..] {
+            if let ChildStream::Callers(fd, _) = stream {
+                outputs.push(fd.as_fd());
             }
-        });
-        given.collect()
+        }
+        outputs
     }
 
-    /// Puts a pipe before each output that hints should see, or that Landlock would not let the command open again as
+    /// Puts a [`Tee`] before each output that hints should see, or that Landlock would not let the command open again as
     /// `/dev/stdout` because its rules were fixed before the file was known.
     pub(crate) fn interpose(
         &mut self,
@@ -224,20 +232,20 @@ impl Streams {
         rules_are_fixed: bool,
     ) -> Result<Transcript> {
         let mut transcript = Transcript::default();
-        let identity = |inner: &Inner| {
-            if let Inner::Given(_, status) = inner {
+        let identity = |child_stream: &ChildStream| {
+            if let ChildStream::Callers(_, status) = child_stream {
                 Some((status.st_dev, status.st_ino))
             } else {
                 None
             }
         };
-        let is_shared = identity(&self.inner[1]).is_some()
-            && identity(&self.inner[1]) == identity(&self.inner[2]);
+        let is_same_file = identity(&self.child_streams[1]).is_some()
+            && identity(&self.child_streams[1]) == identity(&self.child_streams[2]);
         for stream in [1, 2] {
-            let Inner::Given(fd, status) = self.inner[stream].clone() else {
+            let ChildStream::Callers(fd, status) = self.child_streams[stream].clone() else {
                 continue;
             };
-            let carries_errors = stream == 2 || is_shared;
+            let carries_errors = stream == 2 || is_same_file;
             let needs_tee = match kind(&status) {
                 libc::S_IFREG => rules_are_fixed,
                 libc::S_IFIFO => {
@@ -248,8 +256,8 @@ impl Streams {
             };
             if needs_tee {
                 let (tee, writer) = Tee::new(fd).map_err(Error::during("make a pipe"))?;
-                self.inner[stream..=if is_shared { 2 } else { stream }]
-                    .fill(Inner::Own(Arc::new(writer.into())));
+                let last = if is_same_file { 2 } else { stream };
+                self.child_streams[stream..=last].fill(ChildStream::Ours(Arc::new(writer.into())));
                 transcript.tees.push(tee);
                 transcript.tees_stderr = carries_errors;
             } else if carries_errors && kind(&status) == libc::S_IFREG {
@@ -265,23 +273,18 @@ impl Streams {
         terminal: Option<BorrowedFd<'a>>,
     ) -> (u64, Vec<BorrowedFd<'a>>) {
         let (mut flags, mut fds) = (0, Vec::new());
-        for (stream, inner) in self.inner.iter().enumerate() {
-            match (inner, terminal) {
-                (Inner::Own(fd) | Inner::Given(fd, _), _) => fds.push(fd.as_fd()),
-                (Inner::Terminal, Some(terminal)) => fds.push(terminal),
+        for (stream, child_stream) in self.child_streams.iter().enumerate() {
+            match (child_stream, terminal) {
+                (ChildStream::Ours(fd) | ChildStream::Callers(fd, _), _) => fds.push(fd.as_fd()),
+                (ChildStream::Terminal, Some(terminal)) => fds.push(terminal),
                 _ => flags |= protocol::NULL_STREAM << stream,
             }
         }
-        fds.extend(terminal);
-        (
-            flags
-                | if terminal.is_some() {
-                    protocol::TERMINAL
-                } else {
-                    0
-                },
-            fds,
-        )
+        if let Some(terminal) = terminal {
+            fds.push(terminal);
+            flags |= protocol::TERMINAL;
+        }
+        (flags, fds)
     }
 }
 
@@ -295,14 +298,13 @@ impl Transcript {
         self.tees.iter().try_for_each(Tee::start)
     }
 
-    /// False if a reader has not taken all within `patience`. Each gets that long, whatever the others do.
-    pub(crate) fn flush(&mut self, patience: Duration) -> bool {
-        self.tees
-            .iter_mut()
-            .map(|tee| tee.flush(patience))
-            .filter(|is_flushed| !is_flushed)
-            .count()
-            == 0
+    /// False if a reader has not taken all within `timeout`. Each gets that long, whatever the others do.
+    pub(crate) fn flush(&mut self, timeout: Duration) -> bool {
+        let mut all_flushed = true;
+        for tee in &mut self.tees {
+            all_flushed &= tee.flush(timeout);
+        }
+        all_flushed
     }
 
     /// The end of what the command wrote to stderr, as far as that can be known.

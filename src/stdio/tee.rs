@@ -1,4 +1,4 @@
-//! A pipe whose bytes a thread copies on, remembering the last of them.
+//! A pipe whose bytes a thread copies to another descriptor, keeping the last of them for hints.
 
 use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -17,25 +17,26 @@ use crate::threads::{lock, spawn_without_signals};
 pub(crate) const TAIL_BYTES: usize = 8192;
 
 pub(crate) struct Tee {
-    shared: Arc<Shared>,
+    copier: Arc<Copier>,
     /// How many bytes had been written to the pipe at the first flush.
-    owed: Option<usize>,
+    flush_target: Option<usize>,
 }
 
-struct Shared {
-    state: Mutex<State>,
+/// What a `Tee` shares with its thread.
+struct Copier {
+    state: Mutex<CopyProgress>,
     progressed: Condvar,
 }
 
-struct State {
-    /// The pipe and where it leads, until the copying has ended.
+struct CopyProgress {
+    /// The pipe and the destination, until the copying has ended.
     ends: Option<(Arc<PipeReader>, Arc<OwnedFd>)>,
     read: usize,
     written: usize,
     tail: Vec<u8>,
 }
 
-/// Adds `bytes` to the end that is remembered of a stream.
+/// Appends `bytes` to `tail`, and keeps its last [`TAIL_BYTES`].
 pub(crate) fn keep_tail(tail: &mut Vec<u8>, bytes: &[u8]) {
     tail.extend_from_slice(&bytes[bytes.len().saturating_sub(TAIL_BYTES)..]);
     tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
@@ -45,54 +46,61 @@ impl Tee {
     pub(crate) fn new(dest: Arc<OwnedFd>) -> io::Result<(Self, PipeWriter)> {
         let (reader, writer) = io::pipe()?;
         fcntl(&reader, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-        let state = State {
+        let state = CopyProgress {
             ends: Some((Arc::new(reader), dest)),
             read: 0,
             written: 0,
             tail: Vec::new(),
         };
-        let shared = Arc::new(Shared {
+        let copier = Arc::new(Copier {
             state: Mutex::new(state),
             progressed: Condvar::new(),
         });
-        Ok((Self { shared, owed: None }, writer))
+        Ok((
+            Self {
+                copier,
+                flush_target: None,
+            },
+            writer,
+        ))
     }
 
     /// The thread lasts until every writer has closed the pipe, which in a session may be long after the command.
     pub(crate) fn start(&self) -> io::Result<()> {
-        let shared = Arc::clone(&self.shared);
+        let copier = Arc::clone(&self.copier);
         let copy = move || {
             // On a failure the pipe closes, so the command learns of it as it would from the real destination.
-            let _ = shared.copy();
-            lock(&shared.state).ends = None;
-            shared.progressed.notify_all();
+            let _ = copier.copy();
+            lock(&copier.state).ends = None;
+            copier.progressed.notify_all();
         };
         spawn_without_signals("bellglass-tap", copy).map(drop)
     }
 
-    /// Waits until all that was written before the first call is passed on. False if `patience` runs out.
-    pub(crate) fn flush(&mut self, patience: Duration) -> bool {
-        let state = lock(&self.shared.state);
+    /// Waits until all that was written before the first call has been copied. False if `timeout` runs out.
+    pub(crate) fn flush(&mut self, timeout: Duration) -> bool {
+        let state = lock(&self.copier.state);
         let Some((reader, _)) = &state.ends else {
             return true;
         };
-        let owed = *self
-            .owed
+        let flush_target = *self
+            .flush_target
             .get_or_insert_with(|| state.read + unread_bytes(reader.as_fd()).unwrap_or(0));
-        let is_behind = |state: &mut State| state.ends.is_some() && state.written < owed;
+        let is_behind =
+            |state: &mut CopyProgress| state.ends.is_some() && state.written < flush_target;
         let waited = self
-            .shared
+            .copier
             .progressed
-            .wait_timeout_while(state, patience, is_behind);
+            .wait_timeout_while(state, timeout, is_behind);
         !waited.unwrap_or_else(PoisonError::into_inner).1.timed_out()
     }
 
     pub(crate) fn tail(&self) -> Vec<u8> {
-        lock(&self.shared.state).tail.clone()
+        lock(&self.copier.state).tail.clone()
     }
 }
 
-impl Shared {
+impl Copier {
     fn copy(&self) -> nix::Result<()> {
         let Some((reader, dest)) = lock(&self.state).ends.clone() else {
             return Ok(());
