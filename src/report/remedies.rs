@@ -1,4 +1,4 @@
-//! Which one setting would let a command do what it was kept from.
+//! Which one setting would let a command do what it was denied.
 
 use std::path::{Path, PathBuf};
 
@@ -30,8 +30,8 @@ pub(crate) enum Remedy {
         "{0:?} is read-only; create it outside, and add it to `binds` read-write (--bind PATH:rw)"
     )]
     CreateAndBind(PathBuf),
-    #[error("{path:?} is not shown from HOME; add {unit:?} to `home_allow` (--home-allow)")]
-    Allow { path: PathBuf, unit: PathBuf },
+    #[error("{path:?} is not shown from HOME; add {entry:?} to `home_allow` (--home-allow)")]
+    Allow { path: PathBuf, entry: PathBuf },
     #[error("{path:?} is hidden: {rule}")]
     Hidden { path: PathBuf, rule: String },
 }
@@ -94,21 +94,23 @@ impl Policy {
         }
     }
 
-    /// For an absolute `path` that a command missed. None unless the host has it and this policy hides it.
+    /// For an absolute `path` that a command could not find. None unless the host has it and this policy hides it.
     pub(crate) fn remedy_for_read(&self, files: &Snapshot, path: &Path) -> Option<Remedy> {
-        let real = Some(files.lookup(path))
-            .filter(|lookup| lookup.meta().is_some())?
-            .path;
-        let verdict = Some(self.explain_by_policy(files, path))
-            .filter(|verdict| verdict.access == Access::Hidden)?;
+        let lookup = files.lookup(path);
+        lookup.meta()?;
+        let real = lookup.path;
+        let verdict = self.explain_by_policy(files, path);
+        if verdict.access != Access::Hidden {
+            return None;
+        }
         Some(
             match (
                 self.hidden.covering(&real).next(),
                 self.homes.denied_unit(&real),
             ) {
-                (None, Some(unit)) => Remedy::Allow {
+                (None, Some(entry)) => Remedy::Allow {
                     path: path.into(),
-                    unit,
+                    entry,
                 },
                 _ => Remedy::Hidden {
                     path: path.into(),

@@ -2,7 +2,9 @@
 
 use std::ffi::OsString;
 
-use super::{Case, mentions};
+use super::context::Case;
+use super::hint::Hint;
+use super::stderr::mentions;
 use crate::api::outcome::{Outcome, Reason};
 
 /// What programs say when an allocation or a mapping is refused, in lower case.
@@ -37,7 +39,7 @@ const NO_MORE_THREADS: &[&str] = &[
 ];
 
 /// Runtimes that reserve far more address space than they use, with the megabytes below which they fail.
-const HUNGRY_RUNTIMES: &[(&[&str], u64)] = &[
+const ADDRESS_SPACE_NEEDS: &[(&[&str], u64)] = &[
     (
         &[
             "java", "javac", "mvn", "gradle", "gradlew", "kotlinc", "scala",
@@ -97,6 +99,7 @@ fn programs(words: &[OsString]) -> Vec<String> {
 
 impl Case<'_> {
     /// The kernel checks the limit on its clock ticks, so the time that it reports falls short on a busy machine.
+    /// Half of the limit therefore counts.
     pub(super) fn used_up_cpu(&self, outcome: &Outcome) -> bool {
         let limit = self
             .request
@@ -106,49 +109,39 @@ impl Case<'_> {
         limit != 0 && outcome.cpu_ms >= limit as f64 * 500.0
     }
 
-    pub(super) fn limit_reached(&self, reason: Reason) -> Option<String> {
+    pub(super) fn limit_reached(&self, reason: Reason) -> Option<Hint> {
         let limits = &self.request.limits;
-        Some(match reason {
-            Reason::Timeout => {
-                format!(
-                    "the command ran past its timeout of {:?}; raise `timeout` (--timeout)",
-                    limits.timeout
-                )
-            }
-            Reason::CpuLimit => format!(
-                "a process used up its {} s of CPU time; raise `cpu_seconds` (--cpu-seconds)",
-                limits.cpu_seconds
-            ),
-            Reason::MemoryLimit => format!(
-                "the command's processes and temporary files together went over {} MB; raise `total_memory_mb` (--total-memory-mb)",
-                self.instance.tree_limits.memory_bytes >> 20
-            ),
-            Reason::ProcessLimit => {
-                format!(
-                    "the command reached its limit of {} processes and threads; raise `max_procs` (--max-procs)",
-                    limits.max_procs
-                )
-            }
-            _ => return None,
-        })
+        match reason {
+            Reason::Timeout => Some(Hint::Timeout(limits.timeout)),
+            Reason::CpuLimit => Some(Hint::CpuLimit {
+                seconds: limits.cpu_seconds,
+            }),
+            Reason::MemoryLimit => Some(Hint::MemoryLimit {
+                megabytes: self.instance.tree_limits.memory_bytes >> 20,
+            }),
+            Reason::ProcessLimit => Some(Hint::ProcessLimit {
+                max_procs: limits.max_procs,
+            }),
+            _ => None,
+        }
     }
 
-    /// An rlimit leaves no record, so this goes by the status, the usage, the programs and `errors` in lower case.
-    pub(super) fn limit_suspected(&self, outcome: &Outcome, errors: &str) -> Option<String> {
+    /// The kernel does not report hitting an rlimit, so this guesses from the exit status, the resource usage, the
+    /// programs' names and `errors`, which is in lower case.
+    pub(super) fn limit_suspected(&self, outcome: &Outcome, errors: &str) -> Option<Hint> {
         let limits = &self.request.limits;
         let child_was_killed =
             outcome.exit_code == 128 + libc::SIGKILL || errors.contains("killed");
-        let binds_processes = limits.max_procs != 0 && !self.instance.tree_limits.tasks_need_guard;
+        let has_nproc_limit = limits.max_procs != 0 && !self.instance.tree_limits.tasks_need_guard;
         if outcome.reason == Reason::Exited && child_was_killed && self.used_up_cpu(outcome) {
             self.limit_reached(Reason::CpuLimit)
-        } else if binds_processes && mentions(errors, NO_MORE_PROCESSES) {
+        } else if has_nproc_limit && mentions(errors, NO_MORE_PROCESSES) {
             self.limit_reached(Reason::ProcessLimit)
         } else if limits.memory_mb != 0 && self.looks_short_of_address_space(outcome, errors) {
-            Some(format!(
-                "the command probably ran out of address space, of which each process has {} MB; raise `memory_mb` (--memory-mb), or set it to 0",
-                limits.memory_mb
-            ))
-        } else if binds_processes && mentions(errors, NO_MORE_THREADS) {
+            Some(Hint::AddressSpace {
+                megabytes: limits.memory_mb,
+            })
+        } else if has_nproc_limit && mentions(errors, NO_MORE_THREADS) {
             self.limit_reached(Reason::ProcessLimit)
         } else {
             None
@@ -165,20 +158,21 @@ impl Case<'_> {
         } else if mentions(errors, NO_MORE_THREADS) {
             return limits.max_procs == 0 || limits.memory_mb / STACK_MB < limits.max_procs;
         } else if matches!(
+            // Exit codes 126 and 127, and signals that come from outside.
             signal,
             -2 | -1 | libc::SIGHUP | libc::SIGINT | libc::SIGKILL | libc::SIGPIPE | libc::SIGTERM
         ) {
             return false;
         }
         let programs = programs(&self.request.words);
-        let is_starved = |(names, needed): &(&[&str], u64)| {
+        let needs_more = |(names, needed): &(&[&str], u64)| {
             limits.memory_mb < *needed && programs.iter().any(|name| names.contains(&name.as_str()))
         };
         let was_nearly_full = outcome.max_rss_kb / 1024 >= limits.memory_mb.saturating_mul(3) / 4;
-        let gave_up_unheard = matches!(signal, libc::SIGABRT | libc::SIGTRAP)
+        let aborted_silently = matches!(signal, libc::SIGABRT | libc::SIGTRAP)
             && errors.is_empty()
             && outcome.max_rss_kb >= 8 << 10;
-        HUNGRY_RUNTIMES.iter().any(is_starved) || was_nearly_full || gave_up_unheard
+        ADDRESS_SPACE_NEEDS.iter().any(needs_more) || was_nearly_full || aborted_silently
     }
 }
 

@@ -1,114 +1,88 @@
 //! Why a command never ran.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
 
-use super::Case;
+use super::context::Case;
+use super::hint::Hint;
 use crate::api::outcome::NOT_STARTED;
-use crate::engine::init_conn::InitEvent;
 use crate::host::Snapshot;
 use crate::policy::Access;
+use crate::report::remedies::Remedy;
 
 const NOT_EXECUTABLE: i32 = 126;
 const NOT_FOUND: i32 = 127;
 
+/// Each `pub(super)` method returns the exit code and the hint.
 impl Case<'_> {
-    /// The exit status, and a hint.
-    pub(super) fn why_not_started(&self, message: InitEvent) -> (i32, String) {
-        let (program, directory) = (
-            &self.request.words[0],
-            self.request.start_directory(self.instance),
-        );
-        match message {
-            InitEvent::NoDirectory(cause) => {
-                let remedy = self
-                    .why_hidden(directory)
-                    .unwrap_or("name a directory that exists inside".into());
-                (
-                    NOT_STARTED,
-                    format!(
-                        "cannot enter the directory {directory:?}: {}; {remedy}",
-                        cause.desc()
-                    ),
-                )
-            }
-            InitEvent::NoProgram(Errno::ENOENT) => (
-                NOT_FOUND,
-                format!(
-                    "{program:?}: command not found{}",
-                    self.why_not_found(directory)
-                ),
-            ),
-            // Without namespaces a hidden program is there, and closed.
-            InitEvent::NoProgram(Errno::EACCES) if self.why_closed(directory).is_some() => (
-                NOT_EXECUTABLE,
-                format!(
-                    "cannot execute {program:?}; {}",
-                    self.why_closed(directory).unwrap_or_default()
-                ),
-            ),
-            InitEvent::NoProgram(cause) => {
-                let remedy = match cause {
-                    Errno::E2BIG => "pass the data in a file or on standard input",
-                    Errno::ENOMEM => "raise `memory_mb` (--memory-mb)",
-                    _ => "check that it is a program with execute permission",
-                };
-                (
-                    NOT_EXECUTABLE,
-                    format!("cannot execute {program:?}: {}; {remedy}", cause.desc()),
-                )
-            }
-            InitEvent::NoProcess(cause) => (
-                NOT_STARTED,
-                format!(
-                    "cannot start {program:?}: {}; check the caller's limits (`ulimit -a`)",
-                    cause.desc()
-                ),
-            ),
-            _ => (NOT_STARTED, format!("cannot start {program:?}")),
+    pub(super) fn chdir_failed(&self, cause: Errno) -> (i32, Hint) {
+        let dir = self.request.start_directory(self.instance).to_owned();
+        let hint = match self.why_hidden(&dir) {
+            Some(hidden) => Hint::DirectoryHidden { dir, cause, hidden },
+            None => Hint::NoDirectory { dir, cause },
+        };
+        (NOT_STARTED, hint)
+    }
+
+    pub(super) fn fork_failed(&self, cause: Errno) -> (i32, Hint) {
+        let program = self.request.words[0].clone();
+        (NOT_STARTED, Hint::ForkFailed { program, cause })
+    }
+
+    pub(super) fn exec_failed(&self, cause: Errno) -> (i32, Hint) {
+        if cause == Errno::ENOENT {
+            return (NOT_FOUND, self.why_not_found());
         }
+        let program = self.request.words[0].clone();
+        // Without namespaces a hidden program still exists, and Landlock denies access to it.
+        if cause == Errno::EACCES
+            && self.is_landlock_only()
+            && let Some(hidden) = self.why_program_hidden()
+        {
+            return (NOT_EXECUTABLE, Hint::ProgramDenied { program, hidden });
+        }
+        (NOT_EXECUTABLE, Hint::ExecFailed { program, cause })
+    }
+
+    fn why_not_found(&self) -> Hint {
+        let (program, files) = (self.request.words[0].clone(), Snapshot::default());
+        for path in self.program_paths() {
+            let inside = self.instance.policy.view.lookup(&files, &path);
+            if inside.meta().is_some_and(|meta| !meta.is_dir()) {
+                return Hint::NoInterpreter { program, path };
+            }
+        }
+        match self.why_program_hidden() {
+            Some(hidden) => Hint::ProgramHidden { program, hidden },
+            None => Hint::NotFound(program),
+        }
+    }
+
+    /// The absolute paths at which the program was looked for.
+    fn program_paths(&self) -> Vec<PathBuf> {
+        let dir = self.request.start_directory(self.instance);
+        let paths = self.request.program_paths(self.instance);
+        paths.iter().map(|path| dir.join(path)).collect()
+    }
+
+    fn why_program_hidden(&self) -> Option<Remedy> {
+        self.program_paths()
+            .iter()
+            .find_map(|path| self.why_hidden(path))
     }
 
     /// Why a path that the host has is not there inside.
-    fn why_hidden(&self, path: &Path) -> Option<String> {
+    fn why_hidden(&self, path: &Path) -> Option<Remedy> {
         let files = Snapshot::default();
         let verdict = self.instance.policy.explain(&files, path);
-        (verdict.access == Access::Hidden && files.lookup(path).meta().is_some())
-            .then(|| format!("{path:?} is hidden: {}", verdict.rule))
-    }
-
-    fn why_closed(&self, directory: &Path) -> Option<String> {
-        self.instance.policy.protection.grants.as_ref()?;
-        self.request
-            .program_paths(self.instance)
-            .iter()
-            .find_map(|path| self.why_hidden(&directory.join(path)))
-    }
-
-    fn why_not_found(&self, directory: &Path) -> String {
-        let files = Snapshot::default();
-        let paths: Vec<_> = self
-            .request
-            .program_paths(self.instance)
-            .iter()
-            .map(|path| directory.join(path))
-            .collect();
-        let exists_inside = |path: &&std::path::PathBuf| {
-            self.instance
-                .policy
-                .view
-                .lookup(&files, path)
-                .meta()
-                .is_some_and(|meta| !meta.is_dir())
-        };
-        if let Some(path) = paths.iter().find(exists_inside) {
-            return format!("; {path:?} is there, but its interpreter or loader is not");
+        if verdict.access == Access::Hidden && files.lookup(path).meta().is_some() {
+            Some(Remedy::Hidden {
+                path: path.into(),
+                rule: verdict.rule,
+            })
+        } else {
+            None
         }
-        paths
-            .iter()
-            .find_map(|path| self.why_hidden(path))
-            .map(|why| format!("; {why}"))
-            .unwrap_or_default()
     }
 }
