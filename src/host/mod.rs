@@ -4,6 +4,7 @@
 //! give the same answers. The free functions record nothing.
 
 mod caller;
+pub(crate) mod cgroups;
 mod entry;
 mod file;
 pub(crate) mod kernel;
@@ -17,6 +18,7 @@ mod search;
 mod snapshot;
 mod staleness;
 mod stamp;
+pub(crate) mod state_dirs;
 #[cfg(test)]
 mod tests;
 
