@@ -26,33 +26,53 @@
 #[cfg(all(bellglass_test_hooks, not(debug_assertions)))]
 compile_error!("the test hooks can weaken a sandbox, so a release build must not have them");
 
+#[forbid(unsafe_code)]
 mod api;
 #[cfg(feature = "cli")]
+#[forbid(unsafe_code)]
 mod bwrap;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
+#[forbid(unsafe_code)]
 pub mod cli;
 #[cfg(feature = "cli")]
+#[forbid(unsafe_code)]
 mod daemon;
+#[forbid(unsafe_code)]
 mod doctor;
+#[forbid(unsafe_code)]
 mod engine;
+#[forbid(unsafe_code)]
 mod error;
 #[cfg(any(test, bellglass_test_hooks))]
 #[doc(hidden)]
+#[forbid(unsafe_code)]
 pub mod fuzzing;
+#[forbid(unsafe_code)]
 mod git;
+#[forbid(unsafe_code)]
 mod host;
+#[forbid(unsafe_code)]
 mod landlock_only;
 mod launch;
+#[forbid(unsafe_code)]
 mod limits;
+#[forbid(unsafe_code)]
 mod net;
+#[forbid(unsafe_code)]
 mod plan;
+#[forbid(unsafe_code)]
 mod policy;
+#[forbid(unsafe_code)]
 mod report;
+#[forbid(unsafe_code)]
 mod settings;
+#[forbid(unsafe_code)]
 mod stdio;
+#[forbid(unsafe_code)]
 mod storage;
 mod sys;
+#[forbid(unsafe_code)]
 mod threads;
 
 pub use api::child::Child;

@@ -3,7 +3,6 @@
 //!
 //! `setup` validates the settings before the launch. `server` then accepts connections and passes each one to `proxy`
 //! or `relay`, which copy its bytes with `transport`.
-#![forbid(unsafe_code)]
 
 mod error;
 #[cfg(any(test, bellglass_test_hooks))]

@@ -1,5 +1,4 @@
 //! The network settings and their syntax. Nothing here opens a socket or resolves a name.
-#![forbid(unsafe_code)]
 
 mod endpoint;
 mod spec;
