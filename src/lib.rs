@@ -28,6 +28,7 @@ compile_error!("the test hooks can weaken a sandbox, so a release build must not
 
 #[forbid(unsafe_code)]
 mod api;
+mod backend;
 #[cfg(feature = "cli")]
 #[forbid(unsafe_code)]
 mod bwrap;
@@ -81,10 +82,10 @@ pub use api::outcome::{Layers, Outcome, Reason, TreeLimits};
 pub use api::output::Output;
 pub use api::sandbox::Sandbox;
 pub use api::session::Session;
+pub use api::stdio::Stdio;
 pub use doctor::{Check, CheckStatus, Diagnosis, doctor};
 pub use error::{Error, ErrorKind};
 pub use policy::{Access, Description, Explanation};
 pub use settings::{
     Bind, Caches, HomeDeny, Isolation, Landlock, Preset, Profile, Root, Settings, Value,
 };
-pub use stdio::streams::Stdio;

@@ -7,11 +7,12 @@ use std::time::Duration;
 use super::child::Child;
 use super::outcome::Outcome;
 use super::output::Output;
+use super::stdio::Stdio;
 use crate::engine::command_spec::CommandSpec;
 use crate::engine::slot::Slot;
+use crate::engine::spawn::spawn;
 use crate::error::Result;
 use crate::settings::{CommandLimits, absolute_path};
-use crate::stdio::streams::Stdio;
 use crate::stdio::streams::{Route, Streams};
 
 /// Finds a sandbox for a command that is about to start.
@@ -24,13 +25,13 @@ type Target = dyn Fn(&CommandSpec, &Streams) -> Result<Slot> + Send + Sync;
 /// reason is [`NotStarted`](crate::Reason::NotStarted), with the status that a shell would give.
 pub struct Command {
     target: Box<Target>,
-    pub(crate) request: CommandSpec,
+    pub(crate) spec: CommandSpec,
     streams: [Option<Stdio>; 3],
 }
 
 impl Command {
     pub(crate) fn new(target: Box<Target>, limits: CommandLimits, program: &OsStr) -> Self {
-        let request = CommandSpec {
+        let spec = CommandSpec {
             words: vec![program.into()],
             variables: Default::default(),
             directory: None,
@@ -40,7 +41,7 @@ impl Command {
         };
         Self {
             target,
-            request,
+            spec,
             streams: [None, None, None],
         }
     }
@@ -52,7 +53,7 @@ impl Command {
 
     /// Adds arguments.
     pub fn args(&mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> &mut Self {
-        self.request.words.extend(
+        self.spec.words.extend(
             arguments
                 .into_iter()
                 .map(|argument| argument.as_ref().into()),
@@ -70,7 +71,7 @@ impl Command {
         &mut self,
         variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
     ) -> &mut Self {
-        self.request.variables.extend(
+        self.spec.variables.extend(
             variables
                 .into_iter()
                 .map(|(name, value)| (name.as_ref().into(), Some(value.as_ref().into()))),
@@ -80,14 +81,14 @@ impl Command {
 
     /// Leaves out a variable of the sandbox's environment.
     pub fn env_remove(&mut self, name: impl AsRef<OsStr>) -> &mut Self {
-        self.request.variables.insert(name.as_ref().into(), None);
+        self.spec.variables.insert(name.as_ref().into(), None);
         self
     }
 
     /// Starts the command here and not in the working directory. It does not change what is writable. A relative path
     /// starts at the caller's current directory.
     pub fn current_dir(&mut self, dir: impl AsRef<Path>) -> &mut Self {
-        self.request.directory = Some(dir.as_ref().into());
+        self.spec.directory = Some(dir.as_ref().into());
         self
     }
 
@@ -111,25 +112,25 @@ impl Command {
 
     /// Replaces the `timeout` setting for this command. Zero is off.
     pub fn timeout(&mut self, limit: Duration) -> &mut Self {
-        self.request.limits.timeout = limit;
+        self.spec.limits.timeout = limit;
         self
     }
 
     /// Replaces the `memory_mb` setting for this command.
     pub fn memory_mb(&mut self, limit: u64) -> &mut Self {
-        self.request.limits.memory_mb = limit;
+        self.spec.limits.memory_mb = limit;
         self
     }
 
     /// Replaces the `cpu_seconds` setting for this command.
     pub fn cpu_seconds(&mut self, limit: u64) -> &mut Self {
-        self.request.limits.cpu_seconds = limit;
+        self.spec.limits.cpu_seconds = limit;
         self
     }
 
     /// Replaces the `max_procs` setting for this command. In a session, the other commands' processes count too.
     pub fn max_procs(&mut self, limit: u64) -> &mut Self {
-        self.request.limits.max_procs = limit;
+        self.spec.limits.max_procs = limit;
         self
     }
 
@@ -155,9 +156,9 @@ impl Command {
         defaults: [Route; 3],
         announce: impl FnOnce(&[String]),
     ) -> Result<Child> {
-        let mut request = self.request.clone();
-        request.check()?;
-        request.directory = request
+        let mut spec = self.spec.clone();
+        spec.check()?;
+        spec.directory = spec
             .directory
             .map(|dir| absolute_path("chdir", &dir))
             .transpose()?;
@@ -166,9 +167,9 @@ impl Command {
                 .as_ref()
                 .map_or(&defaults[stream], |set| &set.0)
         }))?;
-        let slot = (self.target)(&request, &streams)?;
-        announce(&slot.instance.policy.warnings);
-        Child::start(slot, request, streams)
+        let slot = (self.target)(&spec, &streams)?;
+        announce(&slot.instance.warnings());
+        spawn(slot, spec, streams).map(Child::new)
     }
 }
 
@@ -176,7 +177,7 @@ impl std::fmt::Debug for Command {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter
             .debug_tuple("Command")
-            .field(&self.request.words)
+            .field(&self.spec.words)
             .finish()
     }
 }

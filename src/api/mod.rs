@@ -6,3 +6,4 @@ pub(crate) mod outcome;
 pub(crate) mod output;
 pub(crate) mod sandbox;
 pub(crate) mod session;
+pub(crate) mod stdio;

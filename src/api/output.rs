@@ -1,15 +1,11 @@
 //! Collects a command's piped output.
 
 use std::io::{self, PipeReader, Read};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
-use nix::poll::{PollFd, PollFlags};
 
-use super::child::Child;
 use super::outcome::Outcome;
-use crate::error::{Error, Result};
-use crate::sys::poll::poll_until;
 use crate::sys::terminal::unread_bytes;
 
 /// What [`Command::output`](crate::Command::output) collected.
@@ -24,59 +20,54 @@ pub struct Output {
     pub stderr: Vec<u8>,
 }
 
-impl Child {
-    /// Closes the command's input, and collects its piped output until it ends. A background process that still holds
-    /// a pipe is not waited for.
-    pub fn wait_with_output(mut self) -> Result<Output> {
-        self.stdin = None;
-        let mut pipes = [self.stdout.take(), self.stderr.take()].map(|pipe| (pipe, Vec::new()));
-        let status = self.collect(&mut pipes)?;
-        let [(_, stdout), (_, stderr)] = pipes;
-        let errors = if stderr.is_empty() { &stdout } else { &stderr };
-        Ok(Output {
-            status: self.outcome_given(errors).unwrap_or(status),
-            stdout,
-            stderr,
+/// The pipes of stdout and stderr until they close, and what has been read from each.
+pub(super) struct Capture {
+    pipes: [Option<PipeReader>; 2],
+    bytes: [Vec<u8>; 2],
+}
+
+impl Capture {
+    pub(super) fn new(pipes: [Option<PipeReader>; 2]) -> io::Result<Self> {
+        for pipe in pipes.iter().flatten() {
+            fcntl(pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+        }
+        Ok(Self {
+            pipes,
+            bytes: Default::default(),
         })
     }
 
-    fn collect(&mut self, pipes: &mut [(Option<PipeReader>, Vec<u8>); 2]) -> Result<Outcome> {
-        let failed = Error::during::<io::Error>("read the command's output");
-        for pipe in pipes.iter().filter_map(|(pipe, _)| pipe.as_ref()) {
-            fcntl(pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))
-                .map_err(|cause| failed(cause.into()))?;
-        }
-        loop {
-            if self.end.is_none() {
-                let open = pipes
-                    .iter()
-                    .filter_map(|(pipe, _)| pipe.as_ref().map(AsFd::as_fd));
-                let watched = open.chain([self.as_fd(), self.run.instance.init.as_fd()]);
-                let mut watched: Vec<_> = watched
-                    .map(|fd| PollFd::new(fd, PollFlags::POLLIN))
-                    .collect();
-                poll_until(&mut watched, None).map_err(|cause| failed(cause.into()))?;
-            }
-            let outcome = self.try_wait()?;
-            pipes
-                .iter_mut()
-                .try_for_each(|(pipe, bytes)| read_what_waits(pipe, bytes))
-                .map_err(&failed)?;
-            if let Some(outcome) = outcome {
-                return Ok(outcome);
-            }
-        }
+    pub(super) fn open_pipes(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.pipes.iter().flatten().map(AsFd::as_fd)
     }
-}
 
-/// Reads no more than is there now, so a writer that never stops cannot hold the caller. Closes the pipe at its end.
-fn read_what_waits(pipe: &mut Option<PipeReader>, bytes: &mut Vec<u8>) -> io::Result<()> {
-    let Some(reader) = pipe else { return Ok(()) };
-    let waiting = unread_bytes(reader.as_fd())?;
-    match reader.take(waiting.max(1) as u64).read_to_end(bytes) {
-        Ok(0) => *pipe = None,
-        Err(error) if error.kind() != io::ErrorKind::WouldBlock => return Err(error),
-        _ => {}
+    /// Reads no more than is there now, so a writer that never stops cannot hold the caller.
+    pub(super) fn read_available(&mut self) -> io::Result<()> {
+        for (pipe, bytes) in self.pipes.iter_mut().zip(&mut self.bytes) {
+            let Some(reader) = pipe else { continue };
+            // Asking for at least one byte shows the end of the file.
+            let wanted = unread_bytes(reader.as_fd())?.max(1);
+            match reader.take(wanted as u64).read_to_end(bytes) {
+                Ok(0) => *pipe = None,
+                Err(error) if error.kind() != io::ErrorKind::WouldBlock => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(())
     }
-    Ok(())
+
+    /// Stderr, or stdout if the errors may have gone there.
+    pub(super) fn errors(&self) -> &[u8] {
+        let [stdout, stderr] = &self.bytes;
+        if stderr.is_empty() { stdout } else { stderr }
+    }
+
+    pub(super) fn into_output(self, status: Outcome) -> Output {
+        let [stdout, stderr] = self.bytes;
+        Output {
+            status,
+            stdout,
+            stderr,
+        }
+    }
 }

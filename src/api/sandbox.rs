@@ -7,17 +7,20 @@ use std::sync::Arc;
 
 use super::command::Command;
 use super::session::Session;
+use crate::backend::Backend;
+use crate::engine;
 use crate::engine::command_spec::CommandSpec;
-use crate::engine::instance::{Instance, Purpose};
 use crate::engine::prewarm::Pool;
-use crate::engine::slot::{Release, Slot};
+use crate::engine::purpose::Purpose;
+use crate::engine::resolve::DryRun;
+use crate::engine::slot::Slot;
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::Host;
-use crate::policy::{Description, Explanation, Policy};
+use crate::policy::{Description, Explanation};
 use crate::settings::{Settings, absolute_path};
 use crate::stdio::streams::Streams;
 
-/// Runs each command in a sandbox of its own. Every launch judges the host afresh, so a credential store that appears
+/// Runs each command in a sandbox of its own. Every launch reads the host again, so a credential store that appears
 /// later is hidden too. It is cheap to clone, and may be used from any thread.
 #[derive(Clone)]
 pub struct Sandbox {
@@ -35,7 +38,7 @@ impl Sandbox {
     /// Checks the settings against the host. Relative paths, and the default working directory, are fixed now.
     pub fn new(settings: Settings) -> Result<Self> {
         let mut sandbox = Self::unchecked(settings)?;
-        Policy::resolve(&sandbox.settings, &Host::now())?;
+        Backend::resolve(&sandbox.settings, &Host::now())?;
         if sandbox.settings.prewarm > 0 {
             if !sandbox.settings.network.publish.is_empty() {
                 return Err(Error::new(ErrorKind::Settings, PrewarmedPorts));
@@ -45,7 +48,7 @@ impl Sandbox {
         Ok(sandbox)
     }
 
-    /// For a caller that is about to launch, which judges the settings anyway.
+    /// For a caller that is about to launch, which checks the settings anyway.
     pub(crate) fn unchecked(settings: Settings) -> Result<Self> {
         Ok(Self {
             settings: Arc::new(settings.with_absolute_paths()?),
@@ -56,8 +59,8 @@ impl Sandbox {
     /// A command that will get a fresh sandbox. A program without a slash is looked for in the PATH inside.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let (sandbox, limits) = (self.clone(), self.settings.command_limits());
-        let target = move |request: &CommandSpec, streams: &Streams| {
-            sandbox.slot(request, &streams.given_outputs())
+        let target = move |spec: &CommandSpec, streams: &Streams| {
+            sandbox.slot(spec, &streams.given_outputs())
         };
         Command::new(Box::new(target), limits, program.as_ref())
     }
@@ -78,34 +81,27 @@ impl Sandbox {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn explain(&self, path: impl AsRef<Path>) -> Result<Explanation> {
-        let host = Host::now();
-        Ok(Instance::foresee(&self.settings, &host)?
-            .1
-            .explain(&host.files, &absolute_path("path", path.as_ref())?))
+        let dry_run = DryRun::new(&self.settings)?;
+        Ok(dry_run.explain(&absolute_path("path", path.as_ref())?))
     }
 
     /// The whole policy that a command started now would get.
     pub fn describe(&self) -> Result<Description> {
-        let host = Host::now();
-        let (settings, policy) = Instance::foresee(&self.settings, &host)?;
-        Ok(policy.describe(&settings, &host))
+        Ok(DryRun::new(&self.settings)?.describe())
     }
 
-    fn slot(&self, request: &CommandSpec, outputs: &[BorrowedFd<'_>]) -> Result<Slot> {
-        let suits_spare = request.terminal.is_none()
-            && request.limits.max_procs == self.settings.command_limits().max_procs;
-        if let Some(slot) = self
-            .spares
-            .as_ref()
-            .filter(|_| suits_spare)
-            .and_then(|spares| spares.slot())
+    fn slot(&self, spec: &CommandSpec, outputs: &[BorrowedFd<'_>]) -> Result<Slot> {
+        let suits_spare = spec.terminal.is_none()
+            && spec.limits.max_procs == self.settings.command_limits().max_procs;
+        if suits_spare
+            && let Some(spares) = &self.spares
+            && let Some(slot) = spares.slot()
         {
             return Ok(slot);
         }
-        let purpose =
-            Purpose::one_command(Some(outputs), request.terminal.is_some(), &request.limits);
-        let (instance, _) = Instance::launch(&self.settings, &purpose)?;
-        Ok(Slot::whole(instance, Release::End))
+        let purpose = Purpose::cold_run(outputs, spec.terminal.is_some(), &spec.limits);
+        let (instance, _) = engine::start(&self.settings, &purpose)?;
+        Ok(Slot::cold(instance))
     }
 }
 

@@ -1,15 +1,14 @@
-//! Sandboxes that stand before their commands are known: sessions, and spares that were launched ahead of time.
+//! The handle of a session.
 
 use std::ffi::OsStr;
 use std::sync::Arc;
 
-use crate::engine::session::SessionSandbox;
-
 use super::command::Command;
+use crate::engine::session::SessionSandbox;
 use crate::error::Result;
 use crate::settings::Settings;
 
-/// One standing sandbox for many commands, from any number of threads.
+/// One long-lived sandbox for many commands, from any number of threads.
 ///
 /// `/tmp` and background processes last until it is closed or dropped. Its commands can see and signal each other.
 ///
@@ -30,9 +29,9 @@ impl Session {
 
     /// A command that will run in this session. A program without a slash is looked for in the PATH inside.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        let (standing, limits) = (Arc::clone(&self.0), self.0.settings.command_limits());
+        let (sandbox, limits) = (Arc::clone(&self.0), self.0.settings.command_limits());
         Command::new(
-            Box::new(move |_, _| standing.slot()),
+            Box::new(move |_, _| sandbox.slot()),
             limits,
             program.as_ref(),
         )
@@ -45,8 +44,7 @@ impl Session {
 
     /// Kills every process in the session, and returns when they are gone. It is safe to call twice.
     pub fn close(&self) {
-        self.0.instance.end();
-        self.0.instance.set_aside_commondirs();
+        self.0.close();
     }
 }
 

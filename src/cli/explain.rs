@@ -7,9 +7,8 @@ use clap::{Arg, ArgMatches, value_parser};
 
 use super::flags;
 use super::output::{print, print_json, warn};
-use crate::engine::instance::Instance;
+use crate::engine::resolve::DryRun;
 use crate::error::Result;
-use crate::host::Host;
 use crate::policy::{Description, Explanation};
 use crate::settings::absolute_path;
 
@@ -28,26 +27,24 @@ pub(super) fn define(command: clap::Command) -> clap::Command {
 }
 
 pub(super) fn run(matches: &ArgMatches) -> Result<u8> {
-    let (settings, host) = (
-        flags::settings(matches)?.with_absolute_paths()?,
-        Host::now(),
-    );
-    let (settings, policy) = Instance::foresee(&settings, &host)?;
-    let home = host
+    let settings = flags::settings(matches)?.with_absolute_paths()?;
+    let dry_run = DryRun::new(&settings)?;
+    let home = dry_run
+        .host
         .caller
         .path_var("HOME")
         .filter(|home| home.parent().is_some());
-    let explain = |path: &PathBuf| Ok(policy.explain(&host.files, &absolute_path("PATH", path)?));
+    let explain = |path: &PathBuf| Ok(dry_run.explain(&absolute_path("PATH", path)?));
     let paths = matches
         .get_many("paths")
         .map(|paths| paths.map(explain).collect::<Result<Vec<_>>>())
         .transpose()?;
-    warn(&policy.warnings);
+    warn(&dry_run.warnings());
     match (paths, matches.get_flag("json")) {
         (Some(paths), true) => print_json(&serde_json::json!({ "paths": paths })),
         (Some(paths), false) => print(table(&paths, home)),
-        (None, true) => print_json(&policy.describe(&settings, &host)),
-        (None, false) => print(overview(&policy.describe(&settings, &host), home)),
+        (None, true) => print_json(&dry_run.describe()),
+        (None, false) => print(overview(&dry_run.describe(), home)),
     }?;
     Ok(0)
 }

@@ -43,7 +43,7 @@ pub(super) fn should_read_errors(memory_mb: u64, has_report: bool) -> bool {
 
 pub(super) fn run_to_end(command: &mut Command) -> Result<Outcome> {
     let mut foreground = Foreground::new()?;
-    command.request.terminal = foreground.terminal().map(|terminal| terminal.setup);
+    command.spec.terminal = foreground.terminal().map(|terminal| terminal.setup);
     let on_terminal = foreground
         .terminal()
         .map_or([false; 3], |terminal| terminal.streams);
@@ -59,7 +59,7 @@ pub(super) fn run_to_end(command: &mut Command) -> Result<Outcome> {
         warn(warnings);
         warnings_printed = warnings.len();
     })?;
-    foreground.enforces_limits = !command.request.limits.timeout.is_zero() || child.has_watchdog();
+    foreground.enforces_limits = !command.spec.limits.timeout.is_zero() || child.has_watchdog();
     let master = child.pty.take().map(|pty| pty.master);
     let outcome = foreground.wait(&mut child, master, warnings_printed);
     if child.has_ended() {

@@ -83,8 +83,8 @@ fn run_command(matches: &ArgMatches, settings: Settings, has_report: bool) -> Re
     if let Some(dir) = flags::path(matches, "chdir") {
         command.current_dir(dir);
     }
-    command.request.reads_errors =
-        foreground::should_read_errors(command.request.limits.memory_mb, has_report);
+    command.spec.reads_errors =
+        foreground::should_read_errors(command.spec.limits.memory_mb, has_report);
     foreground::run_to_end(&mut command)
 }
 

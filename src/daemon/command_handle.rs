@@ -34,10 +34,7 @@ impl CommandHandle for Child {
         Ok(match self.wait_until(Some(Instant::now()), DRAIN_TIME)? {
             Some(outcome) => Some(CommandEvent::Ended(Box::new(outcome))),
             None if self.has_ended() => Some(CommandEvent::Draining),
-            None if self.has_stopped => {
-                self.has_stopped = false;
-                Some(CommandEvent::Stopped)
-            }
+            None if self.take_stop() => Some(CommandEvent::Stopped),
             None => None,
         })
     }

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use super::name::SessionName;
 use super::registry::SessionRecord;
 use super::wire::{ClientMessage, DaemonMessage, decode};
-use crate::engine::command_spec::TerminalSetup;
+use crate::stdio::pty::TerminalSetup;
 
 /// Gives `data` to every decoder, as it is and behind its true length.
 pub(crate) fn fuzz(data: &[u8]) {

@@ -40,7 +40,7 @@ fn start(session: &Session, exec: ExecRequest, fds: Vec<OwnedFd>) -> Result<Chil
     let (mut words, mut fds) = (exec.words.into_iter(), fds.into_iter());
     let mut command = session.command(words.next().unwrap_or_default());
     command.args(words).envs(exec.variables);
-    let request = &mut command.request;
+    let request = &mut command.spec;
     request.directory = exec.directory.map(Into::into);
     request.limits.timeout = exec.timeout.unwrap_or(request.limits.timeout);
     (request.terminal, request.reads_errors) = (exec.terminal.map(Into::into), exec.reads_errors);

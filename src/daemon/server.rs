@@ -47,14 +47,7 @@ fn run_daemon(name: &SessionName, settings: Arc<Settings>, starter: UnixStream) 
     let daemon = Daemon::new(name, settings);
     let reply = match &daemon {
         Ok(daemon) => DaemonMessage::Ready {
-            warnings: daemon
-                .accept_pool
-                .session
-                .0
-                .instance
-                .policy
-                .warnings
-                .clone(),
+            warnings: daemon.accept_pool.session.0.instance.warnings(),
         },
         Err(error) => DaemonMessage::refused(error),
     };
@@ -156,6 +149,6 @@ fn record(session: &Session, secret: Secret) -> SessionRecord {
         workdir: policy.workdir.clone().into(),
         writable_roots: writable.collect(),
         memory_mb: session.0.settings.command_limits().memory_mb,
-        warnings_printed: policy.warnings.len(),
+        warnings_printed: session.0.instance.warnings().len(),
     }
 }

@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::api::outcome::Outcome;
-use crate::engine::command_spec::TerminalSetup;
+use crate::stdio::pty::TerminalSetup;
 use crate::sys::socket::receive_with_fds;
 use crate::sys::socket::send_all;
 use crate::sys::terminal::blank_modes;

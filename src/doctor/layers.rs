@@ -1,15 +1,21 @@
 //! A row for each layer, from what a real run reported.
 
-use super::Check;
-use crate::api::outcome::Layers;
+use super::check::Check;
+use crate::backend::Backend;
+use crate::engine::instance::Instance;
 use crate::limits;
-use crate::settings::{Isolation, Landlock, Settings};
+use crate::policy::gap::Gap;
+use crate::settings::{Landlock, Settings};
 
-pub(super) fn checks(settings: &Settings, layers: &Layers) -> Vec<Check> {
-    if layers.isolation == Isolation::Landlock {
-        return checks_on_shared_host(layers);
+pub(super) fn checks(settings: &Settings, sandbox: &Instance) -> Vec<Check> {
+    let (gaps, landlock_abi) = (sandbox.gaps.clone(), sandbox.policy.protection.landlock_abi);
+    match sandbox.backend {
+        Backend::Namespaces => with_namespaces(settings, gaps, landlock_abi),
+        Backend::LandlockOnly(_) => landlock_only(&gaps, landlock_abi),
     }
-    let mut gaps = layers.not_enforced.clone();
+}
+
+fn with_namespaces(settings: &Settings, mut gaps: Vec<Gap>, landlock_abi: u32) -> Vec<Check> {
     let landlock_fix = match settings.landlock {
         Landlock::Off => "set `landlock` to \"auto\"",
         _ if settings.nested_userns => {
@@ -17,35 +23,35 @@ pub(super) fn checks(settings: &Settings, layers: &Layers) -> Vec<Check> {
         }
         _ => "use a newer kernel, with `landlock` in its `lsm=` list",
     };
-    let mut row = |name: &str, gap: &str, good: String, fix: &str| match gaps
+    let mut row = |name: &str, is_gap: fn(&Gap) -> bool, good: String, fix: &str| match gaps
         .iter()
-        .position(|line| line.starts_with(gap))
+        .position(is_gap)
     {
         Some(index) => Check::warn(name, format!("weaker here: {}", gaps.remove(index)), fix),
         None => Check::ok(name, good),
     };
-    let (socket_gap, sockets_held) = if settings.shares_host_network() {
+    let (socket_gap, sockets_held): (fn(&Gap) -> bool, _) = if settings.shares_host_network() {
         (
-            "abstract sockets",
+            |gap| matches!(gap, Gap::AbstractSockets(_)),
             "control sockets are masked, and abstract sockets are out of reach",
         )
     } else {
         (
-            "host sockets",
+            |gap| matches!(gap, Gap::HostSockets(_)),
             "none is reachable unless it is bound or lies in a writable root",
         )
     };
     let mut checks = vec![
         row(
             "seccomp",
-            "seccomp",
+            |gap| *gap == Gap::Seccomp,
             "the system-call filter is on".into(),
             "set `seccomp` to true",
         ),
         row(
             "landlock",
-            "landlock",
-            format!("ABI {} limits writes a second time", layers.landlock_abi),
+            |gap| matches!(gap, Gap::LandlockFileRules(_)),
+            format!("ABI {landlock_abi} limits writes a second time"),
             landlock_fix,
         ),
         row(
@@ -58,26 +64,25 @@ pub(super) fn checks(settings: &Settings, layers: &Layers) -> Vec<Check> {
     ];
     checks.extend(
         gaps.into_iter()
-            .map(|gap| Check::warn("not enforced", gap, "see SECURITY.md")),
+            .map(|gap| Check::warn("not enforced", gap.to_string(), "see SECURITY.md")),
     );
     checks
 }
 
-fn checks_on_shared_host(layers: &Layers) -> Vec<Check> {
-    let gaps = layers.not_enforced.iter().map(|gap| {
-        let (subject, detail) = gap.split_once(": ").unwrap_or(("not enforced", gap));
-        let fix = if subject == "cpus" {
+fn landlock_only(gaps: &[Gap], landlock_abi: u32) -> Vec<Check> {
+    let gaps = gaps.iter().map(|gap| {
+        let fix = if *gap == Gap::CpuQuota {
             "see SECURITY.md"
         } else {
             "use namespaces"
         };
-        Check::warn(subject, format!("weaker here: {detail}"), fix)
+        Check::warn(gap.subject(), format!("weaker here: {}", gap.detail()), fix)
     });
     let held = [
         Check::ok("seccomp", "the system-call filter is on"),
         Check::ok(
             "landlock",
-            format!("ABI {} limits reads and writes", layers.landlock_abi),
+            format!("ABI {landlock_abi} limits reads and writes"),
         ),
         tree_limits(),
     ];

@@ -1,16 +1,19 @@
 //! Starts a real sandbox, tests its boundary, and says what this host can and cannot give.
 
 mod apparmor;
+mod check;
 mod layers;
 mod probe;
 
 use serde::Serialize;
 
+pub use check::{Check, CheckStatus};
+
 use crate::engine::launch_error::{LaunchError, Obstacle};
 use crate::engine::resolve::refusal_of_namespaces;
+use crate::engine::warning::LaunchWarning;
 use crate::error::{Error, ErrorKind};
 use crate::host::{Host, kernel};
-
 use crate::settings::{Isolation, Settings};
 
 /// What [`doctor`] found. It serializes to what `bellglass doctor --json` prints.
@@ -23,58 +26,7 @@ pub struct Diagnosis {
     pub checks: Vec<Check>,
 }
 
-/// One finding.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Check {
-    /// What was looked at.
-    pub name: String,
-    /// How it stands.
-    pub status: CheckStatus,
-    /// What was found, in prose.
-    pub detail: String,
-    /// What would help, if anything.
-    pub fix: Option<String>,
-}
-
-/// How a [`Check`] stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum CheckStatus {
-    /// As it should be.
-    Ok,
-    /// Sandboxes work, with less than the best protection.
-    Warn,
-    /// No sandbox starts, or its boundary does not hold.
-    Fail,
-}
-
 impl Check {
-    fn ok(name: &str, detail: impl Into<String>) -> Self {
-        Self {
-            name: name.into(),
-            status: CheckStatus::Ok,
-            detail: detail.into(),
-            fix: None,
-        }
-    }
-
-    fn warn(name: &str, detail: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self {
-            status: CheckStatus::Warn,
-            fix: Some(fix.into()),
-            ..Self::ok(name, detail)
-        }
-    }
-
-    fn fail(name: &str, detail: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self {
-            status: CheckStatus::Fail,
-            ..Self::warn(name, detail, fix)
-        }
-    }
-
     /// Every error's text ends in its remedy.
     pub(crate) fn of_error(error: &Error) -> Self {
         let text = error.to_string();
@@ -123,14 +75,6 @@ fn namespaces(settings: &Settings) -> Check {
     }
 }
 
-/// The warning of a reduced `/proc` is about the host, and ends in its remedy.
-fn of_warning(warning: &str) -> Check {
-    match warning.rsplit_once("; ") {
-        Some((detail, fix)) if warning.starts_with("/proc") => Check::warn("/proc", detail, fix),
-        _ => Check::warn("settings", warning, "see `bellglass explain`"),
-    }
-}
-
 impl From<Vec<Check>> for Diagnosis {
     fn from(checks: Vec<Check>) -> Self {
         Self {
@@ -153,16 +97,22 @@ pub fn doctor(settings: Settings) -> Diagnosis {
         )
     }];
     let lacks_namespaces = match probe::run(&settings) {
-        Ok((outcome, boundary)) => {
+        Ok((sandbox, boundary)) => {
             checks.extend(boundary);
-            checks.extend(layers::checks(&settings, &outcome.layers));
-            // The warning of a fallback only points here, and gets its own row below.
-            let warnings = outcome
-                .warnings
-                .iter()
-                .filter(|warning| !warning.contains("`bellglass doctor`"));
-            checks.extend(warnings.map(|warning| of_warning(warning)));
-            outcome.layers.isolation == Isolation::Landlock
+            checks.extend(layers::checks(&settings, &sandbox));
+            for warning in &sandbox.policy.warnings {
+                checks.push(Check::warn(
+                    "settings",
+                    warning.to_string(),
+                    "see `bellglass explain`",
+                ));
+            }
+            match sandbox.launch_warning {
+                // A fallback gets its own row below.
+                None | Some(LaunchWarning::FellBack(_)) => {}
+                Some(proc) => checks.push(Check::warn("/proc", proc.detail(), proc.remedy())),
+            }
+            sandbox.backend.isolation() == Isolation::Landlock
         }
         Err(error) => {
             checks.push(Check::of_error(&error));

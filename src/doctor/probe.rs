@@ -2,12 +2,15 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use super::Check;
-use crate::api::outcome::{Outcome, Reason};
+use super::check::Check;
+use crate::api::outcome::Reason;
 use crate::api::sandbox::Sandbox;
+use crate::engine::instance::Instance;
 use crate::error::{Error, Result};
 use crate::settings::{Bind, Settings};
+use crate::stdio::streams::Route;
 
 /// Only a shell's built-in commands, so that it runs in the barest root.
 const SCRIPT: &str = r#"
@@ -36,25 +39,27 @@ impl Drop for Files {
     }
 }
 
-pub(super) fn run(settings: &Settings) -> Result<(Outcome, Vec<Check>)> {
+/// Also returns the sandbox, which has ended.
+pub(super) fn run(settings: &Settings) -> Result<(Arc<Instance>, Vec<Check>)> {
     let files = Files::create().map_err(Error::during("make the doctor's test files in /tmp"))?;
     let settings = settings
         .clone()
         .bind(Bind::read_only(&files.0))
         .hide(files.0.join("hidden"));
     let sandbox = Sandbox::unchecked(settings)?;
-    let try_shell = |shell: &[&str]| {
-        sandbox
+    let try_shell = |shell: &[&str]| -> Result<_> {
+        let child = sandbox
             .command(shell[0])
             .args(&shell[1..])
             .args(["-c", SCRIPT, "sh"])
             .arg(&files.0)
-            .output()
+            .start([Route::Null, Route::Piped, Route::Piped], |_| {})?;
+        Ok((Arc::clone(child.instance()), child.wait_with_output()?))
     };
-    let mut output = try_shell(&["/bin/sh"])?;
+    let (mut instance, mut output) = try_shell(&["/bin/sh"])?;
     for shell in [&["sh"][..], &["busybox", "sh"], &["/busybox", "sh"]] {
         if output.status.reason == Reason::NotStarted && output.status.exit_code == 127 {
-            output = try_shell(shell)?;
+            (instance, output) = try_shell(shell)?;
         }
     }
     let said = String::from_utf8_lossy(&output.stdout);
@@ -65,7 +70,7 @@ pub(super) fn run(settings: &Settings) -> Result<(Outcome, Vec<Check>)> {
             .clone()
             .unwrap_or(format!("a shell exited with {}", output.status.exit_code));
         return Ok((
-            output.status,
+            instance,
             vec![Check::fail(
                 "sandbox",
                 detail,
@@ -105,5 +110,5 @@ pub(super) fn run(settings: &Settings) -> Result<(Outcome, Vec<Check>)> {
             "a hidden file was read",
         ),
     ];
-    Ok((output.status, checks))
+    Ok((instance, checks))
 }

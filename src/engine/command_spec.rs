@@ -4,11 +4,10 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use nix::pty::Winsize;
-
 use super::instance::Instance;
 use crate::error::{Error, ErrorKind, Result};
 use crate::settings::{CommandLimits, is_variable_name};
+use crate::stdio::pty::TerminalSetup;
 use crate::sys::protocol;
 
 /// Searched when the command's environment has no PATH.
@@ -29,13 +28,6 @@ pub(crate) struct CommandSpec {
     pub(crate) terminal: Option<TerminalSetup>,
     /// Passes stderr through the caller, so that hints can use its end.
     pub(crate) reads_errors: bool,
-}
-
-/// The first state of a command's terminal.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct TerminalSetup {
-    pub(crate) modes: libc::termios,
-    pub(crate) size: Winsize,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -153,7 +145,7 @@ impl CommandSpec {
         let tasks = if max_procs == 0 {
             0
         } else {
-            instance.task_rlimit(max_procs.saturating_add(1 + other_tasks))
+            instance.nproc_rlimit(max_procs.saturating_add(1 + other_tasks))
         };
         let wanted = [memory_mb.saturating_mul(1 << 20), cpu_seconds, tasks];
         let request = protocol::Request {

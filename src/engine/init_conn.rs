@@ -1,4 +1,4 @@
-//! The caller's end of a socket to init or to a keeper. What comes back is untrusted input.
+//! The caller's end of a socket to init or to a subreaper. What comes back is untrusted input.
 
 use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -10,6 +10,7 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags};
 use nix::sys::socket::{AddressFamily, MsgFlags};
 
+use crate::report::hints::StartFailure;
 use crate::sys::poll::poll_until;
 use crate::sys::protocol;
 use crate::sys::socket::{receive_with_fds, send_all};
@@ -38,9 +39,7 @@ pub(crate) enum InitEvent {
         left_processes: bool,
     },
     Stopped,
-    NoDirectory(Errno),
-    NoProgram(Errno),
-    NoProcess(Errno),
+    NotStarted(StartFailure),
     SocketMade(Errno),
     /// The other end has gone, or has said something that makes no sense.
     Lost,
@@ -81,9 +80,9 @@ impl InitEvent {
                 }
             }
             protocol::STOPPED => Self::Stopped,
-            protocol::NO_DIRECTORY => Self::NoDirectory(errno),
-            protocol::NO_PROGRAM => Self::NoProgram(errno),
-            protocol::NO_PROCESS => Self::NoProcess(errno),
+            protocol::NO_DIRECTORY => Self::NotStarted(StartFailure::Chdir(errno)),
+            protocol::NO_PROGRAM => Self::NotStarted(StartFailure::Exec(errno)),
+            protocol::NO_PROCESS => Self::NotStarted(StartFailure::Fork(errno)),
             protocol::SOCKET_MADE => Self::SocketMade(errno),
             _ => Self::Lost,
         }
@@ -179,13 +178,21 @@ impl InitConn {
     }
 }
 
-/// The line to init for requests that any thread may make at any time.
+/// The connection to init for requests that any thread may make at any time.
 pub(crate) struct ControlConn {
-    pub(crate) conn: Mutex<InitConn>,
-    pub(crate) init: Arc<OwnedFd>,
+    conn: Mutex<InitConn>,
+    /// A pidfd.
+    init: Arc<OwnedFd>,
 }
 
 impl ControlConn {
+    pub(super) fn new(socket: UnixStream, init: Arc<OwnedFd>) -> Self {
+        Self {
+            conn: Mutex::new(socket.into()),
+            init,
+        }
+    }
+
     /// A new TCP socket of the sandbox's network namespace.
     pub(crate) fn socket_inside(&self, family: AddressFamily) -> nix::Result<OwnedFd> {
         let (conn, mut fds) = (lock(&self.conn), Vec::new());

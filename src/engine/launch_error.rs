@@ -71,7 +71,7 @@ impl Obstacle {
     }
 
     /// Whether `isolation = "landlock"` gets round it. A limit that is used up is no refusal, and will pass.
-    pub(crate) fn spares_landlock(self) -> bool {
+    pub(crate) fn allows_fallback(self) -> bool {
         !matches!(self, Self::NamespacesUsedUp | Self::NoProc)
     }
 
@@ -97,7 +97,7 @@ impl Obstacle {
     /// What follows the cure in a remedy.
     pub(crate) fn fallback(self) -> &'static str {
         let fallback = "; or set `isolation` to \"auto\" for a weaker sandbox without namespaces";
-        if self.spares_landlock() { fallback } else { "" }
+        if self.allows_fallback() { fallback } else { "" }
     }
 
     /// What gives the host its namespaces back.

@@ -1,13 +1,27 @@
 //! Starts sandboxes and the commands in them, talks to init, and tears them down.
+//!
+//! `start` is the pipeline that makes a sandbox, `spawn` starts a command in one, and `teardown` follows its end.
 
+mod attach;
 pub(crate) mod command_spec;
 pub(crate) mod init_conn;
 pub(crate) mod instance;
 pub(crate) mod launch_error;
+mod outcome;
 pub(crate) mod prewarm;
+mod provision;
+pub(crate) mod purpose;
 pub(crate) mod resolve;
+mod resources;
+mod retry;
 pub(crate) mod running;
 pub(crate) mod session;
 pub(crate) mod slot;
-pub(crate) mod start;
-pub(crate) mod subreaper;
+pub(crate) mod spawn;
+mod start;
+mod subreaper;
+pub(crate) mod teardown;
+pub(crate) mod waiter;
+pub(crate) mod warning;
+
+pub(crate) use start::start;

@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use nix::unistd::Pid;
 
-use super::instance::{Instance, Purpose};
+use super::instance::Instance;
+use super::purpose::Purpose;
 use super::slot::{Release, Slot};
 use crate::error::{Error, Result};
 use crate::host::{Caller, StalenessCheck};
-
 use crate::settings::Settings;
 use crate::threads::{lock, spawn_without_signals};
 
@@ -26,12 +26,12 @@ pub(crate) struct Pool {
 
 struct Shared {
     settings: Arc<Settings>,
-    state: Mutex<State>,
+    state: Mutex<PoolState>,
     changed: Condvar,
 }
 
 #[derive(Default)]
-struct State {
+struct PoolState {
     spares: VecDeque<Spare>,
     /// Used or stale, and waiting to be ended.
     retired: Vec<Arc<Instance>>,
@@ -40,7 +40,7 @@ struct State {
     is_closed: bool,
 }
 
-/// A sandbox, and what it was judged on.
+/// A sandbox, and the caller and host that it was built for.
 struct Spare {
     instance: Arc<Instance>,
     caller: Caller,
@@ -49,11 +49,11 @@ struct Spare {
 
 impl Spare {
     fn launch(settings: &Settings) -> Result<Self> {
-        let purpose = Purpose::one_command(None, false, &settings.command_limits());
-        let (instance, host) = Instance::launch(settings, &purpose)?;
+        let purpose = Purpose::prewarmed(&settings.command_limits());
+        let (instance, host) = super::start(settings, &purpose)?;
         let caller = host.caller.clone();
         let mut staleness = StalenessCheck::new(host);
-        // The first look is the thorough one, so it is taken here and not by the command.
+        // The first check is the slow one, so it is made here and not by the command.
         staleness.is_current();
         Ok(Self {
             instance,
@@ -75,7 +75,7 @@ impl Pool {
             changed: Condvar::new(),
         });
         let worker = Arc::clone(&shared);
-        let thread = spawn_without_signals("bellglass-warm", move || worker.tend())
+        let thread = spawn_without_signals("bellglass-warm", move || worker.keep_filled())
             .map_err(Error::during("start a thread"))?;
         Ok(Self {
             shared,
@@ -100,7 +100,7 @@ impl Pool {
             if spare.is_fresh(&caller) {
                 let shared = Arc::clone(&self.shared);
                 let release = Release::Retire(Box::new(move |instance| shared.retire(instance)));
-                return Some(Slot::whole(spare.instance, release));
+                return Some(Slot::under_init(spare.instance, release));
             }
             self.shared.retire(spare.instance);
         }
@@ -119,11 +119,11 @@ impl Shared {
         }
     }
 
-    fn wants_spare(&self, state: &State) -> bool {
+    fn wants_spare(&self, state: &PoolState) -> bool {
         state.spares.len() < self.settings.prewarm && !state.is_stalled && !state.is_closed
     }
 
-    fn tend(&self) {
+    fn keep_filled(&self) {
         loop {
             let mut state = self.wait_for_work();
             let (retired, wants_spare, is_closed) = (
@@ -145,8 +145,8 @@ impl Shared {
         }
     }
 
-    fn wait_for_work(&self) -> MutexGuard<'_, State> {
-        let is_quiet = |state: &mut State| state.retired.is_empty() && !state.is_closed;
+    fn wait_for_work(&self) -> MutexGuard<'_, PoolState> {
+        let is_quiet = |state: &mut PoolState| state.retired.is_empty() && !state.is_closed;
         let mut state = lock(&self.state);
         if is_quiet(&mut state) && !self.wants_spare(&state) {
             state = self

@@ -1,111 +1,141 @@
-//! What a command's waiter and its timer share: the means to end it, by ever firmer steps.
+//! A command that has been started: signals, the timeout, and the events that init sends about it.
 
 use std::os::fd::AsFd;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::init_conn::{InitConn, InitEvent};
-use super::instance::Instance;
+use super::command_spec::CommandSpec;
+use super::init_conn::InitEvent;
+use super::slot::Slot;
+use crate::report::hints::HintContext;
 use crate::sys::protocol;
 use crate::threads::lock;
 
 /// How long a command has to clean up after the SIGTERM of its timeout.
-const GRACE: Duration = Duration::from_secs(1);
-/// How long init has to confirm a kill before the whole sandbox is ended.
-const LAST_RESORT: Duration = Duration::from_secs(10);
+const GRACE_PERIOD: Duration = Duration::from_secs(1);
+/// How long init has to confirm a kill before the whole sandbox is killed.
+pub(super) const KILL_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// Shared by the command's handle, its timer thread and its teardown.
 pub(crate) struct RunningCommand {
-    pub(crate) instance: Arc<Instance>,
-    pub(crate) conn: Arc<InitConn>,
-    state: Mutex<State>,
-    changed: Condvar,
+    pub(crate) slot: Slot,
+    pub(crate) spec: CommandSpec,
+    progress: Mutex<Progress>,
+    ended: Condvar,
 }
 
 #[derive(Clone, Copy, Default)]
-pub(crate) struct State {
-    is_over: bool,
-    pub(crate) timed_out: bool,
+pub(crate) struct Progress {
+    /// The last event has been read.
+    pub(super) has_ended: bool,
+    pub(super) timed_out: bool,
     pub(crate) was_killed: bool,
+    /// It was sent a signal that usually ends a process.
     pub(crate) was_signaled: bool,
 }
 
 impl RunningCommand {
-    pub(crate) fn new(instance: Arc<Instance>, conn: Arc<InitConn>) -> Arc<Self> {
-        Arc::new(Self {
-            instance,
-            conn,
-            state: Mutex::default(),
-            changed: Condvar::new(),
-        })
+    pub(super) fn new(slot: Slot, spec: CommandSpec) -> Self {
+        Self {
+            slot,
+            spec,
+            progress: Mutex::default(),
+            ended: Condvar::new(),
+        }
     }
 
-    /// A command that has gone needs no signal, so a closed line is no failure.
-    pub(crate) fn signal(&self, signal: u64) {
-        let mut state = lock(&self.state);
-        state.was_signaled |= !matches!(
-            signal as i32,
+    pub(crate) fn progress(&self) -> Progress {
+        *lock(&self.progress)
+    }
+
+    pub(crate) fn hint_context(&self) -> HintContext<'_> {
+        let instance = &self.slot.instance;
+        HintContext {
+            policy: &instance.policy,
+            backend: &instance.backend,
+            environment: &instance.environment,
+            tree_limits: &instance.tree_limits,
+            hard_cpu_seconds: instance.hard_limits[1],
+            words: &self.spec.words,
+            limits: &self.spec.limits,
+            directory: self.spec.start_directory(instance),
+        }
+    }
+
+    /// A closed connection is no failure, since a command that has gone needs no signal.
+    fn send(&self, kind: u64, argument: u64) {
+        let _ = self.slot.conn.ask(kind, argument, &[]);
+    }
+
+    pub(crate) fn signal(&self, signal: i32) {
+        let mut progress = lock(&self.progress);
+        progress.was_signaled |= !matches!(
+            signal,
             libc::SIGCONT | libc::SIGSTOP | libc::SIGTSTP | libc::SIGWINCH
         );
-        let _ = self.conn.ask(protocol::SIGNAL, signal, &[]);
+        self.send(protocol::SIGNAL, signal as u64);
     }
 
-    /// Returns when the command's end is known or is there to be read.
-    pub(crate) fn kill(&self) {
-        let mut state = lock(&self.state);
-        state.was_killed = true;
-        let _ = self.conn.ask(protocol::KILL, 0, &[]);
-        if !state.is_over {
-            drop(state);
-            if !self.conn.wait(
-                self.instance.init.as_fd(),
-                Some(Instant::now() + LAST_RESORT),
-            ) {
-                self.instance.init.killer()();
-            }
+    pub(super) fn send_kill(&self) {
+        let mut progress = lock(&self.progress);
+        progress.was_killed = true;
+        self.send(protocol::KILL, 0);
+    }
+
+    pub(super) fn kill_sandbox(&self) {
+        self.slot.instance.init.killer()();
+    }
+
+    /// Whether an event can be read before `deadline`.
+    pub(super) fn poll_event(&self, deadline: Option<Instant>) -> bool {
+        self.slot
+            .conn
+            .wait(self.slot.instance.init.as_fd(), deadline)
+    }
+
+    /// Reads the event that `poll_event` announced. It holds the lock, so the timer sees either the event or its effect.
+    pub(super) fn read_event(&self) -> InitEvent {
+        let mut progress = lock(&self.progress);
+        let event = self.slot.conn.take(&mut Vec::new());
+        if event != InitEvent::Stopped {
+            progress.has_ended = true;
+            self.ended.notify_all();
         }
+        event
     }
 
-    /// Tells the timer that the command's end has been read, and returns what was done to it.
-    pub(crate) fn conclude(&self) -> State {
-        let mut state = lock(&self.state);
-        state.is_over = true;
-        self.changed.notify_all();
-        *state
+    /// Waits up to `timeout` for another thread to read the last event.
+    pub(super) fn wait_for_end(&self, timeout: Duration) -> MutexGuard<'_, Progress> {
+        let is_running = |progress: &mut Progress| !progress.has_ended;
+        let waited = self
+            .ended
+            .wait_timeout_while(lock(&self.progress), timeout, is_running);
+        waited.unwrap_or_else(PoisonError::into_inner).0
     }
 
-    /// The timer's thread. It sends only while it holds the state, so never on a line that has passed to the next command.
-    pub(crate) fn enforce(&self, timeout: Duration) {
-        for (wait, order) in [
-            (timeout, Some(protocol::TERMINATE)),
-            (GRACE, Some(protocol::KILL)),
-            (LAST_RESORT, None),
-        ] {
-            let waited = self
-                .changed
-                .wait_timeout_while(lock(&self.state), wait, |state| !state.is_over);
-            let (mut state, _) = waited.unwrap_or_else(PoisonError::into_inner);
-            if state.is_over || self.has_ended_unread() {
+    /// The timer thread: SIGTERM, then SIGKILL, then the end of the whole sandbox.
+    ///
+    /// It sends only while it holds the lock, so never to a subreaper that has gone on to the next command.
+    pub(super) fn enforce_timeout(&self) {
+        let steps = [
+            (self.spec.limits.timeout, Some(protocol::TERMINATE)),
+            (GRACE_PERIOD, Some(protocol::KILL)),
+            (KILL_TIMEOUT, None),
+        ];
+        for (delay, request) in steps {
+            let mut progress = self.wait_for_end(delay);
+            if progress.has_ended || self.has_unread_end() {
                 return;
             }
-            state.timed_out = true;
-            match order {
-                Some(order) => _ = self.conn.ask(order, 0, &[]),
-                None => self.instance.init.killer()(),
+            progress.timed_out = true;
+            match request {
+                Some(request) => self.send(request, 0),
+                None => self.kill_sandbox(),
             }
         }
     }
 
-    fn has_ended_unread(&self) -> bool {
-        self.conn
-            .wait(self.instance.init.as_fd(), Some(Instant::now()))
-            && self.conn.peek() != InitEvent::Stopped
-    }
-
-    /// Takes the next message. Its being the last is noted in the same step, so the timer cannot miss both.
-    pub(crate) fn take(&self) -> InitEvent {
-        let mut state = lock(&self.state);
-        let message = self.conn.take(&mut Vec::new());
-        state.is_over = message != InitEvent::Stopped;
-        message
+    fn has_unread_end(&self) -> bool {
+        self.poll_event(Some(Instant::now())) && self.slot.conn.peek() != InitEvent::Stopped
     }
 }

@@ -1,18 +1,21 @@
-//! A session's sandbox: a keeper for each command, and the check of the host before it.
+//! A session's sandbox: a subreaper for each command, and the check of the host before it.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use super::instance::{Gone, Instance, Purpose};
+use super::instance::{Gone, Instance};
 use super::launch_error::LaunchError;
-use super::slot::Slot;
+use super::purpose::Purpose;
+use super::slot::{Release, Slot};
 use super::subreaper::IdleSubreaper;
+use crate::backend::Backend;
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{Caller, Host, StalenessCheck};
+use crate::landlock_only;
 use crate::launch::restore::{Needed, restore};
 use crate::plan::mount::c_path;
-use crate::policy::Policy;
 use crate::policy::guards::Guard;
+use crate::report::git_audit::set_aside_commondirs;
 use crate::settings::{Isolation, Settings};
 use crate::threads::lock;
 
@@ -26,7 +29,7 @@ pub(crate) struct SessionSandbox {
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Outgrown {
+enum OutdatedMounts {
     #[error("the session's directory {0:?} has been replaced on the host; start a new session")]
     Replaced(PathBuf),
     #[error(
@@ -37,22 +40,14 @@ enum Outgrown {
 
 impl SessionSandbox {
     pub(crate) fn start(settings: Arc<Settings>) -> Result<Arc<Self>> {
-        let max_procs = settings.command_limits().max_procs;
-        // Init, the command and its keeper, one keeper that idles and one that is on its way out.
-        let max_tasks = if max_procs == 0 {
-            0
-        } else {
-            max_procs.saturating_add(5)
+        let (instance, host) =
+            super::start(&settings, &Purpose::session(&settings.command_limits()))?;
+        // A fallback to Landlock holds for the session's whole life.
+        let isolation = instance.backend.isolation();
+        let settings = match settings.isolation {
+            Isolation::Auto => Arc::new(Settings::clone(&settings).isolation(isolation)),
+            _ => settings,
         };
-        let (instance, host) = Instance::launch(
-            &settings,
-            &Purpose {
-                outputs: None,
-                may_need_terminal: true,
-                max_tasks,
-            },
-        )?;
-
         Ok(Arc::new(Self {
             settings,
             instance,
@@ -63,17 +58,26 @@ impl SessionSandbox {
     }
 
     pub(crate) fn slot(&self) -> Result<Slot> {
-        if !self.instance.init.is_ours() {
-            return Err(Gone::Forked.into());
-        }
-        self.keep_up_with_host()?;
-        let (conn, ticket) = self.idle_subreaper.lend(&self.instance)?;
-        Ok(Slot::in_session(Arc::clone(&self.instance), conn, ticket))
+        self.instance.check_owner()?;
+        self.check_host()?;
+        let (conn, ticket) = self.idle_subreaper.take(&self.instance)?;
+        Ok(Slot {
+            instance: Arc::clone(&self.instance),
+            conn,
+            release: Release::Keep(ticket),
+        })
     }
 
-    /// A mount lapses when the host replaces its path, and a secret may be new since the launch. Other commands wait
+    pub(crate) fn close(&self) {
+        if self.instance.check_owner().is_ok() {
+            self.instance.end();
+            set_aside_commondirs(&self.instance.policy.git);
+        }
+    }
+
+    /// The kernel detaches a mount when the host replaces its path, and a secret may be new since the launch. Other commands wait
     /// meanwhile, so that none starts before the guards are back.
-    fn keep_up_with_host(&self) -> Result<()> {
+    fn check_host(&self) -> Result<()> {
         let mut staleness = lock(&self.staleness);
         if staleness.is_current() {
             return Ok(());
@@ -88,27 +92,26 @@ impl SessionSandbox {
 
     fn restore_guards(&self) -> Result<StalenessCheck> {
         let host = Host::as_seen_by(self.caller.clone());
-        if self.instance.layers.isolation == Isolation::Landlock {
-            return self
-                .instance
-                .check_grants(&self.settings, &host)
-                .map(|()| StalenessCheck::new(host));
+        let running = &self.instance.policy;
+        if let Backend::LandlockOnly(grants) = &self.instance.backend {
+            landlock_only::check_session(running, grants, &self.settings, &host)?;
+            return Ok(StalenessCheck::new(host));
         }
-        let (standing, wanted) = (
-            &self.instance.policy,
-            Policy::resolve(&self.settings, &host)?,
-        );
-        if let Some(dir) = wanted.replaced_since(standing) {
-            return Err(Error::new(ErrorKind::Ended, Outgrown::Replaced(dir.into())));
-        } else if standing.protection.nested_mounts && !wanted.protection.nested_mounts {
-            return Err(Error::new(ErrorKind::Ended, Outgrown::Nesting));
+        let (wanted, _) = Backend::resolve(&self.settings, &host)?;
+        if let Some(dir) = wanted.replaced_since(running) {
+            return Err(Error::new(
+                ErrorKind::Ended,
+                OutdatedMounts::Replaced(dir.into()),
+            ));
+        } else if running.protection.nested_mounts && !wanted.protection.nested_mounts {
+            return Err(Error::new(ErrorKind::Ended, OutdatedMounts::Nesting));
         }
         let needed = |(path, guard): (&Path, &Guard)| Needed {
             path: c_path(path),
             guard: *guard,
-            optional: standing.may_skip_guard(path),
+            optional: running.may_skip_guard(path),
         };
-        let guards: Vec<_> = wanted.guards_for(standing).iter().map(needed).collect();
+        let guards: Vec<_> = wanted.guards_for(running).iter().map(needed).collect();
         restore(&self.instance.init, &guards).map_err(|failure| {
             LaunchError::in_restoring(
                 failure,

@@ -1,4 +1,4 @@
-//! The terms on which a command has its sandbox.
+//! The place in a sandbox where one command will run.
 
 use std::sync::Arc;
 
@@ -6,47 +6,43 @@ use super::init_conn::InitConn;
 use super::instance::Instance;
 use super::subreaper::SubreaperTicket;
 
-/// The use of a sandbox for one command.
 pub(crate) struct Slot {
     pub(crate) instance: Arc<Instance>,
-    pub(crate) conn: Arc<InitConn>,
-    /// Init and any keeper, which count against the command's process limit.
-    pub(crate) own_tasks: u64,
-    pub(crate) release: Release,
+    /// To the process that will start the command: init, or a session's subreaper.
+    pub(super) conn: Arc<InitConn>,
+    pub(super) release: Release,
 }
 
-/// What becomes of the sandbox after the command.
-pub(crate) enum Release {
-    /// It ends, before the outcome is given.
+/// What happens to the sandbox after the command.
+pub(super) enum Release {
+    /// It ends before the outcome is returned.
     End,
-    /// If the command left nothing behind, this takes it and ends it at leisure.
+    /// If the command left no process behind, this takes the sandbox and ends it on another thread.
     Retire(Box<dyn Fn(Arc<Instance>) + Send + Sync>),
-    /// It goes on. If the command left nothing behind, its keeper is given back.
+    /// It goes on. If the command left no process behind, its subreaper may be used again.
     Keep(SubreaperTicket),
 }
 
 impl Slot {
-    /// Of a sandbox whose init runs the command itself.
-    pub(crate) fn whole(instance: Arc<Instance>, release: Release) -> Self {
+    /// A sandbox that was started for this command, and ends with it.
+    pub(crate) fn cold(instance: Arc<Instance>) -> Self {
+        Self::under_init(instance, Release::End)
+    }
+
+    pub(super) fn under_init(instance: Arc<Instance>, release: Release) -> Self {
         Self {
             conn: Arc::clone(&instance.conn),
             instance,
-            own_tasks: 1,
             release,
         }
     }
 
-    /// Of a session, in which the keeper on `conn` runs the command.
-    pub(crate) fn in_session(
-        instance: Arc<Instance>,
-        conn: Arc<InitConn>,
-        ticket: SubreaperTicket,
-    ) -> Self {
-        Self {
-            instance,
-            conn,
-            own_tasks: 2,
-            release: Release::Keep(ticket),
-        }
+    pub(super) fn is_in_session(&self) -> bool {
+        matches!(self.release, Release::Keep(_))
+    }
+
+    /// How many of bellglass's own processes count against the command's process limit: init and any subreaper.
+    pub(super) fn own_tasks(&self) -> u64 {
+        if self.is_in_session() { 2 } else { 1 }
     }
 }

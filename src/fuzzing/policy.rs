@@ -5,10 +5,10 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use crate::backend::Backend;
 use crate::host::{Caller, Host};
 use crate::plan::mount::Action;
 use crate::plan::{Needs, Plan};
-use crate::policy::Policy;
 use crate::settings::{Bind, HomeDeny, Profile, Root, Settings};
 
 const SECRETS: &[&str] = &[
@@ -113,7 +113,7 @@ pub fn policy(data: &[u8]) {
     let Ok(settings) = settings_from(&data[..data.len().min(96)]).with_absolute_paths() else {
         return;
     };
-    let Ok(policy) = Policy::resolve(&settings, &host) else {
+    let Ok((policy, _)) = Backend::resolve(&settings, &host) else {
         return;
     };
 
@@ -137,7 +137,13 @@ pub fn policy(data: &[u8]) {
         }
     }
 
-    let plan = Plan::new(&policy, &host.caller, &Needs::default()).expect("a policy has a plan");
+    let plan = Plan::new(
+        &policy,
+        &Default::default(),
+        &host.caller,
+        &Needs::default(),
+    )
+    .expect("a policy has a plan");
     for mount in &plan.mounts {
         let path = Path::new(mount.dest.path.to_str().expect("the names are ASCII"));
         let above = policy.view.above(path).map(|(_, node)| node);

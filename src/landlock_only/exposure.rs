@@ -1,4 +1,4 @@
-//! Whether the grants of a standing sandbox, which cannot be changed, still keep a newer policy's paths closed.
+//! Whether the grants of a running sandbox, which cannot be changed, still keep a newer policy's paths closed.
 
 use std::path::{Path, PathBuf};
 
@@ -44,18 +44,14 @@ impl Grant {
 
 impl Grants {
     /// A hidden path of `newer` that these grants open further than its own would.
-    fn first_left_open(&self, files: &Snapshot, newer: &Policy) -> Option<PathBuf> {
+    fn first_left_open(&self, files: &Snapshot, newer: &Policy, wanted: &Self) -> Option<PathBuf> {
         newer.hidden.iter().find_map(|(path, hidden)| {
             let is_dir = match hidden.end {
                 Some(End::Present(meta)) => meta.is_dir(),
                 Some(End::Blocked { .. }) => true,
                 _ => return None,
             };
-            let allowed = newer
-                .protection
-                .grants
-                .as_ref()
-                .and_then(|grants| grants.reach(path));
+            let allowed = wanted.reach(path);
             let in_force = self
                 .0
                 .covering(path)
@@ -66,18 +62,21 @@ impl Grants {
     }
 
     /// A rule follows its inode, so what the host has moved to a place that `newer` closes is still open there.
-    fn first_moved_into_hiding(&self, files: &Snapshot, newer: &Policy) -> Option<PathBuf> {
+    fn first_moved_into_hiding(
+        &self,
+        files: &Snapshot,
+        newer: &Policy,
+        wanted: &Self,
+    ) -> Option<PathBuf> {
         let moved = self
             .iter()
             .filter(|(path, grant)| !grant.is_still_at(files, path));
         let moved: Vec<_> = moved
             .map(|(_, grant)| (grant.meta.device, grant.meta.inode))
             .collect();
-        let open = newer
-            .protection
-            .grants
-            .as_ref()
-            .filter(|_| !moved.is_empty())?;
+        if moved.is_empty() {
+            return None;
+        }
         let layouts = newer
             .view
             .nodes
@@ -93,24 +92,26 @@ impl Grants {
             .chain(denied);
         closed
             .filter_map(|path| find_inode(files, &path, &moved, SEARCH_DEPTH))
-            .find(|path| open.reach(path) < Some(Reach::Read))
+            .find(|path| wanted.reach(path) < Some(Reach::Read))
     }
 }
 
-impl Policy {
-    /// A hidden path of the `newer` policy that this one's rules leave open.
-    pub(crate) fn first_exposed(&self, files: &Snapshot, newer: &Self) -> Option<PathBuf> {
-        let grants = self.protection.grants.as_ref()?;
-        grants
-            .first_left_open(files, newer)
-            .or_else(|| grants.first_moved_into_hiding(files, newer))
-    }
+/// A hidden path of the `newer` policy that the grants `in_force` leave open.
+pub(super) fn first_exposed(
+    in_force: &Grants,
+    files: &Snapshot,
+    newer: &Policy,
+    wanted: &Grants,
+) -> Option<PathBuf> {
+    in_force
+        .first_left_open(files, newer, wanted)
+        .or_else(|| in_force.first_moved_into_hiding(files, newer, wanted))
+}
 
-    /// The device and inode of the working directory.
-    pub(crate) fn workdir_identity(&self) -> Option<(u64, u64)> {
-        let Kind::Host { meta, .. } = &self.view.nodes.get(&self.workdir)?.kind else {
-            return None;
-        };
-        Some((meta.device, meta.inode))
+/// The device and inode of the working directory.
+pub(super) fn workdir_identity(policy: &Policy) -> Option<(u64, u64)> {
+    match &policy.view.nodes.get(&policy.workdir)?.kind {
+        Kind::Host { meta, .. } => Some((meta.device, meta.inode)),
+        _ => None,
     }
 }

@@ -3,15 +3,11 @@
 //! A rule opens all that lies below it, and nothing can be taken back. So a directory that holds a closed path is
 //! granted entry by entry.
 
-use std::ffi::OsStr;
+use std::path::Path;
 
-use std::path::{Path, PathBuf};
-
-use super::protection::Unheld;
-use crate::error::Result;
-use crate::host::{End, Entry, FileKind, Meta, PathMap, Snapshot, ancestors, parent};
-use crate::policy::PolicyBuilder;
-use crate::policy::view::{Kind, Mode, Node, Rule, View};
+use crate::host::{End, Entry, Meta, PathMap, Snapshot, ancestors, parent};
+use crate::policy::Policy;
+use crate::policy::view::{Kind, Mode, Rule, View};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Reach {
@@ -113,103 +109,10 @@ impl Granting<'_> {
     }
 }
 
-impl PolicyBuilder<'_> {
-    pub(crate) fn grant_in_place_of_mounts(&mut self) -> Result<()> {
-        if self.policy.protection.grants.is_none() {
-            return Ok(());
-        }
-        self.policy
-            .view
-            .nodes
-            .iter()
-            .try_for_each(|(path, node)| self.check_node(path, node))?;
-        self.check_outputs()?;
-        self.policy.protection.grants = Some(self.grants());
-        // The launch names the private directory instead.
-        let (files, view) = (&self.host.files, &self.policy.view);
-        let is_usable = |dir: &Path| dir.is_absolute() && view.can_write(&files.lookup(dir).path);
-        self.policy
-            .environment
-            .retain(|name, value| name != OsStr::new("TMPDIR") || is_usable(value.as_ref()));
-        Ok(())
-    }
-
-    fn check_node(&self, path: &Path, node: &Node) -> std::result::Result<(), Unheld> {
-        let unheld = |key, why| {
-            Err(Unheld::Path {
-                key,
-                path: path.into(),
-                why,
-            })
-        };
-        match (&node.kind, node.rule, self.policy.view.above(path)) {
-            (Kind::Host { source, .. }, Rule::Named(key), _) if source != path => unheld(
-                key,
-                "without mounts a path shows only at its own, real place",
-            ),
-            (Kind::Host { meta, .. }, Rule::Named(key), _)
-                if meta.kind == FileKind::Socket && !self.policy.protection.socket_rules =>
-            {
-                unheld(
-                    key,
-                    "before Landlock ABI 9 no Unix socket can be opened, since they cannot be told apart",
-                )
-            }
-            (
-                Kind::Mask { .. },
-                _,
-                Some((
-                    _,
-                    Node {
-                        kind: Kind::Proc, ..
-                    },
-                )),
-            ) => unheld("hide", "/proc is the host's"),
-            (_, rule, Some((root, above))) if above.changes_host() && !node.changes_host() => {
-                let what = match rule {
-                    Rule::Hidden(holds) => holds.into(),
-                    Rule::Protect => "named by `protect`".into(),
-                    Rule::Named(key) => format!("made read-only by `{key}`"),
-                    Rule::Home => "HOME, whose dot entries stay closed".into(),
-                    _ => "closed in every sandbox".into(),
-                };
-                let unpinned = self
-                    .policy
-                    .view
-                    .nodes
-                    .covering(root)
-                    .find(|(_, node)| !matches!(node.rule, Rule::Pin(_)));
-                let root = unpinned.map_or(path, |(root, _)| root);
-                Err(Unheld::InWritableRoot {
-                    path: path.into(),
-                    what,
-                    root: root.into(),
-                })
-            }
-            _ => Ok(()),
-        }
-    }
-
-    fn check_outputs(&self) -> std::result::Result<(), Unheld> {
-        let can_be_moved = |output: &&PathBuf| {
-            ancestors(output)
-                .skip(2)
-                .any(|dir| self.policy.view.can_write(dir))
-        };
-        let why = "a command could replace the directory that holds it, unless that is the top of a writable root";
-        let movable = self.settings.outputs.iter().find(can_be_moved);
-        movable.map_or(Ok(()), |path| {
-            Err(Unheld::Path {
-                key: "--report",
-                path: path.clone(),
-                why,
-            })
-        })
-    }
-
-    fn grants(&self) -> Grants {
-        let (view, files) = (&self.policy.view, &self.host.files);
-        let closed = self.closed_paths();
+impl Grants {
+    pub(super) fn for_policy(policy: &Policy, files: &Snapshot) -> Self {
+        let view = &policy.view;
+        let closed = closed_paths(policy);
         let identity = |dir| {
             if let Entry::Present(meta) = files.entry(dir) {
                 Some((meta.device, meta.inode))
@@ -231,7 +134,7 @@ impl PolicyBuilder<'_> {
             split,
             grants: PathMap::default(),
         };
-        let is_online = !self.policy.protection.own_network;
+        let is_online = !policy.protection.own_network;
         for (path, node) in view.nodes.iter() {
             let is_named = matches!(node.rule, Rule::Named(_));
             match (&node.kind, files.entry(path)) {
@@ -268,24 +171,24 @@ impl PolicyBuilder<'_> {
         }
         Grants(granting.grants)
     }
+}
 
-    fn closed_paths(&self) -> PathMap<bool> {
-        let mut closed = PathMap::default();
-        for (path, node) in self
-            .policy
-            .view
-            .nodes
-            .iter()
-            .filter(|(_, node)| !matches!(node.kind, Kind::Host { .. }))
-        {
-            closed.insert(path.into(), node.kind != Kind::Mask { is_dir: false });
-        }
-        // What cannot be looked at now might be there, and the permissions that stand in the way can change.
-        for (path, hidden) in self.policy.hidden.files.iter() {
-            if matches!(hidden.end, Some(End::Blocked { .. })) {
-                closed.insert(path.into(), true);
-            }
-        }
-        closed
+/// The paths that no grant may cover, each with whether it holds names that must not show.
+fn closed_paths(policy: &Policy) -> PathMap<bool> {
+    let mut closed = PathMap::default();
+    for (path, node) in policy
+        .view
+        .nodes
+        .iter()
+        .filter(|(_, node)| !matches!(node.kind, Kind::Host { .. }))
+    {
+        closed.insert(path.into(), node.kind != Kind::Mask { is_dir: false });
     }
+    // What cannot be looked at now might be there, and the permissions that stand in the way can change.
+    for (path, hidden) in policy.hidden.files.iter() {
+        if matches!(hidden.end, Some(End::Blocked { .. })) {
+            closed.insert(path.into(), true);
+        }
+    }
+    closed
 }

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -13,6 +13,7 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::stat::fstat;
 
 use super::grants::{Grant, Grants, Reach};
+use super::private_files::PrivateFiles;
 use super::seccomp::ExtraRules;
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::FileKind;
@@ -22,13 +23,6 @@ use crate::policy::layers::Protection;
 use crate::sys::open::open_no_symlinks;
 
 const READ: BitFlags<AccessFs> = make_bitflags!(AccessFs::{ReadFile | ReadDir});
-
-/// What the sandbox gets for its own use, beside the policy's grants.
-pub(crate) struct Own<'a> {
-    /// Real paths.
-    pub(crate) directories: [PathBuf; 2],
-    pub(crate) terminals: Vec<BorrowedFd<'a>>,
-}
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -45,73 +39,68 @@ struct Ungrantable {
 )]
 struct NoOpenat2;
 
-impl Plan {
-    /// Leaves in `protection` the grants as they were really made, for a session to compare with the host later.
-    pub(crate) fn on_shared_host(protection: &mut Protection, own: &Own<'_>) -> Result<Self> {
-        let walls = walls(protection, own)?;
-        let host = ExtraRules {
-            is_offline: protection.own_network,
-            has_socket_rules: protection.socket_rules,
-            has_scopes: protection.scopes,
-        };
-        let is_root = |(_, grant): &(&Path, &Grant)| {
-            grant.reach == Reach::Write && grant.meta.kind != FileKind::Device
-        };
-        let roots = protection
-            .grants
-            .iter()
-            .flat_map(|grants| grants.iter())
-            .filter(is_root)
-            .map(|(path, _)| path);
-        let orders = orders(
-            &host.notifying_filter(),
-            roots.chain(own.directories.iter().map(PathBuf::as_path)),
-        )
-        .map_err(Error::during("make a memfd"))?;
-        Ok(Self {
-            landlock: Some(walls),
-            seccomp: Some(host.filter().into()),
-            ..Self::empty(LaunchMode::LandlockOnly {
-                supervisor_fds: [nesting(protection)?.into(), orders],
-            })
-        })
+/// Leaves in `grants` those that really got a rule, for a session to compare with the host later.
+pub(crate) fn plan(
+    protection: &Protection,
+    grants: &mut Grants,
+    private: &PrivateFiles,
+) -> Result<Plan> {
+    let ruleset = file_ruleset(protection, grants, private)?;
+    let rules = ExtraRules {
+        is_offline: protection.own_network,
+        has_socket_rules: protection.socket_rules,
+        has_scopes: protection.scopes,
+    };
+    let mut writable_roots = Vec::new();
+    for (path, grant) in grants.iter() {
+        if grant.reach == Reach::Write && grant.meta.kind != FileKind::Device {
+            writable_roots.push(path.to_owned());
+        }
     }
+    writable_roots.extend(private.directories());
+    let config = supervisor_config(&rules.notifying_filter(), &writable_roots)
+        .map_err(Error::during("make a memfd"))?;
+    Ok(Plan {
+        landlock: Some(ruleset),
+        seccomp: Some(rules.filter().into()),
+        ..Plan::empty(LaunchMode::LandlockOnly {
+            supervisor_fds: [inner_ruleset(protection)?.into(), config],
+        })
+    })
 }
 
-fn walls(protection: &mut Protection, own: &Own<'_>) -> Result<Ruleset> {
+fn file_ruleset(
+    protection: &Protection,
+    grants: &mut Grants,
+    private: &PrivateFiles,
+) -> Result<Ruleset> {
     let mut handled = READ | WRITE | REARRANGE;
     handled.set(AccessFs::ResolveUnix, protection.socket_rules);
-    let ruleset = Ruleset::create(
-        handled,
-        protection
-            .scopes
-            .then_some(Scope::AbstractUnixSocket | Scope::Signal),
-    )?;
-    if let Some(grants) = &mut protection.grants {
-        make_rules(&ruleset, grants)?;
-    }
-    own.directories
-        .iter()
-        .try_for_each(|dir| {
-            ruleset.grant(
-                open_no_symlinks(AT_FDCWD, dir, OFlag::O_PATH)?.as_fd(),
-                READ | WRITE | REARRANGE,
-            )
-        })
-        .and_then(|()| {
-            own.terminals
-                .iter()
-                .try_for_each(|slave| ruleset.grant(*slave, WRITE | AccessFs::ReadFile))
-        })
-        .map_err(Error::during("make a Landlock rule"))?;
+    let scopes = protection
+        .scopes
+        .then_some(Scope::AbstractUnixSocket | Scope::Signal);
+    let ruleset = Ruleset::create(handled, scopes)?;
+    make_rules(&ruleset, grants)?;
+    grant_private_files(&ruleset, private).map_err(Error::during("make a Landlock rule"))?;
     Ok(ruleset)
+}
+
+fn grant_private_files(ruleset: &Ruleset, private: &PrivateFiles) -> nix::Result<()> {
+    for dir in private.directories() {
+        let dir = open_no_symlinks(AT_FDCWD, &dir, OFlag::O_PATH)?;
+        ruleset.grant(dir.as_fd(), READ | WRITE | REARRANGE)?;
+    }
+    for slave in private.terminal_slaves() {
+        ruleset.grant(slave, WRITE | AccessFs::ReadFile)?;
+    }
+    Ok(())
 }
 
 /// Keeps the grants that got a rule. Only a rule keeps its inode's number from passing to another file.
 fn make_rules(ruleset: &Ruleset, grants: &mut Grants) -> Result<()> {
     let mut made = Grants::default();
     for (path, grant) in grants.iter() {
-        let granted = open_judged(path, grant)
+        let granted = open_granted(path, grant)
             .and_then(|(place, found)| ruleset.grant(place.as_fd(), rights(grant)).map(|()| found));
         match granted {
             Ok(found) => made.insert(path, found),
@@ -150,9 +139,9 @@ fn rights(grant: &Grant) -> BitFlags<AccessFs> {
     }
 }
 
-/// Fails with ESTALE if `path` is not what the policy judged. A file that was saved by rename still counts, and the
+/// Fails with ESTALE if `path` is not what the snapshot recorded. A file that was saved by rename still counts, and the
 /// grant that is returned names its inode.
-fn open_judged(path: &Path, grant: &Grant) -> nix::Result<(OwnedFd, Grant)> {
+fn open_granted(path: &Path, grant: &Grant) -> nix::Result<(OwnedFd, Grant)> {
     let place = open_no_symlinks(AT_FDCWD, path, OFlag::O_PATH)?;
     let status = fstat(&place)?;
     let is_same = (status.st_dev, status.st_ino) == (grant.meta.device, grant.meta.inode)
@@ -166,8 +155,8 @@ fn open_judged(path: &Path, grant: &Grant) -> nix::Result<(OwnedFd, Grant)> {
     }
 }
 
-/// A ruleset that takes no file away. Whoever enforces it can no longer trace, or with scopes signal, those who have not.
-fn nesting(protection: &Protection) -> Result<Ruleset> {
+/// A ruleset that restricts no file. Commands enforce it so that they cannot trace or, with scopes, signal the supervisor.
+fn inner_ruleset(protection: &Protection) -> Result<Ruleset> {
     // Renames between directories need this right from every ruleset in force.
     let refer = AccessFs::Refer.into();
     let ruleset = Ruleset::create(refer, protection.scopes.then_some(Scope::Signal.into()))?;
@@ -177,11 +166,8 @@ fn nesting(protection: &Protection) -> Result<Ruleset> {
     Ok(ruleset)
 }
 
-/// The file from which the warden learns its filter, and where a command may change a file's metadata.
-fn orders<'a>(
-    filter: &[libc::sock_filter],
-    roots: impl Iterator<Item = &'a Path>,
-) -> std::io::Result<OwnedFd> {
+/// The file from which the supervisor reads its filter, and where a command may change a file's metadata.
+fn supervisor_config(filter: &[libc::sock_filter], roots: &[PathBuf]) -> std::io::Result<OwnedFd> {
     let mut bytes = size_of_val(filter).to_ne_bytes().to_vec();
     for &libc::sock_filter { code, jt, jf, k } in filter {
         bytes.extend(
@@ -191,8 +177,12 @@ fn orders<'a>(
                 .chain(k.to_ne_bytes()),
         );
     }
-    bytes.extend(roots.flat_map(|root| root.as_os_str().as_bytes().iter().chain(&[0])));
-    let mut file = File::from(memfd_create(c"bellglass-orders", MFdFlags::MFD_CLOEXEC)?);
+    bytes.extend(
+        roots
+            .iter()
+            .flat_map(|root| root.as_os_str().as_bytes().iter().chain(&[0])),
+    );
+    let mut file = File::from(memfd_create(c"bellglass-config", MFdFlags::MFD_CLOEXEC)?);
     file.write_all(&bytes)?;
     Ok(file.into())
 }

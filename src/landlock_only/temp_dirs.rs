@@ -20,7 +20,7 @@ const SPEC: LockedDirSpec = LockedDirSpec {
 };
 
 /// Removed when dropped, so drop it after the sandbox's processes are gone.
-pub(crate) struct Temporary(LockedDir);
+pub(crate) struct TempDirs(LockedDir);
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -28,7 +28,7 @@ pub(crate) struct Temporary(LockedDir);
 )]
 pub(crate) struct TempDirError(io::Error);
 
-impl Temporary {
+impl TempDirs {
     /// Uses `/tmp` or else `/dev/shm`, because no sandbox sees the host's own of these.
     pub(crate) fn create() -> Result<Self, TempDirError> {
         match Self::create_in("/tmp") {

@@ -232,7 +232,7 @@ impl<'plan> Tree<'plan> {
                     Err(_) => self.staging.clone_source(upper, *flags)?,
                 }
             }
-            Action::Pool {
+            Action::SharedOverlay {
                 home,
                 empty,
                 upper,
@@ -245,7 +245,7 @@ impl<'plan> Tree<'plan> {
                 );
                 return Ok(None);
             }
-            Action::Pooled { path } => (
+            Action::FromSharedOverlay { path } => (
                 clone_tree(
                     open_in_root(self.pool.as_ref().ok_or(Errno::EBADF)?.as_fd(), path)?.as_fd(),
                 )?,

@@ -6,6 +6,7 @@ use super::error::LimitError;
 use super::tree::{Breach, Tree, TreeLimits};
 use super::watchdog::{WakeLock, Watchdog};
 use crate::host::cgroups::DelegatedCgroup;
+use crate::policy::gap::Gap;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Mechanism {
@@ -74,12 +75,8 @@ impl Guard {
     }
 
     /// Where the limits are weaker than their settings say.
-    pub(crate) fn not_enforced(&self) -> Vec<String> {
-        let affinity = "cpus: without a delegated cpu controller it is an affinity for whole CPUs, which a command can widen";
-        self.cpus_by_affinity
-            .then(|| affinity.to_owned())
-            .into_iter()
-            .collect()
+    pub(crate) fn gap(&self) -> Option<Gap> {
+        self.cpus_by_affinity.then_some(Gap::CpuQuota)
     }
 
     /// `has_lower_rlimit` says whether the command will have a hard limit below init's.

@@ -181,7 +181,7 @@ fn cpus_round_up_to_an_affinity_and_say_so() {
         1
     );
     assert!(guard.watchdog.is_none());
-    assert!(guard.not_enforced()[0].starts_with("cpus:"));
+    assert!(guard.gap().unwrap().to_string().starts_with("cpus:"));
 }
 
 #[test]

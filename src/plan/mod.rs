@@ -17,6 +17,7 @@ use crate::error::Result;
 use crate::host::Caller;
 use crate::policy::Policy;
 use crate::policy::layers::Protection;
+use backing_dirs::BackingDirs;
 use mount::{Action, Dest, Mount};
 pub(crate) use mounts::usual_file_systems;
 
@@ -97,11 +98,17 @@ pub(crate) struct Needs {
 }
 
 impl Plan {
-    pub(crate) fn new(policy: &Policy, caller: &Caller, needs: &Needs) -> Result<Self> {
+    pub(crate) fn new(
+        policy: &Policy,
+        backing_dirs: &BackingDirs,
+        caller: &Caller,
+        needs: &Needs,
+    ) -> Result<Self> {
         let protection = &policy.protection;
         let landlock = landlock::Ruleset::new(protection)?;
         let (mounts, exports) = mounts::of(
             policy,
+            backing_dirs,
             needs,
             landlock.as_ref().map_or(0, landlock::Ruleset::handled),
         )?;
@@ -135,6 +142,13 @@ impl Plan {
                 own_network,
             )))
         }
+    }
+
+    /// The Landlock ruleset, if it restricts files.
+    pub(crate) fn file_rules(&self) -> Option<&landlock::Ruleset> {
+        self.landlock
+            .as_ref()
+            .filter(|ruleset| ruleset.has_file_rules())
     }
 
     pub(crate) fn empty(mode: LaunchMode) -> Self {

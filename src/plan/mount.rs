@@ -18,6 +18,8 @@ pub(crate) struct Mount {
     pub(crate) optional: bool,
     /// Landlock rights to grant on the new mount.
     pub(crate) rights: u64,
+    /// It is the sandbox's `/proc`, which a container may refuse.
+    pub(crate) is_proc: bool,
     /// Hand the new mount's descriptor to the caller.
     pub(crate) export: bool,
 }
@@ -29,6 +31,7 @@ impl Mount {
             action,
             optional: false,
             rights: 0,
+            is_proc: false,
             export: false,
         }
     }
@@ -84,7 +87,7 @@ pub(crate) enum Action {
     },
     /// Makes one overlay for many caches, and shows it nowhere. Its lower layers are `home` and a tmpfs that holds the
     /// directories `empty`.
-    Pool {
+    SharedOverlay {
         home: Option<Source>,
         empty: Vec<CString>,
         upper: Source,
@@ -92,7 +95,7 @@ pub(crate) enum Action {
         flags: u64,
     },
     /// Shows one directory of that overlay.
-    Pooled {
+    FromSharedOverlay {
         path: CString,
     },
     /// Covers the destination with an empty, read-only directory or file.

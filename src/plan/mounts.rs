@@ -6,7 +6,7 @@ use std::path::Path;
 
 use landlock::BitFlags;
 
-use super::backing_dirs::{Backing, HostDir, OverlayDirs, SharedOverlay};
+use super::backing_dirs::{Backing, BackingDirs, HostDir, OverlayDirs, SharedOverlay};
 use super::landlock::{CONNECT, REARRANGE, WRITE};
 use super::mount::{
     Action, Dest, Expect, Mount, NO_DEVICES, NO_EXEC, NO_SUID, READ_ONLY, Source, c_path,
@@ -21,37 +21,39 @@ const ALWAYS: u64 = NO_SUID | NO_DEVICES;
 /// Where `/proc` lets its owner change the machine.
 const MACHINE_CONTROLS: &[&str] = &["sys", "sysrq-trigger", "irq", "bus"];
 
-struct Steps<'a> {
+struct MountList<'a> {
     policy: &'a Policy,
+    backing_dirs: &'a BackingDirs,
     needs: &'a Needs,
     /// The Landlock rights that the ruleset restricts; no others may be granted.
     handled: u64,
     mounts: Vec<Mount>,
     exports: Vec<Export>,
     made_dirs: HashSet<&'a Path>,
-    /// The pool's empty caches, and the mount points in them.
-    empty_in_pool: Vec<CString>,
+    /// The shared overlay's empty caches, and the mount points in them.
+    empty_in_overlay: Vec<CString>,
 }
 
 pub(super) fn of(
     policy: &Policy,
+    backing_dirs: &BackingDirs,
     needs: &Needs,
     handled: u64,
 ) -> Result<(Vec<Mount>, Vec<Export>)> {
-    let mut steps = Steps {
+    let mut list = MountList {
         policy,
+        backing_dirs,
         needs,
         handled,
         mounts: Vec::new(),
         exports: Vec::new(),
         made_dirs: HashSet::new(),
-        empty_in_pool: Vec::new(),
+        empty_in_overlay: Vec::new(),
     };
     for (path, node) in policy.view.nodes.iter() {
-        steps.add(path, node);
+        list.add(path, node);
         if node.kind == Kind::Proc && needs.proc == Proc::Whole {
-            steps
-                .cover_machine_controls(path)
+            list.cover_machine_controls(path)
                 .map_err(Error::during("list /proc"))?;
         }
     }
@@ -61,14 +63,14 @@ pub(super) fn of(
         .iter()
         .filter(|(_, node)| node.kind == Kind::Private { writable: false })
     {
-        steps
-            .mounts
+        list.mounts
             .push(Mount::new(Dest::existing(path), Action::Seal));
     }
-    if let Some(pool) = &policy.backing_dirs.shared_overlay {
-        steps.mounts.insert(0, pool_step(pool, steps.empty_in_pool));
+    if let Some(overlay) = &backing_dirs.shared_overlay {
+        list.mounts
+            .insert(0, shared_overlay_step(overlay, list.empty_in_overlay));
     }
-    Ok((steps.mounts, steps.exports))
+    Ok((list.mounts, list.exports))
 }
 
 fn fresh(kind: &'static CStr, options: &[(&'static CStr, &str)], flags: u64) -> Action {
@@ -141,7 +143,7 @@ fn found((path, meta): &HostDir) -> Source {
 
 fn from_backing(node: &Node, backing: &Backing) -> Action {
     match (backing, &node.kind) {
-        (Backing::InSharedOverlay(path), _) => Action::Pooled { path: c_path(path) },
+        (Backing::InSharedOverlay(path), _) => Action::FromSharedOverlay { path: c_path(path) },
         (
             Backing::Overlay(OverlayDirs { upper, work }),
             Kind::Host {
@@ -168,7 +170,7 @@ fn from_backing(node: &Node, backing: &Backing) -> Action {
     }
 }
 
-fn pool_step(SharedOverlay { home, dirs }: &SharedOverlay, empty: Vec<CString>) -> Mount {
+fn shared_overlay_step(SharedOverlay { home, dirs }: &SharedOverlay, empty: Vec<CString>) -> Mount {
     let (home, upper, work) = (
         home.as_ref().map(found),
         found(&dirs.upper),
@@ -176,7 +178,7 @@ fn pool_step(SharedOverlay { home, dirs }: &SharedOverlay, empty: Vec<CString>) 
     );
     Mount::new(
         Dest::existing("/".as_ref()),
-        Action::Pool {
+        Action::SharedOverlay {
             home,
             empty,
             upper,
@@ -194,16 +196,16 @@ fn read_only_flag() -> u64 {
     READ_ONLY
 }
 
-impl<'a> Steps<'a> {
+impl<'a> MountList<'a> {
     fn add(&mut self, path: &'a Path, node: &'a Node) {
         let above = self.policy.view.above(path);
-        self.empty_in_pool
-            .extend(self.empty_pooled(path).map(c_path));
+        self.empty_in_overlay
+            .extend(self.empty_cache_in_overlay(path).map(c_path));
         // Made beforehand, since making it through the overlay would write to the disk.
-        let pooled_point = above.and_then(|(dir, _)| self.point_in_pool(dir, path, node));
+        let overlay_point = above.and_then(|(dir, _)| self.mount_point_in_overlay(dir, path, node));
         let dest = match above {
-            _ if pooled_point.is_some() => {
-                self.empty_in_pool.extend(pooled_point);
+            _ if overlay_point.is_some() => {
+                self.empty_in_overlay.extend(overlay_point);
                 Dest::existing(path)
             }
             Some((dir, above)) if above.is_made_directory() => {
@@ -228,7 +230,6 @@ impl<'a> Steps<'a> {
             _ => false,
         };
         let action = self
-            .policy
             .backing_dirs
             .get(path)
             .map_or_else(|| self.action(node), |backing| from_backing(node, backing));
@@ -236,14 +237,15 @@ impl<'a> Steps<'a> {
         self.mounts.push(Mount {
             optional,
             rights,
+            is_proc: node.kind == Kind::Proc && self.needs.proc != Proc::Empty,
             export: export.is_some(),
             ..Mount::new(dest, action)
         });
     }
 
-    /// Where the empty cache at `place` is in the pool.
-    fn empty_pooled(&self, place: &Path) -> Option<&'a Path> {
-        let Backing::InSharedOverlay(pooled) = self.policy.backing_dirs.get(place)? else {
+    /// Where the empty cache at `place` is in the shared overlay.
+    fn empty_cache_in_overlay(&self, place: &Path) -> Option<&'a Path> {
+        let Backing::InSharedOverlay(in_overlay) = self.backing_dirs.get(place)? else {
             return None;
         };
         self.policy
@@ -251,15 +253,16 @@ impl<'a> Steps<'a> {
             .nodes
             .get(place)?
             .is_made_directory()
-            .then_some(pooled)
+            .then_some(in_overlay)
     }
 
-    fn point_in_pool(&self, cache: &Path, path: &Path, node: &Node) -> Option<CString> {
+    fn mount_point_in_overlay(&self, cache: &Path, path: &Path, node: &Node) -> Option<CString> {
         let is_dir = matches!(node.kind, Kind::Host { meta, .. } if meta.is_dir());
-        let name = path
-            .file_name()
-            .filter(|_| is_dir && parent(path) == Some(cache))?;
-        Some(c_path(&self.empty_pooled(cache)?.join(name)))
+        if !is_dir || parent(path) != Some(cache) {
+            return None;
+        }
+        let name = path.file_name()?;
+        Some(c_path(&self.empty_cache_in_overlay(cache)?.join(name)))
     }
 
     /// Makes the directories between the tmpfs at `base` and `path`.

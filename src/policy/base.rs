@@ -35,7 +35,6 @@ impl PolicyBuilder<'_> {
         if self.has_host_root() {
             self.lay_out_homes_in(root, Mode::ReadOnly);
             self.keep_ways_to_homes();
-            self.copy_ssh_drop_ins();
         } else {
             let home = self.make_place("root", &self.private_home())?;
             self.policy.view.cover(
@@ -181,11 +180,11 @@ impl PolicyBuilder<'_> {
     }
 
     /// ssh refuses included files that belong to neither root nor the user, and inside root's seem to be nobody's.
-    fn copy_ssh_drop_ins(&mut self) {
+    pub(super) fn copy_ssh_drop_ins(&mut self) {
         let files = &self.host.files;
         let is_offline =
             self.policy.protection.own_network && self.settings.network == Default::default();
-        if self.host.caller.uid == 0 || is_offline || self.policy.protection.grants.is_some() {
+        if self.host.caller.uid == 0 || is_offline || !self.has_host_root() {
             return;
         }
         let dir = files.lookup(SSH_DROP_INS.as_ref());

@@ -8,7 +8,7 @@ use super::Policy;
 use super::explain::{Explanation, lossy};
 use super::view::{Node, Rule};
 use crate::host::{End, Host, PathMap, kernel, read_only_mounts};
-use crate::settings::{Isolation, Settings};
+use crate::settings::Settings;
 
 /// The whole policy, as [`Sandbox::describe`](crate::Sandbox::describe) gives it. It serializes to what
 /// `bellglass explain --json` prints.
@@ -43,7 +43,12 @@ pub(crate) struct Limits {
 }
 
 impl Policy {
-    pub(crate) fn describe(&self, settings: &Settings, host: &Host) -> Description {
+    pub(crate) fn describe(
+        &self,
+        settings: &Settings,
+        host: &Host,
+        verdict: impl Fn(&Path) -> Explanation,
+    ) -> Description {
         let is_worth_a_row =
             |node: &Node| node.is_mount() && !matches!(node.rule, Rule::Rebuilt | Rule::Pin(_));
         let mounts = self
@@ -73,7 +78,7 @@ impl Policy {
         Description {
             profile: settings.profile.to_string(),
             workdir: self.workdir.clone(),
-            network: describe_network(settings),
+            network: describe_network(settings, self.protection.has_loopback),
             limits: Limits {
                 memory_mb: limits.memory_mb,
                 cpu_seconds: limits.cpu_seconds,
@@ -85,12 +90,17 @@ impl Policy {
             },
             paths: paths
                 .into_iter()
-                .map(|path| self.explain_among(&read_only, &host.files, path))
+                .map(|path| self.explain_among(&read_only, &host.files, verdict(path)))
                 .collect(),
             env_removed: removed
                 .map(|name| name.to_string_lossy().into_owned())
                 .collect(),
-            not_enforced: self.protection.not_enforced.clone(),
+            not_enforced: self
+                .protection
+                .gaps
+                .iter()
+                .map(ToString::to_string)
+                .collect(),
             warnings: self.warnings.clone(),
         }
     }
@@ -106,7 +116,7 @@ impl Policy {
     }
 }
 
-fn describe_network(settings: &Settings) -> String {
+fn describe_network(settings: &Settings, has_loopback: bool) -> String {
     let network = &settings.network;
     let mut parts = vec![match &network.allow_hosts {
         None if settings.shares_host_network() => "the host's".to_owned(),
@@ -120,7 +130,7 @@ fn describe_network(settings: &Settings) -> String {
                     .join(", ")
             )
         }
-        _ if settings.isolation == Isolation::Landlock => "none".to_owned(),
+        _ if !has_loopback => "none".to_owned(),
         _ => "loopback only".to_owned(),
     }];
     parts.extend(network.relays.iter().map(|relay| format!("relay {relay}")));

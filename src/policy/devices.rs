@@ -65,14 +65,8 @@ impl PolicyBuilder<'_> {
         {
             return;
         }
-        if self.policy.protection.grants.is_some() {
-            self.warn(Warning::CudaNeedsProc(
-                "without namespaces; use `isolation = \"namespaces\"` and an ordinary user",
-            ));
-        } else if self.policy.protection.is_machine_root {
-            self.warn(Warning::CudaNeedsProc(
-                "for root; run bellglass as an ordinary user",
-            ));
+        if let Some(why) = self.policy.protection.read_only_proc {
+            self.warn(Warning::CudaNeedsProc(why));
         }
     }
 

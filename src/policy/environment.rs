@@ -103,7 +103,6 @@ impl PolicyBuilder<'_> {
         self.policy.environment = environment;
     }
 
-    /// Asks the view, since the grants of a sandbox without namespaces are made later.
     fn is_writable_directory(&self, path: &Path) -> bool {
         let files = &self.host.files;
         path.is_absolute()

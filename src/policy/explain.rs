@@ -7,8 +7,7 @@ use serde::{Serialize, Serializer};
 
 use super::Policy;
 use super::view::{Kind, Mode, Node, Rule};
-use crate::host::{End, FileKind, Lookup, PathMap, Snapshot, read_only_mounts, rest_below};
-use crate::landlock_only::grants::{Grants, Reach};
+use crate::host::{End, FileKind, Lookup, PathMap, Snapshot, rest_below};
 
 /// What a command can do with a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -51,7 +50,7 @@ pub(crate) fn lossy<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, 
 }
 
 impl Explanation {
-    fn at_end_of(lookup: &Lookup, path: &Path, access: Access, rule: String) -> Self {
+    pub(crate) fn at_end_of(lookup: &Lookup, path: &Path, access: Access, rule: String) -> Self {
         let is_direct = lookup.steps.is_empty() || lookup.path == path;
         let rule = if is_direct {
             rule
@@ -67,7 +66,7 @@ impl Explanation {
 }
 
 /// Whatever lies past a gap cannot be reached, even by `..`, so there the gap decides.
-fn decisive_path(lookup: &Lookup) -> &Path {
+pub(crate) fn decisive_path(lookup: &Lookup) -> &Path {
     match &lookup.end {
         End::Missing { first } if rest_below(&lookup.path, first).is_none() => first,
         _ => &lookup.path,
@@ -139,23 +138,18 @@ fn verdict_on_descriptor(path: &Path) -> Option<(Access, &'static str)> {
 }
 
 impl Policy {
-    /// The verdict on an absolute path, with symlinks followed as they would be inside.
-    pub(crate) fn explain(&self, files: &Snapshot, path: &Path) -> Explanation {
-        self.explain_among(&read_only_mounts(), files, path)
-    }
-
-    /// Also weighs what the policy has no say in: a command's descriptors, and the host's read-only mounts.
+    /// Corrects `verdict` for what the policy does not control: a command's descriptors, and the host's read-only mounts.
     pub(crate) fn explain_among(
         &self,
         read_only: &PathMap<bool>,
         files: &Snapshot,
-        path: &Path,
+        verdict: Explanation,
     ) -> Explanation {
+        let path = &verdict.path;
         let lookup = self.view.lookup(files, path);
         if let Some((access, rule)) = verdict_on_descriptor(&lookup.path) {
             return Explanation::at_end_of(&lookup, path, access, rule.into());
         }
-        let verdict = self.explain_by_policy(files, path);
         // A read-only mount does not stop a write to a pipe, a socket or a device.
         let is_stored = lookup
             .meta()
@@ -174,14 +168,7 @@ impl Policy {
         verdict
     }
 
-    /// What the settings alone make of `path`.
-    pub(crate) fn explain_by_policy(&self, files: &Snapshot, path: &Path) -> Explanation {
-        match &self.protection.grants {
-            Some(grants) => self.explain_by_grants(grants, files, path),
-            None => self.explain_by_view(files, path),
-        }
-    }
-
+    /// The verdict on an absolute path, with symlinks followed as they would be inside.
     pub(crate) fn explain_by_view(&self, files: &Snapshot, path: &Path) -> Explanation {
         let lookup = self.view.lookup(files, path);
         let decisive = decisive_path(&lookup);
@@ -229,40 +216,5 @@ impl Policy {
             }
             _ => verdict_of(node),
         }
-    }
-
-    fn explain_by_grants(&self, grants: &Grants, files: &Snapshot, path: &Path) -> Explanation {
-        let lookup = files.lookup(path);
-        let real = decisive_path(&lookup);
-        let with_mounts = self.explain_by_view(files, real);
-        let node = self.view.nodes.nearest(real).map(|(_, node)| node);
-        let is_stand_in = node.is_some_and(|node| {
-            matches!(node.rule, Rule::Base | Rule::RuntimeDir)
-                && !matches!(node.kind, Kind::Host { .. })
-        });
-        let (access, rule) = match (grants.reach(real), with_mounts.access) {
-            (Some(Reach::Write), _) => (Access::Writable, with_mounts.rule),
-            (Some(Reach::Read), _) if is_stand_in => (
-                Access::ReadOnly,
-                "the host's own, with its processes".into(),
-            ),
-            (Some(Reach::Read), _) => (Access::ReadOnly, with_mounts.rule),
-            _ if is_stand_in => (
-                Access::Hidden,
-                "the host's own; TMPDIR names a private directory".into(),
-            ),
-            (_, Access::Hidden) => (Access::Hidden, with_mounts.rule),
-            (Some(Reach::List), _) if lookup.is_dir() => (Access::ReadOnly, with_mounts.rule),
-            _ if lookup.is_dir() && grants.has_any_below(real) => (
-                Access::ReadOnly,
-                "its entries are judged one by one, and it cannot be listed".into(),
-            ),
-            _ if lookup.meta().is_none() => (Access::ReadOnly, with_mounts.rule),
-            _ => (
-                Access::Hidden,
-                "no Landlock rule can open it without opening a hidden path".into(),
-            ),
-        };
-        Explanation::at_end_of(&lookup, path, access, rule)
     }
 }

@@ -390,7 +390,7 @@ impl PolicyBuilder<'_> {
         {
             self.hide(root, agent, Class::ControlSocket, "the SSH agent's socket");
         }
-        if self.policy.protection.masks_sockets() {
+        if self.policy.protection.masks_sockets {
             for path in files
                 .bound_sockets()
                 .map_err(Error::during("list the host's sockets in /proc/net/unix"))?

@@ -2,12 +2,11 @@
 
 mod nesting;
 
-use crate::landlock_only::grants::Grants;
-
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{Host, kernel};
-use crate::settings::{Isolation, Landlock, Settings};
+use crate::settings::{Landlock, Settings};
 
+use super::gap::{Gap, NoLandlock, describe_abi};
 use super::refusal::Refusal;
 
 /// The first Landlock ABI that can allow renames between directories, without which file rules break ordinary work.
@@ -17,8 +16,10 @@ pub(crate) const SOCKET_RULES_ABI: u32 = 9;
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Protection {
-    /// Without namespaces: the host paths that Landlock opens. All else is closed.
-    pub(crate) grants: Option<Grants>,
+    /// The view will be built from mounts, so it may hold files that the host does not have.
+    pub(crate) has_mounts: bool,
+    /// An offline sandbox has a loopback interface of its own.
+    pub(crate) has_loopback: bool,
     pub(crate) own_network: bool,
     pub(crate) seccomp: bool,
     pub(crate) nested_userns: bool,
@@ -33,37 +34,27 @@ pub(crate) struct Protection {
     /// Landlock refuses the host's pathname sockets.
     pub(crate) socket_rules: bool,
     pub(crate) is_machine_root: bool,
-    pub(crate) not_enforced: Vec<String>,
+    /// The host's sockets have to be found and masked one by one.
+    pub(crate) masks_sockets: bool,
+    pub(crate) read_only_proc: Option<ReadOnlyProc>,
+    pub(crate) gaps: Vec<Gap>,
+}
+
+/// Why `/proc` is read-only inside.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub(crate) enum ReadOnlyProc {
+    #[error("for root; run bellglass as an ordinary user")]
+    ForRoot,
+    #[error("without namespaces; use `isolation = \"namespaces\"` and an ordinary user")]
+    WithoutNamespaces,
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Lacking {
-    #[error("Linux {0} is too old; bellglass needs 5.14 or newer, so upgrade the kernel")]
-    OldKernel(String),
-    #[error("`landlock` is \"required\", but this kernel has {}; boot Linux 5.19 or newer with `landlock` in its `lsm=` list, or set `landlock` to \"auto\"", describe(*.0))]
-    Landlock(u32),
-}
-
-pub(crate) fn describe(abi: u32) -> String {
-    if abi == 0 {
-        "no Landlock".into()
-    } else {
-        format!("Landlock ABI {abi}")
-    }
-}
+#[error("`landlock` is \"required\", but this kernel has {}; boot Linux 5.19 or newer with `landlock` in its `lsm=` list, or set `landlock` to \"auto\"", describe_abi(*.0))]
+struct LandlockRequired(u32);
 
 impl Protection {
-    pub(crate) fn choose(settings: &Settings, host: &Host) -> Result<Self> {
-        let release = kernel::release();
-        if !kernel::is_supported(&release) {
-            return Err(Error::new(
-                ErrorKind::Unavailable,
-                Lacking::OldKernel(release),
-            ));
-        }
-        if settings.isolation == Isolation::Landlock {
-            return Self::on_shared_host(settings, host);
-        }
+    pub(crate) fn with_namespaces(settings: &Settings, host: &Host) -> Result<Self> {
         let own_network = !settings.shares_host_network();
         let forwards_ports =
             !settings.network.relays.is_empty() || !settings.network.publish.is_empty();
@@ -79,13 +70,16 @@ impl Protection {
             if settings.nested_userns {
                 return Err(Refusal::LandlockWithNesting.into());
             } else if abi < FILE_RULES_ABI {
-                return Err(Error::new(ErrorKind::Unavailable, Lacking::Landlock(abi)));
+                return Err(Error::new(ErrorKind::Unavailable, LandlockRequired(abi)));
             }
         }
         let file_rules = abi >= FILE_RULES_ABI && !settings.nested_userns;
         let scopes = abi >= SCOPES_ABI;
+        let socket_rules = own_network && file_rules && abi >= SOCKET_RULES_ABI;
+        let is_machine_root = kernel::is_machine_root(host.caller.uid);
         let mut protection = Self {
-            grants: None,
+            has_mounts: true,
+            has_loopback: true,
             own_network,
             seccomp: !settings.no_seccomp,
             nested_userns: settings.nested_userns,
@@ -93,45 +87,33 @@ impl Protection {
             landlock_abi: if file_rules || scopes { abi } else { 0 },
             file_rules,
             scopes,
-            socket_rules: own_network && file_rules && abi >= SOCKET_RULES_ABI,
-            is_machine_root: kernel::is_machine_root(host.caller.uid),
-            not_enforced: Vec::new(),
+            socket_rules,
+            is_machine_root,
+            masks_sockets: own_network && !socket_rules,
+            read_only_proc: is_machine_root.then_some(ReadOnlyProc::ForRoot),
+            gaps: Vec::new(),
         };
         protection.list_gaps(settings, abi);
         Ok(protection)
     }
 
-    /// Whether the host's sockets have to be found and masked one by one.
-    pub(crate) fn masks_sockets(&self) -> bool {
-        self.own_network && !self.socket_rules && self.grants.is_none()
-    }
-
     fn list_gaps(&mut self, settings: &Settings, abi: u32) {
         let why = |needed: u32| match settings.landlock {
-            Landlock::Off => "`landlock` is off".into(),
-            _ if abi < needed => format!(
-                "this needs Landlock ABI {needed}, and the kernel has {}",
-                describe(abi)
-            ),
-            _ => "Landlock's file rules would forbid what `nested_userns` allows".to_owned(),
+            Landlock::Off => NoLandlock::Off,
+            _ if abi < needed => NoLandlock::OldAbi { needed, found: abi },
+            _ => NoLandlock::NestedUserns,
         };
         if !self.seccomp {
-            self.not_enforced.push("seccomp: `seccomp` is off".into());
+            self.gaps.push(Gap::Seccomp);
         }
         if !self.file_rules {
-            self.not_enforced
-                .push(format!("landlock file rules: {}", why(FILE_RULES_ABI)));
+            self.gaps.push(Gap::LandlockFileRules(why(FILE_RULES_ABI)));
         }
         if !self.own_network && !self.scopes {
-            self.not_enforced.push(format!(
-                "abstract sockets: the host's stay reachable; {}",
-                why(SCOPES_ABI)
-            ));
+            self.gaps.push(Gap::AbstractSockets(why(SCOPES_ABI)));
         }
-        if self.masks_sockets() {
-            let gap = "host sockets: only those bound to an absolute path at launch are masked";
-            self.not_enforced
-                .push(format!("{gap}; {}", why(SOCKET_RULES_ABI)));
+        if self.masks_sockets {
+            self.gaps.push(Gap::HostSockets(why(SOCKET_RULES_ABI)));
         }
     }
 }

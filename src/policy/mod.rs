@@ -9,6 +9,7 @@ pub(crate) mod description;
 pub(crate) mod devices;
 pub(crate) mod environment;
 pub(crate) mod explain;
+pub(crate) mod gap;
 pub(crate) mod git;
 pub(crate) mod guards;
 pub(crate) mod hidden;
@@ -51,8 +52,6 @@ pub(crate) struct Policy {
     pub(crate) git: git::ProtectedGit,
     /// By the place of each mask that covers tracked files: what git is to find there.
     pub(crate) stand_ins: PathMap<Vec<git::StandIn>>,
-    /// What was made on disk for the caches and those masks. Empty until the launch.
-    pub(crate) backing_dirs: crate::plan::backing_dirs::BackingDirs,
     pub(crate) homes: Homes,
     pub(crate) hidden: HiddenPaths,
     /// Real host paths that stay read-only.
@@ -74,7 +73,12 @@ pub(crate) struct PolicyBuilder<'a> {
 
 impl Policy {
     /// Judges anchored settings against the host.
-    pub(crate) fn resolve(settings: &Settings, host: &Host) -> Result<Self> {
+    pub(crate) fn resolve(
+        settings: &Settings,
+        host: &Host,
+        protection: Protection,
+    ) -> Result<Self> {
+        let has_mounts = protection.has_mounts;
         let asked = settings.binds.len()
             + settings.reveal.len()
             + settings.hide.len()
@@ -85,12 +89,11 @@ impl Policy {
             caller_uid: host.caller.uid,
             workdir: PathBuf::new(),
             environment: Environment::new(),
-            protection: Protection::choose(settings, host)?,
+            protection,
             warnings: Vec::new(),
             is_offline: !settings.shares_host_network() && settings.network.allow_hosts.is_none(),
             git: git::ProtectedGit::default(),
             stand_ins: PathMap::default(),
-            backing_dirs: crate::plan::backing_dirs::BackingDirs::default(),
             homes: Homes::default(),
             hidden: HiddenPaths::default(),
             protected: PathMap::default(),
@@ -114,6 +117,9 @@ impl Policy {
 
         // Each of these wins over those before it.
         builder.show_base()?;
+        if has_mounts {
+            builder.copy_ssh_drop_ins();
+        }
         if settings.protects_git() {
             builder.open_git_directory()?;
         }
@@ -141,8 +147,9 @@ impl Policy {
         builder.limit_nesting()?;
         builder.compose_environment();
         builder.advise_tools();
-        builder.keep_masks_from_git()?;
-        builder.grant_in_place_of_mounts()?;
+        if has_mounts {
+            builder.keep_masks_from_git()?;
+        }
         Ok(builder.policy)
     }
 }

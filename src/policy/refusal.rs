@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use nix::errno::Errno;
 
+use super::layers::ReadOnlyProc;
 use crate::error::{Error, ErrorKind};
 
 pub(crate) const MAX_MOUNTS: usize = 10_000;
@@ -156,5 +157,5 @@ pub(crate) enum Warning {
     #[error("`devices` asks for \"gpu\", but this host has no DRI, NVIDIA, KFD or DXG node")]
     NoGpu,
     #[error("CUDA may fail to start with error 304, since /proc is read-only {0}")]
-    CudaNeedsProc(&'static str),
+    CudaNeedsProc(ReadOnlyProc),
 }

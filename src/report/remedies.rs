@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::backend::Backend;
 use crate::host::{Environment, Snapshot, ancestors};
 use crate::policy::view::Rule;
 use crate::policy::{Access, Policy, caches};
@@ -36,43 +37,48 @@ pub(crate) enum Remedy {
     Hidden { path: PathBuf, rule: String },
 }
 
-impl Policy {
+/// Finds remedies for one sandbox.
+pub(crate) struct Remedies<'a> {
+    pub(crate) policy: &'a Policy,
+    pub(crate) backend: &'a Backend,
+    pub(crate) environment: &'a Environment,
+}
+
+impl Remedies<'_> {
     /// For a write to the absolute `path` that failed. None if this policy would have let it through.
-    pub(crate) fn remedy_for_write(
-        &self,
-        files: &Snapshot,
-        environment: &Environment,
-        path: &Path,
-    ) -> Option<Remedy> {
-        let access = self.explain_by_policy(files, path).access;
-        let path = self.view.lookup(files, path).path;
-        let (_, node) = self.view.nodes.nearest(&path)?;
-        let origin = self.view.host_path(&path);
+    pub(crate) fn for_write(&self, files: &Snapshot, path: &Path) -> Option<Remedy> {
+        let access = self.backend.verdict(self.policy, files, path).access;
+        let path = self.policy.view.lookup(files, path).path;
+        let (_, node) = self.policy.view.nodes.nearest(&path)?;
+        let origin = self.policy.view.host_path(&path);
         let has_caches = self
+            .policy
             .view
             .nodes
             .iter()
             .any(|(_, node)| node.rule == Rule::Cache);
         let variable = |name: &str| {
-            environment
+            self.environment
                 .get(std::ffi::OsStr::new(name))
                 .map(AsRef::as_ref)
         };
         let git_dir = ancestors(&path).find(|dir| dir.ends_with(".git"));
         Some(match node.rule {
-            _ if access == Access::Writable || self.hidden.covering(&origin).next().is_some() => {
+            _ if access == Access::Writable
+                || self.policy.hidden.covering(&origin).next().is_some() =>
+            {
                 return None;
             }
             Rule::Base | Rule::RuntimeDir => return None,
-            _ if self.git.kept.nearest(&origin).is_some() && node.rule == Rule::Protect => {
+            _ if self.policy.git.kept.nearest(&origin).is_some() && node.rule == Rule::Protect => {
                 Remedy::UnprotectGit(path)
             }
-            _ if self.protected.nearest(&origin).is_some() => Remedy::Unprotect(path),
+            _ if self.policy.protected.nearest(&origin).is_some() => Remedy::Unprotect(path),
             Rule::Named("workdir") => Remedy::Workspace,
-            _ if !has_caches && caches::would_cover(&path, &self.homes.all, variable) => {
+            _ if !has_caches && caches::would_cover(&path, &self.policy.homes.all, variable) => {
                 Remedy::PrivateCaches(path)
             }
-            _ if git_dir.is_some() && self.git.searched.is_none() => {
+            _ if git_dir.is_some() && self.policy.git.searched.is_none() => {
                 Remedy::OpenGit(git_dir?.into())
             }
             _ => self.bind_for(files, &path),
@@ -81,7 +87,7 @@ impl Policy {
 
     fn bind_for(&self, files: &Snapshot, path: &Path) -> Remedy {
         // A writable bind of a directory that holds a hidden path is refused, or opens far more than was needed.
-        let can_be_bound = |dir: &&Path| self.hidden.files.below(dir).next().is_none();
+        let can_be_bound = |dir: &&Path| self.policy.hidden.files.below(dir).next().is_none();
         let dir = ancestors(path)
             .find(|dir| files.lookup(dir).is_dir())
             .filter(can_be_bound);
@@ -95,18 +101,18 @@ impl Policy {
     }
 
     /// For an absolute `path` that a command could not find. None unless the host has it and this policy hides it.
-    pub(crate) fn remedy_for_read(&self, files: &Snapshot, path: &Path) -> Option<Remedy> {
+    pub(crate) fn for_read(&self, files: &Snapshot, path: &Path) -> Option<Remedy> {
         let lookup = files.lookup(path);
         lookup.meta()?;
         let real = lookup.path;
-        let verdict = self.explain_by_policy(files, path);
+        let verdict = self.backend.verdict(self.policy, files, path);
         if verdict.access != Access::Hidden {
             return None;
         }
         Some(
             match (
-                self.hidden.covering(&real).next(),
-                self.homes.denied_unit(&real),
+                self.policy.hidden.covering(&real).next(),
+                self.policy.homes.denied_unit(&real),
             ) {
                 (None, Some(entry)) => Remedy::Allow {
                     path: path.into(),

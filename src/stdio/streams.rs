@@ -9,21 +9,15 @@ use std::time::Duration;
 
 use nix::sys::stat::{FileStat, fstat, makedev};
 use nix::sys::statfs::fstatfs;
-use nix::sys::termios::{SetArg, tcsetattr};
 
 use super::read_only_reopen::{ReadOnlyReopen, could_be_modified};
 use super::tee::{TAIL_BYTES, Tee};
-use crate::engine::command_spec::TerminalSetup;
 use crate::error::{Error, ErrorKind, Result};
 use crate::sys::protocol;
-use crate::sys::terminal::set_window_size;
 
 const NAMES: [&str; 3] = ["standard input", "standard output", "standard error"];
 
-/// Where one of a command's standard streams leads.
-#[derive(Clone, Debug)]
-pub struct Stdio(pub(crate) Route);
-
+/// Where the caller asks a stream to lead.
 #[derive(Clone, Debug)]
 pub(crate) enum Route {
     Inherit,
@@ -34,40 +28,6 @@ pub(crate) enum Route {
     /// The command's own terminal.
     #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     Terminal,
-}
-
-impl Stdio {
-    /// The caller's own stream.
-    pub fn inherit() -> Self {
-        Self(Route::Inherit)
-    }
-
-    /// `/dev/null`.
-    pub fn null() -> Self {
-        Self(Route::Null)
-    }
-
-    /// A new pipe, whose other end is in the [`Child`](crate::Child).
-    pub fn piped() -> Self {
-        Self(Route::Piped)
-    }
-
-    /// For stderr: wherever stdout leads, as `2>&1` does.
-    pub fn stdout() -> Self {
-        Self(Route::Stdout)
-    }
-}
-
-impl From<OwnedFd> for Stdio {
-    fn from(fd: OwnedFd) -> Self {
-        Self(Route::Fd(Arc::new(fd)))
-    }
-}
-
-impl From<File> for Stdio {
-    fn from(file: File) -> Self {
-        OwnedFd::from(file).into()
-    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -329,23 +289,4 @@ fn tail_of_file(fd: &OwnedFd, start: u64) -> io::Result<Vec<u8>> {
     )?;
     tail.truncate(count);
     Ok(tail)
-}
-
-/// A terminal of the sandbox's own devpts.
-#[derive(Debug)]
-pub(crate) struct Pty {
-    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
-    pub(crate) master: OwnedFd,
-    pub(crate) slave: OwnedFd,
-}
-
-impl Pty {
-    pub(crate) fn set_up(
-        (master, slave): (OwnedFd, OwnedFd),
-        setup: &TerminalSetup,
-    ) -> nix::Result<Self> {
-        tcsetattr(&slave, SetArg::TCSANOW, &setup.modes.into())?;
-        set_window_size(master.as_fd(), &setup.size)?;
-        Ok(Self { master, slave })
-    }
 }

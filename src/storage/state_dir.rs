@@ -49,10 +49,14 @@ fn unusable(path: &Path) -> impl Fn(io::Error) -> Error {
 /// Removed on drop. A sandbox that needs nothing on disk has the default, which holds no directory.
 #[derive(Default)]
 pub(crate) struct StateDir {
-    _dir: Option<LockedDir>,
+    dir: Option<LockedDir>,
 }
 
 impl StateDir {
+    pub(crate) fn exists(&self) -> bool {
+        self.dir.is_some()
+    }
+
     /// Makes what the policy's mounts need. None if bellglass's state directory had to be made first: the policy must
     /// then be resolved again, so that the sandbox hides it.
     pub(crate) fn create(
@@ -81,7 +85,7 @@ impl StateDir {
                     Ok(dir) => {
                         let backing_dirs = fill(dir.path(), policy, host, may_share_overlay)
                             .map_err(unusable(dir.path()))?;
-                        return Ok(Some((Self { _dir: Some(dir) }, backing_dirs)));
+                        return Ok(Some((Self { dir: Some(dir) }, backing_dirs)));
                     }
                     Err(cause) => cause,
                 }

@@ -12,7 +12,7 @@ use nix::sys::termios::{
 };
 use nix::unistd::{getpgrp, tcgetpgrp};
 
-use crate::engine::command_spec::TerminalSetup;
+use crate::stdio::pty::TerminalSetup;
 use crate::sys::by_descriptor;
 use crate::sys::terminal::window_size;
 

@@ -22,7 +22,6 @@ use crate::host::{Entry, FileKind, PathMap, Snapshot, ancestors, parent, rest_be
 use crate::policy::PolicyBuilder;
 use crate::policy::patterns::as_git_reads;
 use crate::policy::view::{Kind, Node, Rule};
-use crate::settings::Isolation;
 
 /// `/dev` is the sandbox's own under every root.
 const DIRECTORY: &str = "/dev/.git-masks";
@@ -176,8 +175,7 @@ fn quoted(text: &[u8]) -> Vec<u8> {
 
 impl PolicyBuilder<'_> {
     pub(crate) fn keep_masks_from_git(&mut self) -> Result<()> {
-        let has_masks = self.settings.isolation != Isolation::Landlock;
-        if !has_masks || (self.settings.hide.is_empty() && self.settings.hide_patterns.is_empty()) {
+        if self.settings.hide.is_empty() && self.settings.hide_patterns.is_empty() {
             return Ok(());
         }
         let work_trees = self.masked_work_trees();

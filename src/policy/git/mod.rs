@@ -27,6 +27,15 @@ pub(crate) struct ProtectedGit {
     pub(crate) absent: PathMap<Absent>,
 }
 
+impl ProtectedGit {
+    /// Whether there is nothing to audit after a command.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.searched.is_none()
+            && self.git_dirs.iter().next().is_none()
+            && self.absent.iter().next().is_none()
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Absent {
     /// The first thing on the way that was missing. The directories above it cannot be moved.

@@ -62,7 +62,7 @@ impl Policy {
                 .is_some_and(|(_, above)| matches!(above.kind, Kind::Host { .. }))
             {
                 match (&node.kind, node.rule) {
-                    (Kind::Mask { .. }, _) if running.backing_dirs.get(dest).is_some() => {
+                    (Kind::Mask { .. }, _) if running.stand_ins.get(dest).is_some() => {
                         guards.insert(dest.into(), Guard::Cover)
                     }
                     (Kind::Mask { .. }, _) => guards.insert(dest.into(), Guard::Mask),

@@ -6,6 +6,7 @@
 use std::path::PathBuf;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::policy::gap::Gap;
 use crate::policy::{Policy, PolicyBuilder};
 
 #[derive(Debug, thiserror::Error)]
@@ -30,10 +31,7 @@ impl PolicyBuilder<'_> {
             return Ok(());
         };
         if !protection.nested_userns {
-            let gap = "without seccomp and Landlock, a command with mounts of its own can replace";
-            protection
-                .not_enforced
-                .push(format!("guards in writable roots: {gap} {path:?}"));
+            protection.gaps.push(Gap::ReplaceableMount(path.into()));
         } else if protection.seccomp {
             protection.nested_mounts = false;
             warnings.push(format!(

@@ -10,7 +10,6 @@ use super::finding::Finding;
 use super::search::{RepositorySearch, Suspect};
 use super::set_aside::{check_still_absent, set_aside};
 use super::timestamp::Timestamp;
-use crate::engine::instance::Instance;
 use crate::git::index::has_stray_submodule;
 use crate::host::read_file;
 use crate::policy::git::ProtectedGit;
@@ -34,7 +33,7 @@ impl GitAudit {
     }
 
     /// The warnings after a command that ran for `wall`.
-    pub(crate) fn look(&self, git: &ProtectedGit, wall: Duration) -> Vec<String> {
+    pub(crate) fn look(&self, git: &ProtectedGit, wall: Duration) -> Vec<Finding> {
         const CLOCK_TICK: Duration = Duration::from_millis(10);
         let started = Timestamp(Timestamp::now().0.saturating_sub(wall + CLOCK_TICK));
         let mut reported = lock(&self.reported);
@@ -82,24 +81,16 @@ impl GitAudit {
         if unnamed > 0 {
             findings.push(Finding::More(unnamed));
         }
-        findings.iter().map(ToString::to_string).collect()
+        findings
     }
 }
 
-impl Instance {
-    /// For a session that has ended: a background job may have planted one since the last command.
-    pub(crate) fn set_aside_commondirs(&self) {
-        let watched = self
-            .policy
-            .git
-            .absent
-            .iter()
-            .filter(|(_, absent)| absent.is_never_legitimate);
-        watched
-            .filter(|_| self.init.is_ours())
-            .for_each(|(path, absent)| {
-                drop(check_still_absent(path, absent, Timestamp::default()))
-            });
+/// For a session that has ended: a background job may have created a `commondir` file since the last command.
+pub(crate) fn set_aside_commondirs(git: &ProtectedGit) {
+    for (path, absent) in git.absent.iter() {
+        if absent.is_never_legitimate {
+            check_still_absent(path, absent, Timestamp::default());
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Finding {
+pub(crate) enum Finding {
     #[error("{path:?} was planted where git would obey it; it has been renamed to {aside:?}")]
     SetAside { path: PathBuf, aside: PathBuf },
     #[error(

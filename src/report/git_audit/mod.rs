@@ -8,4 +8,4 @@ mod search;
 mod set_aside;
 mod timestamp;
 
-pub(crate) use audit::GitAudit;
+pub(crate) use audit::{GitAudit, set_aside_commondirs};

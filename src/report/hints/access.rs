@@ -6,12 +6,11 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::AccessFlags;
 
-use super::context::Case;
+use super::context::HintContext;
 use super::hint::{CredentialAdvice, Hint};
 use super::stderr::{lines_with, mentions, paths_in};
 use crate::host::Snapshot;
 use crate::policy::view::Rule;
-use crate::report::remedies::Remedy;
 
 /// What programs say, in lower case.
 const READ_ONLY: &[&str] = &["read-only file system", "erofs"];
@@ -102,7 +101,7 @@ const CREDENTIAL_ERRORS: &[CredentialError] = &[
     },
 ];
 
-impl Case<'_> {
+impl HintContext<'_> {
     /// The first denial that explains `errors`.
     pub(super) fn access_denied(&self, errors: &str) -> Option<Hint> {
         let (files, lowercase) = (Snapshot::default(), errors.to_lowercase());
@@ -132,23 +131,23 @@ impl Case<'_> {
             .iter()
             .rev()
             .flat_map(|line| paths_in(line))
-            .find_map(|path| self.remedy_for_write(files, &self.absolute(path)))
+            .find_map(|path| self.remedies().for_write(files, &self.absolute(path)))
             .map(Hint::Path)
     }
 
     /// Git goes on after this and may well succeed, as `git push -u` does.
     pub(super) fn git_config_unsaved(&self, errors: &str) -> Option<Hint> {
-        let (read_only, files) = (&self.instance.policy.git.kept, Snapshot::default());
+        let (read_only, files) = (&self.policy.git.kept, Snapshot::default());
         read_only.iter().next()?;
         let path = lines_with(errors, BUSY)
             .flat_map(paths_in)
             .map(|path| self.absolute(path))
             .find(|path| read_only.get(&files.lookup(path).path).is_some())?;
-        self.remedy_for_write(&files, &path).map(Hint::Path)
+        self.remedies().for_write(&files, &path).map(Hint::Path)
     }
 
     fn network_denied(&self, errors: &str) -> Option<Hint> {
-        if self.instance.policy.is_offline && mentions(errors, NO_NETWORK) {
+        if self.policy.is_offline && mentions(errors, NO_NETWORK) {
             Some(Hint::Offline)
         } else {
             None
@@ -156,7 +155,7 @@ impl Case<'_> {
     }
 
     fn namespaces_denied(&self, errors: &str) -> Option<Hint> {
-        let protection = &self.instance.policy.protection;
+        let protection = &self.policy.protection;
         if protection.seccomp && !protection.nested_userns && mentions(errors, NO_NAMESPACES) {
             Some(Hint::NestedUserns)
         } else {
@@ -171,11 +170,7 @@ impl Case<'_> {
                 continue;
             }
             for path in known.hidden {
-                if let Some(hidden) = self
-                    .instance
-                    .policy
-                    .remedy_for_read(files, &home.join(path))
-                {
+                if let Some(hidden) = self.remedies().for_read(files, &home.join(path)) {
                     return Some(Hint::Credentials {
                         hidden,
                         advice: known.advice,
@@ -190,11 +185,7 @@ impl Case<'_> {
         lines_with(errors, NOT_FOUND)
             .flat_map(paths_in)
             .filter(|path| path.contains('/'))
-            .find_map(|path| {
-                self.instance
-                    .policy
-                    .remedy_for_read(files, &self.absolute(path))
-            })
+            .find_map(|path| self.remedies().for_read(files, &self.absolute(path)))
             .map(Hint::Path)
     }
 
@@ -210,14 +201,14 @@ impl Case<'_> {
                     .is_some_and(|dir| files.access(dir, AccessFlags::W_OK).is_ok())
         };
         let explain = |path: PathBuf| {
-            if let Some(remedy) = self.instance.policy.remedy_for_read(files, &path) {
+            if let Some(remedy) = self.remedies().for_read(files, &path) {
                 Some(Hint::Path(remedy))
             } else if !can_create(&path) {
                 None
             } else if path.starts_with("/tmp") {
                 Some(Hint::HostTmp)
             } else {
-                self.remedy_for_write(files, &path).map(Hint::Path)
+                self.remedies().for_write(files, &path).map(Hint::Path)
             }
         };
         lines_with(errors, DENIED)
@@ -229,14 +220,12 @@ impl Case<'_> {
     /// Failures that come from mapping only the caller's uid and gid. `errors` is in lower case.
     pub(super) fn unmapped_id(&self, errors: &str) -> Option<Hint> {
         let has_caches = self
-            .instance
             .policy
             .view
             .nodes
             .iter()
             .any(|(_, node)| node.rule == Rule::Cache);
-        if errors.contains("cannot change ownership to uid") && self.instance.policy.caller_uid == 0
-        {
+        if errors.contains("cannot change ownership to uid") && self.policy.caller_uid == 0 {
             Some(Hint::UnmappedChown)
         } else if errors.contains("value too large for defined data type") && has_caches {
             Some(Hint::UnmappedCacheOwner)
@@ -245,23 +234,14 @@ impl Case<'_> {
         }
     }
 
-    fn remedy_for_write(&self, files: &Snapshot, path: &Path) -> Option<Remedy> {
-        self.instance
-            .policy
-            .remedy_for_write(files, &self.instance.environment, path)
-    }
-
     fn variable(&self, name: &str) -> Option<&Path> {
-        self.instance
-            .environment
-            .get(OsStr::new(name))
-            .map(Path::new)
+        self.environment.get(OsStr::new(name)).map(Path::new)
     }
 
     fn absolute(&self, path: &str) -> PathBuf {
         match path.strip_prefix("~/").zip(self.variable("HOME")) {
             Some((rest, home)) => home.join(rest),
-            None => self.request.start_directory(self.instance).join(path),
+            None => self.directory.join(path),
         }
     }
 }

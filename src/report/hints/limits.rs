@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use super::context::Case;
+use super::context::HintContext;
 use super::hint::Hint;
 use super::stderr::mentions;
 use crate::api::outcome::{Outcome, Reason};
@@ -97,27 +97,23 @@ fn programs(words: &[OsString]) -> Vec<String> {
         .collect()
 }
 
-impl Case<'_> {
+impl HintContext<'_> {
     /// The kernel checks the limit on its clock ticks, so the time that it reports falls short on a busy machine.
     /// Half of the limit therefore counts.
-    pub(super) fn used_up_cpu(&self, outcome: &Outcome) -> bool {
-        let limit = self
-            .request
-            .limits
-            .cpu_seconds
-            .min(self.instance.hard_limits[1]);
+    pub(crate) fn used_up_cpu(&self, outcome: &Outcome) -> bool {
+        let limit = self.limits.cpu_seconds.min(self.hard_cpu_seconds);
         limit != 0 && outcome.cpu_ms >= limit as f64 * 500.0
     }
 
     pub(super) fn limit_reached(&self, reason: Reason) -> Option<Hint> {
-        let limits = &self.request.limits;
+        let limits = self.limits;
         match reason {
             Reason::Timeout => Some(Hint::Timeout(limits.timeout)),
             Reason::CpuLimit => Some(Hint::CpuLimit {
                 seconds: limits.cpu_seconds,
             }),
             Reason::MemoryLimit => Some(Hint::MemoryLimit {
-                megabytes: self.instance.tree_limits.memory_bytes >> 20,
+                megabytes: self.tree_limits.memory_bytes >> 20,
             }),
             Reason::ProcessLimit => Some(Hint::ProcessLimit {
                 max_procs: limits.max_procs,
@@ -129,10 +125,10 @@ impl Case<'_> {
     /// The kernel does not report hitting an rlimit, so this guesses from the exit status, the resource usage, the
     /// programs' names and `errors`, which is in lower case.
     pub(super) fn limit_suspected(&self, outcome: &Outcome, errors: &str) -> Option<Hint> {
-        let limits = &self.request.limits;
+        let limits = self.limits;
         let child_was_killed =
             outcome.exit_code == 128 + libc::SIGKILL || errors.contains("killed");
-        let has_nproc_limit = limits.max_procs != 0 && !self.instance.tree_limits.tasks_need_guard;
+        let has_nproc_limit = limits.max_procs != 0 && !self.tree_limits.tasks_need_guard;
         if outcome.reason == Reason::Exited && child_was_killed && self.used_up_cpu(outcome) {
             self.limit_reached(Reason::CpuLimit)
         } else if has_nproc_limit && mentions(errors, NO_MORE_PROCESSES) {
@@ -151,7 +147,7 @@ impl Case<'_> {
     fn looks_short_of_address_space(&self, outcome: &Outcome, errors: &str) -> bool {
         /// The stack that a thread reserves by default.
         const STACK_MB: u64 = 8;
-        let limits = &self.request.limits;
+        let limits = self.limits;
         let signal = outcome.exit_code - 128;
         if mentions(errors, OUT_OF_MEMORY) {
             return true;
@@ -164,7 +160,7 @@ impl Case<'_> {
         ) {
             return false;
         }
-        let programs = programs(&self.request.words);
+        let programs = programs(self.words);
         let needs_more = |(names, needed): &(&[&str], u64)| {
             limits.memory_mb < *needed && programs.iter().any(|name| names.contains(&name.as_str()))
         };

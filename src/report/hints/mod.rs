@@ -1,14 +1,15 @@
-//! Works out how a command ended, and which setting would have helped. No hint is given where the evidence is weak.
+//! Works out which setting would have helped a command that failed. No hint is given where the evidence is weak.
 //!
 //! To add a hint, give it a variant and its text in `hint`, and detect it in `access`, `limits` or `not_started`.
-//! `outcome` calls those, and the first hint that is found wins.
+//! `choose` calls those, and the first hint that is found wins.
 
 mod access;
+mod choose;
 mod context;
 mod hint;
 mod limits;
 mod not_started;
-mod outcome;
 mod stderr;
 
-pub(crate) use context::Case;
+pub(crate) use context::HintContext;
+pub(crate) use not_started::StartFailure;

@@ -1,0 +1,106 @@
+//! The last step of the pipeline: connects the caller to a launched sandbox, and starts its limits and its network.
+
+use std::os::fd::OwnedFd;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
+
+use rlimit::Resource;
+
+use super::init_conn::ControlConn;
+use super::instance::Instance;
+use super::provision::Provisions;
+use super::purpose::Purpose;
+use super::resources::Resources;
+use super::retry::Attempt;
+use crate::backend::Backend;
+use crate::error::{Error, ErrorKind, Result};
+use crate::launch::Launched;
+use crate::limits::{Guard, Mechanism, Tree};
+use crate::net::NetworkSetup;
+use crate::plan::{Export, Plan};
+use crate::policy::Policy;
+use crate::report::git_audit::GitAudit;
+use crate::threads::lock;
+
+pub(super) fn attach(
+    attempt: &Attempt<'_>,
+    purpose: &Purpose<'_>,
+    policy: Policy,
+    backend: Backend,
+    provisions: Provisions,
+    plan: &Plan,
+    launched: Launched,
+) -> Result<Instance> {
+    let mut instance = Instance {
+        conn: Arc::new(launched.socket.into()),
+        control: Arc::new(ControlConn::new(
+            launched.control_socket,
+            launched.init.pidfd(),
+        )),
+        init: launched.init,
+        environment: provisions.environment,
+        launch_warning: attempt.warning(),
+        gaps: policy.protection.gaps.clone(),
+        hard_limits: [Resource::AS, Resource::CPU, Resource::NPROC]
+            .map(|limit| limit.get_hard().unwrap_or(rlimit::INFINITY)),
+        tree_limits: provisions.tree_limits,
+        limits_held_by: Mechanism::None,
+        rules_are_fixed: policy.protection.file_rules && purpose.outputs.is_none(),
+        git_audit: GitAudit::new(),
+        was_ended: AtomicBool::new(false),
+        resources: Mutex::new(Resources {
+            state_dir: provisions.state_dir,
+            private_files: provisions.private_files,
+            ..Resources::default()
+        }),
+        policy,
+        backend,
+    };
+    // From here on a failure drops `instance`, which ends the sandbox and then releases its resources.
+    let mut mounts = launched.handed_out;
+    let listeners = mounts.split_off(plan.exports.len());
+    start_limits(&mut instance, plan.exports.iter().copied().zip(mounts))?;
+    if let Some(network) = provisions.network {
+        serve_network(&instance, network, listeners)?;
+    }
+    Ok(instance)
+}
+
+fn start_limits(
+    instance: &mut Instance,
+    mounts: impl Iterator<Item = (Export, OwnedFd)>,
+) -> Result<()> {
+    let mut resources = lock(&instance.resources);
+    let mut tree = Tree {
+        init_pid: instance.init.pid,
+        proc_dir: None,
+        tmpfs_dirs: Vec::new(),
+        kill: Box::new(instance.init.killer()),
+    };
+    for (export, mount) in mounts {
+        match export {
+            Export::Proc => tree.proc_dir = Some(mount),
+            Export::Tmpfs => tree.tmpfs_dirs.push(mount),
+            Export::Terminals => resources.devpts = Some(mount),
+        }
+    }
+    resources.guard = Guard::start(&instance.tree_limits, tree)
+        .map_err(|cause| Error::new(ErrorKind::Unavailable, cause))?;
+    instance.limits_held_by = resources.guard.mechanism();
+    instance.gaps.extend(resources.guard.gap());
+    Ok(())
+}
+
+fn serve_network(
+    instance: &Instance,
+    network: NetworkSetup,
+    listeners: Vec<OwnedFd>,
+) -> Result<()> {
+    let control = Arc::clone(&instance.control);
+    let socket_inside = Box::new(move |family| Ok(control.socket_inside(family)?));
+    let network = network
+        .serve(listeners, socket_inside)
+        .map_err(Error::during("serve the sandbox's network"))?;
+    lock(&instance.resources).network = Some(network);
+    Ok(())
+}

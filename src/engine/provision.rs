@@ -1,0 +1,90 @@
+//! The second step of the pipeline: creates on the host what the sandbox needs, and completes its environment.
+
+use super::purpose::Purpose;
+use super::retry::{Attempt, Interruption, Retry};
+use crate::backend::Backend;
+use crate::error::{Error, ErrorKind};
+use crate::host::{Environment, Host, kernel};
+use crate::landlock_only::{self, PrivateFiles};
+use crate::limits::TreeLimits;
+use crate::net::NetworkSetup;
+use crate::plan::backing_dirs::BackingDirs;
+use crate::policy::Policy;
+use crate::settings::Settings;
+use crate::storage::state_dir::StateDir;
+
+/// How many of a Landlock-only session's commands get a terminal that `/dev/stdout` can reopen.
+const SESSION_TERMINALS: usize = 4;
+
+/// Dropping it, before a launch has succeeded, removes what was created.
+#[derive(Default)]
+pub(super) struct Provisions {
+    pub(super) state_dir: StateDir,
+    /// The directories in `state_dir` that the plan mounts.
+    pub(super) backing_dirs: BackingDirs,
+    pub(super) private_files: PrivateFiles,
+    /// The listeners on the host, and what the proxy needs to know.
+    pub(super) network: Option<NetworkSetup>,
+    pub(super) environment: Environment,
+    pub(super) tree_limits: TreeLimits,
+}
+
+pub(super) fn provision(
+    attempt: &Attempt<'_>,
+    purpose: &Purpose<'_>,
+    host: &Host,
+    policy: &Policy,
+    backend: &Backend,
+) -> Result<Provisions, Interruption> {
+    let settings = &attempt.settings;
+    let mut made = Provisions {
+        environment: policy.environment.clone(),
+        tree_limits: TreeLimits {
+            memory_bytes: settings
+                .tree_memory_mb(kernel::memory_mb())
+                .saturating_mul(1 << 20),
+            cpus: settings.cpus,
+            max_tasks: purpose.max_tasks,
+            tasks_need_guard: policy.protection.is_machine_root,
+        },
+        ..Provisions::default()
+    };
+    match backend {
+        Backend::Namespaces => {
+            let created = StateDir::create(policy, host, attempt.may_share_overlay)?;
+            (made.state_dir, made.backing_dirs) =
+                created.ok_or(Interruption::Retry(Retry::StateDirCreated))?;
+            made.network = prepare_network(settings, host)?;
+            if let Some(network) = &made.network {
+                network.adjust_environment(&mut made.environment);
+            }
+        }
+        Backend::LandlockOnly(_) => {
+            made.private_files = PrivateFiles::create(terminals_needed(purpose))?;
+            made.private_files.adjust_environment(&mut made.environment);
+            made.tree_limits.max_tasks = landlock_only::tasks_with_supervisor(purpose.max_tasks);
+            made.tree_limits.tasks_need_guard = true;
+        }
+    }
+    made.environment.extend(settings.env.iter().cloned());
+    Ok(made)
+}
+
+fn terminals_needed(purpose: &Purpose<'_>) -> usize {
+    match (purpose.may_need_terminal, purpose.outputs) {
+        (false, _) => 0,
+        (true, Some(_)) => 1,
+        (true, None) => SESSION_TERMINALS,
+    }
+}
+
+fn prepare_network(settings: &Settings, host: &Host) -> Result<Option<NetworkSetup>, Error> {
+    if settings.network == Default::default() {
+        return Ok(None);
+    }
+    let environment: Vec<_> = host.caller.env.clone().into_iter().collect();
+    match NetworkSetup::new(&settings.network, &environment) {
+        Ok(network) => Ok(Some(network)),
+        Err(cause) => Err(Error::new(ErrorKind::Settings, cause)),
+    }
+}

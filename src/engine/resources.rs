@@ -1,0 +1,39 @@
+//! What the caller holds for as long as a sandbox runs, and the order in which it lets go.
+
+use std::os::fd::OwnedFd;
+
+use crate::landlock_only::PrivateFiles;
+use crate::limits::{Guard, Mechanism};
+use crate::net::NetworkServer;
+use crate::storage::state_dir::StateDir;
+
+#[derive(Default)]
+pub(super) struct Resources {
+    pub(super) network: Option<NetworkServer>,
+    pub(super) guard: Guard,
+    pub(super) devpts: Option<OwnedFd>,
+    pub(super) state_dir: StateDir,
+    pub(super) private_files: PrivateFiles,
+}
+
+impl Resources {
+    /// Whether `release` may have to wait for a network peer, the disk or the kernel.
+    pub(super) fn are_slow_to_release(&self) -> bool {
+        self.network.is_some()
+            || self.state_dir.exists()
+            || self.private_files.has_directories()
+            || self.guard.mechanism() == Mechanism::Cgroup
+    }
+
+    /// Call it after init has been reaped, so that no command can still use any of these.
+    pub(super) fn release(self) {
+        // Delivers what the commands had sent, and closes the published ports.
+        drop(self.network);
+        // Stops the watchdog or removes the cgroup. The watchdog's descriptors keep the sandbox's tmpfs mounts alive.
+        drop(self.guard);
+        drop(self.devpts);
+        // Directories go last, when no mount uses them.
+        drop(self.state_dir);
+        drop(self.private_files);
+    }
+}

@@ -1,0 +1,42 @@
+//! Tries the hints in order.
+
+use super::context::HintContext;
+use super::hint::Hint;
+use crate::api::outcome::Outcome;
+use crate::stdio::tee::TAIL_BYTES;
+
+impl HintContext<'_> {
+    /// The hint that follows from the way a command ended. `lost_parent` says that init or its subreaper was killed.
+    pub(crate) fn for_ending(&self, outcome: &Outcome, lost_parent: bool) -> Option<String> {
+        let hint = match self.limit_reached(outcome.reason) {
+            None if lost_parent => Some(Hint::ParentKilled),
+            None if !outcome.denied_hosts.is_empty() => {
+                Some(Hint::HostsDenied(outcome.denied_hosts.clone()))
+            }
+            hint => hint,
+        };
+        hint.map(|hint| hint.to_string())
+    }
+
+    /// If `outcome` has no hint yet, adds the one that the end of the command's stderr suggests.
+    pub(crate) fn add_hint(&self, outcome: &mut Outcome, errors: &[u8]) {
+        if outcome.hint.is_some() {
+            return;
+        }
+        let errors = String::from_utf8_lossy(&errors[errors.len().saturating_sub(TAIL_BYTES)..]);
+        let denial = if outcome.success() {
+            self.git_config_unsaved(&errors)
+        } else {
+            self.access_denied(&errors)
+        };
+        if let Some(hint) = denial {
+            (outcome.hint, outcome.hint_is_news) = (Some(hint.to_string()), false);
+        } else if !outcome.success() {
+            let errors = errors.to_lowercase();
+            outcome.hint = self
+                .unmapped_id(&errors)
+                .or_else(|| self.limit_suspected(outcome, &errors))
+                .map(|hint| hint.to_string());
+        }
+    }
+}
