@@ -35,7 +35,7 @@ pub(crate) struct SingleThreaded(PhantomData<*const ()>);
 
 impl SingleThreaded {
     pub(crate) fn check() -> io::Result<Self> {
-        match has_other_threads() {
+        match has_other_threads().or_else(|_| ask_by_unshare()) {
             Ok(false) => Ok(Self(PhantomData)),
             Ok(true) => Err(io::Error::other(
                 "this process has other threads, so it cannot fork; run bellglass as a program of its own",
@@ -49,7 +49,7 @@ impl SingleThreaded {
     /// Forks into new namespaces. Gives the child's pid to the parent and `None` to the child.
     ///
     /// Fails with EINVAL if `flags` would share anything, or a thread has started since the check. Where the kernel can
-    /// no longer be asked, as in a root without `/proc` under a filter that refuses `unshare`, the check stands.
+    /// no longer be asked, as under a filter in a root without `/proc`, the check stands.
     pub(crate) fn fork_into(self, flags: CloneFlags) -> nix::Result<Option<Pid>> {
         if !UNSHARED.contains(flags) || has_other_threads() == Ok(true) {
             return Err(Errno::EINVAL);
@@ -81,14 +81,17 @@ impl SingleThreaded {
 }
 
 fn has_other_threads() -> nix::Result<bool> {
-    // A filter may kill a process that calls `unshare`, so under one the slower way comes first.
-    if has_seccomp_filter()
-        && let Ok(tasks) = stat(c"/proc/self/task")
-    {
+    // A filter may kill a process that calls `unshare`, so under one the slower way is used.
+    if has_seccomp_filter() {
         // A directory has two links, and one for each directory in it.
-        return Ok(tasks.st_nlink > 3);
+        Ok(stat(c"/proc/self/task")?.st_nlink > 3)
+    } else {
+        ask_by_unshare()
     }
-    // With one thread this does nothing, and with more it fails.
+}
+
+/// With one thread this `unshare` does nothing, and with more it fails.
+fn ask_by_unshare() -> nix::Result<bool> {
     match unshare(CloneFlags::CLONE_THREAD) {
         Ok(()) => Ok(false),
         Err(Errno::EINVAL) => Ok(true),
@@ -97,7 +100,7 @@ fn has_other_threads() -> nix::Result<bool> {
 }
 
 /// Runs `work` in a daemon: a copy of this process with no terminal, null standard streams, and no descriptor but the
-/// copy of `kept` that it is given. Fails if this process has other threads.
+/// copy of `kept` that it is given, so `work` must capture no other. Fails if this process has other threads.
 pub(crate) fn detach(kept: OwnedFd, work: impl FnOnce(OwnedFd)) -> io::Result<()> {
     SingleThreaded::check()?;
     // SAFETY: the kernel has just counted one thread.

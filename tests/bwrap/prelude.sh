@@ -38,6 +38,11 @@ filter() {
     perl -e 'print pack "(SCCL)*", 0x20,0,0,0, 0x15,0,1,$ARGV[0], 6,0,0,0x50000+$ARGV[1], 6,0,0,0x7fff0000' "$@"
 }
 
+# Prints a filter that kills a process for the system call $1.
+killing_filter() {
+    perl -e 'print pack "(SCCL)*", 0x20,0,0,0, 0x15,0,1,$ARGV[0], 6,0,0,0x80000000, 6,0,0,0x7fff0000' "$1"
+}
+
 # Waits until a command succeeds.
 await() {
     until "$@"; do sleep 0.01; done

@@ -340,3 +340,25 @@ fn filters() {
         ],
     );
 }
+
+#[test]
+fn outer_filter_that_kills_for_unshare_does_no_harm() {
+    let filtered = format!(
+        "bwrap --bind / / --seccomp 5 5< <(killing_filter {})",
+        libc::SYS_unshare
+    );
+    same(
+        BOTH,
+        [
+            (
+                format!("{filtered} --unshare-pid unshare -U true"),
+                "status 159",
+            ),
+            // The reaper starts in a root without /proc.
+            (
+                format!("{filtered} bwrap $BASE --unshare-pid echo ran"),
+                "ran\nstatus 0",
+            ),
+        ],
+    );
+}
