@@ -234,3 +234,18 @@ fn a_session_hides_later_matches_and_keeps_them_out_of_commits() {
         assert_eq!(home.outside("git show :old.pem").ok(), CANARY);
     });
 }
+
+/// Git would match nothing here, so a matcher that follows git would show these files.
+#[test]
+fn braces_in_a_pattern_list_alternatives() {
+    let home = Home::new();
+    home.outside("echo pem > a.pem; echo key > a.key; echo text > a.txt")
+        .quiet();
+    let script = "cat a.pem a.key a.txt";
+    assert_eq!(home.inside_with(&[], script).ok(), "pem\nkey\ntext\n");
+    assert_eq!(
+        home.inside_with(&["--hide-pattern", "*.{pem,key}"], script)
+            .ok(),
+        "text\n"
+    );
+}
