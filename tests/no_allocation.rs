@@ -79,7 +79,7 @@ fn have(present: bool, what: &str) -> bool {
             "BELLGLASS_TEST_ALL=1, but this host lacks {what}"
         );
         // Not `eprintln!`, which the test runner swallows for a test that passes.
-        writeln!(std::io::stderr(), "skipped in no_allocation: needs {what}").unwrap();
+        let _ = writeln!(std::io::stderr(), "skipped in no_allocation: needs {what}");
     }
     present
 }
