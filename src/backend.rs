@@ -6,7 +6,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::host::{Caller, Host, Snapshot, kernel, read_only_mounts};
 use crate::landlock_only::{self, Grants};
 use crate::plan::NamespaceSpec;
-use crate::policy::layers::Protection;
+use crate::policy::protection::Protection;
 use crate::policy::{Description, Explanation, Policy};
 use crate::settings::{Isolation, Settings};
 

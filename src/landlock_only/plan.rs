@@ -19,7 +19,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::host::FileKind;
 use crate::plan::landlock::{CONNECT, REARRANGE, Ruleset, WRITE};
 use crate::plan::{LaunchMode, Plan};
-use crate::policy::layers::Protection;
+use crate::policy::protection::Protection;
 use crate::sys::open::open_no_symlinks;
 
 const READ: BitFlags<AccessFs> = make_bitflags!(AccessFs::{ReadFile | ReadDir});

@@ -3,7 +3,7 @@
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{Host, kernel};
 use crate::policy::gap::{Gap, describe_abi};
-use crate::policy::layers::{Protection, ReadOnlyProc, SCOPES_ABI, SOCKET_RULES_ABI};
+use crate::policy::protection::{Protection, ReadOnlyProc, SCOPES_ABI, SOCKET_RULES_ABI};
 use crate::settings::Settings;
 
 /// The first Landlock ABI that can keep a file from being truncated.

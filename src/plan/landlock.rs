@@ -10,7 +10,7 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl, open};
 use nix::sys::stat::Mode;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::policy::layers::Protection;
+use crate::policy::protection::Protection;
 use crate::sys::restrict::landlock_grant;
 
 const TRUNCATE_ABI: u32 = 3;

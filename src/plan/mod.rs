@@ -16,7 +16,7 @@ use nix::sched::CloneFlags;
 use crate::error::Result;
 use crate::host::Caller;
 use crate::policy::Policy;
-use crate::policy::layers::Protection;
+use crate::policy::protection::Protection;
 use backing_dirs::BackingDirs;
 use mount::{Action, Dest, Mount};
 pub(crate) use mounts::usual_file_systems;

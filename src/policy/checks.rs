@@ -1,32 +1,15 @@
 //! The last checks, on the finished view: a command must not be able to set a trap for the next run or the next login.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use super::PolicyBuilder;
+use super::builder::{PolicyBuilder, Way};
 use super::hidden::Class;
 use super::refusal::Refusal;
 use super::view::Rule;
 use crate::error::Result;
 use crate::host::{End, parent};
 
-/// The symlinks through which a path that shapes the sandbox was reached.
-pub(crate) struct Way {
-    what: &'static str,
-    path: PathBuf,
-    steps: Vec<PathBuf>,
-}
-
 impl PolicyBuilder<'_> {
-    pub(crate) fn note_way(&mut self, what: &'static str, path: &Path, steps: Vec<PathBuf>) {
-        if !steps.is_empty() {
-            self.ways.push(Way {
-                what,
-                path: path.into(),
-                steps,
-            });
-        }
-    }
-
     pub(crate) fn check_that_nothing_can_be_planted(&self) -> Result<()> {
         if !self
             .policy

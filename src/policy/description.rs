@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::Policy;
 use super::explain::{Explanation, lossy};
+use super::resolved::Policy;
 use super::view::{Node, Rule};
 use crate::host::{End, Host, PathMap, kernel, read_only_mounts};
 use crate::settings::Settings;

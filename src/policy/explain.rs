@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Serialize, Serializer};
 
-use super::Policy;
+use super::resolved::Policy;
 use super::view::{Kind, Mode, Node, Rule};
 use crate::host::{End, FileKind, Lookup, PathMap, Snapshot, rest_below};
 

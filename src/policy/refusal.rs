@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use nix::errno::Errno;
 
-use super::layers::ReadOnlyProc;
+use super::protection::ReadOnlyProc;
 use crate::error::{Error, ErrorKind};
 
 pub(crate) const MAX_MOUNTS: usize = 10_000;

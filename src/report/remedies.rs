@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::backend::Backend;
 use crate::host::{Environment, Snapshot, ancestors};
 use crate::policy::view::Rule;
-use crate::policy::{Access, Policy, caches};
+use crate::policy::{Access, Policy, cache_dirs};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Remedy {
@@ -75,7 +75,9 @@ impl Remedies<'_> {
             }
             _ if self.policy.protected.nearest(&origin).is_some() => Remedy::Unprotect(path),
             Rule::Named("workdir") => Remedy::Workspace,
-            _ if !has_caches && caches::would_cover(&path, &self.policy.homes.all, variable) => {
+            _ if !has_caches
+                && cache_dirs::would_cover(&path, &self.policy.homes.all, variable) =>
+            {
                 Remedy::PrivateCaches(path)
             }
             _ if git_dir.is_some() && self.policy.git.searched.is_none() => {

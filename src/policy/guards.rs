@@ -1,11 +1,64 @@
-//! What a sandbox that already stands needs for a newer policy to hold in it.
+//! The mounts that take access away (masks, read-only mounts and pins), and those that a running sandbox must regain.
 
 use std::path::{Path, PathBuf};
 
-use super::{masks, unpinned_above};
-use crate::host::{Meta, PathMap};
-use crate::policy::Policy;
-use crate::policy::view::{Kind, Mode, Node, Rule};
+use super::hidden::{Class, HiddenPaths};
+use super::resolved::Policy;
+use super::view::{Kind, Mode, Node, Rule, View};
+use crate::host::{End, Meta, PathMap, ancestors};
+
+/// The masks that `view` needs to keep `hidden` out of sight.
+pub(super) fn masks(view: &View, hidden: &HiddenPaths) -> Vec<(PathBuf, Node)> {
+    let mut masks = Vec::new();
+    for (path, hidden) in hidden.iter() {
+        let Some(End::Present(meta)) = &hidden.end else {
+            continue;
+        };
+        let mask = Node::new(
+            Kind::Mask {
+                is_dir: meta.is_dir(),
+            },
+            Rule::Hidden(hidden.holds),
+        );
+        for (place, node) in view.places(path) {
+            let is_whole_node = view.nodes.get(&place).is_some();
+            let stays_open = match (node.rule, hidden.class) {
+                (rule, Class::Socket) => rule.opens_sockets() || node.changes_host(),
+                // Only `reveal`, and what lies in it, gets as far as naming a hidden file.
+                (Rule::Named(_), Class::ControlSocket | Class::Revealable) => is_whole_node,
+                _ => false,
+            };
+            if !stays_open {
+                masks.push((place, mask.clone()));
+            }
+        }
+        if matches!(
+            view.above(path),
+            Some((
+                _,
+                Node {
+                    kind: Kind::Proc,
+                    ..
+                }
+            ))
+        ) && hidden.class == Class::Revealable
+        {
+            masks.push((path.into(), mask));
+        }
+    }
+    masks
+}
+
+/// The directories between `path` and the writable root that holds it.
+pub(super) fn unpinned_above<'a>(view: &'a View, path: &'a Path) -> impl Iterator<Item = &'a Path> {
+    let root = view
+        .above(path)
+        .filter(|(_, node)| node.changes_host())
+        .map(|(root, _)| root.as_os_str().len());
+    ancestors(path)
+        .skip(1)
+        .take_while(move |dir| root.is_some_and(|root| dir.as_os_str().len() > root))
+}
 
 /// A guard that a standing sandbox needs at some path, and may have lost.
 #[derive(Clone, Copy, Debug, PartialEq)]

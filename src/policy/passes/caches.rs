@@ -1,17 +1,15 @@
 //! Private caches: the places where build tools write besides the project, made writable without reaching the host.
 
-mod places;
-
 use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
 
-pub(crate) use places::would_cover;
-use places::{CACHES, Cache, IN_EVERY_HOME, PNPM_STORE, VAR_TMP};
+use crate::policy::cache_dirs::{CACHES, Cache, IN_EVERY_HOME, PNPM_STORE, VAR_TMP};
 
-use super::hidden::Class;
-use super::view::{Kind, Mode, Node, Rule};
-use super::{PolicyBuilder, lists};
 use crate::host::{End, Entry, ForeignFiles, Meta, PathMap, ancestors, rest_below};
+use crate::policy::builder::PolicyBuilder;
+use crate::policy::hidden::Class;
+use crate::policy::lists;
+use crate::policy::view::{Kind, Mode, Node, Rule};
 use crate::settings::Preset;
 
 impl<'a> PolicyBuilder<'a> {

@@ -8,11 +8,11 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use nix::errno::Errno;
 use nix::unistd::AccessFlags;
 
-use super::PolicyBuilder;
-use super::hidden::{Class, Hidden};
-use super::refusal::{MAX_MOUNTS, Refusal};
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{Choice, End, Entry, FileKind, Search, SearchHit, rest_below};
+use crate::policy::builder::PolicyBuilder;
+use crate::policy::hidden::{Class, Hidden};
+use crate::policy::refusal::{MAX_MOUNTS, Refusal};
 use crate::settings::Profile;
 
 const MATCHED: &str = "matched by `hide_patterns`";

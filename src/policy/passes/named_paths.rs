@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use super::hidden::OWN_STATE;
-use super::refusal::{Refusal, Warning};
-use super::view::{Kind, Mode, Node, Rule};
-use super::{PolicyBuilder, directory_at};
+use super::hidden_paths::OWN_STATE;
 use crate::error::Result;
 use crate::host::{Entry, FileKind, Meta, parent, rest_below};
+use crate::policy::builder::{PolicyBuilder, directory_at};
+use crate::policy::refusal::{Refusal, Warning};
+use crate::policy::view::{Kind, Mode, Node, Rule};
 use crate::settings::{Bind, Profile};
 
 /// A real host path to show.

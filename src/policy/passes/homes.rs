@@ -1,40 +1,15 @@
 //! The layout of a home directory: a read-only tmpfs that shows only some of its entries.
 
 use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
-use super::PolicyBuilder;
-use super::lists::{ALLOWED_UNITS, SPLIT_DIRECTORIES};
-use super::refusal::Warning;
-use super::view::{Kind, Mode, Node, Rule};
 use crate::host::{Entry, Host, Snapshot, joined, rest_below};
+use crate::policy::builder::PolicyBuilder;
+use crate::policy::homes::{is_dot_entry, is_split_directory};
+use crate::policy::lists::SPLIT_DIRECTORIES;
+use crate::policy::refusal::Warning;
+use crate::policy::view::{Kind, Mode, Node, Rule};
 use crate::settings::HomeDeny;
-
-#[derive(Debug, Default)]
-pub(crate) struct Homes {
-    /// The real path of each home, whether or not it can have a layout.
-    pub(crate) all: Vec<PathBuf>,
-    /// Those that can, outermost first.
-    pub(crate) laid_out: Vec<PathBuf>,
-    /// Each way in which a home is spelled, with its real path.
-    spellings: Vec<(PathBuf, PathBuf)>,
-    /// The symlinks on the way to a home.
-    links: Vec<PathBuf>,
-    /// Units that the settings or PATH allow, as real paths.
-    allowed: Vec<PathBuf>,
-    deny: HomeDeny,
-}
-
-fn is_dot_entry(relative: &Path) -> bool {
-    relative.as_os_str().as_bytes().starts_with(b".")
-}
-
-fn is_split_directory(relative: &Path) -> bool {
-    SPLIT_DIRECTORIES
-        .iter()
-        .any(|dir| relative.as_os_str() == *dir)
-}
 
 /// Lists `home` and its split directories, and gives the real path of each.
 fn list_unit_directories(files: &Snapshot, home: &Path) -> Vec<PathBuf> {
@@ -50,54 +25,6 @@ fn list_unit_directories(files: &Snapshot, home: &Path) -> Vec<PathBuf> {
         listed.push(dir.path);
     }
     listed
-}
-
-impl Homes {
-    /// The entry that has to be allowed for `relative`, a path in a home, to show.
-    fn unit_holding(&self, relative: &Path) -> Option<PathBuf> {
-        let mut unit = PathBuf::new();
-        for component in relative.components() {
-            let Component::Normal(name) = component else {
-                return None;
-            };
-            unit.push(name);
-            if !is_split_directory(&unit) {
-                return (is_dot_entry(&unit) || self.deny == HomeDeny::All).then_some(unit);
-            }
-        }
-        None
-    }
-
-    /// Whether the layout shows the entry `relative` of `home`, which is not one of the split directories.
-    fn allows(&self, home: &Path, relative: &Path) -> bool {
-        let is_it = |unit: &Path| unit.as_os_str() == relative.as_os_str();
-        self.deny == HomeDeny::Off
-            || (self.deny == HomeDeny::Dot && !is_dot_entry(relative))
-            || ALLOWED_UNITS.iter().map(Path::new).any(is_it)
-            || self
-                .allowed
-                .iter()
-                .filter_map(|unit| rest_below(unit, home))
-                .any(is_it)
-    }
-
-    /// The entry that `home_allow` would have to name for the real `path` to show.
-    pub(crate) fn denied_unit(&self, path: &Path) -> Option<PathBuf> {
-        let (home, rest) = self
-            .laid_out
-            .iter()
-            .rev()
-            .find_map(|home| Some((home, rest_below(path, home)?)))?;
-        self.unit_holding(rest)
-            .filter(|unit| !self.allows(home, unit))
-    }
-
-    /// For each home that `path` is spelled below: that home, and the rest of the path.
-    fn holding<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = (&'a Path, &'a Path)> {
-        self.spellings.iter().filter_map(move |(spelled, real)| {
-            Some((real.as_path(), path.strip_prefix(spelled).ok()?))
-        })
-    }
 }
 
 impl PolicyBuilder<'_> {

@@ -6,8 +6,9 @@
 use std::path::PathBuf;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::policy::builder::PolicyBuilder;
 use crate::policy::gap::Gap;
-use crate::policy::{Policy, PolicyBuilder};
+use crate::policy::resolved::Policy;
 
 #[derive(Debug, thiserror::Error)]
 #[error(

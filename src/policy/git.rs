@@ -1,14 +1,7 @@
-//! Git in a sandbox: keeping a command from planting code for it, and keeping masks out of its commits.
-//!
-//! An earlier command may have written any file that is read here, so none is taken at its word.
-
-mod masks;
-mod protect;
-mod trust;
-
-pub(crate) use masks::{StandIn, StandInKind};
+//! What a policy records about git: the files that it protects, and the stand-ins for hidden files that git tracks.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use crate::host::PathMap;
 
@@ -42,4 +35,23 @@ pub(crate) struct Absent {
     pub(crate) first: PathBuf,
     /// Git itself never makes it, so it is planted whenever it is found.
     pub(crate) is_never_legitimate: bool,
+}
+
+/// What shows for a tracked path that is hidden.
+#[derive(Debug)]
+pub(crate) struct StandIn {
+    /// Where it is below the mask; empty if it is the mask itself.
+    pub(crate) rest: PathBuf,
+    pub(crate) kind: StandInKind,
+}
+
+#[derive(Debug)]
+pub(crate) enum StandInKind {
+    File {
+        size: u32,
+        modified: Duration,
+        mode: u32,
+    },
+    Link(PathBuf),
+    Submodule,
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
 
-use super::PolicyBuilder;
+use super::builder::PolicyBuilder;
 use super::refusal::Refusal;
 use super::view::{Kind, Mode, Node, Rule};
 use crate::error::Result;

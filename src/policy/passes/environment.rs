@@ -4,8 +4,9 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use super::{Access, PolicyBuilder};
 use crate::host::Environment;
+use crate::policy::builder::PolicyBuilder;
+use crate::policy::explain::Access;
 
 const KEPT_WHEN_CLEARED: &[&str] = &["PATH", "HOME", "TERM", "LANG"];
 /// A name goes if one of its words is one of these.

@@ -3,12 +3,12 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::PolicyBuilder;
-use super::lists::{BASIC_DEVICES, DEVICE_LINKS};
-use super::refusal::{Refusal, Warning};
-use super::view::{Kind, Mode, Node, Rule};
 use crate::error::Result;
 use crate::host::{FileKind, Lookup};
+use crate::policy::builder::PolicyBuilder;
+use crate::policy::lists::{BASIC_DEVICES, DEVICE_LINKS};
+use crate::policy::refusal::{Refusal, Warning};
+use crate::policy::view::{Kind, Mode, Node, Rule};
 
 const DEV: &str = "/dev";
 

@@ -3,12 +3,12 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::lists::{MINIMAL_ETC_PREFIXES, MINIMAL_ROOT};
-use super::refusal::Refusal;
-use super::view::{Kind, Mode, Node, Rule};
-use super::{PolicyBuilder, directory_at};
 use crate::error::Result;
 use crate::host::{Entry, FileKind, rest_below};
+use crate::policy::builder::{PolicyBuilder, directory_at};
+use crate::policy::lists::{MINIMAL_ETC_PREFIXES, MINIMAL_ROOT};
+use crate::policy::refusal::Refusal;
+use crate::policy::view::{Kind, Mode, Node, Rule};
 use crate::settings::Root;
 
 const SSH_DROP_INS: &str = "/etc/ssh/ssh_config.d";

@@ -1,7 +1,5 @@
 //! Which layers these settings get on this host, and what they then lack.
 
-mod nesting;
-
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{Host, kernel};
 use crate::settings::{Landlock, Settings};

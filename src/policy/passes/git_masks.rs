@@ -8,19 +8,18 @@ use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
+use super::patterns::as_git_reads;
 use crate::error::{Error, ErrorKind, Result};
 use crate::git::config::{Config, user_file};
-
 use crate::git::index;
 use crate::git::index::Tracked;
 use crate::git::repository::Repository;
 use crate::host::{Entry, FileKind, PathMap, Snapshot, ancestors, parent, rest_below};
-use crate::policy::PolicyBuilder;
-use crate::policy::patterns::as_git_reads;
+use crate::policy::builder::PolicyBuilder;
+use crate::policy::git::{StandIn, StandInKind};
 use crate::policy::view::{Kind, Node, Rule};
 
 /// `/dev` is the sandbox's own under every root.
@@ -30,25 +29,6 @@ const SETTINGS: &str = "[core]\n\tcheckStat = minimal\n\ttrustctime = false\n\
     [filter \"bellglass\"]\n\tclean = git cat-file blob :0:%f\n\tsmudge = cat\n\trequired = true\n";
 /// Each is a file that every launch has to make.
 const MAX_STAND_INS: usize = 10_000;
-
-/// What shows for a tracked path that is hidden.
-#[derive(Debug)]
-pub(crate) struct StandIn {
-    /// Where it is below the mask; empty if it is the mask itself.
-    pub(crate) rest: PathBuf,
-    pub(crate) kind: StandInKind,
-}
-
-#[derive(Debug)]
-pub(crate) enum StandInKind {
-    File {
-        size: u32,
-        modified: Duration,
-        mode: u32,
-    },
-    Link(PathBuf),
-    Submodule,
-}
 
 #[derive(Debug, thiserror::Error)]
 #[error(

@@ -1,16 +1,18 @@
 //! `protect_git`: opens the project's git directory, and keeps read-only all that makes git run a program.
+//!
+//! An earlier command may have written any file that is read here, so none is trusted.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::Absent;
-use super::trust::is_trusted;
+use super::named_paths::Shown;
 use crate::error::{Error, ErrorKind, Result};
 use crate::git::config::Config;
 use crate::git::repository::{Repository, has_entry, main_git_dir, pointer};
 use crate::host::{Choice, End, Entry, PathMap, Search, SearchHit, ancestors, parent, rest_below};
-use crate::policy::PolicyBuilder;
-use crate::policy::shown::Shown;
+use crate::policy::builder::PolicyBuilder;
+use crate::policy::git::Absent;
+use crate::policy::git_trust::is_trusted;
 use crate::policy::view::{Kind, Mode, Node, Rule};
 use crate::settings::Profile;
 

@@ -1,0 +1,96 @@
+//! The passes that build a policy, one in each file, and their order.
+//!
+//! A new rule about what is mounted where goes into the pass that it belongs to, or becomes a pass that `resolve` calls.
+//! A path that only has to be hidden or shown is an entry in `lists`.
+
+mod base;
+mod caches;
+mod devices;
+mod environment;
+mod git_masks;
+mod git_protect;
+mod hidden_paths;
+mod homes;
+mod masks;
+mod named_paths;
+mod nesting;
+mod patterns;
+mod pins;
+mod protect;
+
+use super::builder::PolicyBuilder;
+use super::protection::Protection;
+use super::refusal::{MAX_MOUNTS, Refusal};
+use super::resolved::Policy;
+use crate::error::Result;
+use crate::host::Host;
+use crate::settings::Settings;
+
+impl Policy {
+    /// Resolves `settings`, whose paths are absolute, against the host.
+    pub(crate) fn resolve(
+        settings: &Settings,
+        host: &Host,
+        protection: Protection,
+    ) -> Result<Self> {
+        let named = settings.binds.len()
+            + settings.reveal.len()
+            + settings.hide.len()
+            + settings.protect.len();
+        within_mount_limit(named)?;
+        let has_mounts = protection.has_mounts;
+        let mut builder = PolicyBuilder::new(settings, host, protection);
+
+        // 1. Find what must stay hidden, so that no later pass shows it.
+        builder.find_homes();
+        builder.find_hidden_paths()?;
+        if settings.has_private_caches() {
+            builder.hide_credentials_in_moved_caches();
+        }
+        builder.hide_matching_paths()?;
+        builder.find_allowed_units();
+
+        // 2. Show paths. Each pass wins over those before it.
+        builder.show_base()?;
+        if has_mounts {
+            builder.copy_ssh_drop_ins();
+        }
+        if settings.protects_git() {
+            builder.open_git_directory()?;
+        }
+        builder.show_named_paths()?;
+        if settings.has_private_caches() {
+            builder.show_private_caches();
+        }
+
+        // 3. Take away again, wherever step 2 showed too much. Pins come last, since they hold all other mounts.
+        builder.mask_hidden_paths();
+        if settings.protects_git() {
+            builder.keep_git_files()?;
+        }
+        builder.keep_protected_paths()?;
+        builder.pin_directories();
+
+        // 4. Check the finished view.
+        let nodes = builder.policy.view.nodes.iter();
+        within_mount_limit(nodes.filter(|(_, node)| node.is_mount()).count())?;
+        builder.check_that_nothing_can_be_planted()?;
+        builder.limit_nesting()?;
+
+        // 5. Tell the command's tools about it. This adds only variables and generated files.
+        builder.compose_environment();
+        builder.advise_tools();
+        if has_mounts {
+            builder.keep_masks_from_git()?;
+        }
+        Ok(builder.policy)
+    }
+}
+
+fn within_mount_limit(count: usize) -> Result<()> {
+    if count > MAX_MOUNTS {
+        Err(Refusal::TooManyMounts { count }.into())
+    } else {
+        Ok(())
+    }
+}

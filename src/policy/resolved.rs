@@ -1,0 +1,30 @@
+//! A finished policy. Nothing changes it after `Policy::resolve`.
+
+use std::path::PathBuf;
+
+use super::git;
+use super::hidden::HiddenPaths;
+use super::homes::Homes;
+use super::protection::Protection;
+use super::view::View;
+use crate::host::{Environment, PathMap};
+
+#[derive(Debug)]
+pub(crate) struct Policy {
+    pub(crate) view: View,
+    pub(crate) caller_uid: u32,
+    /// Where commands start, as a path inside.
+    pub(crate) workdir: PathBuf,
+    pub(crate) environment: Environment,
+    pub(crate) protection: Protection,
+    pub(crate) warnings: Vec<String>,
+    /// The sandbox has no way out to any network.
+    pub(crate) is_offline: bool,
+    pub(crate) git: git::ProtectedGit,
+    /// By the place of each mask that covers tracked files: what git is to find there.
+    pub(crate) stand_ins: PathMap<Vec<git::StandIn>>,
+    pub(crate) homes: Homes,
+    pub(crate) hidden: HiddenPaths,
+    /// Real host paths that stay read-only.
+    pub(crate) protected: PathMap<()>,
+}
