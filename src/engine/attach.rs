@@ -15,7 +15,7 @@ use super::retry::Attempt;
 use crate::backend::Backend;
 use crate::error::{Error, ErrorKind, Result};
 use crate::launch::Launched;
-use crate::limits::{Guard, Mechanism, Tree};
+use crate::limits::{Enforcer, Mechanism, Tree};
 use crate::net::NetworkSetup;
 use crate::plan::{Export, Plan};
 use crate::policy::Policy;
@@ -84,10 +84,10 @@ fn start_limits(
             Export::Terminals => resources.devpts = Some(mount),
         }
     }
-    resources.guard = Guard::start(&instance.tree_limits, tree)
+    resources.enforcer = Enforcer::start(&instance.tree_limits, tree)
         .map_err(|cause| Error::new(ErrorKind::Unavailable, cause))?;
-    instance.limits_held_by = resources.guard.mechanism();
-    instance.gaps.extend(resources.guard.gap());
+    instance.limits_held_by = resources.enforcer.mechanism();
+    instance.gaps.extend(resources.enforcer.gap());
     Ok(())
 }
 

@@ -138,7 +138,7 @@ impl Instance {
         let is_lowered = limits.any(|(limit, hard)| (1..hard).contains(limit));
         let resources = lock(&self.resources);
         Baseline {
-            mark: resources.guard.command_started(is_lowered),
+            mark: resources.enforcer.command_started(is_lowered),
             denied_hosts: resources
                 .network
                 .as_ref()
@@ -153,7 +153,7 @@ impl Instance {
             Some(network) => network.denied_since(baseline.denied_hosts),
             None => Vec::new(),
         };
-        (resources.guard.breach_since(&baseline.mark), denied)
+        (resources.enforcer.breach_since(&baseline.mark), denied)
     }
 
     pub(super) fn is_slow_to_end(&self) -> bool {

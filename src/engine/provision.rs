@@ -45,7 +45,7 @@ pub(super) fn provision(
                 .saturating_mul(1 << 20),
             cpus: settings.cpus,
             max_tasks: purpose.max_tasks,
-            tasks_need_guard: policy.protection.is_machine_root,
+            tasks_need_enforcer: policy.protection.is_machine_root,
         },
         ..Provisions::default()
     };
@@ -63,7 +63,7 @@ pub(super) fn provision(
             made.private_files = PrivateFiles::create(terminals_needed(purpose))?;
             made.private_files.adjust_environment(&mut made.environment);
             made.tree_limits.max_tasks = landlock_only::tasks_with_supervisor(purpose.max_tasks);
-            made.tree_limits.tasks_need_guard = true;
+            made.tree_limits.tasks_need_enforcer = true;
         }
     }
     made.environment.extend(settings.env.iter().cloned());

@@ -3,14 +3,14 @@
 use std::os::fd::OwnedFd;
 
 use crate::landlock_only::PrivateFiles;
-use crate::limits::{Guard, Mechanism};
+use crate::limits::{Enforcer, Mechanism};
 use crate::net::NetworkServer;
 use crate::storage::state_dir::StateDir;
 
 #[derive(Default)]
 pub(super) struct Resources {
     pub(super) network: Option<NetworkServer>,
-    pub(super) guard: Guard,
+    pub(super) enforcer: Enforcer,
     pub(super) devpts: Option<OwnedFd>,
     pub(super) state_dir: StateDir,
     pub(super) private_files: PrivateFiles,
@@ -22,7 +22,7 @@ impl Resources {
         self.network.is_some()
             || self.state_dir.exists()
             || self.private_files.has_directories()
-            || self.guard.mechanism() == Mechanism::Cgroup
+            || self.enforcer.mechanism() == Mechanism::Cgroup
     }
 
     /// Call it after init has been reaped, so that no command can still use any of these.
@@ -30,7 +30,7 @@ impl Resources {
         // Delivers what the commands had sent, and closes the published ports.
         drop(self.network);
         // Stops the watchdog or removes the cgroup. The watchdog's descriptors keep the sandbox's tmpfs mounts alive.
-        drop(self.guard);
+        drop(self.enforcer);
         drop(self.devpts);
         // Directories go last, when no mount uses them.
         drop(self.state_dir);

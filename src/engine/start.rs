@@ -105,7 +105,7 @@ fn wanted_exports(purpose: &Purpose<'_>, provisions: &Provisions) -> Vec<Export>
     if purpose.may_need_terminal {
         exports.push(Export::Terminals);
     }
-    if provisions.tree_limits.need_guard() {
+    if provisions.tree_limits.need_enforcer() {
         exports.push(Export::Proc);
     }
     if provisions.tree_limits.memory_bytes > 0 {

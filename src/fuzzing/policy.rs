@@ -120,7 +120,7 @@ pub fn policy(data: &[u8]) {
     for secret in SECRETS.iter().map(|secret| tree().join(secret)) {
         // Worked out from the nodes alone, so that it does not share a mistake with the policy's own index.
         for (dest, _) in policy.view.nodes.iter() {
-            let Some((source, _)) = policy.view.origin(dest) else {
+            let Some((source, _)) = policy.view.source_of(dest) else {
                 continue;
             };
             let Ok(rest) = secret.strip_prefix(&source) else {
@@ -130,8 +130,8 @@ pub fn policy(data: &[u8]) {
             assert!(
                 policy
                     .view
-                    .origin(&place)
-                    .is_none_or(|(origin, _)| origin != secret),
+                    .source_of(&place)
+                    .is_none_or(|(host_path, _)| host_path != secret),
                 "{secret:?} shows at {place:?}: {settings:?}"
             );
         }
@@ -154,7 +154,7 @@ pub fn policy(data: &[u8]) {
         let has_mount_point = || {
             let found = policy
                 .view
-                .origin(path.parent()?)?
+                .source_of(path.parent()?)?
                 .0
                 .join(path.file_name()?);
             Some(

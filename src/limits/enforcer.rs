@@ -25,15 +25,15 @@ pub(crate) struct Mark {
 
 /// Enforces the limits until dropped. Drop it after init has been reaped.
 #[derive(Default)]
-pub(crate) struct Guard {
+pub(crate) struct Enforcer {
     cgroup: Option<Cgroup>,
     pub(super) watchdog: Option<Watchdog>,
     cpus_by_affinity: bool,
 }
 
-impl Guard {
+impl Enforcer {
     pub(crate) fn start(limits: &TreeLimits, tree: Tree) -> Result<Self, LimitError> {
-        if !limits.need_guard() {
+        if !limits.need_enforcer() {
             return Ok(Self::default());
         }
         // A cgroup that turns out to be unusable is not an error: the watchdog enforces the same limits.

@@ -11,5 +11,5 @@ mod tests;
 mod tree;
 mod watchdog;
 
-pub(crate) use enforcer::{Guard, Mark, Mechanism, cgroup_available};
+pub(crate) use enforcer::{Enforcer, Mark, Mechanism, cgroup_available};
 pub(crate) use tree::{Breach, Tree, TreeLimits};

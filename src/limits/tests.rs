@@ -12,7 +12,7 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
 use super::cgroup::{self, EventCounts};
-use super::{Breach, Guard, Mechanism, Tree, TreeLimits, proc_scanner};
+use super::{Breach, Enforcer, Mechanism, Tree, TreeLimits, proc_scanner};
 use crate::host::cgroups::DelegatedCgroup;
 use crate::storage::locked_dir::sweep;
 
@@ -36,10 +36,10 @@ impl Shell {
         Pid::from_raw(self.0.id() as i32)
     }
 
-    fn guard(&self, limits: TreeLimits) -> Guard {
+    fn enforcer(&self, limits: TreeLimits) -> Enforcer {
         let init_pid = self.pid();
         let kill = Box::new(move || killpg(init_pid, Signal::SIGKILL).unwrap());
-        Guard::start_with(
+        Enforcer::start_with(
             None,
             &limits,
             Tree {
@@ -73,7 +73,7 @@ impl Drop for Shell {
 fn tasks(max_tasks: u64) -> TreeLimits {
     TreeLimits {
         max_tasks,
-        tasks_need_guard: true,
+        tasks_need_enforcer: true,
         ..TreeLimits::default()
     }
 }
@@ -96,60 +96,60 @@ fn wait_until(what: &str, condition: impl Fn() -> bool) {
 #[test]
 fn a_task_limit_that_the_kernel_holds_needs_no_guard() {
     let limits = TreeLimits {
-        tasks_need_guard: false,
+        tasks_need_enforcer: false,
         ..tasks(10)
     };
-    assert!(!limits.need_guard());
-    assert_eq!(Shell::start().guard(limits).mechanism(), Mechanism::None);
+    assert!(!limits.need_enforcer());
+    assert_eq!(Shell::start().enforcer(limits).mechanism(), Mechanism::None);
 }
 
 #[test]
 fn too_many_processes_end_the_tree() {
     let mut shell = Shell::start();
-    let guard = shell.guard(tasks(5));
-    let mark = guard.command_started(false);
+    let enforcer = shell.enforcer(tasks(5));
+    let mark = enforcer.command_started(false);
     assert_eq!(
         shell.run("for i in 1 2 3 4; do sleep 60 & done; echo four"),
         "four\n"
     );
-    assert_eq!(guard.mechanism(), Mechanism::Watchdog);
+    assert_eq!(enforcer.mechanism(), Mechanism::Watchdog);
     assert_eq!(shell.run("sleep 60; echo survived"), "");
-    assert_eq!(guard.breach_since(&mark), Some(Breach::Processes));
+    assert_eq!(enforcer.breach_since(&mark), Some(Breach::Processes));
 }
 
 #[test]
 fn memory_counts_shared_pages_once_and_copied_pages_again() {
     let mut shell = Shell::start();
-    let guard = shell.guard(memory(100));
-    let mark = guard.command_started(false);
+    let enforcer = shell.enforcer(memory(100));
+    let mark = enforcer.command_started(false);
     let four_forks = |then| {
         format!(
             r#"perl -e 'vec($x, 40 << 20, 8) = 1; fork; fork; {then}; wait; wait'; echo survived"#
         )
     };
     assert_eq!(shell.run(&four_forks("sleep 1")), "survived\n");
-    assert_eq!(guard.breach_since(&mark), None);
+    assert_eq!(enforcer.breach_since(&mark), None);
     assert_eq!(
         shell.run(&four_forks(
             "sleep 1; vec($x, $_ << 12, 8) = 1 for 0..10240; sleep 60"
         )),
         ""
     );
-    assert_eq!(guard.breach_since(&mark), Some(Breach::Memory));
+    assert_eq!(enforcer.breach_since(&mark), Some(Breach::Memory));
 }
 
 #[test]
 fn the_watchdog_sleeps_only_while_nothing_runs_or_is_about_to() {
     let mut shell = Shell::start();
-    let guard = shell.guard(tasks(50));
-    let asleep = || guard.watchdog.as_ref().unwrap().is_asleep();
+    let enforcer = shell.enforcer(tasks(50));
+    let asleep = || enforcer.watchdog.as_ref().unwrap().is_asleep();
     let stays_awake = || {
         std::thread::sleep(Duration::from_millis(300));
         !asleep()
     };
     wait_until("the first sleep", asleep);
 
-    let mark = guard.command_started(false);
+    let mark = enforcer.command_started(false);
     wait_until("waking", || !asleep());
     assert!(stays_awake(), "the command may still be on its way");
 
@@ -169,7 +169,7 @@ fn the_watchdog_sleeps_only_while_nothing_runs_or_is_about_to() {
 #[test]
 fn cpus_round_up_to_an_affinity_and_say_so() {
     let shell = Shell::start();
-    let guard = shell.guard(TreeLimits {
+    let enforcer = shell.enforcer(TreeLimits {
         cpus: 0.5,
         ..TreeLimits::default()
     });
@@ -180,8 +180,8 @@ fn cpus_round_up_to_an_affinity_and_say_so() {
             .count(),
         1
     );
-    assert!(guard.watchdog.is_none());
-    assert!(guard.gap().unwrap().to_string().starts_with("cpus:"));
+    assert!(enforcer.watchdog.is_none());
+    assert!(enforcer.gap().unwrap().to_string().starts_with("cpus:"));
 }
 
 #[test]

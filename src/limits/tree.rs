@@ -12,12 +12,12 @@ pub(crate) struct TreeLimits {
     /// Processes and threads, init included.
     pub(crate) max_tasks: u64,
     /// `RLIMIT_NPROC` does not apply to this caller, so `max_tasks` has to be enforced here.
-    pub(crate) tasks_need_guard: bool,
+    pub(crate) tasks_need_enforcer: bool,
 }
 
 impl TreeLimits {
-    /// Whether a [`Guard`] would have anything to do.
-    pub(crate) fn need_guard(&self) -> bool {
+    /// Whether a [`Enforcer`] would have anything to do.
+    pub(crate) fn need_enforcer(&self) -> bool {
         self.limits_memory_or_tasks() || self.cpus > 0.0
     }
 
@@ -26,7 +26,7 @@ impl TreeLimits {
     }
 
     pub(super) fn enforced_tasks(&self) -> u64 {
-        if self.tasks_need_guard {
+        if self.tasks_need_enforcer {
             self.max_tasks
         } else {
             0

@@ -18,8 +18,8 @@ pub(crate) struct PolicyBuilder<'a> {
     pub(crate) settings: &'a Settings,
     pub(crate) host: &'a Host,
     pub(crate) policy: Policy,
-    /// Paths whose way must not be changeable, which only the finished view can tell.
-    pub(super) ways: Vec<Way>,
+    /// Symlinks crossed while resolving configured paths. Checked last: none may be writable from inside.
+    pub(super) symlink_chains: Vec<SymlinkChain>,
     /// Real host paths that the settings show.
     pub(super) sources: PathMap<()>,
     /// Where `scratch` is inside.
@@ -27,7 +27,7 @@ pub(crate) struct PolicyBuilder<'a> {
 }
 
 /// The symlinks through which a path that shapes the sandbox was reached.
-pub(crate) struct Way {
+pub(crate) struct SymlinkChain {
     pub(super) what: &'static str,
     pub(super) path: PathBuf,
     pub(super) steps: Vec<PathBuf>,
@@ -64,15 +64,15 @@ impl<'a> PolicyBuilder<'a> {
             settings,
             host,
             policy,
-            ways: Vec::new(),
+            symlink_chains: Vec::new(),
             sources: PathMap::default(),
             scratch: None,
         }
     }
 
-    pub(crate) fn note_way(&mut self, what: &'static str, path: &Path, steps: Vec<PathBuf>) {
+    pub(crate) fn note_symlinks(&mut self, what: &'static str, path: &Path, steps: Vec<PathBuf>) {
         if !steps.is_empty() {
-            self.ways.push(Way {
+            self.symlink_chains.push(SymlinkChain {
                 what,
                 path: path.into(),
                 steps,
@@ -97,16 +97,16 @@ impl<'a> PolicyBuilder<'a> {
         }
     }
 
-    /// The working directory on the host, if there is one. It is judged when it is shown.
+    /// The working directory on the host, if there is one. It is checked when it is shown.
     pub(super) fn real_workdir(&self) -> Option<PathBuf> {
         let lookup = self.host.files.lookup(self.settings.workdir.as_ref()?);
         (lookup.is_dir() && lookup.path != Path::new("/")).then_some(lookup.path)
     }
 
-    /// Follows a host path that `what` names, and notes its way for the last checks.
+    /// Follows a host path that `what` names, and records the symlinks that it crosses for the last checks.
     pub(super) fn lookup_configured(&mut self, what: &'static str, path: &Path) -> Lookup {
         let lookup = self.host.files.lookup(path);
-        self.note_way(what, path, lookup.steps.clone());
+        self.note_symlinks(what, path, lookup.steps.clone());
         lookup
     }
 }

@@ -1,8 +1,8 @@
-//! The last checks, on the finished view: a command must not be able to set a trap for the next run or the next login.
+//! The last checks, on the finished view: a command must not be able to change what the next run or the next login will use.
 
 use std::path::Path;
 
-use super::builder::{PolicyBuilder, Way};
+use super::builder::{PolicyBuilder, SymlinkChain};
 use super::hidden::Class;
 use super::refusal::Refusal;
 use super::view::Rule;
@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::host::{End, parent};
 
 impl PolicyBuilder<'_> {
-    pub(crate) fn check_that_nothing_can_be_planted(&self) -> Result<()> {
+    pub(crate) fn check_view(&self) -> Result<()> {
         if !self
             .policy
             .view
@@ -20,13 +20,13 @@ impl PolicyBuilder<'_> {
         {
             return Ok(());
         }
-        self.check_ways()?;
-        self.check_symlinked_units()?;
+        self.check_symlink_chains()?;
+        self.check_symlinked_home_entries()?;
         self.check_absent_hidden_paths()
     }
 
-    fn check_ways(&self) -> Result<()> {
-        for Way { what, path, steps } in &self.ways {
+    fn check_symlink_chains(&self) -> Result<()> {
+        for SymlinkChain { what, path, steps } in &self.symlink_chains {
             if let Some(step) = steps.iter().find(|step| self.policy.view.can_replace(step)) {
                 return Err(Refusal::ChangeableStep {
                     what,
@@ -39,11 +39,11 @@ impl PolicyBuilder<'_> {
         Ok(())
     }
 
-    fn check_symlinked_units(&self) -> Result<()> {
+    fn check_symlinked_home_entries(&self) -> Result<()> {
         let view = &self.policy.view;
         // Whoever makes such a link's own directory writable has chosen to let the command change it.
         for link in self
-            .symlinked_units()
+            .symlinked_home_entries()
             .into_iter()
             .filter(|link| !view.can_replace(link))
         {
@@ -104,7 +104,7 @@ impl PolicyBuilder<'_> {
                 Some(End::Blocked { first, cause })
                     if parent(first).is_some_and(|dir| view.can_write(dir)) =>
                 {
-                    return Err(Refusal::Unjudgeable {
+                    return Err(Refusal::HiddenPathUnreachable {
                         path: path.into(),
                         first: first.clone(),
                         cause: *cause,

@@ -156,11 +156,11 @@ impl Policy {
             .is_none_or(|meta| matches!(meta.kind, FileKind::Directory | FileKind::Regular));
         if verdict.access == Access::Writable
             && is_stored
-            && let Some((origin, _)) = self
+            && let Some((host_path, _)) = self
                 .view
-                .origin(&lookup.path)
+                .source_of(&lookup.path)
                 .filter(|(_, node)| node.changes_host())
-            && let Some((mount, true)) = read_only.nearest(&origin)
+            && let Some((mount, true)) = read_only.nearest(&host_path)
         {
             let rule = format!("the host has mounted {mount:?} read-only");
             return Explanation::at_end_of(&lookup, path, Access::ReadOnly, rule);
@@ -190,19 +190,19 @@ impl Policy {
         };
         let on_host = files.lookup(path).meta().is_some();
         let is_private = node.kind == Kind::Private { writable: true };
-        let origin = self.view.host_path(path);
+        let host_path = self.view.host_path(path);
         if let Some((_, hidden)) = self
             .hidden
-            .covering(&origin)
+            .covering(&host_path)
             .find(|(hidden, _)| !is_opened(hidden) && (on_host || !is_private))
         {
             return (Access::Hidden, hidden.holds.into());
         }
         let is_layout = node.rule == Rule::Home && node.is_made_directory() && !is_private;
-        if is_layout && let Some(unit) = self.homes.denied_unit(path) {
+        if is_layout && let Some(home_entry) = self.homes.denied_entry(path) {
             return (
                 Access::Hidden,
-                format!("not an allowed entry of HOME; `home_allow` {unit:?} would show it"),
+                format!("not an allowed entry of HOME; `home_allow` {home_entry:?} would show it"),
             );
         }
         match node.kind {

@@ -31,9 +31,9 @@ impl ProtectedGit {
 
 #[derive(Debug)]
 pub(crate) struct Absent {
-    /// The first thing on the way that was missing. The directories above it cannot be moved.
+    /// The first component that was missing. The directories above it cannot be moved.
     pub(crate) first: PathBuf,
-    /// Git itself never makes it, so it is planted whenever it is found.
+    /// Git itself never makes it, so whenever it is found a command has made it.
     pub(crate) is_never_legitimate: bool,
 }
 

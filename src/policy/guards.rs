@@ -60,11 +60,11 @@ pub(super) fn unpinned_above<'a>(view: &'a View, path: &'a Path) -> impl Iterato
         .take_while(move |dir| root.is_some_and(|root| dir.as_os_str().len() > root))
 }
 
-/// A guard that a standing sandbox needs at some path, and may have lost.
+/// A guard that a running sandbox needs at some path, and may have lost.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Guard {
     Mask,
-    /// A mount of the sandbox's own over a host directory. If it has lapsed, a mask takes its place.
+    /// A mount of the sandbox's own over a host directory. If the kernel has detached it, a mask takes its place.
     Cover,
     ReadOnly,
     Pin,
@@ -108,7 +108,7 @@ impl Policy {
             if is_listed && self.has_lost(dest, node) {
                 guards.insert(dest.into(), Guard::Mask);
             }
-            // A mount on a host file lapses when the host replaces that file, and what is below it shows again.
+            // The kernel detaches a mount on a host file when the host replaces that file, and what is below it shows again.
             if running
                 .view
                 .above(dest)

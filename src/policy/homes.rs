@@ -3,7 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
-use super::lists::{ALLOWED_UNITS, SPLIT_DIRECTORIES};
+use super::lists::{ALLOWED_HOME_ENTRIES, SPLIT_DIRECTORIES};
 use crate::host::rest_below;
 use crate::settings::HomeDeny;
 
@@ -17,7 +17,7 @@ pub(crate) struct Homes {
     pub(super) spellings: Vec<(PathBuf, PathBuf)>,
     /// The symlinks on the way to a home.
     pub(super) links: Vec<PathBuf>,
-    /// Units that the settings or PATH allow, as real paths.
+    /// Entries that the settings or PATH allow, as real paths.
     pub(super) allowed: Vec<PathBuf>,
     pub(super) deny: HomeDeny,
 }
@@ -34,15 +34,16 @@ pub(super) fn is_split_directory(relative: &Path) -> bool {
 
 impl Homes {
     /// The entry that has to be allowed for `relative`, a path in a home, to show.
-    pub(super) fn unit_holding(&self, relative: &Path) -> Option<PathBuf> {
-        let mut unit = PathBuf::new();
+    pub(super) fn entry_holding(&self, relative: &Path) -> Option<PathBuf> {
+        let mut home_entry = PathBuf::new();
         for component in relative.components() {
             let Component::Normal(name) = component else {
                 return None;
             };
-            unit.push(name);
-            if !is_split_directory(&unit) {
-                return (is_dot_entry(&unit) || self.deny == HomeDeny::All).then_some(unit);
+            home_entry.push(name);
+            if !is_split_directory(&home_entry) {
+                return (is_dot_entry(&home_entry) || self.deny == HomeDeny::All)
+                    .then_some(home_entry);
             }
         }
         None
@@ -50,26 +51,26 @@ impl Homes {
 
     /// Whether the layout shows the entry `relative` of `home`, which is not one of the split directories.
     pub(super) fn allows(&self, home: &Path, relative: &Path) -> bool {
-        let is_it = |unit: &Path| unit.as_os_str() == relative.as_os_str();
+        let is_it = |home_entry: &Path| home_entry.as_os_str() == relative.as_os_str();
         self.deny == HomeDeny::Off
             || (self.deny == HomeDeny::Dot && !is_dot_entry(relative))
-            || ALLOWED_UNITS.iter().map(Path::new).any(is_it)
+            || ALLOWED_HOME_ENTRIES.iter().map(Path::new).any(is_it)
             || self
                 .allowed
                 .iter()
-                .filter_map(|unit| rest_below(unit, home))
+                .filter_map(|home_entry| rest_below(home_entry, home))
                 .any(is_it)
     }
 
     /// The entry that `home_allow` would have to name for the real `path` to show.
-    pub(crate) fn denied_unit(&self, path: &Path) -> Option<PathBuf> {
+    pub(crate) fn denied_entry(&self, path: &Path) -> Option<PathBuf> {
         let (home, rest) = self
             .laid_out
             .iter()
             .rev()
             .find_map(|home| Some((home, rest_below(path, home)?)))?;
-        self.unit_holding(rest)
-            .filter(|unit| !self.allows(home, unit))
+        self.entry_holding(rest)
+            .filter(|home_entry| !self.allows(home, home_entry))
     }
 
     /// For each home that `path` is spelled below: that home, and the rest of the path.

@@ -15,7 +15,7 @@ pub(crate) const SPLIT_DIRECTORIES: &[&str] = &[".config", ".local", ".local/sha
 
 /// What shells and toolchains need of HOME.
 #[rustfmt::skip]
-pub(crate) const ALLOWED_UNITS: &[&str] = &[
+pub(crate) const ALLOWED_HOME_ENTRIES: &[&str] = &[
     // Shells and editors
     ".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".bash_aliases", ".profile", ".zshrc", ".zshenv",
     ".zprofile", ".inputrc", ".gitconfig", ".editorconfig", ".tool-versions", ".terminfo",

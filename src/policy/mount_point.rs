@@ -11,16 +11,20 @@ use crate::error::Result;
 use crate::host::{End, Entry, parent, rest_below};
 
 impl PolicyBuilder<'_> {
-    /// Follows `spelled` inside, and sees to it that something can be mounted where it leads.
-    pub(crate) fn make_place(&mut self, key: &'static str, spelled: &Path) -> Result<PathBuf> {
+    /// Follows `spelled` inside, and makes sure that something can be mounted where it leads.
+    pub(crate) fn make_mount_point(
+        &mut self,
+        key: &'static str,
+        spelled: &Path,
+    ) -> Result<PathBuf> {
         let view = &self.policy.view;
         let lookup = view.lookup(&self.host.files, spelled);
         let host_steps = lookup
             .steps
             .iter()
-            .filter_map(|step| Some(view.origin(step)?.0))
+            .filter_map(|step| Some(view.source_of(step)?.0))
             .collect();
-        self.note_way("the destination", spelled, host_steps);
+        self.note_symlinks("the destination", spelled, host_steps);
 
         let unmakeable = |cause| Refusal::DestUnmakeable {
             key,
@@ -74,12 +78,12 @@ impl PolicyBuilder<'_> {
     fn rebuild(&mut self, dir: &Path) -> std::result::Result<(), Errno> {
         let (view, files) = (&mut self.policy.view, &self.host.files);
         let Some((
-            origin,
+            host_path,
             Node {
                 kind: Kind::Host { source, .. },
                 rule,
             },
-        )) = view.origin(dir)
+        )) = view.source_of(dir)
         else {
             return Ok(());
         };
@@ -92,21 +96,21 @@ impl PolicyBuilder<'_> {
         let mut hidden_on_the_way = self
             .policy
             .hidden
-            .covering(&origin)
+            .covering(&host_path)
             .map(|(hidden, _)| hidden);
         let is_to_be_masked = hidden_on_the_way
             .any(|hidden| hidden != source && rest_below(hidden, source).is_some());
         let names = if is_to_be_masked {
             [].into()
         } else {
-            files.list(&origin).map_err(|_| Errno::EACCES)?
+            files.list(&host_path).map_err(|_| Errno::EACCES)?
         };
         view.insert(
             dir,
             Node::new(Kind::Private { writable: false }, Rule::Rebuilt),
         );
         for (name, _) in names.iter() {
-            let (dest, source) = (dir.join(name), origin.join(name));
+            let (dest, source) = (dir.join(name), host_path.join(name));
             if view.nodes.get(&dest).is_some() || self.policy.hidden.contains(&source) {
                 continue;
             }

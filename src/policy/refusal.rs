@@ -75,7 +75,7 @@ pub(crate) enum Refusal {
     #[error(
         "cannot tell whether the hidden path {path:?} exists: {cause} at {first:?}, in a writable root; restore that directory's permissions"
     )]
-    Unjudgeable {
+    HiddenPathUnreachable {
         path: PathBuf,
         first: PathBuf,
         cause: Errno,
@@ -129,7 +129,7 @@ pub(crate) enum Warning {
     #[error(
         "ignoring `home_allow` {0:?}: name one dot entry of HOME, or one child of .config, .local or .local/share"
     )]
-    NotAUnit(PathBuf),
+    NotAHomeEntry(PathBuf),
     #[error("ignoring `home_allow` {path:?}: it is hidden ({holds})")]
     AllowHidden { path: PathBuf, holds: &'static str },
     #[error("skipping the bind of {path:?}: it lies in the hidden path {hidden:?} ({holds})")]

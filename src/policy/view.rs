@@ -184,7 +184,7 @@ impl View {
     }
 
     /// The host path that shows at `path`, and the node that shows it.
-    pub(crate) fn origin(&self, path: &Path) -> Option<(PathBuf, &Node)> {
+    pub(crate) fn source_of(&self, path: &Path) -> Option<(PathBuf, &Node)> {
         let (dest, node) = self.nodes.nearest(path)?;
         let Kind::Host { source, .. } = &node.kind else {
             return None;
@@ -194,37 +194,40 @@ impl View {
 
     /// The host path that shows at `path`, or else the one that is left out there.
     pub(crate) fn host_path(&self, path: &Path) -> PathBuf {
-        self.origin(path)
-            .map_or_else(|| path.into(), |(origin, _)| origin)
+        self.source_of(path)
+            .map_or_else(|| path.into(), |(host_path, _)| host_path)
     }
 
-    /// Every path inside at which the real host path `origin` shows, each with the node that shows it.
-    pub(crate) fn places(&self, origin: &Path) -> Vec<(PathBuf, &Node)> {
-        let moved = self.elsewhere.covering(origin).flat_map(|(source, dests)| {
-            dests
-                .iter()
-                .filter_map(move |dest| Some(joined(dest, rest_below(origin, source)?)))
-        });
+    /// Every path inside at which the real host path `host_path` shows, each with the node that shows it.
+    pub(crate) fn places(&self, host_path: &Path) -> Vec<(PathBuf, &Node)> {
+        let moved = self
+            .elsewhere
+            .covering(host_path)
+            .flat_map(|(source, dests)| {
+                dests
+                    .iter()
+                    .filter_map(move |dest| Some(joined(dest, rest_below(host_path, source)?)))
+            });
         let shown_at = |place: PathBuf| {
-            let (found, node) = self.origin(&place)?;
-            (found.as_os_str() == origin.as_os_str()).then_some((place, node))
+            let (found, node) = self.source_of(&place)?;
+            (found.as_os_str() == host_path.as_os_str()).then_some((place, node))
         };
-        std::iter::once(origin.to_owned())
+        std::iter::once(host_path.to_owned())
             .chain(moved)
             .filter_map(shown_at)
             .collect()
     }
 
-    /// Whether a command can write the host file, or add to the host directory, `origin`.
-    pub(crate) fn can_write(&self, origin: &Path) -> bool {
-        self.places(origin)
+    /// Whether a command can write the host file, or add to the host directory, `host_path`.
+    pub(crate) fn can_write(&self, host_path: &Path) -> bool {
+        self.places(host_path)
             .iter()
             .any(|(_, node)| node.changes_host())
     }
 
-    /// Whether a command can create, rename or remove the host's directory entry `origin`.
-    pub(crate) fn can_replace(&self, origin: &Path) -> bool {
-        let Some((dir, name)) = parent(origin).zip(origin.file_name()) else {
+    /// Whether a command can create, rename or remove the host's directory entry `host_path`.
+    pub(crate) fn can_replace(&self, host_path: &Path) -> bool {
+        let Some((dir, name)) = parent(host_path).zip(host_path.file_name()) else {
             return false;
         };
         let places = self.places(dir);

@@ -50,7 +50,7 @@ impl Remedies<'_> {
         let access = self.backend.verdict(self.policy, files, path).access;
         let path = self.policy.view.lookup(files, path).path;
         let (_, node) = self.policy.view.nodes.nearest(&path)?;
-        let origin = self.policy.view.host_path(&path);
+        let host_path = self.policy.view.host_path(&path);
         let has_caches = self
             .policy
             .view
@@ -65,15 +65,17 @@ impl Remedies<'_> {
         let git_dir = ancestors(&path).find(|dir| dir.ends_with(".git"));
         Some(match node.rule {
             _ if access == Access::Writable
-                || self.policy.hidden.covering(&origin).next().is_some() =>
+                || self.policy.hidden.covering(&host_path).next().is_some() =>
             {
                 return None;
             }
             Rule::Base | Rule::RuntimeDir => return None,
-            _ if self.policy.git.kept.nearest(&origin).is_some() && node.rule == Rule::Protect => {
+            _ if self.policy.git.kept.nearest(&host_path).is_some()
+                && node.rule == Rule::Protect =>
+            {
                 Remedy::UnprotectGit(path)
             }
-            _ if self.policy.protected.nearest(&origin).is_some() => Remedy::Unprotect(path),
+            _ if self.policy.protected.nearest(&host_path).is_some() => Remedy::Unprotect(path),
             Rule::Named("workdir") => Remedy::Workspace,
             _ if !has_caches
                 && cache_dirs::would_cover(&path, &self.policy.homes.all, variable) =>
@@ -114,7 +116,7 @@ impl Remedies<'_> {
         Some(
             match (
                 self.policy.hidden.covering(&real).next(),
-                self.policy.homes.denied_unit(&real),
+                self.policy.homes.denied_entry(&real),
             ) {
                 (None, Some(entry)) => Remedy::Allow {
                     path: path.into(),

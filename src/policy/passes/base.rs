@@ -27,22 +27,22 @@ impl PolicyBuilder<'_> {
         self.show_devices()?;
         self.provide("/tmp".as_ref(), Kind::Private { writable: true })?;
         self.provide("/run/user".as_ref(), Kind::Private { writable: false })?;
-        let runtime_dir = self.make_place("root", &self.runtime_dir())?;
+        let runtime_dir = self.make_mount_point("root", &self.runtime_dir())?;
         self.policy.view.insert(
             runtime_dir,
             Node::new(Kind::Private { writable: true }, Rule::RuntimeDir),
         );
         if self.has_host_root() {
             self.lay_out_homes_in(root, Mode::ReadOnly);
-            self.keep_ways_to_homes();
+            self.keep_links_to_homes();
         } else {
-            let home = self.make_place("root", &self.private_home())?;
+            let home = self.make_mount_point("root", &self.private_home())?;
             self.policy.view.cover(
                 &home,
                 Node::new(Kind::Private { writable: true }, Rule::Home),
             );
-            self.keep_ways_to_homes();
-            self.lend_name_servers()?;
+            self.keep_links_to_homes();
+            self.share_name_servers()?;
         }
         Ok(())
     }
@@ -72,7 +72,7 @@ impl PolicyBuilder<'_> {
 
     /// Mounts something of the sandbox's own at `path`, whether or not the root has such a directory.
     pub(crate) fn provide(&mut self, path: &Path, kind: Kind) -> Result<()> {
-        let dest = self.make_place("root", path)?;
+        let dest = self.make_mount_point("root", path)?;
         self.policy.view.cover(&dest, Node::new(kind, Rule::Base));
         Ok(())
     }
@@ -137,7 +137,7 @@ impl PolicyBuilder<'_> {
         else {
             return;
         };
-        if lookup.path != path && view.origin(&lookup.path).is_some() {
+        if lookup.path != path && view.source_of(&lookup.path).is_some() {
             view.insert(
                 path,
                 Node::new(
@@ -156,7 +156,7 @@ impl PolicyBuilder<'_> {
     }
 
     /// An image's own idea of the name servers is that of the machine on which it was built.
-    fn lend_name_servers(&mut self) -> Result<()> {
+    fn share_name_servers(&mut self) -> Result<()> {
         if self.settings.root == Root::Minimal || self.policy.protection.own_network {
             return Ok(());
         }
@@ -167,7 +167,7 @@ impl PolicyBuilder<'_> {
                 .meta()
                 .filter(|meta| meta.kind == FileKind::Regular && !is_hidden)
             {
-                let dest = self.make_place("root", path)?;
+                let dest = self.make_mount_point("root", path)?;
                 if rest_below(&dest, "/proc".as_ref()).is_none() {
                     self.policy.view.cover(
                         &dest,

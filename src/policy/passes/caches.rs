@@ -81,7 +81,7 @@ impl<'a> PolicyBuilder<'a> {
                 kind: Kind::Private { .. },
                 rule: Rule::Rebuilt,
             }) if self.has_host_root() => Some(place.clone()),
-            _ => view.origin(&place).map(|(source, _)| source),
+            _ => view.source_of(&place).map(|(source, _)| source),
         };
         let lower =
             source.and_then(|source| Some((self.host.files.lookup(&source).meta()?, source)));
@@ -135,25 +135,25 @@ impl<'a> PolicyBuilder<'a> {
             ) => true,
             (_, rule) => node.changes_host() && rule != Rule::Home,
         };
-        let origin = view.host_path(&lookup.path);
-        let is_closed = self.policy.hidden.covering(&origin).next().is_some()
+        let host_path = view.host_path(&lookup.path);
+        let is_closed = self.policy.hidden.covering(&host_path).next().is_some()
             || self
                 .settings
                 .protect
                 .iter()
-                .any(|path| rest_below(&origin, &files.lookup(path).path).is_some());
-        let holds_home = self.policy.homes.all.contains(&origin)
-            || (spelled != Path::new(VAR_TMP) && self.holds_home(&origin));
+                .any(|path| rest_below(&host_path, &files.lookup(path).path).is_some());
+        let holds_home = self.policy.homes.all.contains(&host_path)
+            || (spelled != Path::new(VAR_TMP) && self.holds_home(&host_path));
         let could_be_planted = lookup
             .steps
             .iter()
-            .filter_map(|step| view.origin(step))
+            .filter_map(|step| view.source_of(step))
             .any(|(step, _)| view.can_replace(&step));
         let is_file = lookup.meta().is_some_and(|meta| !meta.is_dir());
         if is_settled || is_closed || holds_home || could_be_planted || is_file {
             return None;
         }
-        self.make_place("caches", spelled).ok()
+        self.make_mount_point("caches", spelled).ok()
     }
 
     /// In an overlay a command may open a directory that kept the policy from seeing a credential file.
@@ -193,7 +193,7 @@ impl<'a> PolicyBuilder<'a> {
                 .strip_prefix(&place)
                 .ok()
                 .and_then(|rest| rest.components().next())
-                && let Some((source, _)) = view.origin(&place.join(name))
+                && let Some((source, _)) = view.source_of(&place.join(name))
             {
                 kept.insert(place.join(name), source);
             }
@@ -212,7 +212,7 @@ impl<'a> PolicyBuilder<'a> {
 
     fn show_overlay(&mut self, place: &Path, source: PathBuf, meta: Meta) {
         let node = Node::host(source, meta, Mode::Cache, Rule::Cache);
-        if self.policy.view.origin(place).is_some() {
+        if self.policy.view.source_of(place).is_some() {
             self.policy.view.insert(place, node);
         } else {
             self.policy
@@ -254,19 +254,19 @@ impl<'a> PolicyBuilder<'a> {
             .any(|dir| self.host.files.entry(&dir.join("pnpm-lock.yaml")) != Entry::Missing)
     }
 
-    /// Tells tools what they would otherwise find out the hard way. The caller's own choices stay.
-    pub(crate) fn advise_tools(&mut self) {
-        let mut advice: Vec<(&str, PathBuf)> = Vec::new();
+    /// Sets the variables that tools need in order to work inside. The caller's own choices stay.
+    pub(crate) fn set_tool_defaults(&mut self) {
+        let mut defaults: Vec<(&str, PathBuf)> = Vec::new();
         if self.settings.has_private_caches() {
             // A hard link cannot lead from a cache into the project. uv would warn of that, and pnpm would move its
             // store into the project, which then no longer works outside.
-            advice.push(("UV_LINK_MODE", "copy".into()));
+            defaults.push(("UV_LINK_MODE", "copy".into()));
             if self.uses_pnpm() {
                 let moved = self
                     .variable("PNPM_HOME")
                     .map(|dir| Path::new(dir).join("store"));
                 let store = moved.unwrap_or(self.private_home().join(PNPM_STORE));
-                advice.extend([
+                defaults.extend([
                     ("npm_config_store_dir", store.clone()),
                     ("pnpm_config_store_dir", store),
                 ]);
@@ -274,9 +274,9 @@ impl<'a> PolicyBuilder<'a> {
         }
         if self.settings.preset == Preset::Build && self.host.caller.uid == 0 {
             // For root, tar restores each file's owner, and no other owner exists inside.
-            advice.push(("TAR_OPTIONS", "--no-same-owner".into()));
+            defaults.push(("TAR_OPTIONS", "--no-same-owner".into()));
         }
-        for (name, value) in advice.into_iter().filter(|_| !self.settings.clear_env) {
+        for (name, value) in defaults.into_iter().filter(|_| !self.settings.clear_env) {
             self.policy
                 .environment
                 .entry(name.into())

@@ -101,7 +101,7 @@ impl PolicyBuilder<'_> {
         // Drivers find their cards through sysfs, which only the host's root brings along.
         let sys = self.host.files.lookup("/sys".as_ref());
         if let Some(meta) = sys.meta().filter(|_| !self.has_host_root()) {
-            let dest = self.make_place("devices", &sys.path)?;
+            let dest = self.make_mount_point("devices", &sys.path)?;
             self.policy.view.cover(
                 &dest,
                 Node::host(sys.path, meta, Mode::ReadOnly, Rule::Root),
@@ -132,7 +132,7 @@ impl PolicyBuilder<'_> {
         if let Some((hidden, found)) = self.policy.hidden.files.nearest(&lookup.path) {
             return Err(found.refusal(hidden, "devices", path));
         }
-        let dest = self.make_place("devices", path)?;
+        let dest = self.make_mount_point("devices", path)?;
         self.policy.view.cover(
             &dest,
             Node::host(lookup.path, meta, Mode::Device, Rule::Base),

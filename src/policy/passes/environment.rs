@@ -117,7 +117,7 @@ mod tests {
     use super::is_stripped;
 
     #[test]
-    fn names_are_judged_by_their_words() {
+    fn names_are_matched_by_their_words() {
         for name in [
             "PGPASSWORD",
             "OPENAI_API_KEY",

@@ -154,7 +154,7 @@ fn quoted(text: &[u8]) -> Vec<u8> {
 }
 
 impl PolicyBuilder<'_> {
-    pub(crate) fn keep_masks_from_git(&mut self) -> Result<()> {
+    pub(crate) fn hide_masks_from_git(&mut self) -> Result<()> {
         if self.settings.hide.is_empty() && self.settings.hide_patterns.is_empty() {
             return Ok(());
         }
@@ -238,7 +238,7 @@ impl PolicyBuilder<'_> {
             .iter()
             .filter(|(_, node)| matches!(node.kind, Kind::Mask { .. }))
         {
-            if let Some((dir, _)) = parent(place).and_then(|dir| view.origin(dir))
+            if let Some((dir, _)) = parent(place).and_then(|dir| view.source_of(dir))
                 && let Some(name) = place.file_name()
                 && let Some(repository) = self.repository_for(&dir)
             {
@@ -424,8 +424,8 @@ impl PolicyBuilder<'_> {
             lookup
                 .meta()
                 .filter(|meta| meta.kind == FileKind::Regular)?;
-            let (origin, _) = self.policy.view.origin(&lookup.path)?;
-            self.host.files.read(&origin, 1 << 20).ok()
+            let (host_path, _) = self.policy.view.source_of(&lookup.path)?;
+            self.host.files.read(&host_path, 1 << 20).ok()
         };
         let path = configured
             .map(|path| repository.top.join(path))

@@ -5,7 +5,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::named_paths::Shown;
+use super::named_paths::NamedPath;
 use crate::error::{Error, ErrorKind, Result};
 use crate::git::config::Config;
 use crate::git::repository::{Repository, has_entry, main_git_dir, pointer};
@@ -17,7 +17,7 @@ use crate::policy::view::{Kind, Mode, Node, Rule};
 use crate::settings::Profile;
 
 const KEY: &str = "protect_git";
-const WAY: &str = "the `protect_git` path";
+const GIT_PATH: &str = "the `protect_git` path";
 /// How far below the working directory other repositories are sought before a command. Each level costs every launch.
 const NESTING: usize = 2;
 const GITS_OWN: &[&str] = &[
@@ -34,7 +34,7 @@ const GITS_OWN: &[&str] = &[
 const MAX_GIT_DIRS: usize = 2000;
 
 #[derive(Debug, thiserror::Error)]
-enum Unprotectable {
+enum GitError {
     #[error(
         "`protect_git` cannot look into {0:?}, which a command could open again; restore its permissions"
     )]
@@ -45,8 +45,8 @@ enum Unprotectable {
     TooMany,
 }
 
-impl From<Unprotectable> for Error {
-    fn from(cause: Unprotectable) -> Self {
+impl From<GitError> for Error {
+    fn from(cause: GitError) -> Self {
         Self::new(ErrorKind::Settings, cause)
     }
 }
@@ -56,7 +56,7 @@ enum Doubt {
     #[error(
         "{dot_git:?} leads to {git_dir:?}, which is not yours or does not name this work tree in turn, so it is not made writable; if it is the right repository, add it to `binds` read-write"
     )]
-    NotVouchedFor { dot_git: PathBuf, git_dir: PathBuf },
+    UntrustedGitDir { dot_git: PathBuf, git_dir: PathBuf },
     #[error(
         "git runs hooks from {0:?}, which holds the working directory, so `protect_git` cannot keep them read-only"
     )]
@@ -92,7 +92,7 @@ impl PolicyBuilder<'_> {
             return Ok(());
         } else if !is_trusted(&repository, self.host) || self.holds_home(common) {
             if *git_dir != top.join(".git") {
-                self.warn(Doubt::NotVouchedFor {
+                self.warn(Doubt::UntrustedGitDir {
                     dot_git: top.join(".git"),
                     git_dir: git_dir.clone(),
                 });
@@ -104,8 +104,8 @@ impl PolicyBuilder<'_> {
             && self
                 .policy
                 .view
-                .origin(top)
-                .is_none_or(|(origin, _)| origin != *top)
+                .source_of(top)
+                .is_none_or(|(host_path, _)| host_path != *top)
         {
             let above = self.policy.view.nodes.nearest(top);
             let is_in_tmp = above.is_some_and(|(tmp, node)| node.rule == Rule::Base && tmp != top);
@@ -152,9 +152,9 @@ impl PolicyBuilder<'_> {
         let Entry::Present(meta) = self.host.files.entry(dir) else {
             return Ok(());
         };
-        let dest = self.make_place(KEY, dir)?;
+        let dest = self.make_mount_point(KEY, dir)?;
         self.show(
-            Shown {
+            NamedPath {
                 key: KEY,
                 source: dir.into(),
                 meta,
@@ -165,7 +165,7 @@ impl PolicyBuilder<'_> {
     }
 
     /// Protects the repository of each writable root, those nested in the working directory, and git's global files.
-    pub(crate) fn keep_git_files(&mut self) -> Result<()> {
+    pub(crate) fn protect_git_files(&mut self) -> Result<()> {
         let writable_root = |(_, node): (&Path, &Node)| match (&node.kind, node.rule) {
             (
                 Kind::Host {
@@ -192,8 +192,11 @@ impl PolicyBuilder<'_> {
             return Ok(());
         }
         let global = Config::global(self.host)?;
-        global.files.iter().try_for_each(|file| self.keep(file))?;
-        self.keep_what_config_runs(&global, None)?;
+        global
+            .files
+            .iter()
+            .try_for_each(|file| self.protect_path(file))?;
+        self.protect_programs_in_config(&global, None)?;
 
         let mut tops = PathMap::default();
         for root in &roots {
@@ -202,7 +205,7 @@ impl PolicyBuilder<'_> {
                 .iter()
                 .all(|name| has_entry(&self.host.files, root, name))
             {
-                self.keep_git_directory(&global, root, None)?;
+                self.protect_git_directory(&global, root, None)?;
             }
         }
         if let Some(dir) = &workdir {
@@ -212,7 +215,7 @@ impl PolicyBuilder<'_> {
             .iter()
             .filter(|(top, ())| has_entry(&self.host.files, top, ".git"))
         {
-            self.keep_work_tree(&global, top)?;
+            self.protect_work_tree(&global, top)?;
         }
         self.policy.git.is_in_repository = workdir
             .as_ref()
@@ -247,23 +250,23 @@ impl PolicyBuilder<'_> {
         }
     }
 
-    fn keep_work_tree(&mut self, global: &Config, top: &Path) -> Result<()> {
+    fn protect_work_tree(&mut self, global: &Config, top: &Path) -> Result<()> {
         let dot_git = top.join(".git");
         if let Some(named) = pointer(&self.host.files, top, ".git", "gitdir: ") {
-            self.keep(&dot_git)?;
-            self.hold_way(&named)?;
+            self.protect_path(&dot_git)?;
+            self.check_symlinks_to(&named)?;
         } else {
-            self.hold_way(&dot_git)?;
+            self.check_symlinks_to(&dot_git)?;
         }
         match Repository::at(&self.host.files, top) {
-            Some(repository) => self.keep_git_directory(global, &repository.git_dir, Some(top)),
+            Some(repository) => self.protect_git_directory(global, &repository.git_dir, Some(top)),
             None => Ok(()),
         }
     }
 
     /// Protects `git_dir` and all that it leads to. `top` is the work tree from which it was found, if any. A directory
-    /// that is met again from another work tree is judged again, since relative paths in its config start there.
-    fn keep_git_directory(
+    /// that is met again from another work tree is checked again, since relative paths in its config start there.
+    fn protect_git_directory(
         &mut self,
         global: &Config,
         git_dir: &Path,
@@ -272,7 +275,7 @@ impl PolicyBuilder<'_> {
         let (host, git_dirs) = (self.host, &self.policy.git.git_dirs);
         let is_new = git_dirs.get(git_dir).is_none();
         if git_dirs.iter().nth(MAX_GIT_DIRS).is_some() {
-            return Err(Unprotectable::TooMany.into());
+            return Err(GitError::TooMany.into());
         } else if !is_new && top.is_none() {
             return Ok(());
         }
@@ -282,36 +285,39 @@ impl PolicyBuilder<'_> {
             .git
             .git_dirs
             .insert(git_dir.into(), config.hash_bytes());
-        self.keep_what_config_runs(&config, Some(top.unwrap_or(git_dir)))?;
+        self.protect_programs_in_config(&config, Some(top.unwrap_or(git_dir)))?;
         if !is_new {
             return Ok(());
         }
-        config.files.iter().try_for_each(|file| self.keep(file))?;
+        config
+            .files
+            .iter()
+            .try_for_each(|file| self.protect_path(file))?;
         let own_top = if let Some(main) = main {
             ["commondir", "gitdir"]
                 .iter()
-                .try_for_each(|name| self.keep(&git_dir.join(name)))?;
-            self.keep_git_directory(global, main, None)?;
+                .try_for_each(|name| self.protect_path(&git_dir.join(name)))?;
+            self.protect_git_directory(global, main, None)?;
             pointer(&host.files, git_dir, "gitdir", "")
                 .and_then(|dot_git| Some(dot_git.parent()?.to_owned()))
         } else {
-            self.keep_hooks(&git_dir.join("hooks"))?;
+            self.protect_hooks(&git_dir.join("hooks"))?;
             self.watch_for(&git_dir.join("commondir"), git_dir.join("commondir"), true);
-            self.keep_git_directories_in(global, &git_dir.join("worktrees"))?;
+            self.protect_git_directories_in(global, &git_dir.join("worktrees"))?;
             config.get("core.worktree").map(|top| git_dir.join(top))
         };
-        self.keep_git_directories_in(global, &git_dir.join("modules"))?;
+        self.protect_git_directories_in(global, &git_dir.join("modules"))?;
         match own_top.map(|dir| host.files.lookup(&dir).path) {
             Some(dir) if top != Some(&dir) && has_entry(&host.files, &dir, ".git") => {
-                self.keep_work_tree(global, &dir)
+                self.protect_work_tree(global, &dir)
             }
             _ => Ok(()),
         }
     }
 
     /// A submodule's name may hold slashes, so its git directory may be some levels down.
-    fn keep_git_directories_in(&mut self, global: &Config, dir: &Path) -> Result<()> {
-        self.hold_way(dir)?;
+    fn protect_git_directories_in(&mut self, global: &Config, dir: &Path) -> Result<()> {
+        self.check_symlinks_to(dir)?;
         let start = self.host.files.lookup(dir).path;
         let mut pending = vec![start.clone()];
         while let Some(dir) = pending.pop() {
@@ -321,7 +327,7 @@ impl PolicyBuilder<'_> {
                 && (has("commondir") || (has("objects") && has("refs")));
             let is_file = |name| matches!(self.host.files.entry(&dir.join(name)), Entry::Present(meta) if !meta.is_dir());
             if is_whole || (dir != start && is_file("config")) {
-                self.keep_git_directory(global, &dir, None)?;
+                self.protect_git_directory(global, &dir, None)?;
             }
             // What looks like a git directory may be a decoy, planted on the way to a real one.
             let names = self.directories_in(&dir)?.into_iter();
@@ -349,16 +355,16 @@ impl PolicyBuilder<'_> {
     }
 
     /// Relative paths start at `base`, and are skipped without one.
-    fn keep_what_config_runs(&mut self, config: &Config, base: Option<&Path>) -> Result<()> {
+    fn protect_programs_in_config(&mut self, config: &Config, base: Option<&Path>) -> Result<()> {
         let placed = |path: &Path| {
             base.map(|base| base.join(path))
                 .or(path.is_absolute().then(|| path.into()))
         };
         for hooks in config.all("core.hookspath").filter_map(placed) {
-            self.keep_hooks(&hooks)?;
+            self.protect_hooks(&hooks)?;
             // Husky's hooks only pass on to the scripts in the directory above them.
             if hooks.ends_with(".husky/_") {
-                self.keep_hooks(hooks.parent().unwrap_or(&hooks))?;
+                self.protect_hooks(hooks.parent().unwrap_or(&hooks))?;
             }
         }
         let monitors = config
@@ -366,10 +372,10 @@ impl PolicyBuilder<'_> {
             .filter(|program| program.iter().nth(1).is_some());
         monitors
             .filter_map(placed)
-            .try_for_each(|program| self.keep(&program))
+            .try_for_each(|program| self.protect_path(&program))
     }
 
-    fn keep_hooks(&mut self, dir: &Path) -> Result<()> {
+    fn protect_hooks(&mut self, dir: &Path) -> Result<()> {
         let real = self.host.files.lookup(dir).path;
         if self
             .real_workdir()
@@ -378,19 +384,19 @@ impl PolicyBuilder<'_> {
             self.warn(Doubt::HooksHoldWorkdir(real));
             return Ok(());
         }
-        self.keep(dir)?;
+        self.protect_path(dir)?;
         let hooks = self.host.files.list(&real);
         let mut links = hooks
             .as_deref()
             .unwrap_or_default()
             .iter()
             .filter(|(_, is_link)| *is_link);
-        links.try_for_each(|(name, _)| self.keep(&real.join(name)))
+        links.try_for_each(|(name, _)| self.protect_path(&real.join(name)))
     }
 
     /// Makes `path` read-only, or watches for it if it is absent.
-    fn keep(&mut self, path: &Path) -> Result<()> {
-        let lookup = self.lookup_configured(WAY, path);
+    fn protect_path(&mut self, path: &Path) -> Result<()> {
+        let lookup = self.lookup_configured(GIT_PATH, path);
         match lookup.end {
             End::Present(_)
                 if self
@@ -408,9 +414,9 @@ impl PolicyBuilder<'_> {
         Ok(())
     }
 
-    /// Sees to it that `path` will lead to the same directory after the command.
-    fn hold_way(&mut self, path: &Path) -> Result<()> {
-        match self.lookup_configured(WAY, path).end {
+    /// Refuses unless `path` will lead to the same directory after the command.
+    fn check_symlinks_to(&mut self, path: &Path) -> Result<()> {
+        match self.lookup_configured(GIT_PATH, path).end {
             End::Blocked { first, .. } => self.refuse_if_openable(parent(&first).unwrap_or(&first)),
             _ => Ok(()),
         }
@@ -432,7 +438,7 @@ impl PolicyBuilder<'_> {
     fn refuse_if_openable(&self, dir: &Path) -> Result<()> {
         let is_owned = matches!(self.host.files.entry(dir), Entry::Present(meta) if meta.owner == self.host.caller.uid);
         if is_owned && self.policy.view.can_write(dir) {
-            Err(Unprotectable::Closed(dir.into()).into())
+            Err(GitError::Closed(dir.into()).into())
         } else {
             Ok(())
         }

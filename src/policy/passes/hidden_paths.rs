@@ -71,12 +71,12 @@ impl PolicyBuilder<'_> {
         self.hide_agent_homes(&homes);
         self.hide_named_paths()?;
         self.hide_sockets()?;
-        self.hide_other_ways_in();
+        self.hide_aliases();
         Ok(())
     }
 
     /// Hides the host's second mounts of what is hidden, and each closed directory behind which something may be.
-    fn hide_other_ways_in(&mut self) {
+    fn hide_aliases(&mut self) {
         let (files, aliases) = (&self.host.files, &self.host.aliases);
         let mut more = Vec::new();
         for (path, hidden) in self.policy.hidden.iter() {
@@ -143,16 +143,16 @@ impl PolicyBuilder<'_> {
             steps,
         } = self.host.files.lookup_from(dir, path);
         let is_socket = matches!(class, Class::ControlSocket | Class::Socket);
-        let mut target_is_spared = false;
+        let mut leave_target = false;
         if !steps.is_empty() {
             // People point a dotfile at /dev/null to silence it, and that must not take the device away.
             let is_device = matches!(end, End::Present(meta) if meta.kind == FileKind::Device);
             let spelled = self
                 .real_place_of_name(dir, path)
                 .filter(|spelled| *spelled != real);
-            target_is_spared = spelled.is_some() && (is_device || self.holds_home(&real));
+            leave_target = spelled.is_some() && (is_device || self.holds_home(&real));
             if !is_socket {
-                self.note_way("the hidden path", &dir.join(path), steps);
+                self.note_symlinks("the hidden path", &dir.join(path), steps);
                 if let Some(link) = spelled {
                     self.policy.hidden.files.get_or_insert(
                         link,
@@ -165,7 +165,7 @@ impl PolicyBuilder<'_> {
                 }
             }
         }
-        if !target_is_spared {
+        if !leave_target {
             let hidden = &mut self.policy.hidden;
             let paths = if is_socket {
                 &mut hidden.sockets

@@ -12,7 +12,7 @@ use crate::policy::view::{Kind, Mode, Node, Rule};
 use crate::settings::HomeDeny;
 
 /// Lists `home` and its split directories, and gives the real path of each.
-fn list_unit_directories(files: &Snapshot, home: &Path) -> Vec<PathBuf> {
+fn list_home(files: &Snapshot, home: &Path) -> Vec<PathBuf> {
     // A directory that cannot be listed has its entries looked up one by one instead.
     let _ = files.list(home);
     let mut listed = vec![home.into()];
@@ -81,7 +81,7 @@ impl PolicyBuilder<'_> {
         }
         if has_layout {
             // Listed now, so that looking for the many absent credential stores costs no system call.
-            list_unit_directories(&self.host.files, &lookup.path);
+            list_home(&self.host.files, &lookup.path);
             homes.spellings.extend([
                 (spelled.into(), lookup.path.clone()),
                 (lookup.path.clone(), lookup.path),
@@ -91,7 +91,7 @@ impl PolicyBuilder<'_> {
         has_layout
     }
 
-    pub(crate) fn find_allowed_units(&mut self) {
+    pub(crate) fn find_allowed_home_entries(&mut self) {
         let homes = &self.policy.homes;
         let path_entries = std::env::split_paths(self.host.caller.var("PATH").unwrap_or_default());
         let mut allowed = Vec::new();
@@ -99,7 +99,7 @@ impl PolicyBuilder<'_> {
             allowed.extend(
                 homes
                     .holding(&entry)
-                    .filter_map(|(home, rest)| Some(home.join(homes.unit_holding(rest)?))),
+                    .filter_map(|(home, rest)| Some(home.join(homes.entry_holding(rest)?))),
             );
         }
         let mut warnings = Vec::new();
@@ -117,20 +117,26 @@ impl PolicyBuilder<'_> {
                     .map(|home| (home.as_path(), rest))
                     .collect()
             };
-            let unit_of = |(home, rest): (&Path, &Path)| {
-                Some(home.join(homes.unit_holding(rest).filter(|unit| unit == rest)?))
+            let home_entry_of = |(home, rest): (&Path, &Path)| {
+                Some(
+                    home.join(
+                        homes
+                            .entry_holding(rest)
+                            .filter(|home_entry| home_entry == rest)?,
+                    ),
+                )
             };
-            let units: Vec<_> = named.into_iter().filter_map(unit_of).collect();
-            match units
+            let home_entries: Vec<_> = named.into_iter().filter_map(home_entry_of).collect();
+            match home_entries
                 .first()
-                .map(|unit| self.policy.hidden.files.nearest(unit))
+                .map(|home_entry| self.policy.hidden.files.nearest(home_entry))
             {
-                None => warnings.push(Warning::NotAUnit(entry.clone())),
+                None => warnings.push(Warning::NotAHomeEntry(entry.clone())),
                 Some(Some((_, hidden))) => warnings.push(Warning::AllowHidden {
                     path: entry.clone(),
                     holds: hidden.holds,
                 }),
-                Some(None) => allowed.extend(units),
+                Some(None) => allowed.extend(home_entries),
             }
         }
         self.policy.homes.allowed = allowed;
@@ -218,7 +224,7 @@ impl PolicyBuilder<'_> {
     }
 
     /// Recreates the links on the way to a home where a private directory left them out, so that `$HOME` leads there.
-    pub(crate) fn keep_ways_to_homes(&mut self) {
+    pub(crate) fn keep_links_to_homes(&mut self) {
         for link in &self.policy.homes.links {
             let view = &mut self.policy.view;
             let is_left_out = view.entry(&self.host.files, link) == Entry::Missing
@@ -229,12 +235,12 @@ impl PolicyBuilder<'_> {
         }
     }
 
-    /// The units of every home, and its split directories, that are symlinks.
-    pub(crate) fn symlinked_units(&self) -> Vec<PathBuf> {
+    /// The entries of every home, and its split directories, that are symlinks.
+    pub(crate) fn symlinked_home_entries(&self) -> Vec<PathBuf> {
         let mut links = Vec::new();
         for home in &self.policy.homes.laid_out {
-            for dir in list_unit_directories(&self.host.files, home) {
-                let is_unit = |name: &OsStr| {
+            for dir in list_home(&self.host.files, home) {
+                let is_home_entry = |name: &OsStr| {
                     dir != *home
                         || self.policy.homes.deny == HomeDeny::All
                         || is_dot_entry(name.as_ref())
@@ -244,7 +250,7 @@ impl PolicyBuilder<'_> {
                     .as_deref()
                     .unwrap_or_default()
                     .iter()
-                    .filter(|(name, is_link)| *is_link && is_unit(name));
+                    .filter(|(name, is_link)| *is_link && is_home_entry(name));
                 links.extend(found.map(|(name, _)| dir.join(name)));
             }
         }

@@ -23,7 +23,7 @@ impl PolicyBuilder<'_> {
             ) {
                 continue;
             }
-            // What is mounted below was named on purpose, and needs somewhere to stand.
+            // What is mounted below was named on purpose, and needs a mount point.
             if view.nodes.below(&place).next().is_some() {
                 mask.kind = Kind::Private { writable: false };
             }

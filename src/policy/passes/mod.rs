@@ -48,7 +48,7 @@ impl Policy {
             builder.hide_credentials_in_moved_caches();
         }
         builder.hide_matching_paths()?;
-        builder.find_allowed_units();
+        builder.find_allowed_home_entries();
 
         // 2. Show paths. Each pass wins over those before it.
         builder.show_base()?;
@@ -66,22 +66,22 @@ impl Policy {
         // 3. Take away again, wherever step 2 showed too much. Pins come last, since they hold all other mounts.
         builder.mask_hidden_paths();
         if settings.protects_git() {
-            builder.keep_git_files()?;
+            builder.protect_git_files()?;
         }
-        builder.keep_protected_paths()?;
+        builder.protect_paths()?;
         builder.pin_directories();
 
         // 4. Check the finished view.
         let nodes = builder.policy.view.nodes.iter();
         within_mount_limit(nodes.filter(|(_, node)| node.is_mount()).count())?;
-        builder.check_that_nothing_can_be_planted()?;
+        builder.check_view()?;
         builder.limit_nesting()?;
 
         // 5. Tell the command's tools about it. This adds only variables and generated files.
         builder.compose_environment();
-        builder.advise_tools();
+        builder.set_tool_defaults();
         if has_mounts {
-            builder.keep_masks_from_git()?;
+            builder.hide_masks_from_git()?;
         }
         Ok(builder.policy)
     }

@@ -11,7 +11,7 @@ use crate::policy::view::{Kind, Mode, Node, Rule};
 use crate::settings::{Bind, Profile};
 
 /// A real host path to show.
-pub(crate) struct Shown {
+pub(crate) struct NamedPath {
     pub(crate) key: &'static str,
     pub(crate) source: PathBuf,
     pub(crate) meta: Meta,
@@ -29,7 +29,7 @@ impl PolicyBuilder<'_> {
             ("scratch", &settings.scratch, Mode::Writable),
         ] {
             let Some(path) = path else { continue };
-            let dir = self.judge_directory(key, path, mode)?;
+            let dir = self.resolve_directory(key, path, mode)?;
             if self.policy.hidden.hides(&dir.source) {
                 in_hidden.push(dir);
             } else {
@@ -65,7 +65,12 @@ impl PolicyBuilder<'_> {
         Ok(())
     }
 
-    fn judge_directory(&mut self, key: &'static str, path: &Path, mode: Mode) -> Result<Shown> {
+    fn resolve_directory(
+        &mut self,
+        key: &'static str,
+        path: &Path,
+        mode: Mode,
+    ) -> Result<NamedPath> {
         let lookup = self.lookup_configured(
             if key == "workdir" {
                 "the working directory"
@@ -92,7 +97,7 @@ impl PolicyBuilder<'_> {
                 owner: meta.owner,
             });
         }
-        Ok(Shown {
+        Ok(NamedPath {
             key,
             source: lookup.path,
             meta,
@@ -100,8 +105,8 @@ impl PolicyBuilder<'_> {
         })
     }
 
-    fn show_directory(&mut self, dir: Shown) -> Result<()> {
-        let (key, dest) = (dir.key, self.make_place(dir.key, &dir.source)?);
+    fn show_directory(&mut self, dir: NamedPath) -> Result<()> {
+        let (key, dest) = (dir.key, self.make_mount_point(dir.key, &dir.source)?);
         // A link in an image can lead a directory to another path, where a home in it would get no layout.
         if dest != dir.source && self.holds_home(&dir.source) {
             return Err(Refusal::HoldsHome {
@@ -121,7 +126,7 @@ impl PolicyBuilder<'_> {
 
     fn show_directory_if_revealed<'a>(
         &mut self,
-        mut dir: Shown,
+        mut dir: NamedPath,
         mut revealed: impl Iterator<Item = &'a PathBuf>,
     ) -> Result<()> {
         if let Some((hidden, found)) = self.policy.hidden.files.nearest(&dir.source)
@@ -141,7 +146,7 @@ impl PolicyBuilder<'_> {
     }
 
     /// The source of a bind, or none if it is skipped.
-    fn judge_source(&mut self, key: &'static str, bind: &Bind) -> Result<Option<Shown>> {
+    fn resolve_source(&mut self, key: &'static str, bind: &Bind) -> Result<Option<NamedPath>> {
         let lookup = self.lookup_configured("the source", &bind.src);
         let hidden = &self.policy.hidden;
         if key == "reveal" {
@@ -162,7 +167,7 @@ impl PolicyBuilder<'_> {
                 }
                 .into())
             }
-            Ok(meta) => Ok(Some(Shown {
+            Ok(meta) => Ok(Some(NamedPath {
                 key,
                 source: lookup.path,
                 meta,
@@ -185,7 +190,7 @@ impl PolicyBuilder<'_> {
     }
 
     fn show_bind(&mut self, bind: &Bind) -> Result<()> {
-        let Some(shown) = self.judge_source("binds", bind)? else {
+        let Some(shown) = self.resolve_source("binds", bind)? else {
             return Ok(());
         };
         let spelled = bind.dest.as_ref().unwrap_or(&bind.src);
@@ -212,7 +217,7 @@ impl PolicyBuilder<'_> {
             {
                 self.warn(Warning::BindOfDevice(bind.src.clone()));
             }
-            let dest = self.make_place("binds", spelled)?;
+            let dest = self.make_mount_point("binds", spelled)?;
             self.show(shown, &dest)?;
         }
         Ok(())
@@ -233,11 +238,11 @@ impl PolicyBuilder<'_> {
 
     /// Returns the real source, unless it was skipped.
     fn show_revealed(&mut self, bind: &Bind) -> Result<Option<PathBuf>> {
-        let Some(shown) = self.judge_source("reveal", bind)? else {
+        let Some(shown) = self.resolve_source("reveal", bind)? else {
             return Ok(None);
         };
         let spelled = bind.dest.as_ref().unwrap_or(&bind.src);
-        let dest = self.make_place("reveal", spelled)?;
+        let dest = self.make_mount_point("reveal", spelled)?;
         self.policy.hidden.refuse_unrevealable(&dest, spelled)?;
         if dest != shown.source && self.holds_home(&shown.source) {
             return Err(Refusal::HoldsHome {
@@ -250,9 +255,9 @@ impl PolicyBuilder<'_> {
         self.show(shown, &dest).map(|()| Some(source))
     }
 
-    /// Mounts `shown` at `dest`, which `make_place` gave.
-    pub(crate) fn show(&mut self, shown: Shown, dest: &Path) -> Result<()> {
-        let Shown {
+    /// Mounts `shown` at `dest`, which `make_mount_point` gave.
+    pub(crate) fn show(&mut self, shown: NamedPath, dest: &Path) -> Result<()> {
+        let NamedPath {
             key,
             source,
             meta,

@@ -19,7 +19,7 @@ const MATCHED: &str = "matched by `hide_patterns`";
 const UNSEARCHED: &str = "a directory that cannot be searched for `hide_patterns`";
 
 #[derive(Debug, thiserror::Error)]
-enum Unsearchable {
+enum PatternError {
     #[error(
         "`hide_patterns` cannot use {pattern:?}: {cause}; write it as a line of a .gitignore file"
     )]
@@ -37,8 +37,8 @@ enum Unsearchable {
     Directory { path: PathBuf, cause: io::Error },
 }
 
-impl From<Unsearchable> for Error {
-    fn from(cause: Unsearchable) -> Self {
+impl From<PatternError> for Error {
+    fn from(cause: PatternError) -> Self {
         Self::new(ErrorKind::Settings, cause)
     }
 }
@@ -56,7 +56,7 @@ fn compile(patterns: &[String]) -> Result<Gitignore> {
     let mut builder = GitignoreBuilder::new(".");
     for pattern in patterns {
         if pattern.trim().is_empty() || pattern.starts_with('#') || pattern.contains('\n') {
-            return Err(Unsearchable::NoPattern(pattern.clone()).into());
+            return Err(PatternError::NoPattern(pattern.clone()).into());
         }
         builder
             .add_line(None, as_git_reads(pattern).as_str())
@@ -67,7 +67,7 @@ fn compile(patterns: &[String]) -> Result<Gitignore> {
 
 fn unusable(pattern: &str) -> impl Fn(ignore::Error) -> Error {
     move |cause| {
-        Unsearchable::Pattern {
+        PatternError::Pattern {
             pattern: pattern.into(),
             cause,
         }
@@ -139,7 +139,7 @@ impl PolicyBuilder<'_> {
                     }
                 }
                 SearchHit::Unreadable(path, cause) => {
-                    return Err(Unsearchable::Directory {
+                    return Err(PatternError::Directory {
                         path,
                         cause: cause.into(),
                     }

@@ -29,7 +29,7 @@ impl PolicyBuilder<'_> {
         }
         let mut pins = PathMap::default();
         for dir in held.iter().flat_map(|path| unpinned_above(view, path)) {
-            if let Some((source, root)) = view.origin(dir)
+            if let Some((source, root)) = view.source_of(dir)
                 && let Entry::Present(meta) = self.host.files.entry(&source)
             {
                 let key = if let Rule::Named(key) = root.rule {

@@ -8,7 +8,7 @@ use crate::policy::resolved::Policy;
 use crate::policy::view::{Kind, Mode, Node, Rule};
 
 impl PolicyBuilder<'_> {
-    pub(crate) fn keep_protected_paths(&mut self) -> Result<()> {
+    pub(crate) fn protect_paths(&mut self) -> Result<()> {
         for path in &self.settings.protect {
             let lookup = self.lookup_configured("the `protect` path", path);
             lookup.found().map_err(|cause| Refusal::Unusable {

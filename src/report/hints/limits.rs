@@ -128,7 +128,7 @@ impl HintContext<'_> {
         let limits = self.limits;
         let child_was_killed =
             outcome.exit_code == 128 + libc::SIGKILL || errors.contains("killed");
-        let has_nproc_limit = limits.max_procs != 0 && !self.tree_limits.tasks_need_guard;
+        let has_nproc_limit = limits.max_procs != 0 && !self.tree_limits.tasks_need_enforcer;
         if outcome.reason == Reason::Exited && child_was_killed && self.used_up_cpu(outcome) {
             self.limit_reached(Reason::CpuLimit)
         } else if has_nproc_limit && mentions(errors, NO_MORE_PROCESSES) {
