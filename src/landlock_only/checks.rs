@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use crate::error::{Error, ErrorKind};
 use crate::host::{FileKind, ancestors};
 use crate::policy::Policy;
-use crate::policy::view::{Kind, Node, Rule};
+use crate::policy::origin::Origin;
+use crate::policy::view::{Kind, Node};
 use crate::settings::{Landlock, Root, Settings};
 
 #[derive(Debug, thiserror::Error)]
@@ -110,16 +111,16 @@ fn check_node(policy: &Policy, path: &Path, node: &Node) -> Result<(), Unsupport
             why,
         })
     };
-    match (&node.kind, node.rule, policy.view.above(path)) {
-        (Kind::Host { source, .. }, Rule::Named(key), _) if source != path => unsupported(
-            key,
+    match (&node.kind, node.origin, policy.view.above(path)) {
+        (Kind::Host { source, .. }, Origin::Named(key), _) if source != path => unsupported(
+            key.key(),
             "without mounts a path shows only at its own, real place",
         ),
-        (Kind::Host { meta, .. }, Rule::Named(key), _)
+        (Kind::Host { meta, .. }, Origin::Named(key), _)
             if meta.kind == FileKind::Socket && !policy.protection.socket_rules =>
         {
             unsupported(
-                key,
+                key.key(),
                 "before Landlock ABI 9 no Unix socket can be opened, since they cannot be told apart",
             )
         }
@@ -133,19 +134,19 @@ fn check_node(policy: &Policy, path: &Path, node: &Node) -> Result<(), Unsupport
                 },
             )),
         ) => unsupported("hide", "/proc is the host's"),
-        (_, rule, Some((root, above))) if above.changes_host() && !node.changes_host() => {
-            let what = match rule {
-                Rule::Hidden(holds) => holds.into(),
-                Rule::Protect => "named by `protect`".into(),
-                Rule::Named(key) => format!("made read-only by `{key}`"),
-                Rule::Home => "HOME, whose dot entries stay closed".into(),
+        (_, origin, Some((root, above))) if above.changes_host() && !node.changes_host() => {
+            let what = match origin {
+                Origin::Hidden(holds) => holds.into(),
+                Origin::Protect => "named by `protect`".into(),
+                Origin::Named(key) => format!("made read-only by `{key}`"),
+                Origin::Home => "HOME, whose dot entries stay closed".into(),
                 _ => "closed in every sandbox".into(),
             };
             let unpinned = policy
                 .view
                 .nodes
                 .covering(root)
-                .find(|(_, node)| !matches!(node.rule, Rule::Pin(_)));
+                .find(|(_, node)| !matches!(node.origin, Origin::Pin(_)));
             let root = unpinned.map_or(path, |(root, _)| root);
             Err(Unsupported::InWritableRoot {
                 path: path.into(),

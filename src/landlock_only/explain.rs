@@ -5,7 +5,8 @@ use std::path::Path;
 use super::grants::{Grants, Reach};
 use crate::host::Snapshot;
 use crate::policy::explain::decisive_path;
-use crate::policy::view::{Kind, Rule};
+use crate::policy::origin::Origin;
+use crate::policy::view::Kind;
 use crate::policy::{Access, Explanation, Policy};
 
 impl Grants {
@@ -16,7 +17,7 @@ impl Grants {
         let with_mounts = policy.explain_by_view(files, real);
         let node = policy.view.nodes.nearest(real).map(|(_, node)| node);
         let is_private_with_mounts = node.is_some_and(|node| {
-            matches!(node.rule, Rule::Base | Rule::RuntimeDir)
+            matches!(node.origin, Origin::Base | Origin::RuntimeDir)
                 && !matches!(node.kind, Kind::Host { .. })
         });
         let (access, rule) = match (self.reach(real), with_mounts.access) {

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use super::grants::{Grant, Grants, Reach};
 use crate::host::{End, Entry, Snapshot};
 use crate::policy::Policy;
-use crate::policy::view::{Kind, Rule};
+use crate::policy::origin::Origin;
+use crate::policy::view::Kind;
 
 /// How far below a hidden path a moved file is looked for. A browser's profile is too large to search whole.
 const SEARCH_DEPTH: usize = 2;
@@ -81,7 +82,7 @@ impl Grants {
             .view
             .nodes
             .iter()
-            .filter(|(_, node)| node.rule == Rule::Home && node.is_made_directory());
+            .filter(|(_, node)| node.origin == Origin::Home && node.is_made_directory());
         let entries = layouts.flat_map(|(dir, _)| entries_of(files, dir));
         let denied = entries.filter(|path| newer.view.nodes.get(path).is_none());
         let closed = newer

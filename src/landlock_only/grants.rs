@@ -7,7 +7,8 @@ use std::path::Path;
 
 use crate::host::{End, Entry, Meta, PathMap, Snapshot, ancestors, parent};
 use crate::policy::Policy;
-use crate::policy::view::{Kind, Mode, Rule, View};
+use crate::policy::origin::Origin;
+use crate::policy::view::{Kind, Mode, View};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Reach {
@@ -136,7 +137,7 @@ impl Grants {
         };
         let is_online = !policy.protection.own_network;
         for (path, node) in view.nodes.iter() {
-            let is_named = matches!(node.rule, Rule::Named(_));
+            let is_named = matches!(node.origin, Origin::Named(_));
             match (&node.kind, files.entry(path)) {
                 (Kind::Host { source, meta, mode }, _) => {
                     let reach = if *mode == Mode::ReadOnly {
@@ -146,7 +147,7 @@ impl Grants {
                     };
                     let opens_sockets = is_online
                         || node.changes_host()
-                        || (node.rule.opens_sockets() && parent(path).is_some());
+                        || (node.origin.opens_sockets() && parent(path).is_some());
                     granting.open_around(
                         source,
                         Grant {

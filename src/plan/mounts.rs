@@ -15,7 +15,8 @@ use super::{Export, Needs, Proc};
 use crate::error::{Error, Result};
 use crate::host::{FileKind, Meta, ancestors, kernel, parent};
 use crate::policy::Policy;
-use crate::policy::view::{Kind, Mode, Node, Rule};
+use crate::policy::origin::Origin;
+use crate::policy::view::{Kind, Mode, Node};
 
 const ALWAYS: u64 = NO_SUID | NO_DEVICES;
 /// Where `/proc` lets its owner change the machine.
@@ -217,15 +218,15 @@ impl<'a> MountList<'a> {
         let export = match node.kind {
             Kind::Proc if self.needs.proc != Proc::Empty => Some(Export::Proc),
             Kind::Terminals => Some(Export::Terminals),
-            Kind::Private { writable: true } if node.rule != Rule::Cache => Some(Export::Tmpfs),
+            Kind::Private { writable: true } if node.origin != Origin::Cache => Some(Export::Tmpfs),
             _ => None,
         };
         let export = export.filter(|export| self.needs.exports.contains(export));
         self.exports.extend(export);
         // An entry that vanished was simply scanned too early. What the launch cannot reach, no command can, unless
         // a command may change the permissions.
-        let optional = match (&node.kind, node.rule) {
-            (Kind::Host { .. }, Rule::Home | Rule::Rebuilt) => true,
+        let optional = match (&node.kind, node.origin) {
+            (Kind::Host { .. }, Origin::Home | Origin::Rebuilt) => true,
             (Kind::Mask { .. }, _) => !above.is_some_and(|(_, above)| above.changes_host()),
             _ => false,
         };
@@ -303,7 +304,7 @@ impl<'a> MountList<'a> {
             Kind::Private { writable: false } => skeleton(),
             Kind::Private { writable: true } => scratch(
                 self.needs.tmp_mb,
-                node.rule == Rule::Home || node.rule == Rule::RuntimeDir,
+                node.origin == Origin::Home || node.origin == Origin::RuntimeDir,
             ),
             Kind::Proc => match self.needs.proc {
                 Proc::Whole => fresh(c"proc", &[], self.proc_flags()),
@@ -350,7 +351,7 @@ impl<'a> MountList<'a> {
             }
             | Kind::Terminals => WRITE,
             Kind::Proc if self.needs.proc != Proc::Empty => WRITE,
-            Kind::Host { .. } if node.rule.opens_sockets() && parent(path).is_some() => CONNECT,
+            Kind::Host { .. } if node.origin.opens_sockets() && parent(path).is_some() => CONNECT,
             Kind::Private { writable: true }
             | Kind::Host {
                 mode: Mode::Cache, ..

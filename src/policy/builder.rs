@@ -10,6 +10,7 @@ use super::homes::Homes;
 use super::protection::Protection;
 use super::resolved::Policy;
 use super::view::View;
+use super::warning::Warning;
 use crate::host::{Environment, Host, Lookup, Meta, PathMap, rest_below};
 use crate::settings::Settings;
 
@@ -90,10 +91,9 @@ impl<'a> PolicyBuilder<'a> {
                 .any(|home| rest_below(home, path).is_some())
     }
 
-    pub(super) fn warn(&mut self, warning: impl std::error::Error) {
-        let text = warning.to_string();
-        if !self.policy.warnings.contains(&text) {
-            self.policy.warnings.push(text);
+    pub(super) fn warn(&mut self, warning: Warning) {
+        if !self.policy.warnings.contains(&warning) {
+            self.policy.warnings.push(warning);
         }
     }
 

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use super::builder::{PolicyBuilder, SymlinkChain};
 use super::hidden::Class;
+use super::origin::Origin;
 use super::refusal::Refusal;
-use super::view::Rule;
 use crate::error::Result;
 use crate::host::{End, parent};
 
@@ -77,7 +77,7 @@ impl PolicyBuilder<'_> {
             .view
             .nodes
             .below(dir)
-            .any(|(_, node)| node.rule == Rule::Home && node.changes_host())
+            .any(|(_, node)| node.origin == Origin::Home && node.changes_host())
     }
 
     fn check_absent_hidden_paths(&self) -> Result<()> {

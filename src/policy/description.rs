@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::explain::{Explanation, lossy};
+use super::origin::Origin;
 use super::resolved::Policy;
-use super::view::{Node, Rule};
+use super::view::Node;
 use crate::host::{End, Host, PathMap, kernel, read_only_mounts};
 use crate::settings::Settings;
 
@@ -49,8 +50,9 @@ impl Policy {
         host: &Host,
         verdict: impl Fn(&Path) -> Explanation,
     ) -> Description {
-        let is_worth_a_row =
-            |node: &Node| node.is_mount() && !matches!(node.rule, Rule::Rebuilt | Rule::Pin(_));
+        let is_worth_a_row = |node: &Node| {
+            node.is_mount() && !matches!(node.origin, Origin::Rebuilt | Origin::Pin(_))
+        };
         let mounts = self
             .view
             .nodes
@@ -101,7 +103,7 @@ impl Policy {
                 .iter()
                 .map(ToString::to_string)
                 .collect(),
-            warnings: self.warnings.clone(),
+            warnings: self.warnings.iter().map(ToString::to_string).collect(),
         }
     }
 

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Serialize, Serializer};
 
+use super::origin::{Origin, Setting};
 use super::resolved::Policy;
-use super::view::{Kind, Mode, Node, Rule};
+use super::view::{Kind, Mode, Node};
 use crate::host::{End, FileKind, Lookup, PathMap, Snapshot, rest_below};
 
 /// What a command can do with a path.
@@ -75,7 +76,7 @@ pub(crate) fn decisive_path(lookup: &Lookup) -> &Path {
 
 fn verdict_of(node: &Node) -> (Access, String) {
     let named = |key| match key {
-        "workdir" => "the working directory".to_owned(),
+        Setting::Workdir => "the working directory".to_owned(),
         key => format!("named by `{key}`"),
     };
     let access = match node.kind {
@@ -85,15 +86,15 @@ fn verdict_of(node: &Node) -> (Access, String) {
         }
         | Kind::Private { writable: true }
         | Kind::Terminals => Access::Writable,
-        _ if matches!(node.rule, Rule::Hidden(_)) => Access::Hidden,
+        _ if matches!(node.origin, Origin::Hidden(_)) => Access::Hidden,
         _ => Access::ReadOnly,
     };
-    let rule = match (&node.kind, node.rule) {
-        (_, Rule::Hidden(holds)) => holds.into(),
+    let rule = match (&node.kind, node.origin) {
+        (_, Origin::Hidden(holds)) => holds.into(),
         (Kind::Private { writable: true }, _) => {
             "private and empty; gone when the sandbox ends".into()
         }
-        (_, Rule::Cache) => {
+        (_, Origin::Cache) => {
             "a private cache: the host's files show, and writes never reach them".into()
         }
         (
@@ -103,22 +104,22 @@ fn verdict_of(node: &Node) -> (Access, String) {
             _,
         ) => "a device".into(),
         (Kind::Proc, _) => "shows only the sandbox's processes".into(),
-        (_, Rule::Base | Rule::RuntimeDir) => "the sandbox's own".into(),
-        (_, Rule::Root | Rule::Rebuilt) => "the root file system is read-only".into(),
+        (_, Origin::Base | Origin::RuntimeDir) => "the sandbox's own".into(),
+        (_, Origin::Root | Origin::Rebuilt) => "the root file system is read-only".into(),
         (
             Kind::Host {
                 mode: Mode::Writable,
                 ..
             },
-            Rule::Home,
+            Origin::Home,
         ) => "HOME lies in a writable root".into(),
-        (Kind::Private { .. } | Kind::Dir, Rule::Home) => {
+        (Kind::Private { .. } | Kind::Dir, Origin::Home) => {
             "shows only the entries that are allowed".into()
         }
-        (_, Rule::Home) => "shown from HOME".into(),
-        (_, Rule::Named(key)) => named(key),
-        (_, Rule::Pin(key)) => format!("{}; cannot be renamed", named(key)),
-        (_, Rule::Protect) => "protected".into(),
+        (_, Origin::Home) => "shown from HOME".into(),
+        (_, Origin::Named(key)) => named(key),
+        (_, Origin::Pin(key)) => format!("{}; cannot be renamed", named(key)),
+        (_, Origin::Protect) => "protected".into(),
     };
     (access, rule)
 }
@@ -198,7 +199,7 @@ impl Policy {
         {
             return (Access::Hidden, hidden.holds.into());
         }
-        let is_layout = node.rule == Rule::Home && node.is_made_directory() && !is_private;
+        let is_layout = node.origin == Origin::Home && node.is_made_directory() && !is_private;
         if is_layout && let Some(home_entry) = self.homes.denied_entry(path) {
             return (
                 Access::Hidden,
@@ -211,7 +212,7 @@ impl Policy {
                 Access::Hidden,
                 "the sandbox has a private, empty directory there".into(),
             ),
-            _ if on_host && !matches!(node.rule, Rule::Hidden(_)) => {
+            _ if on_host && !matches!(node.origin, Origin::Hidden(_)) => {
                 (Access::Hidden, "the sandbox does not show it".into())
             }
             _ => verdict_of(node),

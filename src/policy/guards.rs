@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::hidden::{Class, HiddenPaths};
+use super::origin::Origin;
 use super::resolved::Policy;
-use super::view::{Kind, Mode, Node, Rule, View};
+use super::view::{Kind, Mode, Node, View};
 use crate::host::{End, Meta, PathMap, ancestors};
 
 /// The masks that `view` needs to keep `hidden` out of sight.
@@ -18,14 +19,14 @@ pub(super) fn masks(view: &View, hidden: &HiddenPaths) -> Vec<(PathBuf, Node)> {
             Kind::Mask {
                 is_dir: meta.is_dir(),
             },
-            Rule::Hidden(hidden.holds),
+            Origin::Hidden(hidden.holds),
         );
         for (place, node) in view.places(path) {
             let is_whole_node = view.nodes.get(&place).is_some();
-            let stays_open = match (node.rule, hidden.class) {
-                (rule, Class::Socket) => rule.opens_sockets() || node.changes_host(),
+            let stays_open = match (node.origin, hidden.class) {
+                (origin, Class::Socket) => origin.opens_sockets() || node.changes_host(),
                 // Only `reveal`, and what lies in it, gets as far as naming a hidden file.
-                (Rule::Named(_), Class::ControlSocket | Class::Revealable) => is_whole_node,
+                (Origin::Named(_), Class::ControlSocket | Class::Revealable) => is_whole_node,
                 _ => false,
             };
             if !stays_open {
@@ -77,7 +78,7 @@ impl Policy {
             .view
             .nodes
             .iter()
-            .filter(|(_, node)| matches!(node.rule, Rule::Named(_)));
+            .filter(|(_, node)| matches!(node.origin, Origin::Named(_)));
         named
             .find(|(dest, node)| self.has_lost(dest, node))
             .map(|(dest, _)| dest)
@@ -114,7 +115,7 @@ impl Policy {
                 .above(dest)
                 .is_some_and(|(_, above)| matches!(above.kind, Kind::Host { .. }))
             {
-                match (&node.kind, node.rule) {
+                match (&node.kind, node.origin) {
                     (Kind::Mask { .. }, _) if running.stand_ins.get(dest).is_some() => {
                         guards.insert(dest.into(), Guard::Cover)
                     }
@@ -129,7 +130,7 @@ impl Policy {
                     ) => guards.insert(dest.into(), Guard::ReadOnly),
                     _ => {}
                 }
-                if matches!(node.rule, Rule::Pin(_)) {
+                if matches!(node.origin, Origin::Pin(_)) {
                     shown.nodes.remove(dest);
                 }
             }

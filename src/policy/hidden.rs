@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::origin::Setting;
 use super::refusal::Refusal;
 use crate::error::{Error, Result};
 use crate::host::{End, PathMap};
@@ -10,8 +11,10 @@ use crate::host::{End, PathMap};
 pub(crate) enum Class {
     /// A credential store or bellglass's config, which a command must not create either.
     Guarded,
-    /// Another credential store, or bellglass's state.
+    /// Another credential store.
     Sealed,
+    /// bellglass's own state and runtime directories.
+    OwnState,
     /// What `reveal` may open: an agent's home, and what the settings hide.
     Revealable,
     /// A control socket, which a bind may name.
@@ -36,7 +39,7 @@ pub(crate) struct HiddenPaths {
 
 impl Hidden {
     /// For the setting `key`, whose `path` lies in this hidden path at `place`.
-    pub(crate) fn refusal(&self, place: &Path, key: &'static str, path: &Path) -> Error {
+    pub(crate) fn refusal(&self, place: &Path, key: Setting, path: &Path) -> Error {
         Refusal::InHidden {
             key,
             path: path.into(),
@@ -74,7 +77,7 @@ impl HiddenPaths {
             .covering(path)
             .find(|(_, found)| found.class != Class::Revealable);
         closed.map_or(Ok(()), |(place, found)| {
-            Err(found.refusal(place, "reveal", spelled))
+            Err(found.refusal(place, Setting::Reveal, spelled))
         })
     }
 }

@@ -16,11 +16,13 @@ pub(crate) mod hidden;
 mod homes;
 pub(crate) mod lists;
 mod mount_point;
+pub(crate) mod origin;
 mod passes;
 pub(crate) mod protection;
 pub(crate) mod refusal;
 mod resolved;
 pub(crate) mod view;
+pub(crate) mod warning;
 
 pub use description::Description;
 pub use explain::{Access, Explanation};

@@ -5,18 +5,15 @@ use std::path::{Path, PathBuf};
 use nix::errno::Errno;
 
 use super::builder::PolicyBuilder;
+use super::origin::{Origin, Setting};
 use super::refusal::Refusal;
-use super::view::{Kind, Mode, Node, Rule};
+use super::view::{Kind, Mode, Node};
 use crate::error::Result;
 use crate::host::{End, Entry, parent, rest_below};
 
 impl PolicyBuilder<'_> {
     /// Follows `spelled` inside, and makes sure that something can be mounted where it leads.
-    pub(crate) fn make_mount_point(
-        &mut self,
-        key: &'static str,
-        spelled: &Path,
-    ) -> Result<PathBuf> {
+    pub(crate) fn make_mount_point(&mut self, key: Setting, spelled: &Path) -> Result<PathBuf> {
         let view = &self.policy.view;
         let lookup = view.lookup(&self.host.files, spelled);
         let host_steps = lookup
@@ -66,9 +63,9 @@ impl PolicyBuilder<'_> {
                 mask,
                 Node {
                     kind: Kind::Mask { .. },
-                    rule,
+                    origin,
                 },
-            )) => view.insert(mask, Node::new(Kind::Private { writable: false }, rule)),
+            )) => view.insert(mask, Node::new(Kind::Private { writable: false }, origin)),
             _ => {}
         }
         Ok(lookup.path)
@@ -81,17 +78,17 @@ impl PolicyBuilder<'_> {
             host_path,
             Node {
                 kind: Kind::Host { source, .. },
-                rule,
+                origin,
             },
         )) = view.source_of(dir)
         else {
             return Ok(());
         };
         // A named directory keeps its rule, and with it the sockets that it opens.
-        let rule = if matches!(rule, Rule::Named(_)) {
-            *rule
+        let origin = if matches!(origin, Origin::Named(_)) {
+            *origin
         } else {
-            Rule::Rebuilt
+            Origin::Rebuilt
         };
         let mut hidden_on_the_way = self
             .policy
@@ -107,7 +104,7 @@ impl PolicyBuilder<'_> {
         };
         view.insert(
             dir,
-            Node::new(Kind::Private { writable: false }, Rule::Rebuilt),
+            Node::new(Kind::Private { writable: false }, Origin::Rebuilt),
         );
         for (name, _) in names.iter() {
             let (dest, source) = (dir.join(name), host_path.join(name));
@@ -116,10 +113,10 @@ impl PolicyBuilder<'_> {
             }
             match files.entry(&source) {
                 Entry::Present(meta) => {
-                    view.insert(dest, Node::host(source, meta, Mode::ReadOnly, rule))
+                    view.insert(dest, Node::host(source, meta, Mode::ReadOnly, origin))
                 }
                 Entry::Link(target) => {
-                    view.insert(dest, Node::new(Kind::Link { target }, Rule::Rebuilt))
+                    view.insert(dest, Node::new(Kind::Link { target }, Origin::Rebuilt))
                 }
                 Entry::Missing | Entry::Blocked(_) => {}
             }

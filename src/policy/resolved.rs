@@ -7,6 +7,7 @@ use super::hidden::HiddenPaths;
 use super::homes::Homes;
 use super::protection::Protection;
 use super::view::View;
+use super::warning::Warning;
 use crate::host::{Environment, PathMap};
 
 #[derive(Debug)]
@@ -17,7 +18,7 @@ pub(crate) struct Policy {
     pub(crate) workdir: PathBuf,
     pub(crate) environment: Environment,
     pub(crate) protection: Protection,
-    pub(crate) warnings: Vec<String>,
+    pub(crate) warnings: Vec<Warning>,
     /// The sandbox has no way out to any network.
     pub(crate) is_offline: bool,
     pub(crate) git: git::ProtectedGit,

@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use super::origin::Origin;
 use crate::host::{Entry, Lookup, Meta, PathMap, Snapshot, joined, lookup, parent, rest_below};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Node {
     pub(crate) kind: Kind,
-    pub(crate) rule: Rule,
+    pub(crate) origin: Origin,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -58,45 +59,15 @@ impl Mode {
     }
 }
 
-/// What put a node there.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Rule {
-    /// The root, or a system directory of a minimal one.
-    Root,
-    /// What the sandbox provides itself. It stays when a directory above it is shown.
-    Base,
-    /// The user's own directory in `/run/user`, which is provided likewise.
-    RuntimeDir,
-    Home,
-    /// An entry of a directory that was rebuilt to hold one more.
-    Rebuilt,
-    /// Named by the setting with this key.
-    Named(&'static str),
-    Protect,
-    /// A private cache. What is written to it goes to disk, even where the node is a `Private` one.
-    Cache,
-    /// Mounted on itself so that it cannot be renamed; it lies in the writable root of the setting with this key.
-    Pin(&'static str),
-    /// Hidden for what it holds.
-    Hidden(&'static str),
-}
-
-impl Rule {
-    /// Whether naming a path this way also asks for the host's sockets in it. A read-only working directory does not.
-    pub(crate) fn opens_sockets(self) -> bool {
-        matches!(self, Self::Named(key) if key != "workdir")
-    }
-}
-
 impl Node {
-    pub(crate) fn new(kind: Kind, rule: Rule) -> Self {
-        Self { kind, rule }
+    pub(crate) fn new(kind: Kind, origin: Origin) -> Self {
+        Self { kind, origin }
     }
 
-    pub(crate) fn host(source: PathBuf, meta: Meta, mode: Mode, rule: Rule) -> Self {
+    pub(crate) fn host(source: PathBuf, meta: Meta, mode: Mode, origin: Origin) -> Self {
         Self {
             kind: Kind::Host { source, meta, mode },
-            rule,
+            origin,
         }
     }
 

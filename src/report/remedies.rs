@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::backend::Backend;
 use crate::host::{Environment, Snapshot, ancestors};
-use crate::policy::view::Rule;
+use crate::policy::origin::{Origin, Setting};
 use crate::policy::{Access, Policy, cache_dirs};
 
 #[derive(Debug, thiserror::Error)]
@@ -56,27 +56,27 @@ impl Remedies<'_> {
             .view
             .nodes
             .iter()
-            .any(|(_, node)| node.rule == Rule::Cache);
+            .any(|(_, node)| node.origin == Origin::Cache);
         let variable = |name: &str| {
             self.environment
                 .get(std::ffi::OsStr::new(name))
                 .map(AsRef::as_ref)
         };
         let git_dir = ancestors(&path).find(|dir| dir.ends_with(".git"));
-        Some(match node.rule {
+        Some(match node.origin {
             _ if access == Access::Writable
                 || self.policy.hidden.covering(&host_path).next().is_some() =>
             {
                 return None;
             }
-            Rule::Base | Rule::RuntimeDir => return None,
+            Origin::Base | Origin::RuntimeDir => return None,
             _ if self.policy.git.kept.nearest(&host_path).is_some()
-                && node.rule == Rule::Protect =>
+                && node.origin == Origin::Protect =>
             {
                 Remedy::UnprotectGit(path)
             }
             _ if self.policy.protected.nearest(&host_path).is_some() => Remedy::Unprotect(path),
-            Rule::Named("workdir") => Remedy::Workspace,
+            Origin::Named(Setting::Workdir) => Remedy::Workspace,
             _ if !has_caches
                 && cache_dirs::would_cover(&path, &self.policy.homes.all, variable) =>
             {

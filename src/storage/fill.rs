@@ -11,7 +11,8 @@ use crate::host::{Host, Snapshot, joined, parent, rest_below};
 use crate::plan::backing_dirs::{Backing, BackingDirs, HostDir, OverlayDirs, SharedOverlay};
 use crate::policy::Policy;
 use crate::policy::git::{StandIn, StandInKind};
-use crate::policy::view::{Kind, Node, Rule, View};
+use crate::policy::origin::Origin;
+use crate::policy::view::{Kind, Node, View};
 
 /// Past this size a stand-in is sparse, which takes no time to write.
 const MAX_WRITTEN_BYTES: u32 = 1 << 16;
@@ -52,7 +53,7 @@ fn make_caches(
     let caches = view
         .nodes
         .iter()
-        .filter(|(_, node)| node.rule == Rule::Cache);
+        .filter(|(_, node)| node.origin == Origin::Cache);
     for (number, (mount_point, node)) in caches.enumerate() {
         let name = number.to_string();
         let shared_path = if !(may_share_overlay && can_overlay) {

@@ -15,7 +15,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::host::{Host, state_dirs};
 use crate::plan::backing_dirs::BackingDirs;
 use crate::policy::Policy;
-use crate::policy::view::Rule;
+use crate::policy::origin::Origin;
 
 const PREFIX: &str = "sandbox-";
 const SPEC: LockedDirSpec = LockedDirSpec {
@@ -68,7 +68,7 @@ impl StateDir {
             .view
             .nodes
             .iter()
-            .any(|(_, node)| node.rule == Rule::Cache);
+            .any(|(_, node)| node.origin == Origin::Cache);
         if !has_caches && policy.stand_ins.iter().next().is_none() {
             return Ok(Some((Self::default(), BackingDirs::default())));
         }

@@ -7,8 +7,9 @@ use crate::error::Result;
 use crate::host::{Entry, FileKind, rest_below};
 use crate::policy::builder::{PolicyBuilder, directory_at};
 use crate::policy::lists::{MINIMAL_ETC_PREFIXES, MINIMAL_ROOT};
+use crate::policy::origin::{Origin, Setting};
 use crate::policy::refusal::Refusal;
-use crate::policy::view::{Kind, Mode, Node, Rule};
+use crate::policy::view::{Kind, Mode, Node};
 use crate::settings::Root;
 
 const SSH_DROP_INS: &str = "/etc/ssh/ssh_config.d";
@@ -27,19 +28,19 @@ impl PolicyBuilder<'_> {
         self.show_devices()?;
         self.provide("/tmp".as_ref(), Kind::Private { writable: true })?;
         self.provide("/run/user".as_ref(), Kind::Private { writable: false })?;
-        let runtime_dir = self.make_mount_point("root", &self.runtime_dir())?;
+        let runtime_dir = self.make_mount_point(Setting::Root, &self.runtime_dir())?;
         self.policy.view.insert(
             runtime_dir,
-            Node::new(Kind::Private { writable: true }, Rule::RuntimeDir),
+            Node::new(Kind::Private { writable: true }, Origin::RuntimeDir),
         );
         if self.has_host_root() {
             self.lay_out_homes_in(root, Mode::ReadOnly);
             self.keep_links_to_homes();
         } else {
-            let home = self.make_mount_point("root", &self.private_home())?;
+            let home = self.make_mount_point(Setting::Root, &self.private_home())?;
             self.policy.view.cover(
                 &home,
-                Node::new(Kind::Private { writable: true }, Rule::Home),
+                Node::new(Kind::Private { writable: true }, Origin::Home),
             );
             self.keep_links_to_homes();
             self.share_name_servers()?;
@@ -72,8 +73,8 @@ impl PolicyBuilder<'_> {
 
     /// Mounts something of the sandbox's own at `path`, whether or not the root has such a directory.
     pub(crate) fn provide(&mut self, path: &Path, kind: Kind) -> Result<()> {
-        let dest = self.make_mount_point("root", path)?;
-        self.policy.view.cover(&dest, Node::new(kind, Rule::Base));
+        let dest = self.make_mount_point(Setting::Root, path)?;
+        self.policy.view.cover(&dest, Node::new(kind, Origin::Base));
         Ok(())
     }
 
@@ -85,10 +86,10 @@ impl PolicyBuilder<'_> {
         })?;
         if lookup.path != Path::new("/") {
             if let Some((hidden, found)) = self.policy.hidden.files.nearest(&lookup.path) {
-                return Err(found.refusal(hidden, "root", dir));
+                return Err(found.refusal(hidden, Setting::Root, dir));
             } else if self.holds_home(&lookup.path) {
                 return Err(Refusal::HoldsHome {
-                    key: "root",
+                    key: Setting::Root,
                     path: dir.into(),
                 }
                 .into());
@@ -97,7 +98,7 @@ impl PolicyBuilder<'_> {
         }
         self.policy.view.cover(
             "/".as_ref(),
-            Node::host(lookup.path, meta, Mode::ReadOnly, Rule::Root),
+            Node::host(lookup.path, meta, Mode::ReadOnly, Origin::Root),
         );
         Ok(())
     }
@@ -105,7 +106,7 @@ impl PolicyBuilder<'_> {
     fn show_minimal_root(&mut self) {
         self.policy.view.insert(
             "/",
-            Node::new(Kind::Private { writable: false }, Rule::Root),
+            Node::new(Kind::Private { writable: false }, Origin::Root),
         );
         MINIMAL_ROOT
             .iter()
@@ -144,13 +145,13 @@ impl PolicyBuilder<'_> {
                     Kind::Link {
                         target: lookup.path,
                     },
-                    Rule::Root,
+                    Origin::Root,
                 ),
             );
         } else {
             view.cover(
                 path,
-                Node::host(lookup.path, meta, Mode::ReadOnly, Rule::Root),
+                Node::host(lookup.path, meta, Mode::ReadOnly, Origin::Root),
             );
         }
     }
@@ -167,11 +168,11 @@ impl PolicyBuilder<'_> {
                 .meta()
                 .filter(|meta| meta.kind == FileKind::Regular && !is_hidden)
             {
-                let dest = self.make_mount_point("root", path)?;
+                let dest = self.make_mount_point(Setting::Root, path)?;
                 if rest_below(&dest, "/proc".as_ref()).is_none() {
                     self.policy.view.cover(
                         &dest,
-                        Node::host(lookup.path, meta, Mode::ReadOnly, Rule::Root),
+                        Node::host(lookup.path, meta, Mode::ReadOnly, Origin::Root),
                     );
                 }
             }
@@ -209,13 +210,13 @@ impl PolicyBuilder<'_> {
             {
                 copies.push((
                     dir.path.join(name),
-                    Node::new(Kind::File { content }, Rule::Root),
+                    Node::new(Kind::File { content }, Origin::Root),
                 ));
             }
         }
         self.policy.view.insert(
             dir.path,
-            Node::new(Kind::Private { writable: false }, Rule::Root),
+            Node::new(Kind::Private { writable: false }, Origin::Root),
         );
         copies
             .into_iter()

@@ -4,12 +4,13 @@ use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
 
 use crate::policy::cache_dirs::{CACHES, Cache, IN_EVERY_HOME, PNPM_STORE, VAR_TMP};
+use crate::policy::origin::{Origin, Setting};
 
 use crate::host::{End, Entry, ForeignFiles, Meta, PathMap, ancestors, rest_below};
 use crate::policy::builder::PolicyBuilder;
 use crate::policy::hidden::Class;
 use crate::policy::lists;
-use crate::policy::view::{Kind, Mode, Node, Rule};
+use crate::policy::view::{Kind, Mode, Node};
 use crate::settings::Preset;
 
 impl<'a> PolicyBuilder<'a> {
@@ -79,7 +80,7 @@ impl<'a> PolicyBuilder<'a> {
         let source = match view.nodes.get(&place) {
             Some(Node {
                 kind: Kind::Private { .. },
-                rule: Rule::Rebuilt,
+                origin: Origin::Rebuilt,
             }) if self.has_host_root() => Some(place.clone()),
             _ => view.source_of(&place).map(|(source, _)| source),
         };
@@ -124,16 +125,16 @@ impl<'a> PolicyBuilder<'a> {
         let (view, files) = (&self.policy.view, &self.host.files);
         let lookup = view.lookup(files, spelled);
         let (_, node) = view.nodes.nearest(&lookup.path)?;
-        let is_settled = match (&node.kind, node.rule) {
+        let is_settled = match (&node.kind, node.origin) {
             (
                 _,
-                Rule::Cache
-                | Rule::Named("workdir")
-                | Rule::Hidden(_)
-                | Rule::Base
-                | Rule::RuntimeDir,
+                Origin::Cache
+                | Origin::Named(Setting::Workdir)
+                | Origin::Hidden(_)
+                | Origin::Base
+                | Origin::RuntimeDir,
             ) => true,
-            (_, rule) => node.changes_host() && rule != Rule::Home,
+            (_, origin) => node.changes_host() && origin != Origin::Home,
         };
         let host_path = view.host_path(&lookup.path);
         let is_closed = self.policy.hidden.covering(&host_path).next().is_some()
@@ -153,7 +154,7 @@ impl<'a> PolicyBuilder<'a> {
         if is_settled || is_closed || holds_home || could_be_planted || is_file {
             return None;
         }
-        self.make_mount_point("caches", spelled).ok()
+        self.make_mount_point(Setting::Caches, spelled).ok()
     }
 
     /// In an overlay a command may open a directory that kept the policy from seeing a credential file.
@@ -175,7 +176,7 @@ impl<'a> PolicyBuilder<'a> {
         let mounts = view
             .nodes
             .below(&place)
-            .filter(|(_, node)| !matches!(node.rule, Rule::Hidden(_)));
+            .filter(|(_, node)| !matches!(node.origin, Origin::Hidden(_)));
         let variables = self
             .host
             .caller
@@ -204,25 +205,25 @@ impl<'a> PolicyBuilder<'a> {
                 Entry::Link(target) => self
                     .policy
                     .view
-                    .insert(entry, Node::new(Kind::Link { target }, Rule::Root)),
+                    .insert(entry, Node::new(Kind::Link { target }, Origin::Root)),
                 _ => self.keep_read_only(entry, source.clone()),
             }
         }
     }
 
     fn show_overlay(&mut self, place: &Path, source: PathBuf, meta: Meta) {
-        let node = Node::host(source, meta, Mode::Cache, Rule::Cache);
+        let node = Node::host(source, meta, Mode::Cache, Origin::Cache);
         if self.policy.view.source_of(place).is_some() {
             self.policy.view.insert(place, node);
         } else {
             self.policy
                 .view
-                .cover_except(place, node, |_, below| below.rule != Rule::Rebuilt);
+                .cover_except(place, node, |_, below| below.origin != Origin::Rebuilt);
         }
     }
 
     fn show_empty_cache(&mut self, place: &Path) {
-        let node = Node::new(Kind::Private { writable: true }, Rule::Cache);
+        let node = Node::new(Kind::Private { writable: true }, Origin::Cache);
         self.policy.view.cover_except(place, node, |_, below| {
             !matches!(below.kind, Kind::Mask { .. })
         });
@@ -233,14 +234,14 @@ impl<'a> PolicyBuilder<'a> {
         let is_in_cache = view
             .nodes
             .nearest(place)
-            .is_some_and(|(dest, node)| node.rule == Rule::Cache && dest != place);
+            .is_some_and(|(dest, node)| node.origin == Origin::Cache && dest != place);
         if let Entry::Present(meta) = self.host.files.entry(&source)
             && is_in_cache
             && self.policy.hidden.covering(&source).next().is_none()
         {
             view.cover_except(
                 place,
-                Node::host(source, meta, Mode::ReadOnly, Rule::Root),
+                Node::host(source, meta, Mode::ReadOnly, Origin::Root),
                 |_, _| true,
             );
         }

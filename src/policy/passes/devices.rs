@@ -7,8 +7,10 @@ use crate::error::Result;
 use crate::host::{FileKind, Lookup};
 use crate::policy::builder::PolicyBuilder;
 use crate::policy::lists::{BASIC_DEVICES, DEVICE_LINKS};
-use crate::policy::refusal::{Refusal, Warning};
-use crate::policy::view::{Kind, Mode, Node, Rule};
+use crate::policy::origin::{Origin, Setting};
+use crate::policy::refusal::Refusal;
+use crate::policy::view::{Kind, Mode, Node};
+use crate::policy::warning::Warning;
 
 const DEV: &str = "/dev";
 
@@ -17,10 +19,10 @@ impl PolicyBuilder<'_> {
         let dev = Path::new(DEV);
         self.provide(dev, Kind::Private { writable: false })?;
         let view = &mut self.policy.view;
-        view.insert("/dev/pts", Node::new(Kind::Terminals, Rule::Base));
+        view.insert("/dev/pts", Node::new(Kind::Terminals, Origin::Base));
         view.insert(
             "/dev/shm",
-            Node::new(Kind::Private { writable: true }, Rule::Base),
+            Node::new(Kind::Private { writable: true }, Origin::Base),
         );
         for (name, target) in DEVICE_LINKS {
             view.insert(
@@ -29,7 +31,7 @@ impl PolicyBuilder<'_> {
                     Kind::Link {
                         target: target.into(),
                     },
-                    Rule::Base,
+                    Origin::Base,
                 ),
             );
         }
@@ -38,7 +40,7 @@ impl PolicyBuilder<'_> {
             if let Some(meta) = lookup.meta() {
                 view.insert(
                     path,
-                    Node::host(lookup.path, meta, Mode::Device, Rule::Base),
+                    Node::host(lookup.path, meta, Mode::Device, Origin::Base),
                 );
             }
         }
@@ -101,10 +103,10 @@ impl PolicyBuilder<'_> {
         // Drivers find their cards through sysfs, which only the host's root brings along.
         let sys = self.host.files.lookup("/sys".as_ref());
         if let Some(meta) = sys.meta().filter(|_| !self.has_host_root()) {
-            let dest = self.make_mount_point("devices", &sys.path)?;
+            let dest = self.make_mount_point(Setting::Devices, &sys.path)?;
             self.policy.view.cover(
                 &dest,
-                Node::host(sys.path, meta, Mode::ReadOnly, Rule::Root),
+                Node::host(sys.path, meta, Mode::ReadOnly, Origin::Root),
             );
         }
         nodes.iter().try_for_each(|node| self.show_device(node))
@@ -130,12 +132,12 @@ impl PolicyBuilder<'_> {
             .filter(|_| is_device(&lookup))
             .ok_or_else(|| Refusal::NotADevice { path: path.into() })?;
         if let Some((hidden, found)) = self.policy.hidden.files.nearest(&lookup.path) {
-            return Err(found.refusal(hidden, "devices", path));
+            return Err(found.refusal(hidden, Setting::Devices, path));
         }
-        let dest = self.make_mount_point("devices", path)?;
+        let dest = self.make_mount_point(Setting::Devices, path)?;
         self.policy.view.cover(
             &dest,
-            Node::host(lookup.path, meta, Mode::Device, Rule::Base),
+            Node::host(lookup.path, meta, Mode::Device, Origin::Base),
         );
         Ok(())
     }

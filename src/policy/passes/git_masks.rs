@@ -20,7 +20,8 @@ use crate::git::repository::Repository;
 use crate::host::{Entry, FileKind, PathMap, Snapshot, ancestors, parent, rest_below};
 use crate::policy::builder::PolicyBuilder;
 use crate::policy::git::{StandIn, StandInKind};
-use crate::policy::view::{Kind, Node, Rule};
+use crate::policy::origin::Origin;
+use crate::policy::view::{Kind, Node};
 
 /// `/dev` is the sandbox's own under every root.
 const DIRECTORY: &str = "/dev/.git-masks";
@@ -436,7 +437,7 @@ impl PolicyBuilder<'_> {
     fn add_git_file(&mut self, name: &str, content: Vec<u8>) {
         self.policy.view.insert(
             Path::new(DIRECTORY).join(name),
-            Node::new(Kind::File { content }, Rule::Base),
+            Node::new(Kind::File { content }, Origin::Base),
         );
     }
 }

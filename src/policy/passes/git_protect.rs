@@ -13,10 +13,11 @@ use crate::host::{Choice, End, Entry, PathMap, Search, SearchHit, ancestors, par
 use crate::policy::builder::PolicyBuilder;
 use crate::policy::git::Absent;
 use crate::policy::git_trust::is_trusted;
-use crate::policy::view::{Kind, Mode, Node, Rule};
+use crate::policy::origin::{Origin, Setting};
+use crate::policy::view::{Kind, Mode, Node};
+use crate::policy::warning::Warning;
 use crate::settings::Profile;
 
-const KEY: &str = "protect_git";
 const GIT_PATH: &str = "the `protect_git` path";
 /// How far below the working directory other repositories are sought before a command. Each level costs every launch.
 const NESTING: usize = 2;
@@ -51,18 +52,6 @@ impl From<GitError> for Error {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
-enum Doubt {
-    #[error(
-        "{dot_git:?} leads to {git_dir:?}, which is not yours or does not name this work tree in turn, so it is not made writable; if it is the right repository, add it to `binds` read-write"
-    )]
-    UntrustedGitDir { dot_git: PathBuf, git_dir: PathBuf },
-    #[error(
-        "git runs hooks from {0:?}, which holds the working directory, so `protect_git` cannot keep them read-only"
-    )]
-    HooksHoldWorkdir(PathBuf),
-}
-
 impl PolicyBuilder<'_> {
     /// The repository that git finds from the real directory `dir`. One of HOME or above it belongs to no project.
     pub(crate) fn repository_holding(&self, dir: &Path) -> Option<Repository> {
@@ -92,7 +81,7 @@ impl PolicyBuilder<'_> {
             return Ok(());
         } else if !is_trusted(&repository, self.host) || self.holds_home(common) {
             if *git_dir != top.join(".git") {
-                self.warn(Doubt::UntrustedGitDir {
+                self.warn(Warning::UntrustedGitDir {
                     dot_git: top.join(".git"),
                     git_dir: git_dir.clone(),
                 });
@@ -108,7 +97,8 @@ impl PolicyBuilder<'_> {
                 .is_none_or(|(host_path, _)| host_path != *top)
         {
             let above = self.policy.view.nodes.nearest(top);
-            let is_in_tmp = above.is_some_and(|(tmp, node)| node.rule == Rule::Base && tmp != top);
+            let is_in_tmp =
+                above.is_some_and(|(tmp, node)| node.origin == Origin::Base && tmp != top);
             if !(is_in_tmp && self.has_host_root()) {
                 return Ok(());
             }
@@ -152,10 +142,10 @@ impl PolicyBuilder<'_> {
         let Entry::Present(meta) = self.host.files.entry(dir) else {
             return Ok(());
         };
-        let dest = self.make_mount_point(KEY, dir)?;
+        let dest = self.make_mount_point(Setting::ProtectGit, dir)?;
         self.show(
             NamedPath {
-                key: KEY,
+                key: Setting::ProtectGit,
                 source: dir.into(),
                 meta,
                 mode,
@@ -166,14 +156,14 @@ impl PolicyBuilder<'_> {
 
     /// Protects the repository of each writable root, those nested in the working directory, and git's global files.
     pub(crate) fn protect_git_files(&mut self) -> Result<()> {
-        let writable_root = |(_, node): (&Path, &Node)| match (&node.kind, node.rule) {
+        let writable_root = |(_, node): (&Path, &Node)| match (&node.kind, node.origin) {
             (
                 Kind::Host {
                     source,
                     mode: Mode::Writable,
                     ..
                 },
-                Rule::Named(_),
+                Origin::Named(_),
             ) => Some(source.clone()),
             _ => None,
         };
@@ -381,7 +371,7 @@ impl PolicyBuilder<'_> {
             .real_workdir()
             .is_some_and(|workdir| rest_below(&workdir, &real).is_some())
         {
-            self.warn(Doubt::HooksHoldWorkdir(real));
+            self.warn(Warning::HooksHoldWorkdir(real));
             return Ok(());
         }
         self.protect_path(dir)?;

@@ -10,11 +10,12 @@ use crate::host::{End, Entry, FileKind, Lookup, kernel, own_files, rest_below};
 use crate::policy::builder::PolicyBuilder;
 use crate::policy::hidden::{Class, Hidden};
 use crate::policy::lists::{self, Group};
-use crate::policy::refusal::{Refusal, Warning};
+use crate::policy::refusal::Refusal;
+use crate::policy::warning::Warning;
 
 const ROOT: &str = "/";
 const OWN_CONFIG: &str = "bellglass's configuration";
-pub(crate) const OWN_STATE: &str = "bellglass's own state";
+const OWN_STATE: &str = "bellglass's own state";
 const HERMES: &str = "the Hermes agent's keys and history";
 
 /// Whether `path` is one of the sandbox's own file systems, or belongs to a process that does not exist inside.
@@ -122,7 +123,7 @@ impl PolicyBuilder<'_> {
             Entry::Present(meta)
                 if meta.owner != self.host.caller.uid && own_files::is_in_shared_directory(dir) => {
             }
-            _ => self.hide(ROOT.as_ref(), dir, Class::Sealed, OWN_STATE),
+            _ => self.hide(ROOT.as_ref(), dir, Class::OwnState, OWN_STATE),
         }
     }
 

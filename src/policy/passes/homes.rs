@@ -7,8 +7,9 @@ use crate::host::{Entry, Host, Snapshot, joined, rest_below};
 use crate::policy::builder::PolicyBuilder;
 use crate::policy::homes::{is_dot_entry, is_split_directory};
 use crate::policy::lists::SPLIT_DIRECTORIES;
-use crate::policy::refusal::Warning;
-use crate::policy::view::{Kind, Mode, Node, Rule};
+use crate::policy::origin::Origin;
+use crate::policy::view::{Kind, Mode, Node};
+use crate::policy::warning::Warning;
 use crate::settings::HomeDeny;
 
 /// Lists `home` and its split directories, and gives the real path of each.
@@ -167,7 +168,7 @@ impl PolicyBuilder<'_> {
                 .view
                 .nodes
                 .get(home)
-                .is_some_and(|node| matches!(node.rule, Rule::Base | Rule::RuntimeDir))
+                .is_some_and(|node| matches!(node.origin, Origin::Base | Origin::RuntimeDir))
         };
         let homes: Vec<_> = homes
             .filter(|home| !is_private(home))
@@ -175,10 +176,10 @@ impl PolicyBuilder<'_> {
             .cloned()
             .collect();
         for home in &homes {
-            let layout = Node::new(Kind::Private { writable: false }, Rule::Home);
+            let layout = Node::new(Kind::Private { writable: false }, Origin::Home);
             self.policy
                 .view
-                .cover_except(home, layout, |_, node| node.rule == Rule::Base);
+                .cover_except(home, layout, |_, node| node.origin == Origin::Base);
             self.show_entries(home, Path::new(""), mode);
         }
         !homes.is_empty()
@@ -200,7 +201,7 @@ impl PolicyBuilder<'_> {
                 Entry::Present(meta) if is_split && meta.is_dir() => {
                     self.policy
                         .view
-                        .insert(path, Node::new(Kind::Dir, Rule::Home));
+                        .insert(path, Node::new(Kind::Dir, Origin::Home));
                     self.show_entries(home, &relative, mode);
                 }
                 _ if is_split => {}
@@ -212,12 +213,12 @@ impl PolicyBuilder<'_> {
                     };
                     self.policy
                         .view
-                        .insert(path.clone(), Node::host(path, meta, mode, Rule::Home));
+                        .insert(path.clone(), Node::host(path, meta, mode, Origin::Home));
                 }
                 Entry::Link(target) => self
                     .policy
                     .view
-                    .insert(path, Node::new(Kind::Link { target }, Rule::Home)),
+                    .insert(path, Node::new(Kind::Link { target }, Origin::Home)),
                 Entry::Missing | Entry::Blocked(_) => {}
             }
         }
@@ -230,7 +231,7 @@ impl PolicyBuilder<'_> {
             let is_left_out = view.entry(&self.host.files, link) == Entry::Missing
                 && view.lies_in_made_directory(link);
             if is_left_out && let Entry::Link(target) = self.host.files.entry(link) {
-                view.insert(link, Node::new(Kind::Link { target }, Rule::Home));
+                view.insert(link, Node::new(Kind::Link { target }, Origin::Home));
             }
         }
     }

@@ -2,17 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
-use super::hidden_paths::OWN_STATE;
 use crate::error::Result;
 use crate::host::{Entry, FileKind, Meta, parent, rest_below};
 use crate::policy::builder::{PolicyBuilder, directory_at};
-use crate::policy::refusal::{Refusal, Warning};
-use crate::policy::view::{Kind, Mode, Node, Rule};
+use crate::policy::hidden::Class;
+use crate::policy::origin::{Origin, Setting};
+use crate::policy::refusal::Refusal;
+use crate::policy::view::{Kind, Mode, Node};
+use crate::policy::warning::Warning;
 use crate::settings::{Bind, Profile};
 
 /// A real host path to show.
 pub(crate) struct NamedPath {
-    pub(crate) key: &'static str,
+    pub(crate) key: Setting,
     pub(crate) source: PathBuf,
     pub(crate) meta: Meta,
     pub(crate) mode: Mode,
@@ -25,8 +27,8 @@ impl PolicyBuilder<'_> {
         // These have to wait for `reveal`, which may open them.
         let mut in_hidden = Vec::new();
         for (key, path, mode) in [
-            ("workdir", &settings.workdir, workdir_mode),
-            ("scratch", &settings.scratch, Mode::Writable),
+            (Setting::Workdir, &settings.workdir, workdir_mode),
+            (Setting::Scratch, &settings.scratch, Mode::Writable),
         ] {
             let Some(path) = path else { continue };
             let dir = self.resolve_directory(key, path, mode)?;
@@ -65,14 +67,9 @@ impl PolicyBuilder<'_> {
         Ok(())
     }
 
-    fn resolve_directory(
-        &mut self,
-        key: &'static str,
-        path: &Path,
-        mode: Mode,
-    ) -> Result<NamedPath> {
+    fn resolve_directory(&mut self, key: Setting, path: &Path, mode: Mode) -> Result<NamedPath> {
         let lookup = self.lookup_configured(
-            if key == "workdir" {
+            if key == Setting::Workdir {
                 "the working directory"
             } else {
                 "the `scratch` directory"
@@ -91,7 +88,7 @@ impl PolicyBuilder<'_> {
             }
             .into());
         }
-        if key == "workdir" && meta.owner != self.host.caller.uid {
+        if key == Setting::Workdir && meta.owner != self.host.caller.uid {
             self.warn(Warning::ForeignWorkdir {
                 path: lookup.path.clone(),
                 owner: meta.owner,
@@ -116,7 +113,7 @@ impl PolicyBuilder<'_> {
             .into());
         }
         self.show(dir, &dest)?;
-        if key == "workdir" {
+        if key == Setting::Workdir {
             self.policy.workdir = dest;
         } else {
             self.scratch = Some(dest);
@@ -146,10 +143,10 @@ impl PolicyBuilder<'_> {
     }
 
     /// The source of a bind, or none if it is skipped.
-    fn resolve_source(&mut self, key: &'static str, bind: &Bind) -> Result<Option<NamedPath>> {
+    fn resolve_source(&mut self, key: Setting, bind: &Bind) -> Result<Option<NamedPath>> {
         let lookup = self.lookup_configured("the source", &bind.src);
         let hidden = &self.policy.hidden;
-        if key == "reveal" {
+        if key == Setting::Reveal {
             hidden.refuse_unrevealable(&lookup.path, &bind.src)?;
         } else if let Some((hidden, found)) = hidden.files.nearest(&lookup.path) {
             self.warn(Warning::BindInHidden {
@@ -190,7 +187,7 @@ impl PolicyBuilder<'_> {
     }
 
     fn show_bind(&mut self, bind: &Bind) -> Result<()> {
-        let Some(shown) = self.resolve_source("binds", bind)? else {
+        let Some(shown) = self.resolve_source(Setting::Binds, bind)? else {
             return Ok(());
         };
         let spelled = bind.dest.as_ref().unwrap_or(&bind.src);
@@ -199,7 +196,7 @@ impl PolicyBuilder<'_> {
         // bellglass's own state is masked at the other path too, and must not make `/tmp` unbindable.
         let hidden_below = hidden
             .below(&shown.source)
-            .find(|(_, found)| found.holds != OWN_STATE && dest != shown.source);
+            .find(|(_, found)| found.class != Class::OwnState && dest != shown.source);
         if let Some((path, found)) = hidden.nearest(&dest) {
             self.warn(Warning::BindInHidden {
                 path: spelled.clone(),
@@ -217,7 +214,7 @@ impl PolicyBuilder<'_> {
             {
                 self.warn(Warning::BindOfDevice(bind.src.clone()));
             }
-            let dest = self.make_mount_point("binds", spelled)?;
+            let dest = self.make_mount_point(Setting::Binds, spelled)?;
             self.show(shown, &dest)?;
         }
         Ok(())
@@ -238,15 +235,15 @@ impl PolicyBuilder<'_> {
 
     /// Returns the real source, unless it was skipped.
     fn show_revealed(&mut self, bind: &Bind) -> Result<Option<PathBuf>> {
-        let Some(shown) = self.resolve_source("reveal", bind)? else {
+        let Some(shown) = self.resolve_source(Setting::Reveal, bind)? else {
             return Ok(None);
         };
         let spelled = bind.dest.as_ref().unwrap_or(&bind.src);
-        let dest = self.make_mount_point("reveal", spelled)?;
+        let dest = self.make_mount_point(Setting::Reveal, spelled)?;
         self.policy.hidden.refuse_unrevealable(&dest, spelled)?;
         if dest != shown.source && self.holds_home(&shown.source) {
             return Err(Refusal::HoldsHome {
-                key: "reveal",
+                key: Setting::Reveal,
                 path: bind.src.clone(),
             }
             .into());
@@ -291,11 +288,11 @@ impl PolicyBuilder<'_> {
         }
         self.sources.insert(source.clone(), ());
         let stays = |path: &Path, node: &Node| {
-            in_place && node.rule == Rule::Base && files.entry(path) != Entry::Missing
+            in_place && node.origin == Origin::Base && files.entry(path) != Entry::Missing
         };
         self.policy.view.cover_except(
             dest,
-            Node::host(source, meta, mode, Rule::Named(key)),
+            Node::host(source, meta, mode, Origin::Named(key)),
             stays,
         );
         if in_place && self.lay_out_homes_in(dest, mode) && mode == Mode::Writable {

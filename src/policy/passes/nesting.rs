@@ -9,6 +9,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::policy::builder::PolicyBuilder;
 use crate::policy::gap::Gap;
 use crate::policy::resolved::Policy;
+use crate::policy::warning::Warning;
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -35,9 +36,7 @@ impl PolicyBuilder<'_> {
             protection.gaps.push(Gap::ReplaceableMount(path.into()));
         } else if protection.seccomp {
             protection.nested_mounts = false;
-            warnings.push(format!(
-                "`nested_userns` allows no mount namespace here, since from one a command could replace {path:?}, which is guarded inside a writable root; Chromium's sandbox works without, and bellglass and bwrap do not"
-            ));
+            warnings.push(Warning::NoNestedMounts(path.into()));
         } else {
             return Err(Error::new(ErrorKind::Settings, Unguardable(path.into())));
         }

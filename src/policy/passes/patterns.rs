@@ -13,6 +13,7 @@ use crate::host::{Choice, End, Entry, FileKind, Search, SearchHit, rest_below};
 use crate::policy::builder::PolicyBuilder;
 use crate::policy::hidden::{Class, Hidden};
 use crate::policy::refusal::{MAX_MOUNTS, Refusal};
+use crate::policy::warning::Warning;
 use crate::settings::Profile;
 
 const MATCHED: &str = "matched by `hide_patterns`";
@@ -41,15 +42,6 @@ impl From<PatternError> for Error {
     fn from(cause: PatternError) -> Self {
         Self::new(ErrorKind::Settings, cause)
     }
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "{link:?} matches `hide_patterns` but is a symlink, so {target:?} is hidden instead; a command could remove the link, and the next run would show that file; name it in `hide`"
-)]
-struct RemovableLink {
-    link: PathBuf,
-    target: PathBuf,
 }
 
 fn compile(patterns: &[String]) -> Result<Gitignore> {
@@ -174,7 +166,7 @@ impl PolicyBuilder<'_> {
             };
             self.policy.hidden.files.insert(lookup.path.clone(), hidden);
             if self.settings.profile != Profile::Restricted {
-                self.warn(RemovableLink {
+                self.warn(Warning::RemovableLink {
                     link,
                     target: lookup.path,
                 });

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use crate::host::{Entry, PathMap, parent};
 use crate::policy::builder::PolicyBuilder;
 use crate::policy::guards::unpinned_above;
-use crate::policy::view::{Mode, Node, Rule};
+use crate::policy::origin::{Origin, Setting};
+use crate::policy::view::{Mode, Node};
 
 impl PolicyBuilder<'_> {
     /// Without pins a command could rename a directory above a mount, and the next run would look in the wrong place.
@@ -32,14 +33,14 @@ impl PolicyBuilder<'_> {
             if let Some((source, root)) = view.source_of(dir)
                 && let Entry::Present(meta) = self.host.files.entry(&source)
             {
-                let key = if let Rule::Named(key) = root.rule {
+                let key = if let Origin::Named(key) = root.origin {
                     key
                 } else {
-                    "workdir"
+                    Setting::Workdir
                 };
                 pins.insert(
                     dir.into(),
-                    Node::host(source, meta, Mode::Writable, Rule::Pin(key)),
+                    Node::host(source, meta, Mode::Writable, Origin::Pin(key)),
                 );
             }
         }

@@ -3,16 +3,17 @@
 use crate::error::Result;
 use crate::host::Entry;
 use crate::policy::builder::PolicyBuilder;
+use crate::policy::origin::{Origin, Setting};
 use crate::policy::refusal::Refusal;
 use crate::policy::resolved::Policy;
-use crate::policy::view::{Kind, Mode, Node, Rule};
+use crate::policy::view::{Kind, Mode, Node};
 
 impl PolicyBuilder<'_> {
     pub(crate) fn protect_paths(&mut self) -> Result<()> {
         for path in &self.settings.protect {
             let lookup = self.lookup_configured("the `protect` path", path);
             lookup.found().map_err(|cause| Refusal::Unusable {
-                key: "protect",
+                key: Setting::Protect,
                 path: path.clone(),
                 cause,
             })?;
@@ -33,7 +34,7 @@ impl PolicyBuilder<'_> {
             for place in writable.collect::<Vec<_>>() {
                 view.insert(
                     place,
-                    Node::host(path.into(), meta, Mode::ReadOnly, Rule::Protect),
+                    Node::host(path.into(), meta, Mode::ReadOnly, Origin::Protect),
                 );
             }
         }

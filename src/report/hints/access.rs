@@ -10,7 +10,7 @@ use super::context::HintContext;
 use super::hint::{CredentialAdvice, Hint};
 use super::stderr::{lines_with, mentions, paths_in};
 use crate::host::Snapshot;
-use crate::policy::view::Rule;
+use crate::policy::origin::Origin;
 
 /// What programs say, in lower case.
 const READ_ONLY: &[&str] = &["read-only file system", "erofs"];
@@ -224,7 +224,7 @@ impl HintContext<'_> {
             .view
             .nodes
             .iter()
-            .any(|(_, node)| node.rule == Rule::Cache);
+            .any(|(_, node)| node.origin == Origin::Cache);
         if errors.contains("cannot change ownership to uid") && self.policy.caller_uid == 0 {
             Some(Hint::UnmappedChown)
         } else if errors.contains("value too large for defined data type") && has_caches {
