@@ -28,6 +28,7 @@ compile_error!("the test hooks can weaken a sandbox, so a release build must not
 
 #[forbid(unsafe_code)]
 mod api;
+#[forbid(unsafe_code)]
 mod backend;
 #[cfg(feature = "cli")]
 #[forbid(unsafe_code)]

@@ -116,7 +116,7 @@ pub fn measure(fixture: &Fixture, section: &mut Section) -> Result<()> {
     run_many(&session, fixture.size(10_000))?;
     let rows = [
         ("caller's growth, 10,000 commands", "KB", 64.0),
-        ("init's and keeper's growth", "KB", 8.0),
+        ("init's and subreaper's growth", "KB", 8.0),
         ("growth in descriptors", "", 0.0),
     ];
     for ((name, unit, most), (after, before)) in

@@ -220,7 +220,7 @@ pub fn already_running(fixture: &Fixture, section: &mut Section) -> Result<()> {
 /// Each phase is something that the public interface can do alone.
 pub fn phases(fixture: &Fixture, section: &mut Section) -> Result<()> {
     let names = [
-        "judge the host",
+        "resolve the policy",
         "clone, mount, restrict, start init",
         "run the command",
         "tear down",

@@ -37,7 +37,7 @@ const SECTIONS: &[(&str, &str, Measure)] = &[
     ),
     (
         "standing",
-        "A sandbox that already stands",
+        "A sandbox that is already running",
         launches::already_running,
     ),
     ("phases", "Where a cold run's time goes", launches::phases),

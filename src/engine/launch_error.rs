@@ -142,14 +142,14 @@ fn path(text: &CStr) -> PathBuf {
 
 impl LaunchError {
     pub(crate) fn in_plan(failure: Failure, mounts: &[Mount]) -> Self {
-        let mount = mounts
-            .get(failure.index)
-            .filter(|_| failure.step == Step::Mount)
-            .map(|mount| match &mount.action {
+        let mount = match (failure.step, mounts.get(failure.index)) {
+            (Step::Mount, Some(mount)) => Some(match &mount.action {
                 Action::Bind { source, .. } => ("bind", path(&source.path)),
                 Action::Mask { .. } => ("hide", path(&mount.dest.path)),
                 _ => ("set up", path(&mount.dest.path)),
-            });
+            }),
+            _ => None,
+        };
         Self {
             step: failure.step,
             mount,
@@ -159,9 +159,10 @@ impl LaunchError {
     }
 
     pub(crate) fn in_restoring(failure: Failure, guarded: Option<&CStr>) -> Self {
-        let mount = guarded
-            .filter(|_| failure.step == Step::Mount)
-            .map(|guarded| ("guard again the replaced path", path(guarded)));
+        let mount = match (failure.step, guarded) {
+            (Step::Mount, Some(guarded)) => Some(("guard again the replaced path", path(guarded))),
+            _ => None,
+        };
         Self {
             step: failure.step,
             mount,
@@ -205,7 +206,7 @@ impl LaunchError {
     }
 }
 
-/// Whether a mount fails this way when its path is no longer what the policy judged.
+/// Whether a mount fails this way when its path is no longer what the snapshot recorded.
 pub(crate) fn has_changed(cause: Errno) -> bool {
     matches!(
         cause,

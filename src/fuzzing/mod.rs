@@ -70,7 +70,7 @@ pub fn bwrap(data: &[u8]) {
     crate::bwrap::fuzz(data);
 }
 
-/// The messages between the holder of a named session and its clients.
+/// The messages between the daemon of a named session and its clients.
 #[cfg(feature = "cli")]
 pub fn session(data: &[u8]) {
     crate::daemon::fuzz(data);

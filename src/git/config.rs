@@ -24,7 +24,7 @@ const WANTED: &[&str] = &[
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "cannot judge git's configuration {0:?}: it is over 16 MiB or includes over 256 files; shorten it"
+    "cannot check git's configuration {0:?}: it is over 16 MiB or includes over 256 files; shorten it"
 )]
 struct TooLarge(PathBuf);
 

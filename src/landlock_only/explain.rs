@@ -35,7 +35,7 @@ impl Grants {
             (Some(Reach::List), _) if lookup.is_dir() => (Access::ReadOnly, with_mounts.rule),
             _ if lookup.is_dir() && self.has_any_below(real) => (
                 Access::ReadOnly,
-                "its entries are judged one by one, and it cannot be listed".into(),
+                "its entries are allowed one by one, and it cannot be listed".into(),
             ),
             _ if lookup.meta().is_none() => (Access::ReadOnly, with_mounts.rule),
             _ => (

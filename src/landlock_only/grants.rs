@@ -86,7 +86,7 @@ impl Granting<'_> {
             );
         }
         let listing = self.files.list(path);
-        // A symlink needs no rule: it is judged where it leads.
+        // A symlink needs no rule: its target's rule applies.
         for (name, _) in listing
             .as_deref()
             .unwrap_or_default()

@@ -137,7 +137,7 @@ const NEWER_CALL: &str = "the supervisor knows only the older call, to which pro
 const FLAGS: &str = "changes a file through a descriptor that is only open for reading";
 const SUBVOLUME: &str = "makes, copies or removes a btrfs subvolume unseen by Landlock";
 
-/// The ways to change a file that neither Landlock nor the supervisor judges.
+/// The ways to change a file that neither Landlock nor the supervisor checks.
 const METADATA: &[SyscallRule] = &[
     deny(nr::SETXATTRAT, ENOSYS, NEWER_CALL),
     deny(nr::REMOVEXATTRAT, ENOSYS, NEWER_CALL),

@@ -119,7 +119,7 @@ impl Ruleset {
 
     fn allow_writing(&self, place: BorrowedFd<'_>) -> nix::Result<()> {
         match self.grant(place, WRITE) {
-            // Landlock does not judge pipes and sockets at all.
+            // Landlock does not restrict pipes and sockets at all.
             Err(Errno::EBADFD) => Ok(()),
             result => result,
         }

@@ -4,6 +4,7 @@ pub(crate) mod backing_dirs;
 pub(crate) mod landlock;
 pub(crate) mod mount;
 mod mounts;
+mod needs;
 pub(crate) mod seccomp;
 
 use std::borrow::Cow;
@@ -20,6 +21,7 @@ use crate::policy::protection::Protection;
 use backing_dirs::BackingDirs;
 use mount::{Action, Dest, Mount};
 pub(crate) use mounts::usual_file_systems;
+pub(crate) use needs::{Export, Needs, Proc};
 
 pub(crate) struct Plan {
     pub(crate) mode: LaunchMode,
@@ -69,32 +71,6 @@ impl NamespaceSpec {
     pub(crate) fn namespaces(&self) -> CloneFlags {
         self.namespaces
     }
-}
-
-/// A mount that the caller wants a descriptor of.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Export {
-    Proc,
-    Terminals,
-    Tmpfs,
-}
-
-/// How much of `/proc` a sandbox gets. A container that covers parts of its own allows less.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) enum Proc {
-    #[default]
-    Whole,
-    ProcessesOnly,
-    Empty,
-}
-
-/// What a plan needs besides the policy.
-#[derive(Default)]
-pub(crate) struct Needs {
-    pub(crate) tmp_mb: u64,
-    pub(crate) proc: Proc,
-    pub(crate) exports: Vec<Export>,
-    pub(crate) listeners: Vec<SocketAddr>,
 }
 
 impl Plan {

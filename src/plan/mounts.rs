@@ -11,7 +11,7 @@ use super::landlock::{CONNECT, REARRANGE, WRITE};
 use super::mount::{
     Action, Dest, Expect, Mount, NO_DEVICES, NO_EXEC, NO_SUID, READ_ONLY, Source, c_path,
 };
-use super::{Export, Needs, Proc};
+use super::needs::{Export, Needs, Proc};
 use crate::error::{Error, Result};
 use crate::host::{FileKind, Meta, ancestors, kernel, parent};
 use crate::policy::Policy;

@@ -74,7 +74,7 @@ impl Tee {
             lock(&copier.state).ends = None;
             copier.progressed.notify_all();
         };
-        spawn_without_signals("bellglass-tap", copy).map(drop)
+        spawn_without_signals("bellglass-tee", copy).map(drop)
     }
 
     /// Waits until all that was written before the first call has been copied. False if `timeout` runs out.

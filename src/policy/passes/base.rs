@@ -132,12 +132,10 @@ impl PolicyBuilder<'_> {
         let lookup = self.lookup_configured("the system path", path);
         let view = &mut self.policy.view;
         let is_free = view.lies_in_made_directory(path) && view.nodes.get(path).is_none();
-        let Some(meta) = lookup
-            .meta()
-            .filter(|_| is_free && !self.policy.hidden.hides(&lookup.path))
-        else {
+        let Some(meta) = lookup.meta() else { return };
+        if !is_free || self.policy.hidden.hides(&lookup.path) {
             return;
-        };
+        }
         if lookup.path != path && view.source_of(&lookup.path).is_some() {
             view.insert(
                 path,

@@ -257,6 +257,9 @@ impl<'a> PolicyBuilder<'a> {
 
     /// Sets the variables that tools need in order to work inside. The caller's own choices stay.
     pub(crate) fn set_tool_defaults(&mut self) {
+        if self.settings.clear_env {
+            return;
+        }
         let mut defaults: Vec<(&str, PathBuf)> = Vec::new();
         if self.settings.has_private_caches() {
             // A hard link cannot lead from a cache into the project. uv would warn of that, and pnpm would move its
@@ -277,7 +280,7 @@ impl<'a> PolicyBuilder<'a> {
             // For root, tar restores each file's owner, and no other owner exists inside.
             defaults.push(("TAR_OPTIONS", "--no-same-owner".into()));
         }
-        for (name, value) in defaults.into_iter().filter(|_| !self.settings.clear_env) {
+        for (name, value) in defaults {
             self.policy
                 .environment
                 .entry(name.into())

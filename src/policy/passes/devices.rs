@@ -102,7 +102,9 @@ impl PolicyBuilder<'_> {
         }
         // Drivers find their cards through sysfs, which only the host's root brings along.
         let sys = self.host.files.lookup("/sys".as_ref());
-        if let Some(meta) = sys.meta().filter(|_| !self.has_host_root()) {
+        if !self.has_host_root()
+            && let Some(meta) = sys.meta()
+        {
             let dest = self.make_mount_point(Setting::Devices, &sys.path)?;
             self.policy.view.cover(
                 &dest,
@@ -129,7 +131,7 @@ impl PolicyBuilder<'_> {
         let lookup = self.host.files.lookup(path);
         let meta = lookup
             .meta()
-            .filter(|_| is_device(&lookup))
+            .filter(|meta| meta.kind == FileKind::Device)
             .ok_or_else(|| Refusal::NotADevice { path: path.into() })?;
         if let Some((hidden, found)) = self.policy.hidden.files.nearest(&lookup.path) {
             return Err(found.refusal(hidden, Setting::Devices, path));

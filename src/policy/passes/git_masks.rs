@@ -9,13 +9,12 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
-
-use super::patterns::as_git_reads;
+use super::patterns::gitignore_lines;
 use crate::error::{Error, ErrorKind, Result};
 use crate::git::config::{Config, user_file};
 use crate::git::index;
 use crate::git::index::Tracked;
+use crate::git::pattern::Patterns;
 use crate::git::repository::Repository;
 use crate::host::{Entry, FileKind, PathMap, Snapshot, ancestors, parent, rest_below};
 use crate::policy::builder::PolicyBuilder;
@@ -47,7 +46,7 @@ struct Masked {
 struct OwnFilters<'a> {
     files: &'a Snapshot,
     repository: &'a Repository,
-    by_directory: HashMap<PathBuf, Option<Gitignore>>,
+    by_directory: HashMap<PathBuf, Option<Patterns>>,
 }
 
 impl OwnFilters<'_> {
@@ -60,7 +59,7 @@ impl OwnFilters<'_> {
             let rest = path.strip_prefix(dir).unwrap_or(path);
             patterns
                 .as_ref()
-                .is_none_or(|patterns| patterns.matched(rest, false).is_ignore())
+                .is_none_or(|patterns| patterns.matches(rest, false))
         })
     }
 
@@ -69,7 +68,7 @@ impl OwnFilters<'_> {
         files: &Snapshot,
         Repository { top, common, .. }: &Repository,
         dir: &Path,
-    ) -> Option<Gitignore> {
+    ) -> Option<Patterns> {
         let private = dir
             .as_os_str()
             .is_empty()
@@ -77,19 +76,17 @@ impl OwnFilters<'_> {
         let paths = private
             .into_iter()
             .chain([top.join(dir).join(".gitattributes")]);
-        let mut patterns = GitignoreBuilder::new(".");
+        let mut patterns = Patterns::default();
         for text in paths.filter_map(|path| files.read(&path, 100 << 20).ok()) {
             for line in String::from_utf8_lossy(&text)
                 .lines()
                 .filter(|line| line.contains("filter"))
             {
                 let is_plain = |word: &&str| !word.starts_with('"') && !word.starts_with("[attr]");
-                patterns
-                    .add_line(None, line.split_whitespace().next().filter(is_plain)?)
-                    .ok()?;
+                patterns.add_line(line.split_whitespace().next().filter(is_plain)?.as_bytes());
             }
         }
-        patterns.build().ok()
+        Some(patterns)
     }
 }
 
@@ -163,6 +160,7 @@ impl PolicyBuilder<'_> {
         if work_trees.is_empty() {
             return Ok(());
         }
+        let patterns = gitignore_lines(&self.settings.hide_patterns)?;
         let (global, mut includes) = (Config::global(self.host)?, Vec::new());
         for (number, masked) in work_trees.values().enumerate() {
             let Repository {
@@ -170,7 +168,7 @@ impl PolicyBuilder<'_> {
             } = &masked.repository;
             let config = global.with_local(self.host, git_dir, common)?;
             self.add_stand_ins(masked, &config)?;
-            let name = self.describe_masks(number, masked, &config);
+            let name = self.describe_masks(number, masked, &config, &patterns);
             for (place, _) in self.policy.view.places(git_dir) {
                 let condition = quoted(&[b"gitdir:", &literal(&place)[..]].concat());
                 includes.extend(
@@ -227,10 +225,10 @@ impl PolicyBuilder<'_> {
             }
         };
         // A session masks later matches too, and cannot tell git of them then.
-        let searched = self
-            .real_workdir()
-            .filter(|_| !self.settings.hide_patterns.is_empty());
-        if let Some(repository) = searched.and_then(|dir| self.repository_for(&dir)) {
+        if !self.settings.hide_patterns.is_empty()
+            && let Some(dir) = self.real_workdir()
+            && let Some(repository) = self.repository_for(&dir)
+        {
             note(repository, None);
         }
         let view = &self.policy.view;
@@ -351,13 +349,14 @@ impl PolicyBuilder<'_> {
         number: usize,
         Masked { repository, masks }: &Masked,
         config: &Config,
+        patterns: &[String],
     ) -> String {
         let users_list = |key, name| self.users_list(repository, config.get(key), name);
         let mut lists = Lists {
             ignored: Vec::new(),
             attributes: users_list("core.attributesfile", "attributes"),
         };
-        for (is_negated, pattern) in self.patterns_from(&repository.top) {
+        for (is_negated, pattern) in self.patterns_from(&repository.top, patterns) {
             lists.add(is_negated, &pattern);
         }
         // The last line that matches wins, so a negated pattern cannot undo the user's list, nor that list a mask.
@@ -378,26 +377,25 @@ impl PolicyBuilder<'_> {
     }
 
     /// `hide_patterns` as they read from `top`, each with whether it is negated.
-    fn patterns_from(&self, top: &Path) -> Vec<(bool, Vec<u8>)> {
-        let Some(way) = self
+    fn patterns_from(&self, top: &Path, patterns: &[String]) -> Vec<(bool, Vec<u8>)> {
+        let Some(prefix) = self
             .real_workdir()
             .and_then(|dir| rest_below(&dir, top).map(literal))
         else {
             return Vec::new();
         };
         let moved = |pattern: &String| {
-            let pattern = as_git_reads(pattern);
             let rest = pattern.strip_prefix('!');
-            let body = rest.unwrap_or(&pattern).trim_end();
+            let body = rest.unwrap_or(pattern).trim_end();
             let depth = if body.trim_end_matches('/').contains('/') {
                 ""
             } else {
                 "**/"
             };
-            let start = if way.is_empty() {
+            let start = if prefix.is_empty() {
                 Vec::new()
             } else {
-                [b"/", &way[..]].concat()
+                [b"/", &prefix[..]].concat()
             };
             (
                 rest.is_some(),
@@ -410,7 +408,7 @@ impl PolicyBuilder<'_> {
                 .concat(),
             )
         };
-        self.settings.hide_patterns.iter().map(moved).collect()
+        patterns.iter().map(moved).collect()
     }
 
     /// The user's own list that ours takes the place of, if a command could read it anyway.

@@ -4,11 +4,11 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use nix::errno::Errno;
 use nix::unistd::AccessFlags;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::git::pattern::{Patterns, SyntaxError, expand};
 use crate::host::{Choice, End, Entry, FileKind, Search, SearchHit, rest_below};
 use crate::policy::builder::PolicyBuilder;
 use crate::policy::hidden::{Class, Hidden};
@@ -24,10 +24,7 @@ enum PatternError {
     #[error(
         "`hide_patterns` cannot use {pattern:?}: {cause}; write it as a line of a .gitignore file"
     )]
-    Pattern {
-        pattern: String,
-        cause: ignore::Error,
-    },
+    Pattern { pattern: String, cause: SyntaxError },
     #[error(
         "`hide_patterns` entry {0:?} is blank, a comment or more than one line; write a leading `#` as `\\#`"
     )]
@@ -44,31 +41,33 @@ impl From<PatternError> for Error {
     }
 }
 
-fn compile(patterns: &[String]) -> Result<Gitignore> {
-    let mut builder = GitignoreBuilder::new(".");
+/// The lines of a `.gitignore` file that `hide_patterns` stands for.
+pub(super) fn gitignore_lines(patterns: &[String]) -> Result<Vec<String>> {
+    let mut lines = Vec::new();
     for pattern in patterns {
         if pattern.trim().is_empty() || pattern.starts_with('#') || pattern.contains('\n') {
             return Err(PatternError::NoPattern(pattern.clone()).into());
         }
-        builder
-            .add_line(None, as_git_reads(pattern).as_str())
-            .map_err(unusable(pattern))?;
-    }
-    builder.build().map_err(unusable(&patterns.join(" ")))
-}
-
-fn unusable(pattern: &str) -> impl Fn(ignore::Error) -> Error {
-    move |cause| {
-        PatternError::Pattern {
-            pattern: pattern.into(),
+        let trimmed = if pattern.ends_with("\\ ") {
+            pattern
+        } else {
+            pattern.trim_end()
+        };
+        let expanded = expand(trimmed).map_err(|cause| PatternError::Pattern {
+            pattern: pattern.clone(),
             cause,
+        })?;
+        for line in expanded {
+            // From an alternative such as `{#a,b}`, which is no comment.
+            let escape = if line.starts_with('#') { "\\" } else { "" };
+            lines.push(format!("{escape}{}", as_git_reads(&line)));
         }
-        .into()
     }
+    Ok(lines)
 }
 
 /// People write `./x` for git's `/x`, which git would take for a pattern that matches nothing.
-pub(crate) fn as_git_reads(pattern: &str) -> String {
+fn as_git_reads(pattern: &str) -> String {
     let (negation, rest) = pattern
         .strip_prefix('!')
         .map_or(("", pattern), |rest| ("!", rest));
@@ -81,7 +80,10 @@ impl PolicyBuilder<'_> {
         if self.settings.hide_patterns.is_empty() {
             return Ok(());
         }
-        let patterns = compile(&self.settings.hide_patterns)?;
+        let mut patterns = Patterns::default();
+        for line in gitignore_lines(&self.settings.hide_patterns)? {
+            patterns.add_line(line.as_bytes());
+        }
         let Some(root) = self.real_workdir() else {
             return Ok(());
         };
@@ -100,13 +102,13 @@ impl PolicyBuilder<'_> {
     }
 
     /// The matches below `root`, and the directories that could hold more but cannot be listed.
-    fn search(&self, root: &Path, patterns: Gitignore) -> Result<Vec<(PathBuf, &'static str)>> {
+    fn search(&self, root: &Path, patterns: Patterns) -> Result<Vec<(PathBuf, &'static str)>> {
         let filter = move |path: &Path, is_dir| {
             let bytes = path.as_os_str().as_bytes();
             if bytes == b".git" || bytes.ends_with(b"/.git") {
                 // `protect_git` handles git's own files, and most of them are objects.
                 Choice::Skip
-            } else if patterns.matched(path, is_dir).is_ignore() {
+            } else if patterns.matches(path, is_dir) {
                 Choice::Match
             } else if is_dir {
                 Choice::Enter

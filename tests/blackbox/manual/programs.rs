@@ -32,6 +32,11 @@ fn assert_prints<E: Debug>(main: fn() -> Result<(), E>, pieces: &[&str]) {
     );
 }
 
+/// rustfmt decides where lines break, so comparisons ignore white space.
+fn without_spaces(code: &str) -> String {
+    code.split_whitespace().collect()
+}
+
 #[test]
 fn the_pipe_example_sorts_its_input() {
     assert_prints(pipe::main, &["apple\npear\nquince\nstatus 0\n"]);
@@ -67,7 +72,7 @@ fn every_example_is_run_here() {
             .strip_suffix(".rs")
         {
             assert!(
-                THIS_FILE.contains(&format!("assert_prints({name}::main")),
+                without_spaces(THIS_FILE).contains(&format!("assert_prints({name}::main")),
                 "{name}"
             );
         }
@@ -106,10 +111,9 @@ fn rust_blocks_run() {
 
 #[test]
 fn rust_blocks_are_the_ones_that_are_run() {
-    let unindented = |text: &str| text.lines().map(str::trim).collect::<Vec<_>>().join("\n");
-    let copies = unindented(THIS_FILE);
+    let copies = without_spaces(THIS_FILE);
     check_each("rust", |text| {
-        if copies.contains(&unindented(text)) {
+        if copies.contains(&without_spaces(text)) {
             Ok(())
         } else {
             Err("not in `snippets`".into())
