@@ -29,5 +29,6 @@ mod report;
 mod roots;
 mod sessions;
 mod static_binary;
+mod teardown;
 mod terminal;
 mod usage;
