@@ -28,7 +28,8 @@ class Variables:
         self._kept = config.items("env_passthrough")
         self._set_by_user = {*self._kept, *_names_in(config.items("env"))}
         self._temporary = dict.fromkeys(("TMPDIR", "TMP", "TEMP"), _temporary_directory(config, directories))
-        self._inherited = {name: value for name, value in self._from_hermes({}).items() if os.environ.get(name) == value}
+        from_hermes = self._from_hermes({})
+        self._inherited = {name: value for name, value in from_hermes.items() if os.environ.get(name) == value}
         self.unwanted = [name for name in _AGENTS if name not in self._set_by_user]
 
     def settings(self) -> dict[str, Any]:

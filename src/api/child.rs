@@ -176,6 +176,8 @@ impl Child {
     }
 
     /// Kills the command and everything that it started. A session's other commands go on.
+    ///
+    /// It returns when they are dead. The outcome is ready once the sandbox has been cleaned up, so [`wait`](Self::wait) for it.
     pub fn kill(&self) -> Result<()> {
         self.signal(libc::SIGKILL)
     }

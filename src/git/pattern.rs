@@ -1,5 +1,6 @@
 //! Lists of patterns in the syntax of `.gitignore`.
 
+use std::borrow::Cow;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -52,15 +53,44 @@ pub(crate) enum SyntaxError {
     TooManyAlternatives,
 }
 
-/// The patterns of git's own syntax that `pattern` stands for. Git has no `{a,b}`, and no literal `[` without an escape.
-pub(crate) fn expand(pattern: &str) -> Result<Vec<String>, SyntaxError> {
+/// The lines of git's own syntax that `pattern` stands for. Git has no `{a,b}`, and no literal `[` without an escape.
+///
+/// Negation, anchoring and trailing spaces belong to the whole pattern, so no alternative can change them.
+pub(crate) fn to_git_syntax(pattern: &str) -> Result<Vec<String>, SyntaxError> {
+    let (sign, body) = pattern
+        .strip_prefix('!')
+        .map_or(("", pattern), |body| ("!", body));
+    let trimmed = body.trim_end_matches(' ');
+    let body = if trimmed.ends_with('\\') && trimmed != body {
+        &body[..=trimmed.len()]
+    } else {
+        trimmed
+    };
+    let is_anchored = body.trim_end_matches('/').contains('/');
+    let mut lines = Vec::new();
+    for mut line in expand(body)? {
+        if is_anchored && !line.trim_end_matches('/').contains('/') {
+            line.insert(0, '/');
+        } else if line.starts_with(['!', '#']) {
+            line.insert(0, '\\');
+        }
+        if line.ends_with(' ') && !line.ends_with("\\ ") {
+            line.insert(line.len() - 1, '\\');
+        }
+        lines.push(format!("{sign}{line}"));
+    }
+    Ok(lines)
+}
+
+/// An empty alternative is dropped, so that `!.env{,.example}` cannot show more than it names.
+fn expand(pattern: &str) -> Result<Vec<String>, SyntaxError> {
     // For each open brace: the patterns before it, and its alternatives so far.
     let mut open: Vec<(Vec<String>, Vec<String>)> = Vec::new();
     let mut current = vec![String::new()];
     let mut rest = pattern;
     while let Some(first) = rest.chars().next() {
         let mut length = first.len_utf8();
-        let mut text = "";
+        let mut text = Cow::from("");
         match first {
             '{' => open.push((
                 std::mem::replace(&mut current, vec![String::new()]),
@@ -74,6 +104,10 @@ pub(crate) fn expand(pattern: &str) -> Result<Vec<String>, SyntaxError> {
             '}' => {
                 let (before, mut alternatives) = open.pop().ok_or(SyntaxError::UnpairedBrace)?;
                 alternatives.append(&mut current);
+                alternatives.retain(|alternative| !alternative.is_empty());
+                if alternatives.is_empty() {
+                    alternatives.push(String::new());
+                }
                 if before.len() * alternatives.len() > MAX_ALTERNATIVES {
                     return Err(SyntaxError::TooManyAlternatives);
                 }
@@ -81,23 +115,24 @@ pub(crate) fn expand(pattern: &str) -> Result<Vec<String>, SyntaxError> {
                     current.extend(alternatives.iter().map(|end| format!("{start}{end}")));
                 }
             }
+            '\\' if rest.starts_with("\\/") => {}
             '\\' => {
                 length += rest[1..]
                     .chars()
                     .next()
                     .ok_or(SyntaxError::DanglingEscape)?
                     .len_utf8();
-                text = &rest[..length];
+                text = rest[..length].into();
             }
             '[' => match class_at_start(rest)? {
-                Some(class) => (text, length) = (class, class.len()),
-                None => text = "\\[",
+                Some(class) => (text, length) = (class.replace('\\', "\\\\").into(), class.len()),
+                None => text = "\\[".into(),
             },
-            _ => text = &rest[..length],
+            _ => text = rest[..length].into(),
         }
         current
             .iter_mut()
-            .for_each(|pattern| pattern.push_str(text));
+            .for_each(|pattern| pattern.push_str(&text));
         rest = &rest[length..];
     }
     if open.is_empty() {
@@ -141,17 +176,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn braces_are_expanded_as_a_shell_does() {
-        assert_eq!(
-            expand("*.{pem,k{e,a}y}").unwrap(),
-            ["*.pem", "*.key", "*.kay"]
-        );
-        assert_eq!(
-            expand("!{a,b}/{,.}c").unwrap(),
-            ["!a/c", "!a/.c", "!b/c", "!b/.c"]
-        );
-        assert_eq!(expand(r"a,\{b[{,]é").unwrap(), [r"a,\{b[{,]é"]);
-        assert_eq!(expand("a[b").unwrap(), [r"a\[b"]);
+    fn each_alternative_keeps_the_meaning_of_the_whole_pattern() {
+        for (pattern, lines) in [
+            ("*.{pem,k{e,a}y}", &["*.pem", "*.key", "*.kay"][..]),
+            ("!{a,b/c}", &["!/a", "!b/c"]),
+            ("!.env{,.example}", &["!.env.example"]),
+            ("{!a,#b,c }  ", &[r"\!a", r"\#b", r"c\ "]),
+            (r"a,\{b[{,]é\ ", &[r"a,\{b[{,]é\ "]),
+            (r"[a\]b[c\/", &[r"[a\\]b\[c/"]),
+        ] {
+            assert_eq!(to_git_syntax(pattern).unwrap(), lines);
+        }
     }
 
     #[test]

@@ -8,7 +8,7 @@ use nix::errno::Errno;
 use nix::unistd::AccessFlags;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::git::pattern::{Patterns, SyntaxError, expand};
+use crate::git::pattern::{Patterns, SyntaxError, to_git_syntax};
 use crate::host::{Choice, End, Entry, FileKind, Search, SearchHit, rest_below};
 use crate::policy::builder::PolicyBuilder;
 use crate::policy::hidden::{Class, Hidden};
@@ -48,20 +48,11 @@ pub(super) fn gitignore_lines(patterns: &[String]) -> Result<Vec<String>> {
         if pattern.trim().is_empty() || pattern.starts_with('#') || pattern.contains('\n') {
             return Err(PatternError::NoPattern(pattern.clone()).into());
         }
-        let trimmed = if pattern.ends_with("\\ ") {
-            pattern
-        } else {
-            pattern.trim_end()
-        };
-        let expanded = expand(trimmed).map_err(|cause| PatternError::Pattern {
+        let expanded = to_git_syntax(&as_git_reads(pattern));
+        lines.extend(expanded.map_err(|cause| PatternError::Pattern {
             pattern: pattern.clone(),
             cause,
-        })?;
-        for line in expanded {
-            // From an alternative such as `{#a,b}`, which is no comment.
-            let escape = if line.starts_with('#') { "\\" } else { "" };
-            lines.push(format!("{escape}{}", as_git_reads(&line)));
-        }
+        })?);
     }
     Ok(lines)
 }

@@ -8,7 +8,7 @@ use nix::unistd::AccessFlags;
 
 use super::context::HintContext;
 use super::hint::{CredentialAdvice, Hint};
-use super::stderr::{lines_with, mentions, paths_in};
+use super::parse::{lines_with, mentions, paths_in};
 use crate::host::Snapshot;
 use crate::policy::origin::Origin;
 

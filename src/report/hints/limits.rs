@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use super::context::HintContext;
 use super::hint::Hint;
-use super::stderr::mentions;
+use super::parse::mentions;
 use crate::api::outcome::{Outcome, Reason};
 
 /// What programs say when an allocation or a mapping is refused, in lower case.

@@ -9,7 +9,7 @@ mod context;
 mod hint;
 mod limits;
 mod not_started;
-mod stderr;
+mod parse;
 
 pub(crate) use context::HintContext;
 pub(crate) use not_started::StartFailure;
