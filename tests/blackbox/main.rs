@@ -28,6 +28,7 @@ mod real_work;
 mod report;
 mod roots;
 mod sessions;
+mod stalled_mounts;
 mod static_binary;
 mod teardown;
 mod terminal;

@@ -16,6 +16,7 @@
 )]
 
 mod caller;
+mod fuse;
 mod home;
 mod host;
 mod needs;
@@ -24,6 +25,7 @@ mod test_dir;
 mod user;
 
 pub use caller::{as_caller, as_caller_with};
+pub use fuse::{Fuse, FuseMounts, with_fuse};
 pub use home::{CANARY, Home, PATH, SECRETS};
 pub use host::{ImitatedHost, kill_for_call, refuse_user_namespaces};
 pub use needs::{have, have_root, have_test_hooks, have_tools, which};
