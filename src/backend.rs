@@ -71,7 +71,7 @@ impl Backend {
     /// The same, but also considers the command's descriptors and the host's read-only mounts.
     pub(crate) fn explain(&self, policy: &Policy, files: &Snapshot, path: &Path) -> Explanation {
         let verdict = self.verdict(policy, files, path);
-        policy.explain_among(&read_only_mounts(), files, verdict)
+        policy.explain_among(&read_only_mounts(files), files, verdict)
     }
 
     pub(crate) fn describe(

@@ -82,12 +82,12 @@ impl Sandbox {
     /// ```
     pub fn explain(&self, path: impl AsRef<Path>) -> Result<Explanation> {
         let dry_run = DryRun::new(&self.settings)?;
-        Ok(dry_run.explain(&absolute_path("path", path.as_ref())?))
+        dry_run.explain(&absolute_path("path", path.as_ref())?)
     }
 
     /// The whole policy that a command started now would get.
     pub fn describe(&self) -> Result<Description> {
-        Ok(DryRun::new(&self.settings)?.describe())
+        DryRun::new(&self.settings)?.describe()
     }
 
     fn slot(&self, spec: &CommandSpec, outputs: &[BorrowedFd<'_>]) -> Result<Slot> {

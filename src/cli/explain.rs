@@ -34,7 +34,7 @@ pub(super) fn run(matches: &ArgMatches) -> Result<u8> {
         .caller
         .path_var("HOME")
         .filter(|home| home.parent().is_some());
-    let explain = |path: &PathBuf| Ok(dry_run.explain(&absolute_path("PATH", path)?));
+    let explain = |path: &PathBuf| dry_run.explain(&absolute_path("PATH", path)?);
     let paths = matches
         .get_many("paths")
         .map(|paths| paths.map(explain).collect::<Result<Vec<_>>>())
@@ -43,8 +43,8 @@ pub(super) fn run(matches: &ArgMatches) -> Result<u8> {
     match (paths, matches.get_flag("json")) {
         (Some(paths), true) => print_json(&serde_json::json!({ "paths": paths })),
         (Some(paths), false) => print(table(&paths, home)),
-        (None, true) => print_json(&dry_run.describe()),
-        (None, false) => print(overview(&dry_run.describe(), home)),
+        (None, true) => print_json(&dry_run.describe()?),
+        (None, false) => print(overview(&dry_run.describe()?, home)),
     }?;
     Ok(0)
 }

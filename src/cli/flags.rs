@@ -1,14 +1,13 @@
 //! The flags that several subcommands share, made from the table of settings.
 
 use std::ffi::OsString;
-use std::io;
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValue, TypedValueParser};
 use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint, value_parser};
 
+use super::default_config;
 use crate::error::{Error, ErrorKind, Result};
-use crate::host::{Caller, own_files};
 use crate::settings::keys::{BadSetting, Flag, KEYS};
 use crate::settings::{Settings, Value, absolute_path};
 
@@ -102,7 +101,7 @@ struct BadFlag {
 /// The config file's settings, with the flags' on top.
 pub(super) fn settings(matches: &ArgMatches) -> Result<Settings> {
     let mut settings =
-        config_file(matches).map_or_else(|| Ok(Settings::default()), Settings::from_file)?;
+        config_file(matches)?.map_or_else(|| Ok(Settings::default()), Settings::from_file)?;
     let hidden_by_file = settings.hide.len();
     for key in KEYS {
         let texts = || {
@@ -131,22 +130,9 @@ pub(super) fn settings(matches: &ArgMatches) -> Result<Settings> {
     Ok(settings)
 }
 
-fn config_file(matches: &ArgMatches) -> Option<PathBuf> {
+fn config_file(matches: &ArgMatches) -> Result<Option<PathBuf>> {
     if matches.get_flag("no_config") {
-        None
-    } else {
-        path(matches, "config").or_else(default_config_file)
+        return Ok(None);
     }
-}
-
-fn default_config_file() -> Option<PathBuf> {
-    let dir = own_files::config_dir(&Caller::now())?;
-    let file = dir.join(own_files::CONFIG_NAME);
-    match file.symlink_metadata() {
-        Ok(_) => Some(file),
-        // Skipping a file in an inaccessible directory would drop its protections, so let the read fail. If even the
-        // directory is out of reach, as in another user's HOME, there is no config file.
-        Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied && dir.is_dir() => Some(file),
-        Err(_) => None,
-    }
+    path(matches, "config").map_or_else(default_config::find, |file| Ok(Some(file)))
 }

@@ -1,5 +1,6 @@
 //! The command line. It is in the library so that the Python wheel can offer it too.
 
+mod default_config;
 mod dispatch;
 mod doctor;
 mod explain;

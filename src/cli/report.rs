@@ -73,7 +73,8 @@ impl WritablePaths {
             .chain(&settings.scratch)
             .chain(binds.map(|bind| &bind.src));
         let files = Snapshot::default();
-        Self::Roots(roots.map(|root| files.lookup(root).path).collect())
+        let roots = roots.map(|root| files.lookup(root).path).collect();
+        files.if_known(Ok(roots)).map_or(Self::Unknown, Self::Roots)
     }
 
     fn contains(&self, path: &Path) -> bool {
@@ -102,12 +103,12 @@ impl ReportFile {
                 writable.contains(step) && matches!(files.entry(step), Entry::Link(_))
             };
             let link = lookup.steps.iter().find(is_writable_symlink).cloned();
-            link.map_or(Ok(()), |link| {
+            files.if_known(link.map_or(Ok(()), |link| {
                 Err(Error::new(
                     ErrorKind::Settings,
                     ReportError::Symlink(path.clone(), link),
                 ))
-            })
+            }))
         };
         let dir = files.lookup(dir);
         refuse_writable_symlink(&dir)?;

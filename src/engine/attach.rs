@@ -31,6 +31,11 @@ pub(super) fn attach(
     plan: &Plan,
     launched: Launched,
 ) -> Result<Instance> {
+    let hard = |limit: Resource| {
+        limit
+            .get_hard()
+            .map_err(Error::during("read a resource limit"))
+    };
     let mut instance = Instance {
         conn: Arc::new(launched.socket.into()),
         control: Arc::new(ControlConn::new(
@@ -41,8 +46,11 @@ pub(super) fn attach(
         environment: provisions.environment,
         launch_warning: attempt.warning(),
         gaps: policy.protection.gaps.clone(),
-        hard_limits: [Resource::AS, Resource::CPU, Resource::NPROC]
-            .map(|limit| limit.get_hard().unwrap_or(rlimit::INFINITY)),
+        hard_limits: [
+            hard(Resource::AS)?,
+            hard(Resource::CPU)?,
+            hard(Resource::NPROC)?,
+        ],
         tree_limits: provisions.tree_limits,
         limits_held_by: Mechanism::None,
         rules_are_fixed: policy.protection.file_rules && purpose.outputs.is_none(),

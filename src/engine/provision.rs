@@ -41,7 +41,7 @@ pub(super) fn provision(
         environment: policy.environment.clone(),
         tree_limits: TreeLimits {
             memory_bytes: settings
-                .tree_memory_mb(kernel::memory_mb())
+                .tree_memory_mb(kernel::memory_mb().map_err(Error::from)?)
                 .saturating_mul(1 << 20),
             cpus: settings.cpus,
             max_tasks: purpose.max_tasks,

@@ -59,16 +59,17 @@ impl<'a> DryRun<'a> {
     }
 
     /// `path` is absolute.
-    pub(crate) fn explain(&self, path: &Path) -> Explanation {
-        self.backend.explain(&self.policy, &self.host.files, path)
+    pub(crate) fn explain(&self, path: &Path) -> Result<Explanation> {
+        let files = &self.host.files;
+        files.if_known(Ok(self.backend.explain(&self.policy, files, path)))
     }
 
-    pub(crate) fn describe(&self) -> Description {
+    pub(crate) fn describe(&self) -> Result<Description> {
         let mut description =
             self.backend
                 .describe(&self.policy, &self.attempt.settings, &self.host);
         description.warnings = self.warnings();
-        description
+        self.host.files.if_known(Ok(description))
     }
 
     pub(crate) fn warnings(&self) -> Vec<String> {

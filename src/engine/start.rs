@@ -40,7 +40,9 @@ fn run_pipeline(
 
     let (policy, mut backend) = resolve(attempt, &host)?;
     let provisions = provision(attempt, purpose, &host, &policy, &backend)?;
-    let plan = plan(attempt, purpose, &host, &policy, &mut backend, &provisions)?;
+    let plan = plan(attempt, purpose, &host, &policy, &mut backend, &provisions);
+    // Provisioning and planning read the host too.
+    let plan = host.files.if_known(plan)?;
     let launched = launch(attempt, &plan, early_clone)?;
     let instance = attach(
         attempt, purpose, policy, backend, provisions, &plan, launched,

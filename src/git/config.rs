@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::host::{FileKind, Host, home_of_user};
+use crate::host::{FileKind, Host};
 
 /// As deep as git follows includes.
 const MAX_DEPTH: usize = 10;
@@ -163,7 +163,7 @@ fn expanded(host: &Host, path: PathBuf) -> PathBuf {
         .and_then(|first| first.as_os_str().to_str()?.strip_prefix('~'))
     {
         Some("") => host.caller.path_var("HOME").map(Path::to_owned),
-        Some(user) => home_of_user(user).ok().flatten(),
+        Some(user) => host.home_of_user(user),
         None => None,
     };
     home.map(|home| home.join(components.as_path()))

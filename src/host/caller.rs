@@ -1,11 +1,10 @@
-//! The calling process and the user database.
+//! The calling process.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::path::Path;
 
-use nix::unistd::{Uid, User, getegid, geteuid};
+use nix::unistd::{getegid, geteuid};
 
 pub(crate) type Environment = BTreeMap<OsString, OsString>;
 
@@ -36,22 +35,4 @@ impl Caller {
             .map(Path::new)
             .filter(|path| path.is_absolute())
     }
-
-    pub(crate) fn passwd_home(&self) -> Option<PathBuf> {
-        // Cached: NSS may need a network round trip, and an account's home rarely moves.
-        static FIRST_ANSWER: OnceLock<(u32, Option<PathBuf>)> = OnceLock::new();
-        if let Some((_, home)) = FIRST_ANSWER.get().filter(|(uid, _)| *uid == self.uid) {
-            return home.clone();
-        }
-        let home = User::from_uid(Uid::from_raw(self.uid))
-            .ok()?
-            .map(|user| user.dir);
-        let _ = FIRST_ANSWER.set((self.uid, home.clone()));
-        home
-    }
-}
-
-/// The home directory of the user called `name`, if there is such a user.
-pub(crate) fn home_of_user(name: &str) -> nix::Result<Option<PathBuf>> {
-    Ok(User::from_name(name)?.map(|user| user.dir))
 }

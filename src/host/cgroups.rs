@@ -53,9 +53,12 @@ impl DelegatedCgroup {
     }
 }
 
+/// A limit that cannot be read counts as set.
 fn has_limit(group: &Path) -> bool {
-    let is_set =
-        |file| fs::read_to_string(group.join(file)).is_ok_and(|value| !value.starts_with("max"));
+    let is_set = |file| match fs::read_to_string(group.join(file)) {
+        Ok(value) => !value.starts_with("max"),
+        Err(cause) => cause.kind() != std::io::ErrorKind::NotFound,
+    };
     ["memory.max", "memory.high", "cpu.max"]
         .into_iter()
         .any(is_set)

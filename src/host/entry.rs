@@ -8,6 +8,7 @@ use nix::NixPath;
 use nix::errno::Errno;
 use nix::fcntl::AT_FDCWD;
 
+use super::unknown::is_answer;
 use crate::sys::status::Status;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,20 +55,28 @@ pub(crate) enum Entry {
     Present(Meta),
     Link(PathBuf),
     Missing,
-    /// `statx` failed for another reason than absence.
+    /// `statx` failed for another reason than absence. A snapshot gives no policy unless that reason is an answer.
     Blocked(Errno),
 }
 
 impl Entry {
     pub(super) fn at(path: &Path) -> Self {
-        Self::read(path).unwrap_or_else(|error| match errno_of(error) {
+        // EINVAL: a symlink became another kind of file between `statx` and `readlink`.
+        let read = Self::read(path).or_else(|error| match error.raw_os_error() {
+            Some(libc::EINVAL) => Self::read(path),
+            _ => Err(error),
+        });
+        read.unwrap_or_else(|error| match errno_of(error) {
             Errno::ENOENT | Errno::ENOTDIR => Self::Missing,
             errno => Self::Blocked(errno),
         })
     }
 
     fn read(path: &Path) -> io::Result<Self> {
-        let status = path.with_nix_path(|path| Status::cached(AT_FDCWD, path))??;
+        // No file has a NUL in its name, but a config file can put one in a path.
+        let status = path
+            .with_nix_path(|path| Status::cached(AT_FDCWD, path))
+            .map_err(|_| Errno::ENOENT)??;
         let kind = match status.kind() {
             libc::S_IFLNK => return fs::read_link(path).map(Self::Link),
             libc::S_IFDIR => FileKind::Directory,
@@ -95,12 +104,21 @@ pub(super) fn errno_of(error: io::Error) -> Errno {
     error.raw_os_error().map_or(Errno::EINVAL, Errno::from_raw)
 }
 
+/// None for a path that is absent or closed. Fails only if the read gave no answer.
+pub(super) fn answered<T>(read: Result<T, impl Into<io::Error>>) -> Result<Option<T>, Errno> {
+    match read.map_err(|cause| errno_of(cause.into())) {
+        Ok(found) => Ok(Some(found)),
+        Err(cause) if is_answer(cause) => Ok(None),
+        Err(cause) => Err(cause),
+    }
+}
+
 /// A directory's sorted names, each with whether it is a symlink.
 pub(super) fn read_listing(dir: &Path) -> Result<Vec<(OsString, bool)>, Errno> {
     let mut names = Vec::new();
     for entry in fs::read_dir(dir).map_err(errno_of)? {
         let entry = entry.map_err(errno_of)?;
-        let is_link = entry.file_type().is_ok_and(|kind| kind.is_symlink());
+        let is_link = answered(entry.file_type())?.is_some_and(|kind| kind.is_symlink());
         names.push((entry.file_name(), is_link));
     }
     names.sort_unstable();

@@ -4,16 +4,26 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::{fs, io};
 
+use nix::errno::Errno;
 use nix::sys::utsname::uname;
+
+use super::entry::answered;
+use super::unknown::Unknown;
 
 pub(crate) const OLDEST_SUPPORTED: (u32, u32) = (5, 14);
 
+/// Empty, and so not supported, until the kernel has told it once.
 pub(crate) fn release() -> String {
-    uname()
-        .map(|names| names.release().to_string_lossy().into_owned())
-        .unwrap_or_default()
+    static RELEASE: OnceLock<String> = OnceLock::new();
+    if RELEASE.get().is_none()
+        && let Ok(names) = uname()
+    {
+        RELEASE.get_or_init(|| names.release().to_string_lossy().into_owned());
+    }
+    RELEASE.get().cloned().unwrap_or_default()
 }
 
 pub(crate) fn is_supported(release: &str) -> bool {
@@ -28,8 +38,13 @@ pub(crate) fn is_at_least(release: &str, version: (u32, u32)) -> bool {
 }
 
 /// The Landlock ABI, or 0 if there is none.
-pub(crate) fn landlock_abi() -> u32 {
-    let abi = crate::sys::restrict::landlock_abi();
+pub(crate) fn landlock_abi() -> Result<u32, Unknown> {
+    let abi = match crate::sys::restrict::landlock_abi() {
+        Ok(abi) => abi,
+        // Not built in, not enabled at boot, or refused by a container's seccomp filter.
+        Err(Errno::ENOSYS | Errno::EOPNOTSUPP | Errno::EPERM | Errno::EACCES) => 0,
+        Err(cause) => return Err(Unknown::new("ask the kernel for", "Landlock ABI", cause)),
+    };
     #[cfg(bellglass_test_hooks)]
     let abi = abi.min(
         std::env::var("BELLGLASS_TEST_LANDLOCK_ABI")
@@ -37,19 +52,26 @@ pub(crate) fn landlock_abi() -> u32 {
             .and_then(|cap| cap.parse().ok())
             .unwrap_or(abi),
     );
-    abi
+    Ok(abi)
 }
 
-pub(crate) fn memory_mb() -> u64 {
-    nix::sys::sysinfo::sysinfo().map_or(0, |machine| machine.ram_total() >> 20)
+pub(crate) fn memory_mb() -> Result<u64, Unknown> {
+    nix::sys::sysinfo::sysinfo()
+        .map(|machine| machine.ram_total() >> 20)
+        .map_err(|cause| Unknown::new("ask the kernel for", "sysinfo", cause))
 }
 
 /// Whether `uid` owns the kernel's files in `/proc`, as the machine's root does even under another name in a user
 /// namespace. Such a caller needs no capability to write them, and RLIMIT_NPROC does not bind it.
-pub(crate) fn is_machine_root(uid: u32) -> bool {
+pub(crate) fn is_machine_root(uid: u32) -> Result<bool, Unknown> {
     // Files of an unmapped owner show as the overflow uid, which tells nothing about a caller who is `nobody`.
     const OVERFLOW_UID: u32 = 65534;
-    uid == 0 || (uid != OVERFLOW_UID && fs::metadata("/proc").is_ok_and(|proc| proc.uid() == uid))
+    if uid == 0 || uid == OVERFLOW_UID {
+        return Ok(uid == 0);
+    }
+    let proc =
+        answered(fs::metadata("/proc")).map_err(|cause| Unknown::new("examine", "/proc", cause))?;
+    Ok(proc.is_some_and(|proc| proc.uid() == uid))
 }
 
 /// The entries of `/proc` that are about the machine and not about a process, each with whether anyone may read it.

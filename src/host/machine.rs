@@ -1,8 +1,11 @@
 //! Everything that one launch knows about the host.
 
+use std::path::PathBuf;
+
 use super::caller::Caller;
 use super::mounts::Aliases;
 use super::snapshot::Snapshot;
+use super::users;
 
 /// The machine at the moment of one launch.
 pub(crate) struct Host {
@@ -17,10 +20,21 @@ impl Host {
     }
 
     pub(crate) fn as_seen_by(caller: Caller) -> Self {
+        let files = Snapshot::default();
         Self {
             caller,
-            files: Snapshot::default(),
-            aliases: Aliases::read(),
+            aliases: files.known(Aliases::read()).unwrap_or_default(),
+            files,
         }
+    }
+
+    /// The caller's home in the user database.
+    pub(crate) fn passwd_home(&self) -> Option<PathBuf> {
+        self.files.known(users::home_of_uid(self.caller.uid))?
+    }
+
+    /// The home directory of the user called `name`, if there is such a user.
+    pub(crate) fn home_of_user(&self, name: &str) -> Option<PathBuf> {
+        self.files.known(users::home_of_name(name))?
     }
 }

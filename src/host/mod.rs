@@ -2,6 +2,9 @@
 //!
 //! Reads made through a [`Snapshot`] are recorded, so that a [`StalenessCheck`] can tell later whether they would still
 //! give the same answers. The free functions record nothing.
+//!
+//! A read that gives no answer is [`Unknown`]. A free function returns that as its error. A snapshot keeps it, and
+//! [`Snapshot::if_known`] then discards whatever was worked out from the snapshot.
 
 mod caller;
 pub(crate) mod cgroups;
@@ -21,8 +24,10 @@ mod stamp;
 pub(crate) mod state_dirs;
 #[cfg(test)]
 mod tests;
+mod unknown;
+mod users;
 
-pub(crate) use caller::{Caller, Environment, home_of_user};
+pub(crate) use caller::{Caller, Environment};
 pub(crate) use entry::{Entry, FileKind, Meta};
 pub(crate) use file::read_file;
 pub(crate) use lookup::{End, Lookup, lookup};
@@ -33,3 +38,4 @@ pub(crate) use path_map::{PathMap, ancestors, joined, parent, rest_below};
 pub(crate) use search::{Choice, Search, SearchHit};
 pub(crate) use snapshot::Snapshot;
 pub(crate) use staleness::StalenessCheck;
+pub(crate) use unknown::{Unknown, is_answer};

@@ -11,8 +11,10 @@ use std::path::{Path, PathBuf};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
+use super::entry::errno_of;
 use super::path_map::{PathMap, joined, rest_below};
 use super::snapshot::Snapshot;
+use super::unknown::Unknown;
 
 const TABLE: &str = "/proc/thread-self/mountinfo";
 
@@ -44,11 +46,13 @@ fn unescaped(field: &[u8]) -> PathBuf {
     OsString::from_vec(bytes).into()
 }
 
-/// Empty if `/proc` is not mounted, in which case the launch fails with a better message.
-fn mount_table() -> Vec<u8> {
+/// Even a table that is absent or closed is unknown, since the mounts are there all the same.
+fn mount_table() -> Result<Vec<u8>, Unknown> {
     let mut table = Vec::with_capacity(16 << 10);
-    let read = File::open(TABLE).and_then(|mut file| file.read_to_end(&mut table));
-    if read.is_ok() { table } else { Vec::new() }
+    File::open(TABLE)
+        .and_then(|mut file| file.read_to_end(&mut table))
+        .map_err(|cause| Unknown::new("read the mount table", TABLE, errno_of(cause)))?;
+    Ok(table)
 }
 
 /// Tells whether anything has been mounted, unmounted or remounted since it was started.
@@ -73,8 +77,8 @@ impl MountWatch {
 }
 
 /// For each mount point, whether what is mounted there is read-only. Only `explain` needs this.
-pub(crate) fn read_only_mounts() -> PathMap<bool> {
-    read_only_in(&mount_table())
+pub(crate) fn read_only_mounts(files: &Snapshot) -> PathMap<bool> {
+    read_only_in(&files.known(mount_table()).unwrap_or_default())
 }
 
 fn read_only_in(table: &[u8]) -> PathMap<bool> {
@@ -104,8 +108,8 @@ fn read_only_in(table: &[u8]) -> PathMap<bool> {
 }
 
 impl Aliases {
-    pub(crate) fn read() -> Self {
-        Self::parse(&mount_table())
+    pub(crate) fn read() -> Result<Self, Unknown> {
+        Ok(Self::parse(&mount_table()?))
     }
 
     fn parse(table: &[u8]) -> Self {

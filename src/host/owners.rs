@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use nix::errno::Errno;
 use nix::unistd::{AccessFlags, access};
 
-use super::entry::errno_of;
+use super::entry::{answered, errno_of};
 use super::stamp::Stamp;
 
 /// How many files are checked, breadth first.
@@ -34,25 +34,30 @@ pub(super) struct Sample {
     pub(super) ids: (u32, u32),
 }
 
-fn is_dir(entry: &DirEntry) -> bool {
-    entry.file_type().is_ok_and(|kind| kind.is_dir())
+fn is_dir(entry: &DirEntry) -> Result<bool, Errno> {
+    Ok(answered(entry.file_type())?.is_some_and(|kind| kind.is_dir()))
 }
 
 impl Sample {
-    pub(super) fn run(&self, mut before_listing: impl FnMut(&Path)) -> ForeignFiles {
+    pub(super) fn run(&self, before_listing: impl FnMut(&Path)) -> ForeignFiles {
+        self.try_run(before_listing)
+            .unwrap_or_else(ForeignFiles::Unreadable)
+    }
+
+    fn try_run(&self, mut before_listing: impl FnMut(&Path)) -> Result<ForeignFiles, Errno> {
         let (mut foreign, mut queue, mut budget) = (Vec::new(), VecDeque::new(), SAMPLED_FILES);
         before_listing(&self.dir);
-        let entries = match fs::read_dir(&self.dir) {
-            Ok(entries) => entries,
-            Err(cause) => return ForeignFiles::Unreadable(errno_of(cause)),
-        };
-        for entry in entries.flatten().take(SAMPLED_FILES) {
+        for entry in fs::read_dir(&self.dir)
+            .map_err(errno_of)?
+            .take(SAMPLED_FILES)
+        {
+            let entry = entry.map_err(errno_of)?;
             let name = PathBuf::from(entry.file_name());
             budget -= 1;
-            match (self.is_foreign(&entry), is_dir(&entry)) {
+            match (self.is_foreign(&entry)?, is_dir(&entry)?) {
                 _ if self.skipped.contains(&name) => {}
                 (true, true) => foreign.push(name),
-                (true, false) => return ForeignFiles::AtTop,
+                (true, false) => return Ok(ForeignFiles::AtTop),
                 (false, true) => queue.push_back((entry.path(), name)),
                 (false, false) => {}
             }
@@ -61,22 +66,22 @@ impl Sample {
             && let Some((dir, name)) = queue.pop_front()
         {
             before_listing(&dir);
-            for entry in fs::read_dir(dir)
+            for entry in answered(fs::read_dir(dir))?
                 .into_iter()
-                .flatten()
                 .flatten()
                 .take(budget)
             {
+                let Some(entry) = answered(entry)? else { break };
                 budget -= 1;
-                if self.is_foreign(&entry) {
+                if self.is_foreign(&entry)? {
                     foreign.push(name);
                     break;
-                } else if is_dir(&entry) {
+                } else if is_dir(&entry)? {
                     queue.push_back((entry.path(), name.clone()));
                 }
             }
         }
-        ForeignFiles::InSubdirectories(foreign)
+        Ok(ForeignFiles::InSubdirectories(foreign))
     }
 
     /// A function that says whether the sample would still give `seen`. It samples again on its first call, and
@@ -99,11 +104,12 @@ impl Sample {
         }
     }
 
-    fn is_foreign(&self, entry: &DirEntry) -> bool {
-        entry.metadata().is_ok_and(|status| {
-            (status.uid(), status.gid()) != self.ids
-                && (status.is_dir()
-                    || (status.is_file() && access(&entry.path(), AccessFlags::W_OK).is_ok()))
-        })
+    fn is_foreign(&self, entry: &DirEntry) -> Result<bool, Errno> {
+        let status = answered(entry.metadata())?;
+        let Some(status) = status.filter(|status| (status.uid(), status.gid()) != self.ids) else {
+            return Ok(false);
+        };
+        Ok(status.is_dir()
+            || (status.is_file() && answered(access(&entry.path(), AccessFlags::W_OK))?.is_some()))
     }
 }

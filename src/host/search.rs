@@ -7,7 +7,7 @@ use std::{fs, io};
 
 use nix::errno::Errno;
 
-use super::entry::errno_of;
+use super::entry::{answered, errno_of};
 use super::path_map::joined;
 use super::stamp::Stamp;
 
@@ -92,10 +92,15 @@ impl Search {
         {
             if let Some(marker) = self.marker
                 && depth > 0
-                && self.root.join(&dir).join(marker).symlink_metadata().is_ok()
             {
-                matches += 1;
-                hits.push(SearchHit::Match(self.root.join(&dir)));
+                match answered(self.root.join(&dir).join(marker).symlink_metadata()) {
+                    Ok(Some(_)) => {
+                        matches += 1;
+                        hits.push(SearchHit::Match(self.root.join(&dir)));
+                    }
+                    Ok(None) => {}
+                    Err(cause) => hits.push(SearchHit::Unreadable(self.root.join(&dir), cause)),
+                }
             }
             if depth == self.max_depth {
                 continue;
@@ -130,7 +135,8 @@ impl Search {
             relative.clear();
             relative.push(dir);
             relative.push(entry.file_name());
-            match (self.filter)(&relative, entry.file_type().is_ok_and(|kind| kind.is_dir())) {
+            let is_dir = answered(entry.file_type())?.is_some_and(|kind| kind.is_dir());
+            match (self.filter)(&relative, is_dir) {
                 Choice::Skip => {}
                 Choice::Match => scan.matches.push(relative.clone()),
                 Choice::Enter => scan.subdirectories.push(relative.clone()),

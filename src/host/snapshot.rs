@@ -1,6 +1,6 @@
 //! The host's files as one launch saw them. Each path is read once, so the policy gets consistent answers.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io;
@@ -19,6 +19,8 @@ use super::owners::{self, ForeignFiles};
 use super::path_map::{parent, rest_below};
 use super::search::{Search, SearchHit};
 use super::stamp::Stamp;
+use super::unknown::{Unknown, is_answer};
+use crate::error::Error;
 
 /// A directory's sorted names, each with whether it is a symlink.
 pub(crate) type Listing = Result<Rc<[(OsString, bool)]>, Errno>;
@@ -26,15 +28,41 @@ pub(crate) type Listing = Result<Rc<[(OsString, bool)]>, Errno>;
 /// Says whether an earlier read would still give the same result.
 pub(super) type Recheck = Box<dyn FnMut() -> bool + Send>;
 
+/// A read that gives no answer looks to its caller like a closed path. The snapshot keeps the failure, so a pass need
+/// not handle it, and cannot lose it.
 #[derive(Default)]
 pub(crate) struct Snapshot {
     pub(super) entries: RefCell<HashMap<OsString, Entry>>,
     pub(super) listings: RefCell<HashMap<OsString, Listing>>,
     /// One for each read that is neither an entry nor a listing.
     pub(super) rechecks: RefCell<Vec<Recheck>>,
+    /// The first read that gave no answer.
+    pub(super) unknown: OnceCell<Unknown>,
 }
 
 impl Snapshot {
+    /// Passes on what was worked out from this snapshot, unless one of its reads gave no answer. That also wins over an
+    /// error in `result`, which may be only its consequence.
+    pub(crate) fn if_known<T>(&self, result: Result<T, Error>) -> Result<T, Error> {
+        match self.unknown.get() {
+            Some(unknown) => Err(unknown.clone().into()),
+            None => result,
+        }
+    }
+
+    /// The answer of a read that was made some other way. If there is none, the snapshot keeps the failure.
+    pub(crate) fn known<T>(&self, read: Result<T, Unknown>) -> Option<T> {
+        read.map_err(|unknown| self.unknown.get_or_init(|| unknown))
+            .ok()
+    }
+
+    /// Every errno that a read returns has to pass through here.
+    pub(super) fn note(&self, step: &'static str, path: &Path, cause: Errno) {
+        if !is_answer(cause) {
+            self.unknown.get_or_init(|| Unknown::new(step, path, cause));
+        }
+    }
+
     /// What is at `path`, whose directory is a real path.
     pub(crate) fn entry(&self, path: &Path) -> Entry {
         if let Some(known) = self.entries.borrow().get(path.as_os_str()) {
@@ -44,6 +72,9 @@ impl Snapshot {
             return Entry::Missing;
         }
         let entry = Entry::at(path);
+        if let Entry::Blocked(cause) = entry {
+            self.note("examine", path, cause);
+        }
         self.entries.borrow_mut().insert(path.into(), entry.clone());
         entry
     }
@@ -70,6 +101,7 @@ impl Snapshot {
             .entry(dir.into())
             .or_insert_with(|| read_listing(dir).map(Rc::from))
             .clone()
+            .inspect_err(|cause| self.note("list", dir, *cause))
     }
 
     /// The content of the regular file at the real `path`, if it has at most `limit` bytes.
@@ -91,6 +123,9 @@ impl Snapshot {
             Err(cause) => (Err(cause), None),
         };
         let (result, mut verified) = read(&path);
+        if let Err(cause) = &result {
+            self.known(Unknown::check("read", &path, cause));
+        }
         let seen = result.as_ref().cloned().map_err(io::Error::kind);
         self.record(move || {
             if verified.is_some() && verified == Stamp::of(&path) {
@@ -107,6 +142,11 @@ impl Snapshot {
     /// Walks a tree. Only the hits are recorded, so other files and directories may come and go.
     pub(crate) fn search(&self, search: Search) -> Vec<SearchHit> {
         let hits = search.run();
+        for hit in &hits {
+            if let SearchHit::Unreadable(dir, cause) = hit {
+                self.note("search", dir, *cause);
+            }
+        }
         self.record(search.into_recheck(hits.clone()));
         hits
     }
@@ -124,13 +164,17 @@ impl Snapshot {
             ids: (caller.uid, caller.gid),
         };
         let found = sample.run(|_| {});
+        if let ForeignFiles::Unreadable(cause) = found {
+            self.note("check the owners of the files in", dir, cause);
+        }
         self.record(sample.into_recheck(found.clone()));
         found
     }
 
     /// The result of `access(2)`.
     pub(crate) fn access(&self, path: &Path, mode: AccessFlags) -> nix::Result<()> {
-        let (result, path) = (access(path, mode), path.to_owned());
+        let result = access(path, mode).inspect_err(|cause| self.note("examine", path, *cause));
+        let path = path.to_owned();
         self.record(move || access(&path, mode) == result);
         result
     }

@@ -21,6 +21,8 @@ pub(crate) struct StalenessCheck {
     directories: BTreeMap<OsString, Directory>,
     rechecks: Vec<Recheck>,
     mounts: MountTable,
+    /// Every read gave an answer. Otherwise one that failed in the same way twice would pass for unchanged.
+    is_known: bool,
 }
 
 /// Adding, removing or replacing an entry changes its directory's ctime, so one stamp covers all the entries.
@@ -57,6 +59,7 @@ impl StalenessCheck {
         }
         Self {
             directories,
+            is_known: host.files.unknown.get().is_none(),
             rechecks: host.files.rechecks.into_inner(),
             mounts: MountTable {
                 aliases: host.aliases,
@@ -66,9 +69,10 @@ impl StalenessCheck {
         }
     }
 
-    /// Whether every recorded read would still give the same result.
+    /// Whether every recorded read would still give the same result. One that now gives no answer does not.
     pub(crate) fn is_current(&mut self) -> bool {
-        self.mounts.is_current()
+        self.is_known
+            && self.mounts.is_current()
             && self
                 .directories
                 .iter_mut()
@@ -100,7 +104,7 @@ impl MountTable {
     fn is_current(&mut self) -> bool {
         let may_have_changed = self.watch.as_ref().is_none_or(MountWatch::take_event);
         if may_have_changed || !self.is_verified {
-            self.is_verified = Aliases::read() == self.aliases;
+            self.is_verified = Aliases::read().is_ok_and(|now| now == self.aliases);
         }
         self.is_verified
     }

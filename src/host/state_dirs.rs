@@ -8,7 +8,8 @@ use nix::sys::statfs::{
     FUSE_SUPER_MAGIC, NFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, TMPFS_MAGIC, statfs,
 };
 
-use super::{Caller, End, Snapshot, ancestors, kernel, own_files, parent};
+use super::entry::errno_of;
+use super::{Caller, End, Entry, Snapshot, ancestors, kernel, own_files, parent};
 
 /// A state directory that the caller owns, or may create.
 pub(crate) struct StateDirCandidate {
@@ -39,11 +40,13 @@ fn check(dir: &Path, caller: &Caller, files: &Snapshot) -> Option<StateDirCandid
         End::Missing { first } => (parent(first)?, false),
         End::Blocked { .. } => return None,
     };
-    let status = fs::symlink_metadata(nearest).ok()?;
+    let status = fs::symlink_metadata(nearest)
+        .map_err(|cause| files.note("examine", nearest, errno_of(cause)))
+        .ok()?;
     let is_owned = status.uid() == caller.uid;
     let is_safe = if exists {
         // Anyone could have taken the name in a shared directory.
-        is_owned && status.mode() & 0o022 == 0 && !dir.is_symlink()
+        is_owned && status.mode() & 0o022 == 0 && !is_link(dir, files)
     } else {
         // Root must leave nothing of its own in a user's home.
         is_owned || status.mode() & libc::S_ISVTX != 0
@@ -51,7 +54,10 @@ fn check(dir: &Path, caller: &Caller, files: &Snapshot) -> Option<StateDirCandid
     if !status.is_dir() || !is_safe {
         return None;
     }
-    let file_system = statfs(nearest).ok()?.filesystem_type();
+    let file_system = statfs(nearest)
+        .map_err(|cause| files.note("examine", nearest, cause))
+        .ok()?
+        .filesystem_type();
     Some(StateDirCandidate {
         path: lookup.path.clone(),
         exists,
@@ -61,6 +67,17 @@ fn check(dir: &Path, caller: &Caller, files: &Snapshot) -> Option<StateDirCandid
         ),
         lacks_parent: !exists && parent(&lookup.path) != Some(nearest),
     })
+}
+
+fn is_link(path: &Path, files: &Snapshot) -> bool {
+    path.parent()
+        .zip(path.file_name())
+        .is_some_and(|(dir, name)| {
+            matches!(
+                files.entry(&files.lookup(dir).path.join(name)),
+                Entry::Link(_)
+            )
+        })
 }
 
 /// Whether an overlay's upper directory can lie in `dir`.

@@ -17,7 +17,7 @@ const OLDEST_ABI: u32 = 3;
 struct TooOld(u32);
 
 pub(super) fn choose(settings: &Settings, host: &Host) -> Result<Protection> {
-    let abi = kernel::landlock_abi();
+    let abi = kernel::landlock_abi()?;
     if abi < OLDEST_ABI {
         return Err(Error::new(ErrorKind::Unavailable, TooOld(abi)));
     }
@@ -32,7 +32,7 @@ pub(super) fn choose(settings: &Settings, host: &Host) -> Result<Protection> {
         file_rules: true,
         scopes: abi >= SCOPES_ABI,
         socket_rules: abi >= SOCKET_RULES_ABI,
-        is_machine_root: kernel::is_machine_root(host.caller.uid),
+        is_machine_root: kernel::is_machine_root(host.caller.uid)?,
         masks_sockets: false,
         read_only_proc: Some(ReadOnlyProc::WithoutNamespaces),
         gaps: vec![

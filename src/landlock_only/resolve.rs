@@ -28,7 +28,7 @@ pub(crate) fn resolve(settings: &Settings, host: &Host) -> Result<(Policy, Grant
         policy.environment.remove(tmpdir);
     }
     let grants = Grants::for_policy(&policy, &host.files);
-    Ok((policy, grants))
+    host.files.if_known(Ok((policy, grants)))
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -56,7 +56,8 @@ pub(crate) fn check_session(
     } else if let Some(path) = first_exposed(in_force, &host.files, &wanted, &wanted_grants) {
         OutdatedRules::Exposed(path)
     } else {
-        return Ok(());
+        return host.files.if_known(Ok(()));
     };
-    Err(Error::new(ErrorKind::Ended, outdated))
+    host.files
+        .if_known(Err(Error::new(ErrorKind::Ended, outdated)))
 }

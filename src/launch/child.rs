@@ -83,7 +83,12 @@ impl NamespaceChild<'_, '_> {
         let mut tree = Tree::new().map_err(Step::Stage.failure())?;
         tree.create_ahead(self.expected);
         // A kernel without message queues has none to allow.
-        let queues = tree.message_queues().ok();
+        let queues = match tree.message_queues() {
+            Err(cause @ (Errno::EMFILE | Errno::ENFILE | Errno::ENOMEM | Errno::EIO)) => {
+                return Err(Step::Stage.failed(cause));
+            }
+            queues => queues.ok(),
+        };
         if self.spec.namespaces().contains(CloneFlags::CLONE_NEWNET) {
             raise_loopback().map_err(Step::Loopback.failure())?;
         }

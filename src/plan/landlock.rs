@@ -10,6 +10,7 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl, open};
 use nix::sys::stat::Mode;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::host::is_answer;
 use crate::policy::protection::Protection;
 use crate::sys::restrict::landlock_grant;
 
@@ -113,8 +114,10 @@ impl Ruleset {
 
     /// The same for the terminals that commands not yet known may be given. No path inside leads to them.
     pub(crate) fn allow_host_terminals(&self) -> nix::Result<()> {
-        let terminals = open(c"/dev/pts", OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty());
-        terminals.map_or(Ok(()), |terminals| self.allow_writing(terminals.as_fd()))
+        match open(c"/dev/pts", OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty()) {
+            Err(cause) if is_answer(cause) => Ok(()),
+            terminals => self.allow_writing(terminals?.as_fd()),
+        }
     }
 
     fn allow_writing(&self, place: BorrowedFd<'_>) -> nix::Result<()> {

@@ -5,11 +5,35 @@ use std::path::Path;
 use super::builder::{PolicyBuilder, SymlinkChain};
 use super::hidden::Class;
 use super::origin::Origin;
-use super::refusal::Refusal;
+use super::refusal::{MAX_MOUNTS, Refusal};
 use crate::error::Result;
 use crate::host::{End, parent};
 
 impl PolicyBuilder<'_> {
+    pub(crate) fn check_mount_count(&self) -> Result<()> {
+        let nodes = &self.policy.view.nodes;
+        let count = nodes.iter().filter(|(_, node)| node.is_mount()).count();
+        if count <= MAX_MOUNTS {
+            return Ok(());
+        }
+        let entries_of = |home: &Path| {
+            let below = nodes.below(home);
+            below
+                .filter(|(_, node)| node.origin == Origin::Home && node.is_mount())
+                .count()
+        };
+        let homes = self.policy.homes.laid_out.iter();
+        Err(match homes.map(|home| (entries_of(home), home)).max() {
+            Some((entries, home)) if entries > MAX_MOUNTS / 4 => Refusal::CrowdedHome {
+                home: home.clone(),
+                entries,
+                count,
+            },
+            _ => Refusal::TooManyMounts { count },
+        }
+        .into())
+    }
+
     pub(crate) fn check_view(&self) -> Result<()> {
         if !self
             .policy

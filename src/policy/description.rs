@@ -66,7 +66,7 @@ impl Policy {
             .map(|(path, _)| path)
             .chain(present.map(|(path, _)| path))
             .collect();
-        let read_only = read_only_mounts();
+        let read_only = read_only_mounts(&host.files);
         let submounts = self.read_only_submounts(&read_only);
         paths.extend(submounts.iter().map(PathBuf::as_path));
         paths.sort();
@@ -85,7 +85,8 @@ impl Policy {
                 memory_mb: limits.memory_mb,
                 cpu_seconds: limits.cpu_seconds,
                 max_procs: limits.max_procs,
-                total_memory_mb: settings.tree_memory_mb(kernel::memory_mb()),
+                total_memory_mb: settings
+                    .tree_memory_mb(host.files.known(kernel::memory_mb()).unwrap_or(0)),
                 cpus: settings.cpus,
                 tmp_mb: settings.tmpfs_mb(),
                 timeout: limits.timeout.as_secs_f64(),

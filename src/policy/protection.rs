@@ -62,7 +62,7 @@ impl Protection {
         let abi = if settings.landlock == Landlock::Off {
             0
         } else {
-            kernel::landlock_abi()
+            kernel::landlock_abi()?
         };
         if settings.landlock == Landlock::Required {
             if settings.nested_userns {
@@ -74,7 +74,7 @@ impl Protection {
         let file_rules = abi >= FILE_RULES_ABI && !settings.nested_userns;
         let scopes = abi >= SCOPES_ABI;
         let socket_rules = own_network && file_rules && abi >= SOCKET_RULES_ABI;
-        let is_machine_root = kernel::is_machine_root(host.caller.uid);
+        let is_machine_root = kernel::is_machine_root(host.caller.uid)?;
         let mut protection = Self {
             has_mounts: true,
             has_loopback: true,

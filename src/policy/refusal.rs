@@ -93,6 +93,14 @@ pub(crate) enum Refusal {
     )]
     TooManyMounts { count: usize },
     #[error(
+        "HOME {home:?} has {entries} entries to show, each with a mount, which makes {count} mounts where the limit is 10,000; move them into a subdirectory, or set `home_default_deny` to \"all\""
+    )]
+    CrowdedHome {
+        home: PathBuf,
+        entries: usize,
+        count: usize,
+    },
+    #[error(
         "`relays` and `publish` need a sandbox without the host network; set `profile` to \"workspace\" or \"restricted\", or set `allow_hosts`"
     )]
     RelayOnHostNetwork,

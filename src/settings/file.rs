@@ -29,6 +29,10 @@ pub(crate) enum ConfigError {
         " cannot be read: {0}; check its path and permissions, or do without it (`--no-config`)"
     )]
     Unreadable(io::Error),
+    #[error(
+        " cannot be read: {0}; check the disk and the caller's limits (`ulimit -a`), and try again"
+    )]
+    HostFailed(io::Error),
     #[error(" is over the limit of 1 MiB; check that it is the right file, and shorten it")]
     TooLarge,
     #[error(", line {line}: the text is not UTF-8; save the file as UTF-8")]
@@ -71,17 +75,25 @@ impl Settings {
         let read =
             File::open(&path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
         match read
-            .map_err(ConfigError::Unreadable)
+            .map_err(|cause| match cause.raw_os_error() {
+                Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM | libc::EIO) => {
+                    ConfigError::HostFailed(cause)
+                }
+                _ => ConfigError::Unreadable(cause),
+            })
             .and_then(|_| parse(&bytes))
         {
             Ok(settings) => Ok(Self {
                 config_files: vec![path],
                 ..settings
             }),
-            Err(problem) => Err(Error::new(
-                ErrorKind::Settings,
-                ConfigFileError { path, problem },
-            )),
+            Err(problem) => {
+                let kind = match problem {
+                    ConfigError::HostFailed(_) => ErrorKind::Setup,
+                    _ => ErrorKind::Settings,
+                };
+                Err(Error::new(kind, ConfigFileError { path, problem }))
+            }
         }
     }
 }

@@ -4,6 +4,7 @@
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
+use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::stat::FileStat;
 use nix::sys::statvfs::{FsFlags, fstatvfs};
@@ -12,13 +13,12 @@ use nix::unistd::{Whence, geteuid, lseek};
 use crate::launch::reopen;
 
 /// Whether holding `file`, which was opened only for reading, would let a command change it.
-pub(crate) fn could_be_modified(file: &OwnedFd, status: &FileStat) -> bool {
-    status.st_mode & libc::S_IFMT == libc::S_IFREG
+pub(crate) fn could_be_modified(file: &OwnedFd, status: &FileStat) -> nix::Result<bool> {
+    Ok(status.st_mode & libc::S_IFMT == libc::S_IFREG
         && status.st_nlink > 0
         && (status.st_uid == geteuid().as_raw() || status.st_mode & 0o022 != 0)
-        && fcntl(file, FcntlArg::F_GETFL)
-            .is_ok_and(|flags| flags & libc::O_ACCMODE == libc::O_RDONLY)
-        && !fstatvfs(file).is_ok_and(|mount| mount.flags().contains(FsFlags::ST_RDONLY))
+        && fcntl(file, FcntlArg::F_GETFL)? & libc::O_ACCMODE == libc::O_RDONLY
+        && !fstatvfs(file).is_ok_and(|mount| mount.flags().contains(FsFlags::ST_RDONLY)))
 }
 
 /// The caller's descriptor, and the one on a read-only mount that the command gets in its place.
@@ -29,16 +29,21 @@ pub(crate) struct ReadOnlyReopen {
 }
 
 impl ReadOnlyReopen {
-    pub(crate) fn new(original: Arc<OwnedFd>) -> Option<Self> {
-        let reopened = Arc::new(reopen::read_only(original.as_fd())?);
-        let start = position(&original)
-            .and_then(|start| lseek(&reopened, start, Whence::SeekSet))
-            .ok()?;
-        Some(Self {
+    /// None if the file cannot be reopened on this host.
+    pub(crate) fn new(original: Arc<OwnedFd>) -> nix::Result<Option<Self>> {
+        let Some(reopened) = reopen::read_only(original.as_fd())? else {
+            return Ok(None);
+        };
+        let start = match position(&original) {
+            // A file that cannot seek, or an `O_PATH` descriptor.
+            Err(Errno::ESPIPE | Errno::EBADF) => return Ok(None),
+            start => lseek(&reopened, start?, Whence::SeekSet)?,
+        };
+        Ok(Some(Self {
             original,
-            reopened,
+            reopened: Arc::new(reopened),
             start,
-        })
+        }))
     }
 
     /// Leaves the caller's descriptor where the command stopped reading, as sharing it would have.

@@ -153,10 +153,11 @@ impl Streams {
             let ChildStream::Callers(fd, status) = child_stream else {
                 continue;
             };
-            if !could_be_modified(fd, status) {
+            let failed = Error::during("reopen a stream read-only");
+            if !could_be_modified(fd, status).map_err(&failed)? {
                 continue;
             }
-            match ReadOnlyReopen::new(Arc::clone(fd)) {
+            match ReadOnlyReopen::new(Arc::clone(fd)).map_err(failed)? {
                 Some(file) => {
                     *child_stream = ChildStream::Ours(Arc::clone(&file.reopened));
                     reopened.push(file);

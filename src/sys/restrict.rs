@@ -57,8 +57,8 @@ fn set_filter(filter: &[libc::sock_filter], flags: c_ulong) -> nix::Result<libc:
     })
 }
 
-/// The kernel's Landlock ABI, or 0 if it has none.
-pub(crate) fn landlock_abi() -> u32 {
+/// The kernel's Landlock ABI.
+pub(crate) fn landlock_abi() -> nix::Result<u32> {
     const ASK_VERSION: u32 = 1;
     // SAFETY: with this flag the kernel wants a null pointer and makes no descriptor.
     let version = unsafe {
@@ -69,7 +69,7 @@ pub(crate) fn landlock_abi() -> u32 {
             ASK_VERSION,
         )
     };
-    version.try_into().unwrap_or(0)
+    Errno::result(version).map(|version| version as u32)
 }
 
 /// Grants `rights` on the file or beneath the directory `place`.

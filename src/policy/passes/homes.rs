@@ -45,7 +45,8 @@ impl PolicyBuilder<'_> {
                 .meta()
                 .is_some_and(|meta| meta.owner == caller.uid)
         };
-        let from_passwd = caller
+        let from_passwd = self
+            .host
             .passwd_home()
             .filter(|home| home.is_absolute() && is_owned(home));
 

@@ -27,12 +27,17 @@ use crate::host::Host;
 use crate::settings::Settings;
 
 impl Policy {
-    /// Resolves `settings`, whose paths are absolute, against the host.
+    /// Resolves `settings`, whose paths are absolute, against the host. Fails if any read of it gave no answer.
     pub(crate) fn resolve(
         settings: &Settings,
         host: &Host,
         protection: Protection,
     ) -> Result<Self> {
+        host.files
+            .if_known(Self::run_passes(settings, host, protection))
+    }
+
+    fn run_passes(settings: &Settings, host: &Host, protection: Protection) -> Result<Self> {
         let named = settings.binds.len()
             + settings.reveal.len()
             + settings.hide.len()
@@ -72,8 +77,7 @@ impl Policy {
         builder.pin_directories();
 
         // 4. Check the finished view.
-        let nodes = builder.policy.view.nodes.iter();
-        within_mount_limit(nodes.filter(|(_, node)| node.is_mount()).count())?;
+        builder.check_mount_count()?;
         builder.check_view()?;
         builder.limit_nesting()?;
 
