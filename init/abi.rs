@@ -37,6 +37,7 @@ pub const SFD_NONBLOCK: usize = 0o4000;
 // Processes
 pub const CLONE_VM: usize = 0x100;
 pub const CLONE_VFORK: usize = 0x4000;
+pub const PR_SET_PDEATHSIG: usize = 1;
 pub const PR_SET_DUMPABLE: usize = 4;
 pub const PR_SET_NAME: usize = 15;
 pub const PR_SET_CHILD_SUBREAPER: usize = 36;
@@ -101,6 +102,7 @@ pub const SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV: usize = 32;
 pub const SECCOMP_USER_NOTIF_FLAG_CONTINUE: u32 = 1;
 pub const SECCOMP_IOCTL_NOTIF_RECV: usize = 0xc050_2100;
 pub const SECCOMP_IOCTL_NOTIF_SEND: usize = 0xc018_2101;
+pub const SECCOMP_IOCTL_NOTIF_ID_VALID: usize = 0x4008_2102;
 
 /// C's `WIFSTOPPED`.
 pub const fn wifstopped(status: u32) -> bool {

@@ -40,12 +40,12 @@ extern "C" fn main() -> ! {
     for signal in 1..=abi::_NSIG {
         sys::restore_default_action(signal);
     }
-    let nested_ruleset = if cfg!(supervisor) {
-        Some(supervisor::fork_init())
+    if cfg!(supervisor) {
+        let (nested_ruleset, supervisor) = supervisor::fork_init();
+        server::Server::run_as_init(Some(nested_ruleset), supervisor)
     } else {
-        None
-    };
-    server::Server::run_as_init(nested_ruleset)
+        server::Server::run_as_init(None, sys::NO_FD)
+    }
 }
 
 #[panic_handler]

@@ -50,6 +50,8 @@ pub struct Server {
     socket: Fd,
     control_socket: Fd,
     sigchld: Fd,
+    /// In Landlock-only mode: a socket that closes when the supervisor dies, without which no limit is watched.
+    supervisor: Fd,
     /// In Landlock-only mode: the ruleset for the command's own domain, from which it cannot reach this process.
     nested_ruleset: Option<Fd>,
     /// In a subreaper: its attributes when it was forked.
@@ -60,7 +62,7 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn run_as_init(nested_ruleset: Option<Fd>) -> ! {
+    pub fn run_as_init(nested_ruleset: Option<Fd>, supervisor: Fd) -> ! {
         static mut SUBREAPERS: Subreapers = Subreapers {
             pids: [MaybeUninit::uninit(); MAX_SUBREAPERS],
             count: 0,
@@ -72,6 +74,7 @@ impl Server {
             socket: SOCKET,
             control_socket: CONTROL_SOCKET,
             sigchld: sys::signalfd(&[abi::SIGCHLD]).unwrap_or_else(|_| sys::exit(1)),
+            supervisor,
             nested_ruleset,
             inherited: None,
             command: None,
@@ -86,10 +89,10 @@ impl Server {
         loop {
             let caller = if self.is_subreaper { NO_FD } else { CALLER };
             let mut ready =
-                [caller, self.sigchld, self.socket, self.control_socket].map(Pollfd::readable);
+                [caller, self.supervisor, self.sigchld, self.socket, self.control_socket].map(Pollfd::readable);
             sys::poll(&mut ready, None);
-            let [caller_exit, child_event, request, control_request] = &ready;
-            if caller_exit.is_ready() {
+            let [caller_exit, supervisor_exit, child_event, request, control_request] = &ready;
+            if caller_exit.is_ready() || supervisor_exit.is_ready() {
                 self.shut_down();
             }
             if child_event.is_ready() {

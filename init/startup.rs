@@ -13,10 +13,14 @@ pub const CALLER: Fd = 1;
 pub const CONTROL_SOCKET: Fd = 2;
 
 /// Names this process, leaves the caller's terminal and process group, and adopts every orphan below.
+///
+/// A stopped process cannot see that its parent has died, so that death continues it. The kernel also sends the signal
+/// when only the launching thread exits, which would make SIGKILL wrong here.
 pub fn become_subreaper(name: &CStr) {
     sys::set_name(name);
     if sys::setsid()
         .and(sys::prctl(abi::PR_SET_CHILD_SUBREAPER, 1))
+        .and(sys::prctl(abi::PR_SET_PDEATHSIG, abi::SIGCONT))
         .is_err()
     {
         sys::exit(1);

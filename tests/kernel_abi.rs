@@ -9,6 +9,9 @@
     reason = "most constants are read as text, for both architectures"
 )]
 mod abi;
+#[path = "../src/landlock_only/ioctls.rs"]
+#[expect(dead_code, reason = "the requests are read as text, for their names")]
+mod ioctls;
 #[path = "../init/syscalls.rs"]
 mod syscalls;
 
@@ -41,6 +44,10 @@ const ONLY_IN_LIBC: &[(&str, i64)] = &[
     (
         "SECCOMP_IOCTL_NOTIF_RECV",
         libc::SECCOMP_IOCTL_NOTIF_RECV as u32 as i64,
+    ),
+    (
+        "SECCOMP_IOCTL_NOTIF_ID_VALID",
+        libc::SECCOMP_IOCTL_NOTIF_ID_VALID as u32 as i64,
     ),
     (
         "SECCOMP_IOCTL_NOTIF_SEND",
@@ -178,6 +185,42 @@ fn inits_constants_are_the_kernels_on_both_architectures() {
             }
         }
         assert!(checked > 70, "only {checked} constants were found");
+    }
+}
+
+#[test]
+fn ioctl_requests_are_the_kernels_and_every_file_system_request_has_a_listed_type() {
+    const FILE_SYSTEMS: [&str; 6] = [
+        "FS_IOC",
+        "EXT4_IOC",
+        "BTRFS_IOC",
+        "F2FS_IOC",
+        "XFS_IOC",
+        "FAT_IOCTL",
+    ];
+    /// FS_IOC_GETFSUUID and its kin, which only read.
+    const QUERIES: u32 = 0x15;
+    for arch in ["x86_64", "aarch64"] {
+        let kernel = kernel_constants(arch);
+        let lines = include_str!("../src/landlock_only/ioctls.rs").lines();
+        let ours: Vec<_> = lines.filter_map(parse_constant).collect();
+        assert!(ours.len() > 15, "only {ours:?} were found");
+        for (name, value) in ours {
+            assert_eq!(Some(&value), kernel.get(name), "{name} on {arch}");
+        }
+        let text = fs::read_to_string(CRATE_SOURCE.join(format!("{arch}/ioctl.rs"))).unwrap();
+        let mut checked = 0;
+        for (name, request) in text.lines().filter_map(parse_constant) {
+            if FILE_SYSTEMS.iter().any(|start| name.starts_with(start)) {
+                let kind = (request as u32 & ioctls::TYPE_MASK) >> 8;
+                assert!(
+                    kind == QUERIES || ioctls::FILE_SYSTEM_TYPES.contains(&kind),
+                    "{name} on {arch}"
+                );
+                checked += 1;
+            }
+        }
+        assert!(checked > 100, "only {checked} requests were found");
     }
 }
 

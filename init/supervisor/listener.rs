@@ -61,7 +61,7 @@ impl NotifListener {
             .iter()
             .find(|call| is_notified(&call.syscall))
         {
-            metadata::emulate(notif, call, self.roots, self.buffers)?;
+            metadata::emulate(self.fd, notif, call, self.roots, self.buffers)?;
             return Ok(Allowed::Emulated);
         }
         // Any other call is notified only to deny it to commands while the supervisor can still make it.

@@ -42,6 +42,7 @@ impl Drop for PathFd {
 
 /// `roots` is the real paths of the writable roots, each ended by NUL.
 pub fn emulate(
+    listener: Fd,
     notif: &SeccompNotif,
     call: &MetadataCall,
     roots: &[u8],
@@ -59,7 +60,7 @@ pub fn emulate(
     if is_touch && real == b"/dev/null" {
         Ok(())
     } else if is_writable(real, roots) {
-        apply(call.change, link.as_c_str(), notif.pid, values, buffers)
+        apply(call.change, link.as_c_str(), listener, notif, values, buffers)
     } else {
         Err(abi::EACCES)
     }
@@ -183,10 +184,12 @@ fn copy_of(thread: Pid, address: u64, length: usize, buffer: &mut [u8]) -> Resul
 fn apply(
     change: MetadataChange,
     link: &CStr,
-    thread: Pid,
+    listener: Fd,
+    notif: &SeccompNotif,
     values: &[u64],
     buffers: &mut ArgBuffers,
 ) -> Result<()> {
+    let thread = notif.pid;
     let (cwd, path) = (AT_FDCWD as usize, link.as_ptr() as usize);
     let ArgBuffers { name, value, .. } = buffers;
     let mut name = || read_text(thread, values[0], name).map(|name| name.as_ptr() as usize);
@@ -233,6 +236,8 @@ fn apply(
         ),
         MetadataChange::RemoveAttribute => (nr::REMOVEXATTR, [path, name()?, 0, 0, 0]),
     };
+    // The file and the values were found by pid, so they are the command's only if its thread still waits.
+    calls::check_notif_is_pending(listener, notif)?;
     // SAFETY: each pointer is null, or to `link` or a buffer filled above with all that the call reads.
     unsafe { sys::call(number, args) }.map(drop)
 }

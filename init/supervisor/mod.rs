@@ -25,8 +25,9 @@ const NESTED_RULESET: Fd = 3;
 /// A file that holds one word for the filter's length in bytes, the filter, and the writable roots.
 const CONFIG: Fd = 4;
 
-/// Becomes the supervisor and forks init. Returns only in init, with the ruleset for nesting its command's domain.
-pub fn fork_init() -> Fd {
+/// Becomes the supervisor and forks init. Returns only in init, with the ruleset for nesting its command's domain,
+/// and a socket that closes when the supervisor dies.
+pub fn fork_init() -> (Fd, Fd) {
     static mut BUFFERS: ArgBuffers = ArgBuffers::EMPTY;
     startup::become_subreaper(c"bellglass-ward");
     let (filter, roots) = read_config().unwrap_or_else(|| sys::exit(1));
@@ -42,10 +43,10 @@ pub fn fork_init() -> Fd {
     let init = sys::fork().unwrap_or_else(|_| sys::exit(1));
     if init == 0 {
         confine_init(filter, theirs).unwrap_or_else(|_| sys::exit(1));
-        for fd in [ours, theirs, signals, CONFIG] {
+        for fd in [ours, signals, CONFIG] {
             sys::close(fd);
         }
-        return NESTED_RULESET;
+        return (NESTED_RULESET, theirs);
     }
     for fd in [SOCKET, CONTROL_SOCKET, theirs] {
         sys::close(fd);

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use rlimit::Resource;
 
+use super::cache_warning::cache_warnings;
 use super::init_conn::ControlConn;
 use super::instance::Instance;
 use super::provision::Provisions;
@@ -45,6 +46,12 @@ pub(super) fn attach(
         init: launched.init,
         environment: provisions.environment,
         launch_warning: attempt.warning(),
+        cache_warnings: cache_warnings(
+            &policy,
+            &provisions.backing_dirs,
+            plan,
+            &launched.overlay_faults,
+        ),
         gaps: policy.protection.gaps.clone(),
         hard_limits: [
             hard(Resource::AS)?,

@@ -9,6 +9,7 @@ use std::time::Instant;
 use nix::errno::Errno;
 use nix::sys::socket::AddressFamily;
 
+use super::cache_warning::CacheWarning;
 use super::init_conn::{ControlConn, InitConn};
 use super::resources::Resources;
 use super::warning::{self, LaunchWarning};
@@ -17,7 +18,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::host::Environment;
 use crate::landlock_only;
 use crate::launch::Process;
-use crate::limits::{Breach, Mark, Mechanism, TreeLimits};
+use crate::limits::{Breach, Mark, Mechanism, RunningToken, TreeLimits};
 use crate::net::NetworkServer;
 use crate::policy::Policy;
 use crate::policy::gap::Gap;
@@ -34,6 +35,7 @@ pub(crate) struct Instance {
     pub(crate) backend: Backend,
     pub(super) environment: Environment,
     pub(crate) launch_warning: Option<LaunchWarning>,
+    pub(super) cache_warnings: Vec<CacheWarning>,
     /// The policy's gaps, and those that showed at the launch.
     pub(crate) gaps: Vec<Gap>,
     /// The hard rlimits that init inherited, in the order of the protocol.
@@ -51,6 +53,7 @@ pub(crate) struct Instance {
 #[derive(Default)]
 pub(super) struct Baseline {
     mark: Mark,
+    token: RunningToken,
     denied_hosts: usize,
 }
 
@@ -76,7 +79,9 @@ impl From<Gone> for Error {
 impl Instance {
     /// The warnings that were known when the sandbox started.
     pub(crate) fn warnings(&self) -> Vec<String> {
-        warning::render(&self.policy, self.launch_warning)
+        let mut warnings = warning::render(&self.policy, self.launch_warning);
+        warnings.extend(self.cache_warnings.iter().map(ToString::to_string));
+        warnings
     }
 
     /// Fails in a forked copy of the caller, which must leave the sandbox alone.
@@ -132,12 +137,19 @@ impl Instance {
         }
     }
 
+    /// Puts a command's `max_procs` in force for the whole tree. Also returns how many other commands run.
+    pub(super) fn admit(&self, max_procs: u64) -> Result<(RunningToken, u64)> {
+        let admitted = lock(&self.resources).enforcer.admit(max_procs);
+        admitted.map_err(|cause| Error::new(ErrorKind::Unavailable, cause))
+    }
+
     /// For the command that `request` is about to start.
-    pub(super) fn baseline(&self, request: &protocol::Request) -> Baseline {
+    pub(super) fn baseline(&self, request: &protocol::Request, token: RunningToken) -> Baseline {
         let mut limits = request.limits.iter().zip(self.hard_limits);
         let is_lowered = limits.any(|(limit, hard)| (1..hard).contains(limit));
         let resources = lock(&self.resources);
         Baseline {
+            token,
             mark: resources.enforcer.command_started(is_lowered),
             denied_hosts: resources
                 .network
@@ -147,8 +159,9 @@ impl Instance {
     }
 
     /// The limit that the tree has run into, and the hosts that the proxy refused.
-    pub(super) fn events_since(&self, baseline: &Baseline) -> (Option<Breach>, Vec<String>) {
-        let resources = lock(&self.resources);
+    pub(super) fn events_since(&self, baseline: Baseline) -> (Option<Breach>, Vec<String>) {
+        let mut resources = lock(&self.resources);
+        resources.enforcer.dismiss(baseline.token);
         let denied = match &resources.network {
             Some(network) => network.denied_since(baseline.denied_hosts),
             None => Vec::new(),

@@ -3,6 +3,7 @@
 //! `start` is the pipeline that makes a sandbox, `spawn` starts a command in one, and `teardown` follows its end.
 
 mod attach;
+mod cache_warning;
 pub(crate) mod command_spec;
 pub(crate) mod init_conn;
 pub(crate) mod instance;

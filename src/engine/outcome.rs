@@ -15,6 +15,8 @@ pub(super) struct Ending {
     pub(super) breach: Option<Breach>,
     pub(super) denied_hosts: Vec<String>,
     pub(super) wall: Duration,
+    /// The caller had ended the sandbox before the teardown began.
+    pub(super) was_ended: bool,
 }
 
 /// The hint here rests on the kernel's reports alone. One from the command's errors may be added later.
@@ -66,8 +68,13 @@ pub(super) fn outcome_of(command: &RunningCommand, ending: Ending) -> Outcome {
         }
         _ => {}
     }
-    let lost_parent = last == InitEvent::Lost && !progress.was_killed && !instance.was_ended();
-    outcome.hint = hints.for_ending(&outcome, lost_parent);
+    let lost_parent = last == InitEvent::Lost && !progress.was_killed && !ending.was_ended;
+    outcome.hint = match ending.breach {
+        Some(Breach::Unwatched(cause)) if outcome.reason == Reason::Signaled => {
+            Some(hints.for_unwatched(cause))
+        }
+        _ => hints.for_ending(&outcome, lost_parent),
+    };
     outcome
 }
 

@@ -44,7 +44,8 @@ pub(super) fn provision(
                 .tree_memory_mb(kernel::memory_mb().map_err(Error::from)?)
                 .saturating_mul(1 << 20),
             cpus: settings.cpus,
-            max_tasks: purpose.max_tasks,
+            max_tasks: purpose.max_tasks(),
+            helper_tasks: purpose.helper_tasks,
             tasks_need_enforcer: policy.protection.is_machine_root,
         },
         ..Provisions::default()
@@ -62,7 +63,8 @@ pub(super) fn provision(
         Backend::LandlockOnly(_) => {
             made.private_files = PrivateFiles::create(terminals_needed(purpose))?;
             made.private_files.adjust_environment(&mut made.environment);
-            made.tree_limits.max_tasks = landlock_only::tasks_with_supervisor(purpose.max_tasks);
+            made.tree_limits.max_tasks = landlock_only::tasks_with_supervisor(purpose.max_tasks());
+            made.tree_limits.helper_tasks += 1;
             made.tree_limits.tasks_need_enforcer = true;
         }
     }

@@ -8,8 +8,9 @@ pub(crate) struct Purpose<'a> {
     /// The files that its one command will write to, or none if its commands are not yet known.
     pub(super) outputs: Option<&'a [BorrowedFd<'a>]>,
     pub(super) may_need_terminal: bool,
-    /// The most processes that there may be, including bellglass's own; 0 is off.
-    pub(super) max_tasks: u64,
+    pub(super) max_procs: u64,
+    /// How many processes of bellglass's own the limit on tasks makes room for.
+    pub(super) helper_tasks: u64,
 }
 
 impl<'a> Purpose<'a> {
@@ -31,8 +32,9 @@ impl<'a> Purpose<'a> {
         Self {
             outputs: None,
             may_need_terminal: false,
-            // Init and the command itself.
-            max_tasks: max_tasks(limits, 2),
+            max_procs: limits.max_procs,
+            // Init.
+            helper_tasks: 1,
         }
     }
 
@@ -40,15 +42,17 @@ impl<'a> Purpose<'a> {
         Self {
             outputs: None,
             may_need_terminal: true,
-            // Init, the command and its subreaper, one idle subreaper, and one that is exiting.
-            max_tasks: max_tasks(limits, 5),
+            max_procs: limits.max_procs,
+            // Init, the command's subreaper, one idle subreaper, and one that is exiting.
+            helper_tasks: 4,
         }
     }
-}
 
-fn max_tasks(limits: &CommandLimits, extra: u64) -> u64 {
-    match limits.max_procs {
-        0 => 0,
-        limit => limit.saturating_add(extra),
+    /// The most processes that there may be, including the command and bellglass's own; 0 is off.
+    pub(super) fn max_tasks(&self) -> u64 {
+        match self.max_procs {
+            0 => 0,
+            limit => limit.saturating_add(1 + self.helper_tasks),
+        }
     }
 }

@@ -42,8 +42,10 @@ pub(crate) fn spawn(slot: Slot, spec: CommandSpec, mut streams: Streams) -> Resu
     if !slot.is_in_session() {
         flags |= protocol::LAST;
     }
-    let (request, body) = spec.encode(instance, flags, slot.own_tasks());
-    let (baseline, started) = (instance.baseline(&request), Instant::now());
+    // Each of the other commands has a subreaper.
+    let (token, others) = instance.admit(spec.limits.max_procs)?;
+    let (request, body) = spec.encode(instance, flags, slot.own_tasks() + others);
+    let (baseline, started) = (instance.baseline(&request, token), Instant::now());
     match slot.conn.send(request, &body, &fds) {
         // If init has gone, waiting for the command reports that.
         Ok(()) | Err(Errno::EPIPE | Errno::ECONNRESET) => {}

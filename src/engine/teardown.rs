@@ -41,7 +41,7 @@ impl Teardown {
         } = &self.command.slot;
 
         // 1. Read the counters, which go with the sandbox's resources.
-        let (breach, denied_hosts) = instance.events_since(&std::mem::take(&mut self.baseline));
+        let (breach, denied_hosts) = instance.events_since(std::mem::take(&mut self.baseline));
         let progress = self.command.progress();
         let ending = Ending {
             last,
@@ -49,6 +49,7 @@ impl Teardown {
             breach,
             denied_hosts,
             wall: self.started.elapsed(),
+            was_ended: instance.was_ended(),
         };
         let session_died = last == InitEvent::Lost
             && self.command.slot.is_in_session()

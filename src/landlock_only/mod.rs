@@ -7,6 +7,7 @@ mod checks;
 mod explain;
 mod exposure;
 mod grants;
+mod ioctls;
 mod limits;
 mod plan;
 mod private_files;

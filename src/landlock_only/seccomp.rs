@@ -1,10 +1,13 @@
 //! What a sandbox without namespaces must be refused as well, since it shares the host's network, IPC and processes.
 
+use std::sync::LazyLock;
+
 use nix::errno::Errno::{EACCES, EAFNOSUPPORT, ENETUNREACH, ENOSYS, EPERM};
 
+use super::ioctls::{FILE_SYSTEM_TYPES, FIOASYNC, FIOSETOWN, HARMLESS, SIOCSPGRP, TYPE_MASK};
 use crate::plan::seccomp::compile::{FilterAction, compile};
 use crate::plan::seccomp::notified::{METADATA_CALLS, ProcessCall, SCHEDULING_AND_LIMITS, SIGNALS};
-use crate::plan::seccomp::rule::Arg::{HasBits, Is, IsNot};
+use crate::plan::seccomp::rule::Arg::{HasBits, Is, IsNot, Masked};
 use crate::plan::seccomp::rule::{Arg, SyscallRule, deny, deny_if};
 use crate::plan::seccomp::syscalls::{Syscall, nr};
 use crate::plan::seccomp::{FilterOptions, deny_list};
@@ -38,6 +41,7 @@ impl ExtraRules {
             (IPC, true),
             (PRIORITIES, true),
             (METADATA, true),
+            (FILE_SYSTEM_IOCTLS.as_slice(), true),
             (OPENING, true),
             (NETWORK, self.is_offline),
             (UNIX_SOCKETS, !self.has_socket_rules),
@@ -135,24 +139,12 @@ const fn only_32_bit(call: Syscall) -> SyscallRule<'static> {
 
 const NEWER_CALL: &str = "the supervisor knows only the older call, to which programs fall back";
 const FLAGS: &str = "changes a file through a descriptor that is only open for reading";
-const SUBVOLUME: &str = "makes, copies or removes a btrfs subvolume unseen by Landlock";
 
 /// The ways to change a file that neither Landlock nor the supervisor checks.
 const METADATA: &[SyscallRule] = &[
     deny(nr::SETXATTRAT, ENOSYS, NEWER_CALL),
     deny(nr::REMOVEXATTRAT, ENOSYS, NEWER_CALL),
     deny(nr::FILE_SETATTR, ENOSYS, FLAGS),
-    deny_if(nr::IOCTL, &[Is(1, 0x4008_6602)], EPERM, FLAGS), // FS_IOC_SETFLAGS
-    deny_if(nr::IOCTL, &[Is(1, 0x4004_6602)], EPERM, FLAGS), // FS_IOC32_SETFLAGS
-    deny_if(nr::IOCTL, &[Is(1, 0x401c_5820)], EPERM, FLAGS), // FS_IOC_FSSETXATTR
-    deny_if(nr::IOCTL, &[Is(1, 0x4080_6685)], EPERM, FLAGS), // FS_IOC_ENABLE_VERITY
-    deny_if(nr::IOCTL, &[Is(1, 0x800c_6613)], EPERM, FLAGS), // FS_IOC_SET_ENCRYPTION_POLICY
-    deny_if(nr::IOCTL, &[Is(1, 0x5000_9401)], EPERM, SUBVOLUME), // SNAP_CREATE
-    deny_if(nr::IOCTL, &[Is(1, 0x5000_940e)], EPERM, SUBVOLUME), // SUBVOL_CREATE
-    deny_if(nr::IOCTL, &[Is(1, 0x5000_940f)], EPERM, SUBVOLUME), // SNAP_DESTROY
-    deny_if(nr::IOCTL, &[Is(1, 0x5000_9417)], EPERM, SUBVOLUME), // SNAP_CREATE_V2
-    deny_if(nr::IOCTL, &[Is(1, 0x5000_9418)], EPERM, SUBVOLUME), // SUBVOL_CREATE_V2
-    deny_if(nr::IOCTL, &[Is(1, 0x5000_943f)], EPERM, SUBVOLUME), // SNAP_DESTROY_V2
     only_32_bit(nr::CHMOD),
     only_32_bit(nr::FCHMOD),
     only_32_bit(nr::FCHMODAT),
@@ -176,6 +168,21 @@ const METADATA: &[SyscallRule] = &[
     only_32_bit(nr::LREMOVEXATTR),
     only_32_bit(nr::FREMOVEXATTR),
 ];
+
+/// Landlock governs ioctl only on devices, and a file system lets a file's owner change it through any descriptor. Each
+/// has requests of its own and gains more, so all of a type are refused but the harmless ones.
+static FILE_SYSTEM_IOCTLS: LazyLock<[SyscallRule; FILE_SYSTEM_TYPES.len()]> = LazyLock::new(|| {
+    FILE_SYSTEM_TYPES.map(|kind| {
+        let harmless = HARMLESS
+            .into_iter()
+            .filter(|request| request & TYPE_MASK == kind << 8);
+        let when: Vec<_> = harmless
+            .map(|request| IsNot(1, request))
+            .chain([Masked(1, TYPE_MASK, kind << 8)])
+            .collect();
+        deny_if(nr::IOCTL, when.leak(), EPERM, FLAGS)
+    })
+});
 
 const NEITHER_READ_NOR_WRITE: u32 = 3;
 const UNJUDGED: &str =
@@ -239,9 +246,6 @@ const UNIX_SOCKETS: &[SyscallRule] = &[
 ];
 
 const F_SETOWN_EX: u32 = 15;
-const FIOASYNC: u32 = 0x5452;
-const FIOSETOWN: u32 = 0x8901;
-const SIOCSPGRP: u32 = 0x8902;
 const SETS_OWNER: &str = "has the kernel signal a process of its choice";
 const SETS_ASYNC: &str = "has the kernel signal a terminal's foreground group";
 const ASYNC_FLAG: &[Arg] = &[

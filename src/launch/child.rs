@@ -213,7 +213,11 @@ impl<'plan> ChildPlan<'plan> {
                 index,
                 cause,
             };
-            let Some(mount) = tree.apply(step).map_err(failed)? else {
+            let mount = tree.apply(step).map_err(failed)?;
+            if let Some(cause) = tree.overlay_fault.take() {
+                notice::send_warning(socket, failed(cause)).map_err(Step::HandOut.failure())?;
+            }
+            let Some(mount) = mount else {
                 continue;
             };
             self.grant(mount.as_fd(), step.rights)?;

@@ -23,6 +23,8 @@ pub(crate) struct Launched {
     pub(crate) control_socket: UnixStream,
     /// The plan's exported mounts, then its listeners.
     pub(crate) handed_out: Vec<OwnedFd>,
+    /// The overlays that failed, or with EROFS came up read-only.
+    pub(crate) overlay_faults: Vec<Failure>,
 }
 
 pub(crate) fn launch(plan: &Plan) -> Result<Launched, Failure> {
@@ -53,7 +55,8 @@ pub(super) struct Cloned {
 
 impl Cloned {
     pub(super) fn collect(self, plan: &Plan, socket: UnixStream) -> Result<Launched, Failure> {
-        let handed_out = notice::receive_all(socket.as_fd())?;
+        let mut overlay_faults = Vec::new();
+        let handed_out = notice::receive_with_warnings(socket.as_fd(), &mut overlay_faults)?;
         if handed_out.len() != plan.exports.len() + plan.listeners.len() {
             return Err(Step::Execute.failed(Errno::ESRCH));
         }
@@ -62,6 +65,7 @@ impl Cloned {
             socket,
             control_socket: self.control_socket,
             handed_out,
+            overlay_faults,
         })
     }
 }

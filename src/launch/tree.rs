@@ -7,6 +7,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, openat};
 use nix::sys::stat::{Mode, SFlag, mkdirat, mknodat};
+use nix::sys::statvfs::{FsFlags, fstatvfs};
 use nix::unistd::{symlinkat, write};
 
 use crate::plan::mount::{Action, Dest, Expect, Mount, NO_DEVICES, NO_SUID, READ_ONLY, Source};
@@ -133,6 +134,12 @@ impl Staging {
     }
 }
 
+/// An overlay that cannot make its work directory, as on a full disk, is mounted read-only and reports no error.
+fn read_only_fault(overlay: BorrowedFd<'_>) -> nix::Result<Option<Errno>> {
+    let is_read_only = fstatvfs(overlay)?.flags().contains(FsFlags::ST_RDONLY);
+    Ok(is_read_only.then_some(Errno::EROFS))
+}
+
 /// Layers are named by descriptor, so no byte of their paths can be read as a separator.
 fn set_layers<'fd>(
     overlay: &FileSystem,
@@ -159,6 +166,8 @@ pub(super) struct Tree<'plan> {
     /// File systems that were made ahead, each for the first step that asks for exactly that. They are not mounted
     /// yet, since mountinfo lists mounts by age and its readers take the last at a path for the one on top.
     created_ahead: [Option<(&'plan Action, Unmounted)>; 8],
+    /// Why the last step's overlay failed and left its cache empty, or EROFS if it came up read-only.
+    pub(super) overlay_fault: Option<Errno>,
 }
 
 impl<'plan> Tree<'plan> {
@@ -170,6 +179,7 @@ impl<'plan> Tree<'plan> {
             last_dir: None,
             last_source_dir: None,
             created_ahead: Default::default(),
+            overlay_fault: None,
         })
     }
 
@@ -228,8 +238,19 @@ impl<'plan> Tree<'plan> {
             } => {
                 let lower = self.staging.open_source(lower)?.0;
                 match self.staging.overlay([lower.as_fd()], [upper, work], *flags) {
-                    Ok(overlay) => (overlay, true),
-                    Err(_) => self.staging.clone_source(upper, *flags)?,
+                    Ok(overlay) => {
+                        self.overlay_fault = read_only_fault(overlay.as_fd())?;
+                        (overlay, true)
+                    }
+                    Err(cause) => {
+                        // EROFS would say that the host's files are there.
+                        self.overlay_fault = Some(if cause == Errno::EROFS {
+                            Errno::EIO
+                        } else {
+                            cause
+                        });
+                        self.staging.clone_source(upper, *flags)?
+                    }
                 }
             }
             Action::SharedOverlay {
@@ -239,10 +260,11 @@ impl<'plan> Tree<'plan> {
                 work,
                 flags,
             } => {
-                self.pool = Some(
-                    self.staging
-                        .pool(home.as_ref(), empty, [upper, work], *flags)?,
-                );
+                let pool = self
+                    .staging
+                    .pool(home.as_ref(), empty, [upper, work], *flags)?;
+                self.overlay_fault = read_only_fault(pool.as_fd())?;
+                self.pool = Some(pool);
                 return Ok(None);
             }
             Action::FromSharedOverlay { path } => (

@@ -1,8 +1,9 @@
 //! One sandbox's cgroup v2.
 
-use std::fs::{self, OpenOptions};
+use std::fs::{self, File, OpenOptions};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use nix::unistd::Pid;
@@ -32,6 +33,8 @@ pub(super) struct Cgroup {
     /// The lock tells a sweep that the cgroup is in use even when it is empty.
     dir: LockedDir,
     limits_cpu: bool,
+    /// `memory.events` and `pids.events`, held open so that a caller with no descriptor left still learns of a breach.
+    event_files: [File; 2],
 }
 
 impl Cgroup {
@@ -49,7 +52,13 @@ impl Cgroup {
         let dir = LockedDir::create(&parent.path, &SPEC)?;
         let leaf = dir.path().join(LEAF);
         fs::create_dir(&leaf)?;
-        let group = Self { dir, limits_cpu };
+        let [memory, pids] =
+            ["memory.events", "pids.events"].map(|file| File::open(dir.path().join(file)));
+        let group = Self {
+            dir,
+            limits_cpu,
+            event_files: [memory?, pids?],
+        };
         group.set_limits(limits)?;
         write(&leaf.join("cgroup.procs"), &init.to_string())?;
         Ok(group)
@@ -68,7 +77,7 @@ impl Cgroup {
             }
         }
         if limits.max_tasks > 0 {
-            set("pids.max", &limits.max_tasks.min(PID_MAX_LIMIT).to_string())?;
+            self.set_max_tasks(limits.max_tasks)?;
         }
         if self.limits_cpu {
             let quota =
@@ -78,13 +87,27 @@ impl Cgroup {
         Ok(())
     }
 
+    /// 0 is off.
+    pub(super) fn set_max_tasks(&self, max_tasks: u64) -> io::Result<()> {
+        let value = match max_tasks {
+            0 => PID_MAX_LIMIT,
+            _ => max_tasks.min(PID_MAX_LIMIT),
+        };
+        write(&self.dir.path().join("pids.max"), &value.to_string())
+    }
+
     pub(super) fn limits_cpu(&self) -> bool {
         self.limits_cpu
     }
 
     pub(super) fn events(&self) -> EventCounts {
-        let read = |file| fs::read_to_string(self.dir.path().join(file)).unwrap_or_default();
-        EventCounts::parse(&read("memory.events"), &read("pids.events"))
+        // The counts only name the reason for an end, which the kernel has brought about in any case.
+        let [memory, pids] = self.event_files.each_ref().map(|file| {
+            let mut text = [0; 512];
+            let length = file.read_at(&mut text, 0).unwrap_or(0);
+            String::from_utf8_lossy(&text[..length]).into_owned()
+        });
+        EventCounts::parse(&memory, &pids)
     }
 }
 

@@ -15,6 +15,14 @@ pub(crate) enum LimitError {
          (`systemd-run --user --scope`), or set `total_memory_mb` to 0 (as root, `max_procs` too)"
     )]
     ProcUnreadable(#[source] io::Error),
+    #[error(
+        "cannot set `max_procs` in the sandbox's cgroup: {0}; check the caller's limits (`ulimit -a`)"
+    )]
+    Cgroup(#[source] io::Error),
+    #[error(
+        "cannot hold `max_procs`, since the sandbox's watchdog could not be started; start a new session"
+    )]
+    NoWatchdog,
     #[error("cannot confine the sandbox to {count} CPUs: {cause}; set `cpus` to 0")]
     Affinity { count: usize, cause: Errno },
 }

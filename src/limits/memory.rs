@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::thread;
 use std::time::Duration;
 
@@ -47,6 +47,10 @@ impl MemoryEstimator {
             upper_bound: 0,
             last_tmpfs_bytes: 0,
         })
+    }
+
+    pub(super) fn held_fds(&self) -> impl Iterator<Item = RawFd> {
+        self.tmpfs.values().map(AsRawFd::as_raw_fd)
     }
 
     /// The bytes in use. A figure within the limit may be too high; one above it has been confirmed.
@@ -121,8 +125,11 @@ impl MemoryEstimator {
         };
         let mut shared = bytes(&rollup, "Pss_Shmem:");
         if shared > 0 && self.last_tmpfs_bytes > 0 {
-            shared =
-                shared.saturating_sub(self.mapped_tmpfs_bytes(&read("smaps").unwrap_or_default()));
+            match read("smaps") {
+                Ok(smaps) => shared = shared.saturating_sub(self.mapped_tmpfs_bytes(&smaps)),
+                Err(error) if error.kind() == ErrorKind::PermissionDenied => {}
+                Err(error) => return Err(error),
+            }
         }
         Ok(bytes(&rollup, "Pss_Anon:") + shared)
     }

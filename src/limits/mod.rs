@@ -6,10 +6,12 @@ mod enforcer;
 mod error;
 mod memory;
 mod proc_scanner;
+mod running;
 #[cfg(test)]
 mod tests;
 mod tree;
 mod watchdog;
 
 pub(crate) use enforcer::{Enforcer, Mark, Mechanism, cgroup_available};
+pub(crate) use running::RunningToken;
 pub(crate) use tree::{Breach, Tree, TreeLimits};

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 
 use nix::dir::Dir;
 use nix::errno::Errno;
@@ -56,6 +56,10 @@ impl ProcScanner {
             is_private: false,
             init: init.as_raw().unsigned_abs(),
         })
+    }
+
+    pub(super) fn held_fd(&self) -> RawFd {
+        self.proc_dir.as_raw_fd()
     }
 
     pub(super) fn pids(&self) -> io::Result<Vec<u32>> {
@@ -131,7 +135,11 @@ impl ProcScanner {
     ///
     /// Without a user namespace only root may stat `exe`. But if `all_have_lower_rlimit`, every command began with a
     /// hard limit below init's, which neither it nor its descendants can raise, so `limits` tells them apart as well.
-    pub(super) fn is_init_or_helper(&self, pid: u32, all_have_lower_rlimit: bool) -> bool {
+    pub(super) fn is_init_or_helper(
+        &self,
+        pid: u32,
+        all_have_lower_rlimit: bool,
+    ) -> io::Result<bool> {
         let executable = |pid: u32| {
             let file = fstatat(
                 &self.proc_dir,
@@ -141,21 +149,23 @@ impl ProcScanner {
             .ok()?;
             Some((file.st_dev, file.st_ino))
         };
-        let read = |pid: u32, file| {
-            self.read(&format!("{pid}/{file}"))
-                .ok()
-                .flatten()
-                .filter(|text| !text.is_empty())
+        let read = |pid: u32, file| match self.read(&format!("{pid}/{file}")) {
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(None),
+            text => text.map(|text| text.filter(|text| !text.is_empty())),
         };
-        let has_name =
-            || read(pid, "comm").is_some_and(|name| HELPER_NAMES.contains(&name.as_str()));
-        let has_limits =
-            || read(pid, "limits").is_some_and(|limits| Some(limits) == read(self.init, "limits"));
-        let is_proven = || match executable(self.init) {
+        if pid == self.init {
+            return Ok(true);
+        } else if !read(pid, "comm")?.is_some_and(|name| HELPER_NAMES.contains(&name.as_str())) {
+            return Ok(false);
+        }
+        Ok(match executable(self.init) {
             Some(file) => executable(pid) == Some(file),
-            None => all_have_lower_rlimit && !self.is_private && has_limits(),
-        };
-        pid == self.init || (has_name() && is_proven())
+            None if all_have_lower_rlimit && !self.is_private => {
+                let limits = read(pid, "limits")?;
+                limits.is_some() && limits == read(self.init, "limits")?
+            }
+            None => false,
+        })
     }
 
     /// Commands choose the names in these files, so they need not be UTF-8.

@@ -2,6 +2,7 @@
 
 use std::os::fd::OwnedFd;
 
+use nix::errno::Errno;
 use nix::unistd::Pid;
 
 /// What the whole tree may use. A limit of 0 is off.
@@ -11,6 +12,8 @@ pub(crate) struct TreeLimits {
     pub(crate) cpus: f64,
     /// Processes and threads, init included.
     pub(crate) max_tasks: u64,
+    /// How many of `max_tasks` are there for bellglass's own processes.
+    pub(crate) helper_tasks: u64,
     /// `RLIMIT_NPROC` does not apply to this caller, so `max_tasks` has to be enforced here.
     pub(crate) tasks_need_enforcer: bool,
 }
@@ -52,4 +55,6 @@ pub(crate) enum Breach {
     Memory,
     /// The watchdog ended the sandbox, or a cgroup refused a fork, which the command may have survived.
     Processes,
+    /// The watchdog could not read `/proc`, and ended the sandbox.
+    Unwatched(Errno),
 }

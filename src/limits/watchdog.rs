@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use nix::errno::Errno;
 use nix::time::{ClockId, clock_gettime};
 use nix::unistd::Pid;
 
@@ -14,6 +15,7 @@ use super::error::LimitError;
 use super::memory::MemoryEstimator;
 use super::proc_scanner::ProcScanner;
 use super::tree::{Breach, Tree, TreeLimits};
+use crate::sys::spare_fd::with_spare_fd;
 use crate::threads::spawn_builder_without_signals;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
@@ -23,8 +25,8 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 const PAUSE_PER_COST: u32 = 160;
 /// A listing can miss a process that forks and exits meanwhile, so one empty sample proves little.
 const EMPTY_SAMPLES_BEFORE_SLEEP: u32 = 3;
-/// A tree that cannot be watched for this many samples, as when the caller is out of descriptors, is ended.
-const FAILED_SAMPLES_BEFORE_KILL: u32 = 80;
+/// A tree that cannot be watched for this many samples, at the shortest pause, is ended.
+const FAILED_SAMPLES_BEFORE_KILL: u32 = 3;
 const STACK_SIZE: usize = 256 * 1024;
 
 /// While one of these lives the watchdog stays awake, even if its command has not been forked yet.
@@ -40,6 +42,8 @@ struct WatchdogFlags {
     asleep: AtomicBool,
     /// A command has started with all of init's hard limits.
     had_command_with_init_rlimits: AtomicBool,
+    /// The limit on tasks that is in force now.
+    max_tasks: AtomicU64,
     breach: OnceLock<Breach>,
     wake_lock: WakeLock,
 }
@@ -65,7 +69,10 @@ impl Watchdog {
             scanner,
             estimator,
         };
-        let flags = Arc::new(WatchdogFlags::default());
+        let flags = Arc::new(WatchdogFlags {
+            max_tasks: limits.enforced_tasks().into(),
+            ..WatchdogFlags::default()
+        });
         let thread_flags = Arc::clone(&flags);
         let builder = thread::Builder::new()
             .name("bellglass-watch".to_owned())
@@ -93,6 +100,10 @@ impl Watchdog {
             thread.thread().unpark();
         }
         wake_lock
+    }
+
+    pub(super) fn set_max_tasks(&self, max_tasks: u64) {
+        self.flags.max_tasks.store(max_tasks, Ordering::SeqCst);
     }
 
     pub(super) fn breach(&self) -> Option<Breach> {
@@ -134,12 +145,19 @@ fn watch(flags: &WatchdogFlags, mut sampler: Sampler, kill: &dyn Fn()) {
         let has_wake_lock = Arc::strong_count(&flags.wake_lock.0) > 1;
         let command_pending = flags.woken.swap(false, Ordering::SeqCst) || has_wake_lock;
         let all_have_lower_rlimit = !flags.had_command_with_init_rlimits.load(Ordering::SeqCst);
-        let Ok(sample) = sampler.sample(command_pending, all_have_lower_rlimit) else {
-            failed_samples += 1;
-            if failed_samples == FAILED_SAMPLES_BEFORE_KILL {
-                return kill();
+        sampler.limits.max_tasks = flags.max_tasks.load(Ordering::SeqCst);
+        let sample = match sampler.sample_in_any_table(command_pending, all_have_lower_rlimit) {
+            Ok(sample) => sample,
+            Err(error) => {
+                failed_samples += 1;
+                if failed_samples == FAILED_SAMPLES_BEFORE_KILL {
+                    let cause = Errno::try_from(error).unwrap_or(Errno::EIO);
+                    flags.breach.get_or_init(|| Breach::Unwatched(cause));
+                    return kill();
+                }
+                interval.pause = SHORTEST_PAUSE;
+                continue;
             }
-            continue;
         };
         if let Some(breach) = sample.breach {
             flags.breach.get_or_init(|| breach);
@@ -186,6 +204,24 @@ struct Sample {
 }
 
 impl Sampler {
+    /// Takes a sample, also when the caller has no descriptor left.
+    fn sample_in_any_table(
+        &mut self,
+        command_pending: bool,
+        all_have_lower_rlimit: bool,
+    ) -> io::Result<Sample> {
+        match self.sample(command_pending, all_have_lower_rlimit) {
+            Err(error) if error.raw_os_error() == Some(libc::EMFILE) => {
+                let tmpfs = self.estimator.iter().flat_map(MemoryEstimator::held_fds);
+                let held: Vec<_> = tmpfs.chain([self.scanner.held_fd()]).collect();
+                with_spare_fd(&held, || {
+                    self.sample(command_pending, all_have_lower_rlimit)
+                })
+            }
+            result => result,
+        }
+    }
+
     fn sample(&mut self, command_pending: bool, all_have_lower_rlimit: bool) -> io::Result<Sample> {
         let pids = self.scanner.pids()?;
         let (mut tasks, mut memory) = (0, 0);
@@ -201,6 +237,14 @@ impl Sampler {
                 tasks += self.scanner.threads(pid)?;
             }
         }
+        if (1..tasks).contains(&self.limits.max_tasks) {
+            // A session has a subreaper for each command that runs or has left a process, and those are not counted.
+            let mut helpers = 0u64;
+            for &pid in &pids {
+                helpers += u64::from(self.scanner.is_init_or_helper(pid, all_have_lower_rlimit)?);
+            }
+            tasks = tasks.saturating_sub(helpers.saturating_sub(self.limits.helper_tasks.max(1)));
+        }
         let fraction = |used: u64, limit: u64| {
             if limit == 0 {
                 0.0
@@ -210,7 +254,7 @@ impl Sampler {
         };
         let (memory, tasks) = (
             fraction(memory, self.limits.memory_bytes),
-            fraction(tasks, self.limits.enforced_tasks()),
+            fraction(tasks, self.limits.max_tasks),
         );
         let breach = if memory > 1.0 {
             Some(Breach::Memory)
@@ -223,9 +267,12 @@ impl Sampler {
             breach,
             usage: memory.max(tasks),
             is_empty: !command_pending
-                && pids
-                    .iter()
-                    .all(|&pid| self.scanner.is_init_or_helper(pid, all_have_lower_rlimit)),
+                && pids.iter().all(|&pid| {
+                    matches!(
+                        self.scanner.is_init_or_helper(pid, all_have_lower_rlimit),
+                        Ok(true)
+                    )
+                }),
         })
     }
 }

@@ -68,4 +68,18 @@ pub(crate) enum Warning {
         "`nested_userns` allows no mount namespace here, since from one a command could replace {0:?}, which is guarded inside a writable root; Chromium's sandbox works without, and bellglass and bwrap do not"
     )]
     NoNestedMounts(PathBuf),
+    #[error(
+        "the private cache {0:?} starts empty, since files in it have another owner or group, which does not exist inside; `chown` them to yourself"
+    )]
+    CacheHasForeignFiles(PathBuf),
+    #[error(
+        "the private cache {0:?} starts empty, since a directory in it cannot be read to look for credentials; check its permissions"
+    )]
+    CacheUnsearchable(PathBuf),
+    #[error("the private cache {path:?} starts empty, since it cannot be listed: {}; check its permissions", .cause.desc())]
+    CacheUnreadable { path: PathBuf, cause: Errno },
+    #[error(
+        "the cache {0:?} is not made writable, since a command could have changed a symlink on the way to it; name its real path"
+    )]
+    CacheBehindWritableLink(PathBuf),
 }

@@ -21,6 +21,7 @@ pub(crate) mod restrict;
 #[cfg(feature = "cli")]
 pub(crate) mod signal;
 pub(crate) mod socket;
+pub(crate) mod spare_fd;
 pub(crate) mod status;
 pub(crate) mod terminal;
 pub(crate) mod xattr;

@@ -20,6 +20,7 @@ mod hosts;
 mod layers;
 mod library;
 mod limits;
+mod limits_under_strain;
 mod manual;
 mod network;
 mod profiles;

@@ -233,6 +233,12 @@ fn condition(test: &Arg) -> SeccompCondition {
             SeccompCmpOp::MaskedEq(bits.into()),
             bits,
         ),
+        Arg::Masked(index, mask, value) => (
+            index,
+            SeccompCmpArgLen::Dword,
+            SeccompCmpOp::MaskedEq(mask.into()),
+            value,
+        ),
         Arg::NotNull(index) => (index, SeccompCmpArgLen::Qword, SeccompCmpOp::Ne, 0),
     };
     SeccompCondition::new(index, width, comparison, value.into())

@@ -13,6 +13,8 @@ pub(crate) enum Arg {
     Is(u8, u32),
     IsNot(u8, u32),
     HasBits(u8, u32),
+    /// The bits of a mask have this value.
+    Masked(u8, u32, u32),
     NotNull(u8),
 }
 

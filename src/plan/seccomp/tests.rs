@@ -72,6 +72,7 @@ fn holds(test: &Arg, args: [u64; 6]) -> bool {
         Arg::Is(index, value) => int(index) == value,
         Arg::IsNot(index, value) => int(index) != value,
         Arg::HasBits(index, bits) => int(index) & bits == bits,
+        Arg::Masked(index, mask, value) => int(index) & mask == value,
         Arg::NotNull(index) => args[usize::from(index)] != 0,
     }
 }

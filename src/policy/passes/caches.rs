@@ -11,6 +11,7 @@ use crate::policy::builder::PolicyBuilder;
 use crate::policy::hidden::Class;
 use crate::policy::lists;
 use crate::policy::view::{Kind, Mode, Node};
+use crate::policy::warning::Warning;
 use crate::settings::Preset;
 
 impl<'a> PolicyBuilder<'a> {
@@ -86,10 +87,13 @@ impl<'a> PolicyBuilder<'a> {
         };
         let lower =
             source.and_then(|source| Some((self.host.files.lookup(&source).meta()?, source)));
-        let Some((meta, source)) = lower.filter(|(_, source)| self.can_find_secrets_in(source))
-        else {
+        let Some((meta, source)) = lower else {
             return self.show_empty_cache(&place);
         };
+        if !self.can_find_secrets_in(&source) {
+            self.warn(Warning::CacheUnsearchable(place.clone()));
+            return self.show_empty_cache(&place);
+        }
         let mut kept: Vec<PathBuf> = cache.keeps.iter().map(PathBuf::from).collect();
         let protected = self
             .settings
@@ -110,11 +114,22 @@ impl<'a> PolicyBuilder<'a> {
                     !is_hidden(name) && self.policy.view.nodes.get(&place.join(name)).is_none()
                 };
                 let names: Vec<_> = names.into_iter().filter(is_free).collect();
-                names
-                    .iter()
-                    .for_each(|name| self.show_empty_cache(&place.join(name)));
+                for name in names {
+                    self.warn(Warning::CacheHasForeignFiles(place.join(&name)));
+                    self.show_empty_cache(&place.join(name));
+                }
             }
-            ForeignFiles::AtTop | ForeignFiles::Unreadable(_) => self.show_empty_cache(&place),
+            ForeignFiles::AtTop => {
+                self.warn(Warning::CacheHasForeignFiles(place.clone()));
+                self.show_empty_cache(&place);
+            }
+            ForeignFiles::Unreadable(cause) => {
+                self.warn(Warning::CacheUnreadable {
+                    path: place.clone(),
+                    cause,
+                });
+                self.show_empty_cache(&place);
+            }
         }
         kept.iter()
             .for_each(|rest| self.keep_read_only(&place.join(rest), source.join(rest)));
@@ -151,7 +166,10 @@ impl<'a> PolicyBuilder<'a> {
             .filter_map(|step| view.source_of(step))
             .any(|(step, _)| view.can_replace(&step));
         let is_file = lookup.meta().is_some_and(|meta| !meta.is_dir());
-        if is_settled || is_closed || holds_home || could_be_planted || is_file {
+        if is_settled || is_closed || holds_home || is_file {
+            return None;
+        } else if could_be_planted {
+            self.warn(Warning::CacheBehindWritableLink(spelled.into()));
             return None;
         }
         self.make_mount_point(Setting::Caches, spelled).ok()

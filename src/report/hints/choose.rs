@@ -18,6 +18,11 @@ impl HintContext<'_> {
         hint.map(|hint| hint.to_string())
     }
 
+    /// For a sandbox that the watchdog ended because it could not take a sample.
+    pub(crate) fn for_unwatched(&self, cause: nix::errno::Errno) -> String {
+        Hint::Unwatched(cause).to_string()
+    }
+
     /// If `outcome` has no hint yet, adds the one that the end of the command's stderr suggests.
     pub(crate) fn add_hint(&self, outcome: &mut Outcome, errors: &[u8]) {
         if outcome.hint.is_some() {

@@ -79,6 +79,8 @@ pub(super) enum Hint {
     HostsDenied(Vec<String>),
     #[error("the process that watched the command was killed, and the command with it")]
     ParentKilled,
+    #[error("the sandbox was ended because its processes could not be read to hold `total_memory_mb` and `max_procs`: {}; check the caller's limits (`ulimit -a`)", .0.desc())]
+    Unwatched(Errno),
 }
 
 /// What to do about credentials, which no setting shows.

@@ -155,7 +155,9 @@ fn a_cache_with_a_mount_in_it_starts_empty_and_keeps_its_tool_and_binds() {
     );
     let host = home.imitate("mount -t tmpfs none ~/.cargo/git");
     assert_eq!(
-        host.inside_with(&flags, script).quiet(),
+        host.inside_with(&flags, script)
+            .said(&[".cargo", "starts empty", "overlay failed"])
+            .ok(),
         "tool\nbound\na bin new\n"
     );
     let host = home.imitate("mount -t tmpfs none ~/.aws");
@@ -175,7 +177,40 @@ fn a_part_with_another_group_starts_empty() {
         home.write("~/.cache/shared/deep/file", "warm\n");
         chown(home.path("~/.cache/shared/deep"), None, Some(4242)).unwrap();
         let script = "cd ~/.cache && mkdir -p shared/deep && echo new >> shared/deep/file && cat mine/file shared/deep/file";
-        assert_eq!(home.inside_with(PRIVATE, script).quiet(), "warm\nnew\n");
+        let (ran, report) = home.reported(PRIVATE, script);
+        assert_eq!(
+            ran.said(&[".cache/shared", "starts empty", "chown"]).ok(),
+            "warm\nnew\n"
+        );
+        assert_eq!(report["warnings"].as_array().unwrap().len(), 1, "{report}");
+    }
+}
+
+#[test]
+fn a_state_disk_of_any_size_gives_a_warm_and_writable_cache_or_says_why_not() {
+    // The state directory in /var/tmp would be preferred to one on a tmpfs, so it is covered.
+    let home = Home::new();
+    let state = home.mkdir("~/state");
+    let home = home.with_env("XDG_STATE_HOME", &state);
+    home.write("~/.npm/warm", "");
+    let (mut read_only, mut whole) = (0, 0);
+    for inodes in (3..24).chain([1000]) {
+        let host = home.imitate(&format!(
+            "mount -t tmpfs -o nr_inodes={inodes},mode=700 none ~/state
+             other=/var/tmp/bellglass-$(id -u); mkdir -p -m 700 $other; mount -t tmpfs -o ro none $other"
+        ));
+        let ran = host.inside_with(PRIVATE, "test -e ~/.npm/warm && test -w ~/.npm");
+        assert_eq!(
+            ran.code == 0,
+            ran.messages().is_empty(),
+            "{inodes}: {ran:#?}"
+        );
+        read_only += usize::from(ran.stderr.contains("private caches are read-only"));
+        whole += usize::from(ran.code == 0);
+    }
+    // Before Linux 6.6 a tmpfs holds no overlay.
+    if have(whole > 0, "overlays on tmpfs") {
+        assert!(read_only > 0);
     }
 }
 

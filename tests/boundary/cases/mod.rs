@@ -2,6 +2,7 @@
 
 mod change;
 mod connect;
+mod ioctl;
 mod outlive;
 mod privilege;
 mod processes;
@@ -14,6 +15,7 @@ pub fn all() -> impl Iterator<Item = &'static Case> {
     [
         read::CASES,
         change::CASES,
+        ioctl::CASES,
         processes::CASES,
         connect::CASES,
         terminal::CASES,
