@@ -31,6 +31,7 @@ mod roots;
 mod sessions;
 mod stalled_mounts;
 mod static_binary;
+mod strained_host;
 mod teardown;
 mod terminal;
 mod usage;
