@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use super::output::warn;
 use crate::error::{Error, ErrorKind, Result};
-use crate::host::{Caller, Unknown, own_files};
+use crate::host::{Caller, Host, Unknown, own_files};
+use crate::sys::open::is_cached_as_absent;
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -19,6 +20,13 @@ pub(super) fn find() -> Result<Option<PathBuf>> {
         return Ok(None);
     };
     let file = dir.join(own_files::CONFIG_NAME);
+    // Most launches have no such directory, and need not read the mount table for it.
+    if !is_cached_as_absent(&dir) {
+        let files = Host::now().files;
+        if !files.remote.is_empty() {
+            files.require(&file, "do without a config file (`--no-config`)")?;
+        }
+    }
     let Err(cause) = look(&file, Path::symlink_metadata)? else {
         return Ok(Some(file));
     };

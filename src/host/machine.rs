@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::caller::Caller;
-use super::mounts::Aliases;
+use super::mounts::{Aliases, read_mounts};
 use super::snapshot::Snapshot;
 use super::users;
 
@@ -20,10 +20,12 @@ impl Host {
     }
 
     pub(crate) fn as_seen_by(caller: Caller) -> Self {
-        let files = Snapshot::default();
+        let mut files = Snapshot::default();
+        let (aliases, remote) = files.known(read_mounts()).unwrap_or_default();
+        files.remote = remote;
         Self {
             caller,
-            aliases: files.known(Aliases::read()).unwrap_or_default(),
+            aliases,
             files,
         }
     }

@@ -13,6 +13,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::entry::errno_of;
 use super::path_map::{PathMap, joined, rest_below};
+use super::remote::{RemoteMount, RemoteMounts};
 use super::snapshot::Snapshot;
 use super::unknown::Unknown;
 
@@ -107,11 +108,38 @@ fn read_only_in(table: &[u8]) -> PathMap<bool> {
     mounts
 }
 
-impl Aliases {
-    pub(crate) fn read() -> Result<Self, Unknown> {
-        Ok(Self::parse(&mount_table()?))
-    }
+/// What a launch needs of the table, from one read of it.
+pub(super) fn read_mounts() -> Result<(Aliases, RemoteMounts), Unknown> {
+    let table = mount_table()?;
+    Ok((Aliases::parse(&table), remote_in(&table)))
+}
 
+/// For a walk that is made outside a snapshot.
+pub(crate) fn remote_mounts() -> Result<RemoteMounts, Unknown> {
+    Ok(remote_in(&mount_table()?))
+}
+
+fn remote_in(table: &[u8]) -> RemoteMounts {
+    let mut mounts = Vec::<RemoteMount>::new();
+    for line in table.split(|&byte| byte == b'\n') {
+        let mut fields = line.split(|&byte| byte == b' ');
+        // The root covers no mount, and if its server fails then nothing runs at all.
+        let (Some(device), Some(point @ [_, _, ..]), Some(kind)) =
+            (fields.nth(2), fields.nth(1), fields.nth_back(2))
+        else {
+            continue;
+        };
+        if !mounts.is_empty() {
+            // A mount covers the earlier ones at and below it.
+            let point = unescaped(point);
+            mounts.retain(|earlier| rest_below(earlier.point(), &point).is_none());
+        }
+        mounts.extend(RemoteMount::new(kind, device, || unescaped(point)));
+    }
+    RemoteMounts::new(mounts)
+}
+
+impl Aliases {
     fn parse(table: &[u8]) -> Self {
         let fields = |line| {
             let mut fields = <[u8]>::split(line, |&byte| byte == b' ').skip(2);
@@ -211,6 +239,17 @@ mod tests {
                 .0
                 .is_empty()
         );
+    }
+
+    #[test]
+    fn fuse_and_network_mounts_on_top_are_remote() {
+        let remote = remote_in(
+            b"1 0 0:1 / / rw - nfs a rw\n2 1 0:2 / /my\\040nas rw shared:1 - fuse.sshfs  rw\n3 1 0:3 / /a/b rw - nfs4 c rw\n\
+              4 1 8:4 / /a rw - ext4 d rw\n5 1 0:5 / /ctl rw - fusectl e rw\n6 1 0:6 / /c rw - 9p f rw\n",
+        );
+        let held =
+            ["/etc", "/my nas/x", "/a/b", "/ctl", "/c"].map(|path| remote.hold(path.as_ref()));
+        assert_eq!(held, [false, true, false, false, true]);
     }
 
     #[test]

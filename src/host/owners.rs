@@ -11,6 +11,7 @@ use nix::errno::Errno;
 use nix::unistd::{AccessFlags, access};
 
 use super::entry::{answered, errno_of};
+use super::remote::RemoteMounts;
 use super::stamp::Stamp;
 
 /// How many files are checked, breadth first.
@@ -32,6 +33,7 @@ pub(super) struct Sample {
     pub(super) skipped: Vec<PathBuf>,
     /// The caller's uid and gid.
     pub(super) ids: (u32, u32),
+    pub(super) remote: RemoteMounts,
 }
 
 fn is_dir(entry: &DirEntry) -> Result<bool, Errno> {
@@ -54,6 +56,9 @@ impl Sample {
             let entry = entry.map_err(errno_of)?;
             let name = PathBuf::from(entry.file_name());
             budget -= 1;
+            if self.remote.block(&entry.path()) {
+                continue;
+            }
             match (self.is_foreign(&entry)?, is_dir(&entry)?) {
                 _ if self.skipped.contains(&name) => {}
                 (true, true) => foreign.push(name),
@@ -73,7 +78,9 @@ impl Sample {
             {
                 let Some(entry) = answered(entry)? else { break };
                 budget -= 1;
-                if self.is_foreign(&entry)? {
+                if self.remote.block(&entry.path()) {
+                    continue;
+                } else if self.is_foreign(&entry)? {
                     foreign.push(name);
                     break;
                 } else if is_dir(&entry)? {

@@ -9,6 +9,7 @@ use nix::errno::Errno;
 
 use super::entry::{answered, errno_of};
 use super::path_map::joined;
+use super::remote::RemoteMounts;
 use super::stamp::Stamp;
 
 /// What a search does with a directory entry.
@@ -59,17 +60,21 @@ impl SearchHit {
 }
 
 impl Search {
-    pub(super) fn run(&self) -> Vec<SearchHit> {
-        self.walk(|dir| self.scan(dir))
+    pub(super) fn run(&self, remote: &RemoteMounts) -> Vec<SearchHit> {
+        self.walk(remote, |dir| self.scan(dir))
     }
 
     /// A function that says whether the search would still give `hits`. Its first call lists every directory. Later
     /// calls `stat` each one, and list only those that have changed.
-    pub(super) fn into_recheck(self, hits: Vec<SearchHit>) -> impl FnMut() -> bool + Send {
+    pub(super) fn into_recheck(
+        self,
+        hits: Vec<SearchHit>,
+        remote: RemoteMounts,
+    ) -> impl FnMut() -> bool + Send {
         let mut known = HashMap::<OsString, (Stamp, Scan)>::new();
         move || {
             let mut previous = std::mem::take(&mut known);
-            let now = self.walk(|dir| {
+            let now = self.walk(&remote, |dir| {
                 let stamp = Stamp::of(&joined(&self.root, dir));
                 let scan = match previous.remove(dir.as_os_str()) {
                     Some((before, scan)) if stamp == Some(before) => scan,
@@ -84,12 +89,15 @@ impl Search {
         }
     }
 
-    fn walk(&self, mut scan: impl FnMut(&Path) -> Scan) -> Vec<SearchHit> {
+    fn walk(&self, remote: &RemoteMounts, mut scan: impl FnMut(&Path) -> Scan) -> Vec<SearchHit> {
         let (mut hits, mut matches) = (Vec::new(), 0);
         let mut pending = vec![(PathBuf::new(), 0)];
         while matches <= self.max_matches
             && let Some((dir, depth)) = pending.pop()
         {
+            if !remote.is_empty() && remote.block(&joined(&self.root, &dir)) {
+                continue;
+            }
             if let Some(marker) = self.marker
                 && depth > 0
             {

@@ -11,12 +11,13 @@ use nix::errno::Errno;
 use nix::unistd::{AccessFlags, access};
 
 use super::caller::Caller;
-use super::entry::{Entry, read_listing};
+use super::entry::{Entry, Meta, read_listing};
 use super::file::read_stamped;
 use super::kernel;
 use super::lookup::{Lookup, lookup};
 use super::owners::{self, ForeignFiles};
 use super::path_map::{parent, rest_below};
+use super::remote::RemoteMounts;
 use super::search::{Search, SearchHit};
 use super::stamp::Stamp;
 use super::unknown::{Unknown, is_answer};
@@ -38,6 +39,8 @@ pub(crate) struct Snapshot {
     pub(super) rechecks: RefCell<Vec<Recheck>>,
     /// The first read that gave no answer.
     pub(super) unknown: OnceCell<Unknown>,
+    /// Every read asks these first. One that they block finds nothing, and is not recorded.
+    pub(crate) remote: RemoteMounts,
 }
 
 impl Snapshot {
@@ -71,12 +74,35 @@ impl Snapshot {
         if self.listing_lacks(path) == Some(true) {
             return Entry::Missing;
         }
+        if let Some(entry) = self.entry_in_outage(path) {
+            return entry;
+        }
         let entry = Entry::at(path);
         if let Entry::Blocked(cause) = entry {
             self.note("examine", path, cause);
         }
         self.entries.borrow_mut().insert(path.into(), entry.clone());
         entry
+    }
+
+    /// None unless `path` is at or below a mount that fails. A mount point is probed only if the kernel cannot describe it.
+    fn entry_in_outage(&self, path: &Path) -> Option<Entry> {
+        if !self.remote.hold(path) {
+            None
+        } else if parent(path).is_some_and(|dir| self.remote.block(dir)) {
+            Some(Entry::Missing)
+        } else if self.remote.has_cached_status(path)
+            && matches!(
+                Entry::at(path),
+                Entry::Present(_) | Entry::Blocked(Errno::EACCES)
+            )
+        {
+            None
+        } else {
+            self.remote
+                .block(path)
+                .then_some(Entry::Present(Meta::MADE_DIRECTORY))
+        }
     }
 
     /// Most hidden paths are absent, and their directory's listing says so without a system call.
@@ -96,6 +122,9 @@ impl Snapshot {
 
     /// The entries of the real directory `dir`.
     pub(crate) fn list(&self, dir: &Path) -> Listing {
+        if self.remote.block(dir) {
+            return Err(Errno::ENOENT);
+        }
         self.listings
             .borrow_mut()
             .entry(dir.into())
@@ -117,6 +146,9 @@ impl Snapshot {
         limit: u64,
         parse: impl Fn(&[u8]) -> T + Send + 'static,
     ) -> io::Result<T> {
+        if self.remote.block(path) {
+            return Err(Errno::ENOENT.into());
+        }
         let path = path.to_owned();
         let read = move |path: &Path| match read_stamped(path, limit) {
             Ok((content, stamp)) => (Ok(parse(&content)), stamp),
@@ -141,13 +173,13 @@ impl Snapshot {
 
     /// Walks a tree. Only the hits are recorded, so other files and directories may come and go.
     pub(crate) fn search(&self, search: Search) -> Vec<SearchHit> {
-        let hits = search.run();
+        let hits = search.run(&self.remote);
         for hit in &hits {
             if let SearchHit::Unreadable(dir, cause) = hit {
                 self.note("search", dir, *cause);
             }
         }
-        self.record(search.into_recheck(hits.clone()));
+        self.record(search.into_recheck(hits.clone(), self.remote.clone()));
         hits
     }
 
@@ -158,7 +190,11 @@ impl Snapshot {
         skipped: &[PathBuf],
         caller: &Caller,
     ) -> ForeignFiles {
+        if self.remote.block(dir) {
+            return ForeignFiles::Unreadable(Errno::ENOENT);
+        }
         let sample = owners::Sample {
+            remote: self.remote.clone(),
             dir: dir.into(),
             skipped: skipped.into(),
             ids: (caller.uid, caller.gid),
@@ -173,6 +209,9 @@ impl Snapshot {
 
     /// The result of `access(2)`.
     pub(crate) fn access(&self, path: &Path, mode: AccessFlags) -> nix::Result<()> {
+        if self.remote.block(path) {
+            return Err(Errno::ENOENT);
+        }
         let result = access(path, mode).inspect_err(|cause| self.note("examine", path, *cause));
         let path = path.to_owned();
         self.record(move || access(&path, mode) == result);

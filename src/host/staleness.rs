@@ -8,8 +8,9 @@ use nix::errno::Errno;
 
 use super::entry::{Entry, read_listing};
 use super::machine::Host;
-use super::mounts::{Aliases, MountWatch};
+use super::mounts::{Aliases, MountWatch, read_mounts};
 use super::path_map::parent;
+use super::remote::RemoteMounts;
 use super::snapshot::Recheck;
 use super::stamp::Stamp;
 
@@ -36,6 +37,7 @@ struct Directory {
 
 struct MountTable {
     aliases: Aliases,
+    remote: RemoteMounts,
     watch: Option<MountWatch>,
     /// The table has been found unchanged since `watch` last reported an event.
     is_verified: bool,
@@ -63,6 +65,7 @@ impl StalenessCheck {
             rechecks: host.files.rechecks.into_inner(),
             mounts: MountTable {
                 aliases: host.aliases,
+                remote: host.files.remote,
                 watch: MountWatch::start(),
                 is_verified: false,
             },
@@ -104,8 +107,10 @@ impl MountTable {
     fn is_current(&mut self) -> bool {
         let may_have_changed = self.watch.as_ref().is_none_or(MountWatch::take_event);
         if may_have_changed || !self.is_verified {
-            self.is_verified = Aliases::read().is_ok_and(|now| now == self.aliases);
+            self.is_verified = read_mounts().is_ok_and(|(aliases, remote)| {
+                aliases == self.aliases && remote.has_same_mounts(&self.remote)
+            });
         }
-        self.is_verified
+        self.is_verified && self.remote.still_answer()
     }
 }

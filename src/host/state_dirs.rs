@@ -40,6 +40,9 @@ fn check(dir: &Path, caller: &Caller, files: &Snapshot) -> Option<StateDirCandid
         End::Missing { first } => (parent(first)?, false),
         End::Blocked { .. } => return None,
     };
+    if files.remote.block(nearest) {
+        return None;
+    }
     let status = fs::symlink_metadata(nearest)
         .map_err(|cause| files.note("examine", nearest, errno_of(cause)))
         .ok()?;

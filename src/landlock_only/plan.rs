@@ -10,7 +10,6 @@ use landlock::{AccessFs, BitFlags, Scope, make_bitflags};
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag};
 use nix::sys::memfd::{MFdFlags, memfd_create};
-use nix::sys::stat::fstat;
 
 use super::grants::{Grant, Grants, Reach};
 use super::private_files::PrivateFiles;
@@ -21,6 +20,7 @@ use crate::plan::landlock::{CONNECT, REARRANGE, Ruleset, WRITE};
 use crate::plan::{LaunchMode, Plan};
 use crate::policy::protection::Protection;
 use crate::sys::open::open_no_symlinks;
+use crate::sys::status::Status;
 
 const READ: BitFlags<AccessFs> = make_bitflags!(AccessFs::{ReadFile | ReadDir});
 
@@ -143,11 +143,11 @@ fn rights(grant: &Grant) -> BitFlags<AccessFs> {
 /// grant that is returned names its inode.
 fn open_granted(path: &Path, grant: &Grant) -> nix::Result<(OwnedFd, Grant)> {
     let place = open_no_symlinks(AT_FDCWD, path, OFlag::O_PATH)?;
-    let status = fstat(&place)?;
-    let is_same = (status.st_dev, status.st_ino) == (grant.meta.device, grant.meta.inode)
-        || (grant.meta.kind == FileKind::Regular && status.st_mode & libc::S_IFMT == libc::S_IFREG);
+    let status = Status::cached(place.as_fd(), c"")?;
+    let is_same = (status.device(), status.inode) == (grant.meta.device, grant.meta.inode)
+        || (grant.meta.kind == FileKind::Regular && status.kind() == libc::S_IFREG);
     let mut found = *grant;
-    (found.meta.device, found.meta.inode) = (status.st_dev, status.st_ino);
+    (found.meta.device, found.meta.inode) = (status.device(), status.inode);
     if is_same {
         Ok((place, found))
     } else {

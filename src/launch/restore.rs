@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, open};
 use nix::sched::{CloneFlags, setns, unshare};
-use nix::sys::stat::{Mode, fstat, umask};
+use nix::sys::stat::{Mode, umask};
 use nix::sys::statfs::{TMPFS_MAGIC, fstatfs};
 use nix::sys::statvfs::FsFlags;
 
@@ -74,25 +74,26 @@ fn restore_inside(init: BorrowedFd<'_>, guards: &[Needed]) -> Result<(), Failure
 }
 
 fn ensure(init: BorrowedFd<'_>, place: BorrowedFd<'_>, guard: Guard) -> nix::Result<()> {
-    let (is_mounted, file_system) = (Status::cached(place, c"")?.is_mount_root(), fstatfs(place)?);
-    let is_read_only = file_system.flags().contains(FsFlags::ST_RDONLY);
+    // `fstatfs` waits for a stalled mount, so one that is to be masked is never asked.
+    let status = Status::cached(place, c"")?;
+    let is_mounted = status.is_mount_root();
+    let is_read_only = || fstatfs(place).map(|found| found.flags().contains(FsFlags::ST_RDONLY));
     match guard {
         Guard::Cover | Guard::Pin if is_mounted => Ok(()),
         Guard::Pin => rebind(place, 0).map(drop),
-        Guard::ReadOnly if is_read_only => Ok(()),
+        Guard::ReadOnly if is_read_only()? => Ok(()),
         Guard::ReadOnly => rebind(place, READ_ONLY).map(drop),
         Guard::Mask | Guard::Cover => {
-            let status = fstat(place)?;
-            let is_dir = status.st_mode & libc::S_IFMT == libc::S_IFDIR;
+            let is_dir = status.kind() == libc::S_IFDIR;
             let looks_empty = if is_dir {
-                status.st_mode & 0o777 == 0o555 && status.st_nlink == 2
+                status.mode & 0o777 == 0o555 && status.links == 2
             } else {
-                status.st_size == 0 && status.st_mode == libc::S_IFREG | 0o444
+                status.size == 0 && libc::mode_t::from(status.mode) == libc::S_IFREG | 0o444
             };
             if is_mounted
-                && is_read_only
                 && looks_empty
-                && file_system.filesystem_type() == TMPFS_MAGIC
+                && is_read_only()?
+                && fstatfs(place)?.filesystem_type() == TMPFS_MAGIC
             {
                 return Ok(());
             }

@@ -12,7 +12,7 @@ const FILE_RULES_ABI: u32 = 2;
 pub(crate) const SCOPES_ABI: u32 = 6;
 pub(crate) const SOCKET_RULES_ABI: u32 = 9;
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Protection {
     /// The view will be built from mounts, so it may hold files that the host does not have.
     pub(crate) has_mounts: bool,

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use nix::errno::Errno;
 
 use super::protection::ReadOnlyProc;
+use crate::host::Outage;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub(crate) enum Warning {
@@ -82,4 +83,8 @@ pub(crate) enum Warning {
         "the cache {0:?} is not made writable, since a command could have changed a symlink on the way to it; name its real path"
     )]
     CacheBehindWritableLink(PathBuf),
+    #[error(
+        "the mount at {point:?} {outage}, so it is covered and the command cannot use it; reconnect or unmount it"
+    )]
+    MountCovered { point: PathBuf, outage: Outage },
 }

@@ -14,6 +14,7 @@ pub(crate) mod inherited;
 pub(crate) mod mount;
 pub(crate) mod open;
 pub(crate) mod poll;
+pub(crate) mod probe;
 pub(crate) mod process;
 #[path = "../../init/protocol.rs"]
 pub(crate) mod protocol;

@@ -32,3 +32,12 @@ fn refusing_symlinks<P: NixPath + ?Sized>(
         .resolve(resolve | ResolveFlag::RESOLVE_NO_SYMLINKS);
     openat2(dir, path, how)
 }
+
+/// Whether the kernel's cache alone shows that `path` does not exist. It waits for no disk or server.
+#[cfg(feature = "cli")]
+pub(crate) fn is_cached_as_absent(path: &std::path::Path) -> bool {
+    let how = OpenHow::new()
+        .flags(OFlag::O_PATH | OFlag::O_CLOEXEC)
+        .resolve(ResolveFlag::from_bits_retain(libc::RESOLVE_CACHED));
+    openat2(nix::fcntl::AT_FDCWD, path, how).err() == Some(nix::errno::Errno::ENOENT)
+}

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use nix::errno::Errno;
 
+const AT_STATX_FORCE_SYNC: libc::c_int = 0x2000;
 const AT_STATX_DONT_SYNC: libc::c_int = 0x4000;
 const STATX_BASIC_STATS: u32 = 0x7ff;
 const STATX_BTIME: u32 = 0x800;
@@ -18,12 +19,13 @@ pub(crate) struct Status {
     mask: u32,
     _block_size: u32,
     attributes: u64,
-    _links: u32,
+    pub(crate) links: u32,
     pub(crate) owner: u32,
     _group: u32,
-    mode: u16,
+    pub(crate) mode: u16,
     pub(crate) inode: u64,
-    _size_to_access_time: [u64; 5],
+    pub(crate) size: u64,
+    _blocks_to_access_time: [u64; 4],
     born: Timestamp,
     changed: Timestamp,
     _modified_and_node: [u64; 3],
@@ -49,10 +51,16 @@ impl Timestamp {
 impl Status {
     /// Of `path` below `dir`, or of `dir` itself if `path` is empty. A final symlink is not followed.
     pub(crate) fn cached(dir: BorrowedFd<'_>, path: &CStr) -> nix::Result<Self> {
-        let flags = libc::AT_EMPTY_PATH
-            | libc::AT_SYMLINK_NOFOLLOW
-            | libc::AT_NO_AUTOMOUNT
-            | AT_STATX_DONT_SYNC;
+        Self::read(dir, path, AT_STATX_DONT_SYNC)
+    }
+
+    /// The same, but from the server. Only a helper process may risk that.
+    pub(super) fn fresh(dir: BorrowedFd<'_>, path: &CStr) -> nix::Result<Self> {
+        Self::read(dir, path, AT_STATX_FORCE_SYNC)
+    }
+
+    fn read(dir: BorrowedFd<'_>, path: &CStr, sync: libc::c_int) -> nix::Result<Self> {
+        let flags = libc::AT_EMPTY_PATH | libc::AT_SYMLINK_NOFOLLOW | libc::AT_NO_AUTOMOUNT | sync;
         let (mut status, wanted) = (Self::default(), STATX_BASIC_STATS | STATX_BTIME);
         // SAFETY: `path` ends in NUL and is only read; `status` has the 256 bytes that the kernel writes.
         let result = unsafe {

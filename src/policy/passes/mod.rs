@@ -14,6 +14,7 @@ mod homes;
 mod masks;
 mod named_paths;
 mod nesting;
+mod outages;
 mod patterns;
 mod pins;
 mod protect;
@@ -33,8 +34,15 @@ impl Policy {
         host: &Host,
         protection: Protection,
     ) -> Result<Self> {
-        host.files
-            .if_known(Self::run_passes(settings, host, protection))
+        // A pass that meets a stalled or dead mount finds it empty. That holds only once it is covered, so they start over.
+        loop {
+            let outages = host.files.remote.outages().count();
+            let policy = Self::run_passes(settings, host, protection.clone());
+            host.files.check_probes()?;
+            if host.files.remote.outages().count() == outages {
+                return host.files.if_known(policy);
+            }
+        }
     }
 
     fn run_passes(settings: &Settings, host: &Host, protection: Protection) -> Result<Self> {
@@ -47,7 +55,9 @@ impl Policy {
         let mut builder = PolicyBuilder::new(settings, host, protection);
 
         // 1. Find what must stay hidden, so that no later pass shows it.
+        builder.require_needed_mounts()?;
         builder.find_homes();
+        builder.hide_failed_mounts();
         builder.find_hidden_paths()?;
         if settings.has_private_caches() {
             builder.hide_credentials_in_moved_caches();
@@ -84,6 +94,7 @@ impl Policy {
         // 5. Tell the command's tools about it. This adds only variables and generated files.
         builder.compose_environment();
         builder.set_tool_defaults();
+        builder.drop_failed_mounts_from_path()?;
         if has_mounts {
             builder.hide_masks_from_git()?;
         }

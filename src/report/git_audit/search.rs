@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::timestamp::Timestamp;
-use crate::host::rest_below;
+use crate::host::{remote_mounts, rest_below};
 use crate::policy::git::ProtectedGit;
 
 /// A path that the user has to check.
@@ -46,8 +46,15 @@ impl<'a> RepositorySearch<'a> {
             pending,
             found: Vec::new(),
         };
+        // Without the mount table the walk is as thorough, and only risks a wait.
+        let remote = remote_mounts().unwrap_or_default();
         while let Some(dir) = search.pending.pop() {
-            match search.visit(&dir) {
+            let visited = if remote.block(&dir) {
+                Err(io::Error::other("it is a mount that is stalled or dead"))
+            } else {
+                search.visit(&dir)
+            };
+            match visited {
                 Err(cause) if cause.kind() == io::ErrorKind::NotFound => {}
                 Err(cause)
                     if cause.kind() == io::ErrorKind::PermissionDenied
