@@ -88,10 +88,22 @@ impl Server {
     fn run(&mut self) -> ! {
         loop {
             let caller = if self.is_subreaper { NO_FD } else { CALLER };
-            let mut ready =
-                [caller, self.supervisor, self.sigchld, self.socket, self.control_socket].map(Pollfd::readable);
+            let mut ready = [
+                caller,
+                self.supervisor,
+                self.sigchld,
+                self.socket,
+                self.control_socket,
+            ]
+            .map(Pollfd::readable);
             sys::poll(&mut ready, None);
-            let [caller_exit, supervisor_exit, child_event, request, control_request] = &ready;
+            let [
+                caller_exit,
+                supervisor_exit,
+                child_event,
+                request,
+                control_request,
+            ] = &ready;
             if caller_exit.is_ready() || supervisor_exit.is_ready() {
                 self.shut_down();
             }

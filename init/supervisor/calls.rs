@@ -50,7 +50,11 @@ pub fn receive_notif(listener: Fd, notif: &mut SeccompNotif) -> Result<usize> {
 
 /// Fails once the thread that made the call has died, after which its pid may be another process's.
 pub fn check_notif_is_pending(listener: Fd, notif: &SeccompNotif) -> Result<usize> {
-    let args = [listener as usize, abi::SECCOMP_IOCTL_NOTIF_ID_VALID, input(&notif.id)];
+    let args = [
+        listener as usize,
+        abi::SECCOMP_IOCTL_NOTIF_ID_VALID,
+        input(&notif.id),
+    ];
     // SAFETY: the kernel reads one u64.
     unsafe { call(nr::IOCTL, args) }
 }

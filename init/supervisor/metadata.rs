@@ -60,7 +60,14 @@ pub fn emulate(
     if is_touch && real == b"/dev/null" {
         Ok(())
     } else if is_writable(real, roots) {
-        apply(call.change, link.as_c_str(), listener, notif, values, buffers)
+        apply(
+            call.change,
+            link.as_c_str(),
+            listener,
+            notif,
+            values,
+            buffers,
+        )
     } else {
         Err(abi::EACCES)
     }

@@ -51,10 +51,13 @@ pub fn fork_init() -> (Fd, Fd) {
     for fd in [SOCKET, CONTROL_SOCKET, theirs] {
         sys::close(fd);
     }
-    // If init failed there is no listener, and `supervise` only has to reap it.
     let rights = channel::receive::<Reply>(ours)
         .map(|(_, rights)| rights)
         .unwrap_or_default();
+    // Without a listener, init has failed or its calls would wait for ever. `supervise` then only has to reap it.
+    if rights.fds().is_empty() {
+        sys::kill(init, abi::SIGKILL);
+    }
     let buffers = &raw mut BUFFERS;
     let mut listener = NotifListener {
         fd: rights.fds().first().copied().unwrap_or(NO_FD),

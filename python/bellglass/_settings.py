@@ -32,6 +32,7 @@ class Settings(TypedDict, total=False):
     devices: Sequence[Path] | None
     env: Mapping[str, Path] | str | None
     env_passthrough: Sequence[str] | None
+    env_remove: Sequence[str] | None
     clear_env: Switch | None
     memory_mb: Amount | None
     cpu_seconds: Amount | None

@@ -25,6 +25,7 @@ _STATE_PREFIX = "bellglass-"
 _STATE_NAME = re.compile(_STATE_PREFIX + "[0-9a-f]{16}")
 _PROFILE_HOME_MODES = ("profile", "isolated", "profile_home", "profile-home")
 _FILES_WITH_KEYS = (".env", "auth.json", "config.yaml")
+_MOVED_STORE = "a credential store that a variable has moved"
 _CA_VARIABLES = (
     "SSL_CERT_FILE",
     "SSL_CERT_DIR",
@@ -88,11 +89,17 @@ class Directories:
         ]
         if self._shows_profile_home and self._profile_home.is_dir():
             reveal.append({"src": self._profile_home, "readonly": False})
-        return {"hide": [*config.items("hide"), *private], "reveal": reveal}
+        return {"hide": [*config.items("hide"), *private, *_moved_stores(config)], "reveal": reveal}
 
     def remove_state(self) -> None:
         _remove(self.state)
         os.close(self._lock)
+
+
+def _moved_stores(config: Config) -> list[str]:
+    """The engine shows a store whose variable is passed by name, and the plugin passes every variable that way."""
+    paths = bellglass.Sandbox(**{**config.settings, "prewarm": 0}).explain()["paths"]
+    return [row["path"] for row in paths if row["rule"] == _MOVED_STORE]
 
 
 def _ca_bundles() -> set[Path]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from fnmatch import fnmatchcase
 from typing import Any
 
 from tools.environments.local import _make_run_env
@@ -26,6 +27,7 @@ class Variables:
         self._only_essential = config.switch("clear_env")
         self._dropped = {*_AGENTS, *provider_key_names()}
         self._kept = config.items("env_passthrough")
+        self._removed = [str(pattern) for pattern in config.items("env_remove")]
         self._set_by_user = {*self._kept, *_names_in(config.items("env"))}
         self._temporary = dict.fromkeys(("TMPDIR", "TMP", "TEMP"), _temporary_directory(config, directories))
         from_hermes = self._from_hermes({})
@@ -51,7 +53,10 @@ class Variables:
         if home and home != os.environ.get("HOME") and self._directories.is_hidden_profile_home(home):
             # Hermes also picks that home by itself, in a container.
             variables["HOME"] = os.path.expanduser("~")
-        return {name: value for name, value in variables.items() if name not in self._dropped} | self._temporary
+        return {name: value for name, value in variables.items() if not self._is_removed(name)} | self._temporary
+
+    def _is_removed(self, name: str) -> bool:
+        return name in self._dropped or any(fnmatchcase(name, pattern) for pattern in self._removed)
 
 
 def _names_in(env: list[Any]) -> list[str]:

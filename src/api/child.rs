@@ -33,7 +33,7 @@ pub struct Child {
     pub stderr: Option<PipeReader>,
     #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub(crate) pty: Option<Pty>,
-    waiter: Waiter,
+    pub(crate) waiter: Waiter,
     transcript: Transcript,
     /// It has ended, and its output has been passed on or given up. Only then is the outcome returned.
     is_drained: bool,
@@ -103,7 +103,8 @@ impl Child {
             if !self.has_ended() {
                 let fds = capture.open_pipes().chain(self.waiter.fds());
                 let mut fds: Vec<_> = fds.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
-                poll_until(&mut fds, None).map_err(|cause| failed(cause.into()))?;
+                poll_until(&mut fds, self.waiter.watcher_due)
+                    .map_err(|cause| failed(cause.into()))?;
             }
             let outcome = self.try_wait()?;
             capture.read_available().map_err(&failed)?;
@@ -150,16 +151,27 @@ impl Child {
             finished.outcome.as_ref().map(|outcome| outcome.reason),
             Some(Reason::Timeout | Reason::MemoryLimit | Reason::ProcessLimit)
         );
-        if hit_limit || progress.was_killed || progress.was_signaled {
-            self.transcript.flush(FINAL_FLUSH_TIMEOUT);
+        let time_left = match command.deadline() {
+            _ if hit_limit || progress.was_killed || progress.signaled.is_some() => Duration::ZERO,
+            Some(deadline) => deadline.saturating_duration_since(Instant::now()),
+            None => Duration::MAX,
+        };
+        if time_left <= timeout {
+            self.transcript.flush(time_left.max(FINAL_FLUSH_TIMEOUT));
         } else if !self.transcript.flush(timeout) {
             return;
         }
         self.is_drained = true;
-        if let (Some(outcome), false) = (&mut finished.outcome, progress.was_killed) {
+        let Some(outcome) = &mut finished.outcome else {
+            return;
+        };
+        if !progress.was_killed {
             command
                 .hint_context()
                 .add_hint(outcome, &self.transcript.errors());
+        }
+        if let Some(loss) = self.transcript.loss() {
+            outcome.note_loss(loss);
         }
     }
 

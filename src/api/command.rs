@@ -15,6 +15,8 @@ use crate::error::Result;
 use crate::settings::{CommandLimits, absolute_path};
 use crate::stdio::streams::{Route, Streams};
 
+const INHERITED: [Route; 3] = [Route::Inherit, Route::Inherit, Route::Inherit];
+
 /// Finds a sandbox for a command that is about to start.
 type Target = dyn Fn(&CommandSpec, &Streams) -> Result<Slot> + Send + Sync;
 
@@ -38,6 +40,7 @@ impl Command {
             limits,
             terminal: None,
             reads_errors: false,
+            is_awaited: false,
         };
         Self {
             target,
@@ -136,17 +139,17 @@ impl Command {
 
     /// Starts the command.
     pub fn spawn(&mut self) -> Result<Child> {
-        self.start([Route::Inherit, Route::Inherit, Route::Inherit], |_| {})
+        self.start(INHERITED, false, |_| Ok(()))
     }
 
     /// Runs the command to its end.
     pub fn status(&mut self) -> Result<Outcome> {
-        self.spawn()?.wait()
+        self.start(INHERITED, true, |_| Ok(()))?.wait()
     }
 
     /// Runs the command to its end, and collects its output.
     pub fn output(&mut self) -> Result<Output> {
-        self.start([Route::Null, Route::Piped, Route::Piped], |_| {})?
+        self.start([Route::Null, Route::Piped, Route::Piped], true, |_| Ok(()))?
             .wait_with_output()
     }
 
@@ -154,9 +157,13 @@ impl Command {
     pub(crate) fn start(
         &self,
         defaults: [Route; 3],
-        announce: impl FnOnce(&[String]),
+        is_awaited: bool,
+        announce: impl FnOnce(&[String]) -> Result<()>,
     ) -> Result<Child> {
-        let mut spec = self.spec.clone();
+        let mut spec = CommandSpec {
+            is_awaited,
+            ..self.spec.clone()
+        };
         spec.check()?;
         spec.directory = spec
             .directory
@@ -168,7 +175,7 @@ impl Command {
                 .map_or(&defaults[stream], |set| &set.0)
         }))?;
         let slot = (self.target)(&spec, &streams)?;
-        announce(&slot.instance.warnings());
+        announce(&slot.instance.warnings())?;
         spawn(slot, spec, streams).map(Child::new)
     }
 }

@@ -13,6 +13,7 @@ pub(crate) const NOT_STARTED: i32 = 125;
 pub struct Outcome {
     /// The command's own status; 128 plus the signal that ended it; 124 after a timeout; 125 if it could not be
     /// started, 126 if it is not executable, 127 if it was not found. A command may give those too, so see `reason`.
+    /// It is 1 in place of 0 if some output was lost, which `warnings` then says.
     pub exit_code: i32,
     /// The signal that ended it.
     pub signal: Option<i32>,
@@ -92,6 +93,12 @@ impl Outcome {
     /// Whether the command ran and exited with 0.
     pub fn success(&self) -> bool {
         self.reason == Reason::Exited && self.exit_code == 0
+    }
+
+    /// For a command that ran, and of which something did not reach the user. That is never a success.
+    pub(crate) fn note_loss(&mut self, loss: impl ToString) {
+        self.warnings.push(loss.to_string());
+        self.exit_code = self.exit_code.max(1);
     }
 
     #[cfg(feature = "cli")]

@@ -60,6 +60,7 @@ pub fn main(args: Vec<OsString>) -> u8 {
         return crate::bwrap::main(args, start, inherits_ignored_sigpipe);
     }
     crate::sys::process::use_builtin_name_services();
+    crate::sys::process::share_heap_between_threads();
     // `session exec` resolves no policy, so it needs almost no heap.
     if !args.iter().skip(1).take(2).eq(["session", "exec"]) {
         crate::sys::process::prefault_heap();

@@ -112,6 +112,8 @@ fn overview(policy: &Description, home: Option<&Path>) -> String {
             .iter()
             .map(|gap| ("not enforced", gap.clone())),
     );
+    let secrets = policy.visible_secrets.iter();
+    let facts = facts.chain(secrets.map(|secret| ("not hidden", secret.clone())));
     let mut text = String::new();
     for (name, value) in facts.filter(|(_, value)| !value.is_empty()) {
         let _ = writeln!(text, "{name:12}  {value}");

@@ -1,7 +1,7 @@
 //! Runs a command in the foreground: forwards signals to it, relays its terminal, and stops when it stops.
 
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use nix::fcntl::{FcntlArg, fcntl};
@@ -11,11 +11,13 @@ use nix::sys::signalfd::{SfdFlags, SignalFd, siginfo};
 use nix::sys::stat::fstat;
 use nix::unistd::Pid;
 
-use super::output::warn;
+use super::launch_watch::LaunchWatch;
+use super::output::{FAILED, print_message, warn};
 use super::pipe_resizer::PipeResizer;
+use super::report::ReportFile;
 use super::terminal::{HostTerminal, TerminalRelay};
 use crate::api::command::Command;
-use crate::api::outcome::Outcome;
+use crate::api::outcome::{Outcome, Reason};
 use crate::daemon::{CommandEvent, CommandHandle};
 use crate::error::{Error, Result};
 use crate::stdio::streams::Route;
@@ -30,7 +32,7 @@ const NOT_RELAYED: [Signal; 5] = [
     Signal::SIGTTOU,
     Signal::SIGURG,
 ];
-/// After a terminating signal, how long to wait for stderr to become writable.
+/// After a terminating signal or a limit, how long to wait for stderr to become writable.
 const STDERR_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Whether to scan the command's stderr. The kernel does not report hitting RLIMIT_AS, so bellglass looks for
@@ -41,8 +43,12 @@ pub(super) fn should_read_errors(memory_mb: u64, has_report: bool) -> bool {
     has_report || (memory_mb != 0 && output != errors)
 }
 
-pub(super) fn run_to_end(command: &mut Command) -> Result<Outcome> {
-    let mut foreground = Foreground::new()?;
+/// Runs the command, writes the report, and returns the exit status.
+pub(super) fn run_to_end(command: &mut Command, watch: LaunchWatch) -> u8 {
+    let mut foreground = match Foreground::new(&watch, command.spec.limits.timeout) {
+        Ok(foreground) => foreground,
+        Err(error) => return fail(&error, watch.end()),
+    };
     command.spec.terminal = foreground.terminal().map(|terminal| terminal.setup);
     let on_terminal = foreground
         .terminal()
@@ -55,18 +61,31 @@ pub(super) fn run_to_end(command: &mut Command) -> Result<Outcome> {
         }
     });
     let mut warnings_printed = 0;
-    let mut child = command.start(routes, |warnings| {
+    let started = command.start(routes, true, |warnings| {
         warn(warnings);
         warnings_printed = warnings.len();
-    })?;
+        foreground.take_over(&watch)
+    });
+    let mut child = match started {
+        Ok(child) => child,
+        Err(error) => return foreground.fail(&error, &watch),
+    };
     foreground.enforces_limits = !command.spec.limits.timeout.is_zero() || child.has_watchdog();
     let master = child.pty.take().map(|pty| pty.master);
-    let outcome = foreground.wait(&mut child, master, warnings_printed);
-    if child.has_ended() {
-        // The sandbox has ended and this process is about to exit, so skip the cost of freeing the policy.
+    let status = foreground.wait(&mut child, master, warnings_printed);
+    // This process is about to exit, which ends whatever is left. Skip the cost of freeing the policy.
+    if child.has_ended() || child.waiter.outcome_so_far().is_some() {
         std::mem::forget(child);
     }
-    Ok(outcome)
+    status
+}
+
+/// For a command that did not start: says why, writes the report, and returns the exit status.
+pub(super) fn fail(error: &Error, report: Option<ReportFile>) -> u8 {
+    let written = report.map_or(Ok(()), |report| report.write(&Outcome::of_error(error)));
+    print_message(error);
+    written.unwrap_or_else(print_message);
+    FAILED
 }
 
 pub(super) struct Foreground {
@@ -82,19 +101,18 @@ pub(super) struct Foreground {
     enforces_limits: bool,
     got_sigtstp: bool,
     got_terminating_signal: bool,
+    /// When the timeout runs out.
+    deadline: Option<Instant>,
+    report: Option<ReportFile>,
 }
 
 impl Foreground {
-    /// Blocks signals. Call it before the command starts, so that an early signal stays pending and is forwarded.
-    pub(super) fn new() -> Result<Self> {
+    /// Starts `watch`. `timeout` is the command's, and zero if it has none.
+    pub(super) fn new(watch: &LaunchWatch, timeout: Duration) -> Result<Self> {
+        watch.start(timeout)?;
         let terminal = HostTerminal::find().map_err(Error::during("use the terminal"))?;
-        let mut caught = SigSet::all();
-        for signal in NOT_RELAYED {
-            caught.remove(signal);
-        }
-        let signals = caught.thread_block().and_then(|()| {
-            SignalFd::with_flags(&caught, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)
-        });
+        let signals =
+            SignalFd::with_flags(&relayed(), SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC);
         let signals = signals.map_err(Error::during("watch for signals"))?;
         Ok(Self {
             signals,
@@ -104,34 +122,70 @@ impl Foreground {
             enforces_limits: false,
             got_sigtstp: false,
             got_terminating_signal: false,
+            deadline: Instant::now()
+                .checked_add(timeout)
+                .filter(|_| !timeout.is_zero()),
+            report: None,
         })
+    }
+
+    /// Blocks signals. Call it just before the command starts, so that a signal stays pending and is forwarded.
+    pub(super) fn take_over(&mut self, watch: &LaunchWatch) -> Result<()> {
+        self.report = self.report.take().or_else(|| watch.end());
+        relayed()
+            .thread_block()
+            .map_err(Error::during("watch for signals"))
+    }
+
+    /// For a command that did not start.
+    pub(super) fn fail(mut self, error: &Error, watch: &LaunchWatch) -> u8 {
+        self.report = self.report.take().or_else(|| watch.end());
+        self.finish(Outcome::of_error(error), 0)
     }
 
     pub(super) fn terminal(&self) -> Option<&HostTerminal> {
         self.terminal.as_ref()
     }
 
-    /// Waits for the command to end, drains its terminal and restores the user's. Then prints the warnings after the
-    /// first `warnings_printed`.
+    /// Waits for the command to end, drains its terminal and restores the user's. Returns the exit status.
     pub(super) fn wait(
         mut self,
         command: &mut impl CommandHandle,
         master: Option<OwnedFd>,
         warnings_printed: usize,
-    ) -> Outcome {
-        let mut outcome = self
-            .run_to_outcome(command, master)
-            .unwrap_or_else(|error| Outcome::of_error(&error));
-        let late = outcome.warnings.get(warnings_printed..).unwrap_or_default();
-        for warning in late {
-            if !self.wait_for_stderr() {
+    ) -> u8 {
+        let outcome = self.run_to_outcome(command, master);
+        self.finish(
+            outcome.unwrap_or_else(|error| Outcome::of_error(&error)),
+            warnings_printed,
+        )
+    }
+
+    /// Writes the report, and prints the hint and the warnings after the first `warnings_printed`.
+    fn finish(&mut self, outcome: Outcome, warnings_printed: usize) -> u8 {
+        self.got_terminating_signal |=
+            matches!(outcome.reason, Reason::MemoryLimit | Reason::ProcessLimit);
+        let late = outcome.warnings.iter().skip(warnings_printed);
+        let mut messages: Vec<_> = late.map(|warning| format!("warning: {warning}")).collect();
+        messages.extend(outcome.hint.clone().filter(|_| outcome.hint_is_news));
+        let mut status = outcome.exit_code as u8;
+        if let Some(report) = self.report.take() {
+            let written = match report.descriptor() {
+                Some(fd) if !self.wait_until_writable(fd) => Err(report.unread()),
+                _ => report.write(&outcome),
+            };
+            if let Err(error) = written {
+                messages.push(error.to_string());
+                status = status.max(1);
+            }
+        }
+        for message in messages {
+            if !self.wait_until_writable(io::stderr().as_fd()) {
                 break;
             }
-            warn(std::slice::from_ref(warning));
+            print_message(message);
         }
-        outcome.hint_is_news =
-            outcome.hint_is_news && outcome.hint.is_some() && self.wait_for_stderr();
-        outcome
+        status
     }
 
     fn run_to_outcome(
@@ -160,8 +214,12 @@ impl Foreground {
     fn wait_for_end(&mut self, command: &mut impl CommandHandle) -> Result<Outcome> {
         let mut pipes = PipeResizer::new();
         loop {
-            let (wake_fds, deadline) =
-                ([command.as_fd(), self.signals.as_fd()], pipes.next_check());
+            let wake_fds = [command.as_fd(), self.signals.as_fd()];
+            let deadline = pipes
+                .next_check()
+                .into_iter()
+                .chain(command.next_check())
+                .min();
             match &mut self.relay {
                 Some(relay) => relay.run_until(wake_fds, deadline),
                 None => poll_until(
@@ -246,9 +304,19 @@ impl Foreground {
         command.signal(libc::SIGCONT)
     }
 
+    /// When to stop waiting for a reader of what is left to say.
+    fn give_up_at(&self) -> Option<Instant> {
+        let soon = Instant::now() + STDERR_TIMEOUT;
+        match self.got_terminating_signal {
+            true => Some(soon),
+            false => self.deadline.map(|deadline| deadline.max(soon)),
+        }
+    }
+
     fn release_terminal(&mut self) {
+        let give_up_at = self.give_up_at();
         if let Some(relay) = &mut self.relay {
-            relay.drain_and_release(self.signals.as_fd(), || {
+            relay.drain_and_release(self.signals.as_fd(), give_up_at, || {
                 is_interrupted(&self.signals, &mut self.got_terminating_signal)
             });
         }
@@ -261,25 +329,19 @@ impl Foreground {
         }
     }
 
-    /// Waits until stderr is writable, and returns false on giving up. Signals are blocked, so none could interrupt a
-    /// write.
-    fn wait_for_stderr(&mut self) -> bool {
-        let stderr = io::stderr();
-        let kind = fstat(&stderr).map(|status| status.st_mode & libc::S_IFMT);
+    /// Returns false on giving up. Signals are blocked, so none could interrupt a write.
+    fn wait_until_writable(&mut self, output: BorrowedFd<'_>) -> bool {
+        let kind = fstat(output).map(|status| status.st_mode & libc::S_IFMT);
         let can_stall = matches!(kind, Ok(libc::S_IFIFO | libc::S_IFSOCK | libc::S_IFCHR))
-            && fcntl(&stderr, FcntlArg::F_GETFL)
+            && fcntl(output, FcntlArg::F_GETFL)
                 .is_ok_and(|flags| flags & libc::O_ACCMODE != libc::O_RDONLY);
         if !can_stall {
             return true;
         }
-        let deadline = if self.got_terminating_signal {
-            Some(Instant::now() + STDERR_TIMEOUT)
-        } else {
-            None
-        };
+        let deadline = self.give_up_at();
         loop {
             let mut ready = [
-                PollFd::new(stderr.as_fd(), PollFlags::POLLOUT),
+                PollFd::new(output, PollFlags::POLLOUT),
                 PollFd::new(self.signals.as_fd(), PollFlags::POLLIN),
             ];
             let is_in_time = poll_until(&mut ready, deadline);
@@ -292,6 +354,14 @@ impl Foreground {
             }
         }
     }
+}
+
+fn relayed() -> SigSet {
+    let mut signals = SigSet::all();
+    NOT_RELAYED
+        .into_iter()
+        .for_each(|signal| signals.remove(signal));
+    signals
 }
 
 fn is_from_terminal(caught: &siginfo) -> bool {

@@ -6,6 +6,7 @@ mod doctor;
 mod explain;
 mod flags;
 mod foreground;
+mod launch_watch;
 mod manual;
 mod output;
 mod pipe_resizer;

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::fs::{File, OpenOptions};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
@@ -154,6 +154,19 @@ impl ReportFile {
         } else {
             None
         }
+    }
+
+    /// Of a report that may have a reader to wait for.
+    pub(super) fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        match self {
+            Self::Opened(_, file) => Some(file.as_fd()),
+            Self::Replaced(_) => None,
+        }
+    }
+
+    pub(super) fn unread(&self) -> Error {
+        let (Self::Opened(path, _) | Self::Replaced(path)) = self;
+        unwritable(path)(io::Error::other("nothing is reading it"))
     }
 
     pub(super) fn write(self, outcome: &Outcome) -> Result<()> {

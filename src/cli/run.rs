@@ -5,10 +5,11 @@ use std::path::Path;
 
 use clap::{Arg, ArgMatches, ValueHint, value_parser};
 
+use super::launch_watch::LaunchWatch;
 use super::output::print_message;
 use super::report::{ReportFile, WritablePaths};
 use super::{flags, foreground};
-use crate::api::outcome::Outcome;
+use crate::api::command::Command;
 use crate::api::sandbox::Sandbox;
 use crate::error::{Error, Result};
 use crate::settings::Settings;
@@ -55,24 +56,27 @@ pub(super) fn run(matches: &ArgMatches) -> Result<u8> {
     settings
         .outputs
         .extend(report.as_ref().and_then(ReportFile::path).map(Into::into));
-    let outcome = run_command(matches, settings, report.is_some());
-    finish(
-        &outcome.unwrap_or_else(|error| Outcome::of_error(&error)),
-        report,
-    )
+    Ok(match command_of(matches, settings, report.is_some()) {
+        Ok(mut command) => foreground::run_to_end(&mut command, LaunchWatch::new(report)),
+        Err(error) => foreground::fail(&error, report),
+    })
 }
 
 /// Reports an error that occurred before the writable paths were known.
 pub(super) fn report_early_error(error: &Error, report: Option<&Path>) -> Result<u8> {
-    let outcome = Outcome::of_error(error);
-    let status = finish(&outcome, None)?;
-    if let Some(path) = report {
-        ReportFile::prepare(path, &WritablePaths::Unknown)?.write(&outcome)?;
+    match report
+        .map(|path| ReportFile::prepare(path, &WritablePaths::Unknown))
+        .transpose()
+    {
+        Ok(report) => Ok(foreground::fail(error, report)),
+        Err(unwritable) => {
+            print_message(error);
+            Err(unwritable)
+        }
     }
-    Ok(status)
 }
 
-fn run_command(matches: &ArgMatches, settings: Settings, has_report: bool) -> Result<Outcome> {
+fn command_of(matches: &ArgMatches, settings: Settings, has_report: bool) -> Result<Command> {
     let mut words = matches
         .get_many::<OsString>("command")
         .into_iter()
@@ -85,18 +89,5 @@ fn run_command(matches: &ArgMatches, settings: Settings, has_report: bool) -> Re
     }
     command.spec.reads_errors =
         foreground::should_read_errors(command.spec.limits.memory_mb, has_report);
-    foreground::run_to_end(&mut command)
-}
-
-/// Prints the hint unless the command's output already says it, writes the report, and returns the exit status.
-pub(super) fn finish(outcome: &Outcome, report: Option<ReportFile>) -> Result<u8> {
-    if outcome.hint_is_news
-        && let Some(hint) = &outcome.hint
-    {
-        print_message(hint);
-    }
-    if let Some(report) = report {
-        report.write(outcome)?;
-    }
-    Ok(outcome.exit_code as u8)
+    Ok(command)
 }

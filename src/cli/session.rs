@@ -7,11 +7,11 @@ use std::time::SystemTime;
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use serde_json::json;
 
-use super::foreground::{Foreground, should_read_errors};
+use super::foreground::{Foreground, fail, should_read_errors};
+use super::launch_watch::LaunchWatch;
 use super::output::{FAILED, print, print_json, warn};
 use super::report::{ReportFile, WritablePaths};
 use super::{flags, run};
-use crate::api::outcome::Outcome;
 use crate::daemon;
 use crate::daemon::{DaemonConn, ExecRequest, SessionName, Stream};
 use crate::error::Result;
@@ -109,22 +109,28 @@ fn exec(matches: &ArgMatches) -> Result<u8> {
     let report = report
         .map(|path| ReportFile::prepare(&path, &roots()))
         .transpose()?;
-    let outcome = run_command(matches, connection, streams, report.is_some());
-    run::finish(
-        &outcome.unwrap_or_else(|error| Outcome::of_error(&error)),
-        report,
-    )
+    let reads_errors = should_read_errors(connection.record.memory_mb, report.is_some());
+    let watch = LaunchWatch::new(report);
+    let status = exec_request(matches, streams).and_then(|exec| {
+        run_command(
+            connection,
+            ExecRequest {
+                reads_errors,
+                ..exec
+            },
+            &watch,
+        )
+    });
+    Ok(status.unwrap_or_else(|error| fail(&error, watch.end())))
 }
 
 fn run_command(
-    matches: &ArgMatches,
     mut connection: DaemonConn,
-    streams: [Stream; 3],
-    has_report: bool,
-) -> Result<Outcome> {
-    let mut exec = exec_request(matches, streams)?;
-    exec.reads_errors = should_read_errors(connection.record.memory_mb, has_report);
-    let foreground = Foreground::new()?;
+    mut exec: ExecRequest,
+    watch: &LaunchWatch,
+) -> Result<u8> {
+    let mut foreground = Foreground::new(watch, exec.timeout.unwrap_or(connection.record.timeout))?;
+    let streams = exec.streams;
     if let Some(terminal) = foreground.terminal() {
         exec.terminal = Some(terminal.setup.into());
         exec.streams = [0, 1, 2].map(|stream| {
@@ -140,7 +146,16 @@ fn run_command(
             std::env::var_os("TERM").map(|kind| ("TERM".into(), kind)),
         );
     }
-    let master = connection.exec(exec)?;
+    // Only the start of a command with a terminal is waited for, and a signal must be able to end that wait.
+    let taken_over = match exec.terminal {
+        None => foreground.take_over(watch),
+        Some(_) => Ok(()),
+    };
+    let started = taken_over.and_then(|()| connection.exec(exec));
+    let master = match started.and_then(|master| foreground.take_over(watch).map(|()| master)) {
+        Ok(master) => master,
+        Err(error) => return Ok(foreground.fail(&error, watch)),
+    };
     let warnings_printed = connection.record.warnings_printed;
     Ok(foreground.wait(&mut connection, master, warnings_printed))
 }

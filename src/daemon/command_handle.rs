@@ -25,6 +25,9 @@ pub(crate) trait CommandHandle: AsFd {
 
     fn signal(&mut self, signal: i32) -> Result<()>;
 
+    /// When to poll again although the descriptor is not readable.
+    fn next_check(&self) -> Option<Instant>;
+
     /// The outcome of a command that has ended, with a hint derived from `output`, the tail of its terminal output.
     fn outcome_with_hint(&mut self, output: &[u8]) -> Option<Outcome>;
 }
@@ -35,8 +38,25 @@ impl CommandHandle for Child {
             Some(outcome) => Some(CommandEvent::Ended(Box::new(outcome))),
             None if self.has_ended() => Some(CommandEvent::Draining),
             None if self.take_stop() => Some(CommandEvent::Stopped),
+            None if self
+                .waiter
+                .teardown_deadline()
+                .is_some_and(|due| due <= Instant::now()) =>
+            {
+                self.waiter
+                    .outcome_so_far()
+                    .map(|outcome| CommandEvent::Ended(Box::new(outcome)))
+            }
             None => None,
         })
+    }
+
+    fn next_check(&self) -> Option<Instant> {
+        self.waiter
+            .teardown_deadline()
+            .into_iter()
+            .chain(self.waiter.watcher_due)
+            .min()
     }
 
     fn signal(&mut self, signal: i32) -> Result<()> {

@@ -34,6 +34,14 @@ pub(super) enum SessionError {
         "the session \"{0}\" was started by another version of bellglass; stop it and start a new one"
     )]
     OtherVersion(SessionName),
+    #[error(
+        "the session's daemon cannot take the command: {0}; the session goes on, so try again when fewer commands run, or start one with a higher `ulimit -n`"
+    )]
+    Strained(io::Error),
+    #[error(
+        "the daemon of the session \"{0}\" does not answer; if it was stopped, run `kill -CONT {1}`, and if it is out of descriptors, let some commands end"
+    )]
+    Silent(SessionName, u32),
     /// An error message from the daemon, passed on unchanged.
     #[error("{message}")]
     Refused { message: String },

@@ -4,10 +4,10 @@
 use std::ffi::OsString;
 use std::fmt::Display;
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, open, openat, readlinkat};
@@ -17,25 +17,42 @@ use nix::unistd::{Pid, geteuid};
 
 use crate::sys::process::{pidfd_open, pidfd_signal};
 
-/// The pidfd of the peer, if it is this user's and is confined exactly as this process is.
-pub(super) fn trusted_pidfd(socket: &UnixStream) -> Option<OwnedFd> {
-    let peer = getsockopt(socket, sockopt::PeerCredentials).ok()?;
+/// The pidfd of the peer, if it is this user's and is confined exactly as this process is. An error means that this
+/// could not be checked.
+pub(super) fn trusted_pidfd(socket: &UnixStream) -> io::Result<Option<OwnedFd>> {
+    match check(socket) {
+        Err(cause)
+            if matches!(
+                cause.raw_os_error(),
+                Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM)
+            ) =>
+        {
+            Err(cause)
+        }
+        // The peer has gone, or is closed to this process.
+        checked => Ok(checked.unwrap_or(None)),
+    }
+}
+
+fn check(socket: &UnixStream) -> io::Result<Option<OwnedFd>> {
+    let peer = getsockopt(socket, sockopt::PeerCredentials)?;
     if peer.uid() != geteuid().as_raw() {
-        return None;
+        return Ok(None);
     }
     let pidfd = match getsockopt(socket, sockopt::PeerPidfd) {
         // Before Linux 6.5 only the pid is available.
         Err(Errno::ENOPROTOOPT) => pidfd_open(Pid::from_raw(peer.pid())),
         pidfd => pidfd,
+    }?;
+    static OURS: OnceLock<Confinement> = OnceLock::new();
+    if OURS.get().is_none() {
+        let ours = Confinement::of("self")?;
+        OURS.get_or_init(|| ours);
     }
-    .ok()?;
-    static OURS: LazyLock<Option<Confinement>> = LazyLock::new(|| Confinement::of("self"));
-    if OURS.is_none() || *OURS != Confinement::of(peer.pid()) {
-        return None;
-    }
+    let is_same = OURS.get() == Some(&Confinement::of(peer.pid())?);
     // If the process is still alive, its pid was not reused while `/proc` was read.
-    pidfd_signal(pidfd.as_fd(), 0).ok()?;
-    Some(pidfd)
+    pidfd_signal(pidfd.as_fd(), 0)?;
+    Ok(is_same.then_some(pidfd))
 }
 
 #[derive(PartialEq)]
@@ -47,24 +64,22 @@ struct Confinement {
 }
 
 impl Confinement {
-    fn of(process: impl Display) -> Option<Self> {
+    fn of(process: impl Display) -> io::Result<Self> {
         let dir = open(
             format!("/proc/{process}").as_str(),
             OFlag::O_PATH | OFlag::O_CLOEXEC,
             Mode::empty(),
-        )
-        .ok()?;
+        )?;
         let [user, mount, pid] =
-            [c"ns/user", c"ns/mnt", c"ns/pid"].map(|link| readlinkat(&dir, link).ok());
+            [c"ns/user", c"ns/mnt", c"ns/pid"].map(|link| readlinkat(&dir, link));
         let mut status = Vec::with_capacity(4096);
         let file = openat(
             &dir,
             c"status",
             OFlag::O_RDONLY | OFlag::O_CLOEXEC,
             Mode::empty(),
-        )
-        .ok()?;
-        File::from(file).read_to_end(&mut status).ok()?;
+        )?;
+        File::from(file).read_to_end(&mut status)?;
         let is_about_filters =
             |line: &&[u8]| line.starts_with(b"NoNewPrivs:") || line.starts_with(b"Seccomp");
         let filters = status
@@ -72,7 +87,7 @@ impl Confinement {
             .filter(is_about_filters)
             .map(Vec::from)
             .collect();
-        Some(Self {
+        Ok(Self {
             namespaces: [user?, mount?, pid?],
             filters,
         })

@@ -36,6 +36,9 @@ pub(crate) struct SessionRecord {
     /// Real host paths.
     pub(crate) writable_roots: Vec<OsString>,
     pub(crate) memory_mb: u64,
+    /// Zero is off.
+    #[serde(default)]
+    pub(crate) timeout: std::time::Duration,
     /// How many of each outcome's warnings `session start` has printed.
     #[serde(rename = "warnings_said")]
     pub(crate) warnings_printed: usize,

@@ -9,31 +9,46 @@ use std::time::Instant;
 use nix::poll::{PollFd, PollFlags};
 
 use super::command_handle::{CommandEvent, CommandHandle};
+use super::error::SessionError;
 use super::peer;
 use super::wire;
 use super::wire::{ClientMessage, DaemonMessage, ExecRequest, Secret, Stream};
 use crate::api::child::Child;
 use crate::api::outcome::Outcome;
 use crate::api::session::Session;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::stdio::streams::Route;
 use crate::sys::poll::poll_until;
 
 /// Serves one client. An untrusted peer gets no reply. If the client disconnects, its command is killed.
 pub(super) fn serve(client: &UnixStream, session: &Session, secret: Secret) -> io::Result<()> {
     let mut fds = Vec::new();
-    if peer::trusted_pidfd(client).is_none() || !wire::receive_secret(client, secret, &mut fds)? {
-        return Ok(());
-    }
-    let started = match wire::receive(client, &mut fds) {
-        Ok(ClientMessage::Exec(exec)) => start(session, *exec, fds),
+    let mut receive = || -> io::Result<_> {
+        if peer::trusted_pidfd(client)?.is_none()
+            || !wire::receive_secret(client, secret, &mut fds)?
+        {
+            return Ok(None);
+        }
+        wire::receive(client, &mut fds).map(Some)
+    };
+    let started = match receive() {
+        // A client that gave up on a stopped daemon has said that its command did not start.
+        Ok(Some(ClientMessage::Exec(_))) if has_hung_up(client) => return Ok(()),
+        Ok(Some(ClientMessage::Exec(exec))) => start(session, *exec, fds),
         Ok(_) => return Ok(()),
-        Err(cause) => Err(Error::during("pass the command to the session")(cause)),
+        Err(cause) => Err(SessionError::Strained(cause).into()),
     };
     match started {
         Ok(child) => serve_command(client, session, child),
         Err(error) => wire::send(client, &DaemonMessage::refused(&error), &[]),
     }
+}
+
+fn has_hung_up(client: &UnixStream) -> bool {
+    poll_until(
+        &mut [PollFd::new(client.as_fd(), PollFlags::empty())],
+        Some(Instant::now()),
+    ) == Ok(true)
 }
 
 fn start(session: &Session, exec: ExecRequest, fds: Vec<OwnedFd>) -> Result<Child> {
@@ -49,7 +64,7 @@ fn start(session: &Session, exec: ExecRequest, fds: Vec<OwnedFd>) -> Result<Chil
         Stream::Given => fds.next().map_or(Route::Null, |fd| Route::Fd(Arc::new(fd))),
         Stream::Terminal => Route::Terminal,
     });
-    command.start(routes, |_| {})
+    command.start(routes, false, |_| Ok(()))
 }
 
 fn serve_command(client: &UnixStream, session: &Session, mut child: Child) -> io::Result<()> {
@@ -62,10 +77,10 @@ fn serve_command(client: &UnixStream, session: &Session, mut child: Child) -> io
             [client.as_fd(), child.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
         let watched = if is_running { 2 } else { 1 };
         // While output drains, the child has to be polled again without waiting.
-        let deadline = if is_running && is_draining {
-            Some(Instant::now())
-        } else {
-            None
+        let deadline = match (is_running, is_draining) {
+            (true, true) => Some(Instant::now()),
+            (true, false) => child.next_check(),
+            (false, _) => None,
         };
         poll_until(&mut ready[..watched], deadline)?;
         let reply = if ready[0].any() != Some(false) {

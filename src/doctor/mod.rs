@@ -107,6 +107,13 @@ pub fn doctor(settings: Settings) -> Diagnosis {
                     "see `bellglass explain`",
                 ));
             }
+            let host = Host::now();
+            let verdict = |path: &_| sandbox.backend.verdict(&sandbox.policy, &host.files, path);
+            for secret in sandbox.policy.visible_secrets(&host, verdict) {
+                let text = secret.to_string();
+                let (detail, fix) = text.rsplit_once("; ").unwrap_or((&text, ""));
+                checks.push(Check::warn("secrets", detail, fix));
+            }
             match sandbox.launch_warning {
                 // A fallback gets its own row below.
                 None | Some(LaunchWarning::FellBack(_)) => {}

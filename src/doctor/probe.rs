@@ -53,7 +53,7 @@ pub(super) fn run(settings: &Settings) -> Result<(Arc<Instance>, Vec<Check>)> {
             .args(&shell[1..])
             .args(["-c", SCRIPT, "sh"])
             .arg(&files.0)
-            .start([Route::Null, Route::Piped, Route::Piped], |_| {})?;
+            .start([Route::Null, Route::Piped, Route::Piped], true, |_| Ok(()))?;
         Ok((Arc::clone(child.instance()), child.wait_with_output()?))
     };
     let (mut instance, mut output) = try_shell(&["/bin/sh"])?;

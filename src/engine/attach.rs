@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use rlimit::Resource;
 
 use super::cache_warning::cache_warnings;
+use super::guards::Guards;
 use super::init_conn::ControlConn;
 use super::instance::Instance;
 use super::provision::Provisions;
@@ -37,6 +38,7 @@ pub(super) fn attach(
             .get_hard()
             .map_err(Error::during("read a resource limit"))
     };
+    let policy = Arc::new(policy);
     let mut instance = Instance {
         conn: Arc::new(launched.socket.into()),
         control: Arc::new(ControlConn::new(
@@ -68,6 +70,7 @@ pub(super) fn attach(
             private_files: provisions.private_files,
             ..Resources::default()
         }),
+        guards: Arc::new(Guards::new(Arc::clone(&policy))),
         policy,
         backend,
     };

@@ -28,6 +28,8 @@ pub(crate) struct CommandSpec {
     pub(crate) terminal: Option<TerminalSetup>,
     /// Passes stderr through the caller, so that hints can use its end.
     pub(crate) reads_errors: bool,
+    /// The caller waits for it from the start, and wakes at `Waiter::watcher_due`. So a short command needs no thread.
+    pub(crate) is_awaited: bool,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -10,6 +10,8 @@ use nix::errno::Errno;
 use nix::sys::socket::AddressFamily;
 
 use super::cache_warning::CacheWarning;
+use super::guard_watcher::GuardWatcher;
+use super::guards::{Guards, LostGuard};
 use super::init_conn::{ControlConn, InitConn};
 use super::resources::Resources;
 use super::warning::{self, LaunchWarning};
@@ -31,7 +33,8 @@ pub(crate) struct Instance {
     pub(crate) init: Process,
     pub(super) conn: Arc<InitConn>,
     pub(super) control: Arc<ControlConn>,
-    pub(crate) policy: Policy,
+    pub(crate) policy: Arc<Policy>,
+    pub(super) guards: Arc<Guards>,
     pub(crate) backend: Backend,
     pub(super) environment: Environment,
     pub(crate) launch_warning: Option<LaunchWarning>,
@@ -169,6 +172,22 @@ impl Instance {
         (resources.enforcer.breach_since(&baseline.mark), denied)
     }
 
+    /// Starts the guard watcher, or else ends the sandbox. Landlock's rules are not mounts, so the host cannot knock
+    /// them off.
+    pub(super) fn watch_guards(&self, due: Option<Instant>) {
+        let mut resources = lock(&self.resources);
+        if matches!(self.backend, Backend::Namespaces) && !self.was_ended() {
+            match GuardWatcher::start(Arc::clone(&self.guards), &self.init, due) {
+                Ok(watcher) => resources.guard_watcher = Some(watcher),
+                Err(cause) => {
+                    self.guards
+                        .note_lost(LostGuard::Unwatched(cause.to_string()));
+                    self.init.killer()();
+                }
+            }
+        }
+    }
+
     pub(super) fn is_slow_to_end(&self) -> bool {
         lock(&self.resources).are_slow_to_release()
     }
@@ -176,11 +195,23 @@ impl Instance {
     /// Returns when every process and mount of the sandbox is gone, and its resources are released.
     pub(crate) fn end(&self) {
         if self.init.is_ours() {
-            self.was_ended.store(true, Ordering::SeqCst);
-            self.init.end();
-            let resources = std::mem::take(&mut *lock(&self.resources));
-            resources.release();
+            self.stop();
+            self.release();
         }
+    }
+
+    /// Kills every process. False if one of them is stuck in the kernel.
+    pub(super) fn stop(&self) -> bool {
+        self.was_ended.store(true, Ordering::SeqCst);
+        if let Some(watcher) = &mut lock(&self.resources).guard_watcher {
+            watcher.cancel_start();
+        }
+        self.init.end()
+    }
+
+    pub(super) fn release(&self) {
+        let resources = std::mem::take(&mut *lock(&self.resources));
+        resources.release();
     }
 }
 

@@ -136,6 +136,8 @@ pub(crate) struct LaunchError {
     pub(crate) obstacle: Option<Obstacle>,
 }
 
+const RESTORING: &str = "guard again the replaced path";
+
 fn path(text: &CStr) -> PathBuf {
     OsStr::from_bytes(text.to_bytes()).into()
 }
@@ -160,7 +162,7 @@ impl LaunchError {
 
     pub(crate) fn in_restoring(failure: Failure, guarded: Option<&CStr>) -> Self {
         let mount = match (failure.step, guarded) {
-            (Step::Mount, Some(guarded)) => Some(("guard again the replaced path", path(guarded))),
+            (Step::Mount, Some(guarded)) => Some((RESTORING, path(guarded))),
             _ => None,
         };
         Self {
@@ -185,6 +187,9 @@ impl LaunchError {
             (Step::Mount, Errno::ENOSPC) => {
                 "bind and hide fewer paths, or raise the sysctl fs.mount-max"
             }
+            (Step::Mount, Errno::ELOOP) if matches!(self.mount, Some((RESTORING, _))) => {
+                "it is now a symlink or lies behind one, so check where that leads, and start a new sandbox"
+            }
             (Step::Mount, cause) if has_changed(cause) => {
                 "the path keeps changing, so try again when it is at rest"
             }
@@ -198,7 +203,7 @@ impl LaunchError {
             (Step::Load, _) => {
                 "`isolation` \"landlock\" needs one, so set the sysctl vm.memfd_noexec below 2"
             }
-            (Step::Join, _) => "start a new session",
+            (Step::Join, _) => "start a new sandbox",
             _ => {
                 "run `bellglass doctor` with the same settings, and look for a denial in the audit log"
             }

@@ -5,11 +5,15 @@
 mod attach;
 mod cache_warning;
 pub(crate) mod command_spec;
+mod guard_events;
+mod guard_watcher;
+mod guards;
 pub(crate) mod init_conn;
 pub(crate) mod instance;
 pub(crate) mod launch_error;
 mod outcome;
 pub(crate) mod prewarm;
+mod protected_files;
 mod provision;
 pub(crate) mod purpose;
 pub(crate) mod resolve;

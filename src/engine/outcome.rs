@@ -19,6 +19,20 @@ pub(super) struct Ending {
     pub(super) was_ended: bool,
 }
 
+impl Ending {
+    /// Without the sandbox's counters.
+    pub(super) fn of(command: &RunningCommand, last: InitEvent) -> Self {
+        Self {
+            last,
+            progress: command.progress(),
+            breach: None,
+            denied_hosts: Vec::new(),
+            wall: command.started.elapsed(),
+            was_ended: command.slot.instance.was_ended(),
+        }
+    }
+}
+
 /// The hint here rests on the kernel's reports alone. One from the command's errors may be added later.
 pub(super) fn outcome_of(command: &RunningCommand, ending: Ending) -> Outcome {
     let (instance, hints) = (&command.slot.instance, command.hint_context());
@@ -75,6 +89,12 @@ pub(super) fn outcome_of(command: &RunningCommand, ending: Ending) -> Outcome {
         }
         _ => hints.for_ending(&outcome, lost_parent),
     };
+    match instance.guards.lost() {
+        Some(lost) if outcome.reason == Reason::Signaled => {
+            (outcome.hint, outcome.hint_is_news) = (Some(lost.to_string()), true);
+        }
+        lost => outcome.warnings.extend(lost.map(|lost| lost.to_string())),
+    }
     outcome
 }
 

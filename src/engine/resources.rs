@@ -2,6 +2,7 @@
 
 use std::os::fd::OwnedFd;
 
+use super::guard_watcher::GuardWatcher;
 use crate::landlock_only::PrivateFiles;
 use crate::limits::{Enforcer, Mechanism};
 use crate::net::NetworkServer;
@@ -9,6 +10,7 @@ use crate::storage::state_dir::StateDir;
 
 #[derive(Default)]
 pub(super) struct Resources {
+    pub(super) guard_watcher: Option<GuardWatcher>,
     pub(super) network: Option<NetworkServer>,
     pub(super) enforcer: Enforcer,
     pub(super) devpts: Option<OwnedFd>,
@@ -27,6 +29,8 @@ impl Resources {
 
     /// Call it after init has been reaped, so that no command can still use any of these.
     pub(super) fn release(self) {
+        // Its descriptor keeps the sandbox's mounts alive.
+        drop(self.guard_watcher);
         // Delivers what the commands had sent, and closes the published ports.
         drop(self.network);
         // Stops the watchdog or removes the cgroup. The watchdog's descriptors keep the sandbox's tmpfs mounts alive.

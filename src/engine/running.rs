@@ -20,25 +20,33 @@ pub(super) const KILL_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) struct RunningCommand {
     pub(crate) slot: Slot,
     pub(crate) spec: CommandSpec,
+    pub(super) started: Instant,
     progress: Mutex<Progress>,
     ended: Condvar,
 }
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Progress {
-    /// The last event has been read.
-    pub(super) has_ended: bool,
+    /// The last event, and when it was read.
+    pub(super) end: Option<(InitEvent, Instant)>,
     pub(super) timed_out: bool,
     pub(crate) was_killed: bool,
-    /// It was sent a signal that usually ends a process.
-    pub(crate) was_signaled: bool,
+    /// When it was last sent a signal that usually ends a process.
+    pub(crate) signaled: Option<Instant>,
+}
+
+impl Progress {
+    pub(super) fn has_ended(&self) -> bool {
+        self.end.is_some()
+    }
 }
 
 impl RunningCommand {
-    pub(super) fn new(slot: Slot, spec: CommandSpec) -> Self {
+    pub(super) fn new(slot: Slot, spec: CommandSpec, started: Instant) -> Self {
         Self {
             slot,
             spec,
+            started,
             progress: Mutex::default(),
             ended: Condvar::new(),
         }
@@ -46,6 +54,14 @@ impl RunningCommand {
 
     pub(crate) fn progress(&self) -> Progress {
         *lock(&self.progress)
+    }
+
+    /// When the timeout runs out.
+    pub(crate) fn deadline(&self) -> Option<Instant> {
+        let timeout = self.spec.limits.timeout;
+        self.started
+            .checked_add(timeout)
+            .filter(|_| !timeout.is_zero())
     }
 
     pub(crate) fn hint_context(&self) -> HintContext<'_> {
@@ -69,10 +85,12 @@ impl RunningCommand {
 
     pub(crate) fn signal(&self, signal: i32) {
         let mut progress = lock(&self.progress);
-        progress.was_signaled |= !matches!(
+        if !matches!(
             signal,
             libc::SIGCONT | libc::SIGSTOP | libc::SIGTSTP | libc::SIGWINCH
-        );
+        ) {
+            progress.signaled = Some(Instant::now());
+        }
         self.send(protocol::SIGNAL, signal as u64);
     }
 
@@ -98,7 +116,7 @@ impl RunningCommand {
         let mut progress = lock(&self.progress);
         let event = self.slot.conn.take(&mut Vec::new());
         if event != InitEvent::Stopped {
-            progress.has_ended = true;
+            progress.end = Some((event, Instant::now()));
             self.ended.notify_all();
         }
         event
@@ -106,7 +124,7 @@ impl RunningCommand {
 
     /// Waits up to `timeout` for another thread to read the last event.
     pub(super) fn wait_for_end(&self, timeout: Duration) -> MutexGuard<'_, Progress> {
-        let is_running = |progress: &mut Progress| !progress.has_ended;
+        let is_running = |progress: &mut Progress| !progress.has_ended();
         let waited = self
             .ended
             .wait_timeout_while(lock(&self.progress), timeout, is_running);
@@ -124,7 +142,7 @@ impl RunningCommand {
         ];
         for (delay, request) in steps {
             let mut progress = self.wait_for_end(delay);
-            if progress.has_ended || self.has_unread_end() {
+            if progress.has_ended() || self.has_unread_end() {
                 return;
             }
             progress.timed_out = true;

@@ -1,10 +1,10 @@
 //! A session's sandbox: a subreaper for each command, and the check of the host before it.
 
-use std::path::{Path, PathBuf};
+use std::os::fd::AsFd;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use super::instance::{Gone, Instance};
-use super::launch_error::LaunchError;
 use super::purpose::Purpose;
 use super::slot::{Release, Slot};
 use super::subreaper::IdleSubreaper;
@@ -12,10 +12,7 @@ use crate::backend::Backend;
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{Caller, Host, StalenessCheck};
 use crate::landlock_only;
-use crate::launch::restore::{Needed, restore};
-use crate::plan::mount::c_path;
-use crate::policy::guards::Guard;
-use crate::report::git_audit::set_aside_commondirs;
+use crate::report::git_audit::set_aside_at_close;
 use crate::settings::{Isolation, Settings};
 use crate::threads::lock;
 
@@ -42,6 +39,7 @@ impl SessionSandbox {
     pub(crate) fn start(settings: Arc<Settings>) -> Result<Arc<Self>> {
         let (instance, host) =
             super::start(&settings, &Purpose::session(&settings.command_limits()))?;
+        instance.watch_guards(None);
         // A fallback to Landlock holds for the session's whole life.
         let isolation = instance.backend.isolation();
         let settings = match settings.isolation {
@@ -59,6 +57,11 @@ impl SessionSandbox {
 
     pub(crate) fn slot(&self) -> Result<Slot> {
         self.instance.check_owner()?;
+        let guards = &self.instance.guards;
+        if let Some(lost) = guards.lost() {
+            return Err(Error::new(ErrorKind::Ended, lost));
+        }
+        guards.accept_changes_if_idle();
         self.check_host()?;
         let (conn, ticket) = self.idle_subreaper.take(&self.instance)?;
         Ok(Slot {
@@ -71,12 +74,14 @@ impl SessionSandbox {
     pub(crate) fn close(&self) {
         if self.instance.check_owner().is_ok() {
             self.instance.end();
-            set_aside_commondirs(&self.instance.policy.git);
+            for policy in self.instance.guards.to_audit() {
+                set_aside_at_close(&self.instance.git_audit, &policy.git);
+            }
         }
     }
 
-    /// The kernel detaches a mount when the host replaces its path, and a secret may be new since the launch. Other commands wait
-    /// meanwhile, so that none starts before the guards are back.
+    /// A secret or a repository may be new since the launch, and the watcher may not yet have restored a guard. Other commands
+    /// wait meanwhile, so that none starts before the guards are in place.
     fn check_host(&self) -> Result<()> {
         let mut staleness = lock(&self.staleness);
         if staleness.is_current() {
@@ -106,20 +111,9 @@ impl SessionSandbox {
         } else if running.protection.nested_mounts && !wanted.protection.nested_mounts {
             return Err(Error::new(ErrorKind::Ended, OutdatedMounts::Nesting));
         }
-        let needed = |(path, guard): (&Path, &Guard)| Needed {
-            path: c_path(path),
-            guard: *guard,
-            optional: running.may_skip_guard(path),
-        };
-        let guards: Vec<_> = wanted.guards_for(running).iter().map(needed).collect();
-        restore(&self.instance.init, &guards).map_err(|failure| {
-            LaunchError::in_restoring(
-                failure,
-                guards
-                    .get(failure.index)
-                    .map(|needed| needed.path.as_c_str()),
-            )
-        })?;
+        self.instance
+            .guards
+            .update(self.instance.init.as_fd(), wanted)?;
         Ok(StalenessCheck::new(host))
     }
 }

@@ -8,6 +8,7 @@ use std::time::Instant;
 use nix::errno::Errno;
 
 use super::command_spec::CommandSpec;
+use super::guard_watcher::START_DELAY;
 use super::running::RunningCommand;
 use super::slot::Slot;
 use super::teardown::Teardown;
@@ -46,6 +47,7 @@ pub(crate) fn spawn(slot: Slot, spec: CommandSpec, mut streams: Streams) -> Resu
     let (token, others) = instance.admit(spec.limits.max_procs)?;
     let (request, body) = spec.encode(instance, flags, slot.own_tasks() + others);
     let (baseline, started) = (instance.baseline(&request, token), Instant::now());
+    instance.guards.note_command_start();
     match slot.conn.send(request, &body, &fds) {
         // If init has gone, waiting for the command reports that.
         Ok(()) | Err(Errno::EPIPE | Errno::ECONNRESET) => {}
@@ -53,7 +55,11 @@ pub(crate) fn spawn(slot: Slot, spec: CommandSpec, mut streams: Streams) -> Resu
     }
 
     // Threads start only now, so that creating them overlaps the command's own start.
-    let command = Arc::new(RunningCommand::new(slot, spec));
+    let mut watcher_due = (!slot.is_in_session()).then_some(started + START_DELAY);
+    if watcher_due.is_some() && !spec.is_awaited {
+        instance.watch_guards(watcher_due.take());
+    }
+    let command = Arc::new(RunningCommand::new(slot, spec, started));
     let (timer, timer_started) = match start_timer(&command) {
         Ok(timer) => (timer, Ok(())),
         Err(cause) => (None, Err(cause)),
@@ -61,11 +67,10 @@ pub(crate) fn spawn(slot: Slot, spec: CommandSpec, mut streams: Streams) -> Resu
     let teardown = Teardown {
         command,
         baseline,
-        started,
         timer,
         reopened,
     };
-    let waiter = Waiter::new(teardown, ready);
+    let waiter = Waiter::new(teardown, ready, watcher_due);
     timer_started
         .and_then(|()| transcript.start())
         .map_err(Error::during("start a thread"))?;

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 use std::thread::JoinHandle;
-use std::time::Instant;
 
 use super::init_conn::InitEvent;
 use super::instance::Baseline;
@@ -12,10 +11,11 @@ use super::slot::{Release, Slot};
 use crate::api::outcome::Outcome;
 use crate::stdio::read_only_reopen::ReadOnlyReopen;
 
+const STUCK: &str = "a killed process of the command still waits in the kernel, as it would for a stalled mount; it ends when that returns";
+
 pub(super) struct Teardown {
     pub(super) command: Arc<RunningCommand>,
     pub(super) baseline: Baseline,
-    pub(super) started: Instant,
     pub(super) timer: Option<JoinHandle<()>>,
     pub(super) reopened: Vec<ReadOnlyReopen>,
 }
@@ -31,7 +31,7 @@ impl Teardown {
     /// Whether it may remove directories, walk the project or drain the network, and so needs a thread of its own.
     pub(super) fn is_slow(slot: &Slot) -> bool {
         let instance = &slot.instance;
-        !instance.policy.git.is_empty() || (!slot.is_in_session() && instance.is_slow_to_end())
+        instance.guards.has_git_to_audit() || (!slot.is_in_session() && instance.is_slow_to_end())
     }
 
     /// `last` is the last event about the command.
@@ -42,21 +42,20 @@ impl Teardown {
 
         // 1. Read the counters, which go with the sandbox's resources.
         let (breach, denied_hosts) = instance.events_since(std::mem::take(&mut self.baseline));
-        let progress = self.command.progress();
         let ending = Ending {
-            last,
-            progress,
             breach,
             denied_hosts,
-            wall: self.started.elapsed(),
-            was_ended: instance.was_ended(),
+            ..Ending::of(&self.command, last)
         };
+        let progress = ending.progress;
+        let lost_guard = instance.guards.lost();
         let session_died = last == InitEvent::Lost
+            && lost_guard.is_none()
             && self.command.slot.is_in_session()
             && !(breach.is_some() || progress.timed_out || progress.was_killed)
             && !(instance.responds() || instance.was_ended());
 
-        // 2. End the sandbox, unless it is a session.
+        // 2. End the sandbox's processes, unless it is a session.
         let left_nothing = matches!(
             last,
             InitEvent::Exited {
@@ -64,9 +63,12 @@ impl Teardown {
                 ..
             }
         );
+        let (mut is_stopped, mut has_stuck_process) = (false, false);
         match release {
             Release::Retire(retire) if left_nothing => retire(Arc::clone(instance)),
-            Release::End | Release::Retire(_) => instance.end(),
+            Release::End | Release::Retire(_) => {
+                (is_stopped, has_stuck_process) = (true, !instance.stop())
+            }
             Release::Keep(ticket) => ticket.note_end(),
         }
 
@@ -80,12 +82,31 @@ impl Teardown {
 
         // 4. Audit git's directories. Outside a session, no process is left that could change them again.
         let mut outcome = outcome_of(&self.command, ending);
-        let findings = instance
-            .git_audit
-            .look(&instance.policy.git, self.started.elapsed());
-        outcome
-            .warnings
-            .extend(findings.iter().map(ToString::to_string));
+        let has_started = !matches!(last, InitEvent::NotStarted(_));
+        let review = instance
+            .guards
+            .review_after_command(left_nothing || !has_started);
+        outcome.warnings.extend(review.warnings);
+        for policy in review.to_audit {
+            for finding in instance
+                .git_audit
+                .look(&policy.git, self.command.started.elapsed())
+            {
+                let warning = finding.to_string();
+                if !outcome.warnings.contains(&warning) {
+                    outcome.warnings.push(warning);
+                }
+            }
+        }
+
+        if has_stuck_process {
+            outcome.warnings.push(STUCK.into());
+        }
+
+        // 5. Release the sandbox's resources. It can take long, and a signal may cut it short, so the audit comes first.
+        if is_stopped {
+            instance.release();
+        }
 
         Finished {
             outcome: (!session_died).then_some(outcome),

@@ -7,6 +7,8 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
+#[cfg(feature = "cli")]
+use std::time::Duration;
 use std::time::Instant;
 
 use nix::poll::{PollFd, PollFlags};
@@ -27,6 +29,8 @@ pub(crate) struct Waiter {
     /// Set when a command with a terminal has been stopped, until the reader clears it.
     pub(crate) has_stopped: bool,
     pub(crate) finished: Option<Finished>,
+    /// When `wait_until` has to start the guard watcher.
+    pub(crate) watcher_due: Option<Instant>,
 }
 
 struct Background {
@@ -67,7 +71,11 @@ impl Drop for NotifyOnExit {
 
 impl Waiter {
     /// With `ready`, the teardown gets a thread. If none can be started, it runs in the caller's.
-    pub(super) fn new(teardown: Teardown, ready: Option<ReadyFd>) -> Self {
+    pub(super) fn new(
+        teardown: Teardown,
+        ready: Option<ReadyFd>,
+        watcher_due: Option<Instant>,
+    ) -> Self {
         let command = Arc::clone(&teardown.command);
         let teardown = Arc::new(Mutex::new(teardown));
         let background = ready.and_then(|ready| Background::start(&command, &teardown, ready).ok());
@@ -77,20 +85,23 @@ impl Waiter {
             background,
             has_stopped: false,
             finished: None,
+            watcher_due,
         }
     }
 
     /// Returns when the teardown is complete, or at `deadline`.
     pub(crate) fn wait_until(&mut self, deadline: Option<Instant>) {
         while self.finished.is_none() {
-            let Some(event) = self.next_event(deadline) else {
-                return;
-            };
-            match event {
-                WaitEvent::Stopped => self.has_stopped = true,
-                WaitEvent::Finished(finished) => self.finished = Some(*finished),
+            match self.next_event(deadline.into_iter().chain(self.watcher_due).min()) {
+                Some(WaitEvent::Stopped) => self.has_stopped = true,
+                Some(WaitEvent::Finished(finished)) => self.finished = Some(*finished),
+                None => match self.watcher_due.take_if(|due| *due <= Instant::now()) {
+                    Some(due) => self.command.slot.instance.watch_guards(Some(due)),
+                    None => return,
+                },
             }
         }
+        self.watcher_due = None;
     }
 
     fn next_event(&mut self, deadline: Option<Instant>) -> Option<WaitEvent> {
@@ -105,9 +116,9 @@ impl Waiter {
         let command = &self.command;
         command.send_kill();
         let has_ended = match self.background {
-            Some(_) => command.wait_for_end(KILL_TIMEOUT).has_ended,
+            Some(_) => command.wait_for_end(KILL_TIMEOUT).has_ended(),
             None => {
-                command.progress().has_ended
+                command.progress().has_ended()
                     || command.poll_event(Some(Instant::now() + KILL_TIMEOUT))
             }
         };
@@ -116,11 +127,42 @@ impl Waiter {
         }
     }
 
+    /// When a caller that has to answer a signal or the timeout should stop waiting for the teardown.
+    #[cfg(feature = "cli")]
+    pub(crate) fn teardown_deadline(&self) -> Option<Instant> {
+        /// A teardown that is cut short skips the git audit, so only a signal that is meant for it gets less.
+        const PATIENCE: Duration = Duration::from_secs(10);
+        let progress = self.command.progress();
+        // The end of a command that still runs can be no earlier than this.
+        let ended = progress.end.map_or_else(Instant::now, |(_, when)| when);
+        let by_signal = progress.signaled.map(|sent| match sent > ended {
+            true => sent + Duration::from_secs(1),
+            false => ended + PATIENCE,
+        });
+        let by_timeout = self.command.deadline().map(|due| due.max(ended) + PATIENCE);
+        by_signal.into_iter().chain(by_timeout).min()
+    }
+
+    /// The outcome of a command that has ended, without what its teardown would add.
+    #[cfg(feature = "cli")]
+    pub(crate) fn outcome_so_far(&self) -> Option<crate::api::outcome::Outcome> {
+        let (last, _) = self.command.progress().end?;
+        let mut outcome = super::outcome::outcome_of(
+            &self.command,
+            super::outcome::Ending::of(&self.command, last),
+        );
+        outcome.note_loss(match self.command.slot.instance.guards.has_git_to_audit() {
+            true => "the clean-up was cut short, so git's files may not have been audited; check the project before you run git in it",
+            false => "the clean-up was cut short; the next run removes what is left",
+        });
+        Some(outcome)
+    }
+
     /// Kills the command if it still runs, and returns after the teardown.
     pub(crate) fn kill_and_wait(&mut self) {
         self.wait_until(Some(Instant::now()));
         if self.finished.is_none() {
-            if !self.command.progress().has_ended {
+            if !self.command.progress().has_ended() {
                 self.kill();
             }
             self.wait_until(None);

@@ -1,10 +1,12 @@
 //! What the targets under `fuzz/` call. Each feeds arbitrary bytes to one reader, and panics if a promise breaks.
 
+mod git;
 mod policy;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
+pub use git::{git_config, git_index};
 pub use policy::policy;
 
 use crate::engine::init_conn::{InitEvent, Status};

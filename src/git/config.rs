@@ -1,26 +1,38 @@
 //! Reads git's configuration, for the keys that name other files.
 
-use std::ffi::OsString;
+use std::ffi::OsStr;
 use std::io;
-use std::iter::Peekable;
-use std::os::unix::ffi::OsStringExt;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::config_syntax::{self, Entry};
+use super::program::scripts_in;
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{FileKind, Host};
 
 /// As deep as git follows includes.
 const MAX_DEPTH: usize = 10;
 const MAX_FILES: usize = 256;
-const MAX_BYTES: u64 = 16 << 20;
+pub(crate) const MAX_BYTES: u64 = 16 << 20;
 const WANTED: &[&str] = &[
     "core.hookspath",
-    "core.fsmonitor",
     "core.worktree",
     "core.excludesfile",
     "core.attributesfile",
     "extensions.objectformat",
 ];
+
+/// Shell commands that git runs without being asked to by name.
+#[rustfmt::skip]
+const COMMANDS: &[&str] = &[
+    "core.fsmonitor", "hook.*.command", "filter.*.clean", "filter.*.smudge", "filter.*.process", "diff.external",
+    "diff.*.command", "diff.*.textconv", "merge.*.driver", "core.pager", "core.editor", "sequence.editor",
+    "core.sshcommand", "core.askpass", "gpg.*program", "credential.*helper",
+];
+/// Stands for the scripts that those name.
+pub(crate) const SCRIPTS: &str = "scripts";
+/// Git refuses a larger `GIT_CONFIG_COUNT` sooner, for want of the variables.
+const MAX_VARIABLES: usize = 10_000;
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -43,7 +55,7 @@ struct Value {
 }
 
 impl Config {
-    /// The system-wide and the user's configuration.
+    /// The system-wide and the user's configuration, and that in the caller's variables.
     pub(crate) fn global(host: &Host) -> Result<Self> {
         let caller = &host.caller;
         let in_home = |rest| caller.path_var("HOME").map(|home| home.join(rest));
@@ -57,6 +69,9 @@ impl Config {
         let mut config = Self::default();
         for file in files.into_iter().flatten() {
             config.read(host, file, 0, false)?;
+        }
+        for entry in from_variables(host) {
+            config.add(host, &entry, Path::new("/"), 0, false)?;
         }
         Ok(config)
     }
@@ -122,25 +137,64 @@ impl Config {
             Err(cause) if cause.kind() == io::ErrorKind::FileTooLarge => return too_large(file),
             Err(_) => return Ok(()),
         };
-        for (key, value) in parse(&text)
-            .into_iter()
-            .filter(|(_, value)| !value.is_empty())
-        {
-            let path = || expanded(host, OsString::from_vec(value.clone()).into());
-            let has_condition = key.starts_with("includeif.") && key.ends_with(".path");
-            if key == "include.path" || has_condition {
-                let included = file.parent().unwrap_or(&file).join(path());
-                self.read(host, included, depth + 1, is_conditional || has_condition)?;
-            } else if let Some(key) = WANTED.iter().find(|wanted| **wanted == key) {
-                self.values.push(Value {
-                    key,
-                    path: path(),
-                    is_conditional,
-                });
-            }
+        let dir = file.parent().unwrap_or(&file);
+        config_syntax::entries(&text)
+            .flatten()
+            .try_for_each(|entry| self.add(host, &entry, dir, depth, is_conditional))
+    }
+
+    /// `dir` holds the file that `entry` is from.
+    fn add(
+        &mut self,
+        host: &Host,
+        entry: &Entry,
+        dir: &Path,
+        depth: usize,
+        is_conditional: bool,
+    ) -> Result<()> {
+        let value = match entry.value.as_deref() {
+            None | Some(b"") => return Ok(()),
+            Some(value) => value.strip_prefix(b":(optional)").unwrap_or(value),
+        };
+        let path = |text: &[u8]| expanded(host, OsStr::from_bytes(text).into());
+        let mut push = |key, text: &[u8]| {
+            self.values.push(Value {
+                key,
+                path: path(text),
+                is_conditional,
+            })
+        };
+        let has_condition = entry.is("includeif.*.path");
+        if let Some(key) = WANTED.iter().find(|key| entry.is(key)) {
+            push(key, value);
+        } else if COMMANDS.iter().any(|key| entry.is(key)) {
+            scripts_in(value)
+                .iter()
+                .for_each(|script| push(SCRIPTS, script));
+        } else if entry.is("include.path") || has_condition {
+            self.read(
+                host,
+                dir.join(path(value)),
+                depth + 1,
+                is_conditional || has_condition,
+            )?;
         }
         Ok(())
     }
+}
+
+fn from_variables(host: &Host) -> Vec<Entry> {
+    let var = |name: &str| host.caller.var(name).map(OsStr::as_bytes);
+    let numbered = (0..MAX_VARIABLES).map_while(|number| {
+        var("GIT_CONFIG_COUNT")?;
+        let key = var(&format!("GIT_CONFIG_KEY_{number}"))?;
+        Some(Entry::with_any_case(
+            key,
+            var(&format!("GIT_CONFIG_VALUE_{number}")),
+        ))
+    });
+    let parameters = var("GIT_CONFIG_PARAMETERS").map(config_syntax::parameters);
+    numbered.chain(parameters.into_iter().flatten()).collect()
 }
 
 /// A file in the user's own directory of git settings.
@@ -168,105 +222,4 @@ fn expanded(host: &Host, path: PathBuf) -> PathBuf {
     };
     home.map(|home| home.join(components.as_path()))
         .unwrap_or(path.clone())
-}
-
-/// Each `section.subsection.name` in lower case, with its value. What git would call malformed is skipped.
-fn parse(text: &[u8]) -> Vec<(String, Vec<u8>)> {
-    let text = text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text);
-    let is_in_line_end = |index: usize| text[index] == b'\r' && text.get(index + 1) == Some(&b'\n');
-    let mut bytes = (0..text.len())
-        .filter(|index| !is_in_line_end(*index))
-        .map(|index| text[index])
-        .peekable();
-    let (mut section, mut entries) = (String::new(), Vec::new());
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'#' | b';' => drop(bytes.find(|byte| *byte == b'\n')),
-            b'[' => section = read_section(&mut bytes),
-            first if first.is_ascii_alphabetic() => {
-                let rest = std::iter::from_fn(|| {
-                    bytes.next_if(|byte| byte.is_ascii_alphanumeric() || *byte == b'-')
-                });
-                let name: String = std::iter::once(first).chain(rest).map(char::from).collect();
-                while bytes.next_if(|byte| matches!(byte, b' ' | b'\t')).is_some() {}
-                if bytes.next_if_eq(&b'=').is_some() {
-                    entries.push((
-                        format!("{section}.{name}").to_ascii_lowercase(),
-                        read_value(&mut bytes),
-                    ));
-                }
-            }
-            _ => {}
-        }
-    }
-    entries
-}
-
-/// A subsection's name becomes `*`, since no key that matters here depends on it.
-fn read_section(bytes: &mut impl Iterator<Item = u8>) -> String {
-    let (mut section, mut is_quoted) = (String::new(), false);
-    while let Some(byte) = bytes.next() {
-        match (byte, is_quoted) {
-            (b'\n', _) | (b']', false) => break,
-            (b'"', _) => {
-                section.push_str(if is_quoted { "" } else { ".*" });
-                is_quoted = !is_quoted;
-            }
-            (b'\\', true) => drop(bytes.next()),
-            (_, false) if !byte.is_ascii_whitespace() && section.len() < 64 => {
-                section.push(byte.into())
-            }
-            _ => {}
-        }
-    }
-    section
-}
-
-fn read_value(bytes: &mut Peekable<impl Iterator<Item = u8>>) -> Vec<u8> {
-    let (mut value, mut blanks, mut is_quoted) = (Vec::new(), Vec::new(), false);
-    while let Some(byte) =
-        bytes.next_if(|byte| *byte != b'\n' && (is_quoted || !b"#;".contains(byte)))
-    {
-        if byte.is_ascii_whitespace() && !is_quoted {
-            if !value.is_empty() {
-                blanks.push(byte);
-            }
-            continue;
-        }
-        value.append(&mut blanks);
-        match byte {
-            b'"' => is_quoted = !is_quoted,
-            b'\\' => value.extend(bytes.next().and_then(|escaped| match escaped {
-                b'\n' => None,
-                b'n' => Some(b'\n'),
-                b't' => Some(b'\t'),
-                b'b' => Some(8),
-                other => Some(other),
-            })),
-            _ => value.push(byte),
-        }
-    }
-    value
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn values_are_read_as_git_reads_them() {
-        let text = "\u{feff}[Core] hooksPath = \" a#b\"  c ; note\r\n\tbare\n# [include]\n\
-                    [includeIf \"gitdir:x\\\"]\"]\npath=one\\\r\ntwo\n[core \"x\"]\nworktree = y";
-        let entries = super::parse(text.as_bytes());
-        let entries: Vec<_> = entries
-            .iter()
-            .map(|(key, value)| (key.as_str(), str::from_utf8(value).unwrap()))
-            .collect();
-        assert_eq!(
-            entries,
-            [
-                ("core.hookspath", " a#b  c"),
-                ("includeif.*.path", "onetwo"),
-                ("core.*.worktree", "y")
-            ]
-        );
-    }
 }

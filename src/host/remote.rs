@@ -3,6 +3,7 @@
 //! What lies in one that fails reads as absent. The policy makes that true by covering the mount, since it may recover.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -28,6 +29,8 @@ pub(super) struct RemoteMount {
     point: PathBuf,
     device: String,
     caches_status: bool,
+    /// A path that the command needs lies in it.
+    is_needed: AtomicBool,
     /// An error means that no helper could be started.
     verdict: OnceLock<nix::Result<Option<Outage>>>,
 }
@@ -42,6 +45,7 @@ impl RemoteMount {
             point: point(),
             device: String::from_utf8_lossy(device).into(),
             caches_status,
+            is_needed: AtomicBool::new(false),
             verdict: OnceLock::new(),
         })
     }
@@ -102,8 +106,16 @@ impl RemoteMounts {
 
     /// The same for a path that the command needs, whose servers get longer.
     pub(super) fn block_needed(&self, path: &Path) -> bool {
-        self.holding(path)
-            .any(|mount| self.fails(mount, LONG_PATIENCE))
+        self.holding(path).any(|mount| {
+            mount.is_needed.store(true, Ordering::Relaxed);
+            self.fails(mount, LONG_PATIENCE)
+        })
+    }
+
+    /// The points of the mounts that hold no such path.
+    pub(crate) fn unneeded(&self) -> impl Iterator<Item = &Path> {
+        let is_unneeded = |mount: &&RemoteMount| !mount.is_needed.load(Ordering::Relaxed);
+        self.0.iter().filter(is_unneeded).map(RemoteMount::point)
     }
 
     /// Whether the kernel can describe `path` by itself, as it is the point of such a mount.

@@ -38,7 +38,7 @@ steps! {
     Landlock = "apply the Landlock rules",
     Seccomp = "install the system-call filter",
     Execute = "start the sandbox's init",
-    Join = "enter the session's namespaces",
+    Join = "enter the sandbox's namespaces",
 }
 
 impl Step {

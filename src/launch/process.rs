@@ -2,13 +2,20 @@
 
 use std::ffi::c_int;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags};
 use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::Pid;
 
+use crate::sys::poll::poll_until;
 use crate::sys::process::pidfd_signal;
+use crate::threads::spawn_without_signals;
+
+/// Far longer than the kernel needs to free a large process.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A child of the caller. Dropping it kills and reaps it.
 #[derive(Debug)]
@@ -18,6 +25,7 @@ pub(crate) struct Process {
     parent: Pid,
     /// What ends it along with all its descendants.
     pub(super) fatal_signal: c_int,
+    has_gone: OnceLock<bool>,
 }
 
 impl Process {
@@ -27,6 +35,7 @@ impl Process {
             pidfd: Arc::new(pidfd),
             parent: Pid::this(),
             fatal_signal: libc::SIGKILL,
+            has_gone: OnceLock::new(),
         }
     }
 
@@ -51,16 +60,32 @@ impl Process {
     }
 
     /// Kills it, and returns when it is gone. The first process of a pid namespace goes last, and so does a supervisor.
-    pub(crate) fn end(&self) {
-        if self.is_ours() {
-            self.killer()();
-            // ECHILD means that it has ended, and that the caller ignores SIGCHLD or has reaped it.
-            while waitid(
-                Id::PIDFd(self.as_fd()),
-                WaitPidFlag::WEXITED | WaitPidFlag::__WALL,
-            ) == Err(Errno::EINTR)
-            {}
+    ///
+    /// False if that takes too long: the kernel cannot kill a process whose request a FUSE server has taken.
+    pub(crate) fn end(&self) -> bool {
+        if !self.is_ours() {
+            return true;
         }
+        *self.has_gone.get_or_init(|| {
+            self.killer()();
+            let mut ended = [PollFd::new(self.as_fd(), PollFlags::POLLIN)];
+            let is_stuck = poll_until(&mut ended, Some(Instant::now() + EXIT_TIMEOUT)) == Ok(false);
+            let pidfd = self.pidfd();
+            if is_stuck {
+                // Without a thread it only stays a zombie.
+                let _ = spawn_without_signals("bellglass-reap", move || reap(pidfd.as_fd()));
+            } else {
+                reap(pidfd.as_fd());
+            }
+            !is_stuck
+        })
+    }
+}
+
+/// ECHILD means that it has ended, and that the caller ignores SIGCHLD or has reaped it.
+fn reap(pidfd: BorrowedFd<'_>) {
+    while waitid(Id::PIDFd(pidfd), WaitPidFlag::WEXITED | WaitPidFlag::__WALL) == Err(Errno::EINTR)
+    {
     }
 }
 

@@ -1,7 +1,9 @@
 //! Puts back the masks, read-only mounts and pins that a running sandbox lost when the host replaced their paths.
 
-use std::ffi::CString;
+use std::ffi::{CString, OsStr};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, open};
@@ -13,7 +15,6 @@ use nix::sys::statvfs::FsFlags;
 use super::clone;
 use super::failure::{Failure, Step};
 use super::notice::{self, socket_pair};
-use super::process::Process;
 use super::tree::Staging;
 use crate::plan::mount::READ_ONLY;
 use crate::policy::guards::Guard;
@@ -29,8 +30,17 @@ pub(crate) struct Needed {
     pub(crate) optional: bool,
 }
 
+impl Needed {
+    pub(crate) fn place(&self) -> &Path {
+        Path::new(OsStr::from_bytes(self.path.as_bytes()))
+    }
+}
+
+/// How often a path may be replaced between being opened and being guarded.
+const MAX_ATTEMPTS: usize = 100;
+
 /// Makes sure of each guard, in order, inside the namespaces of `init`. The caller owns them, so it may enter.
-pub(crate) fn restore(init: &Process, guards: &[Needed]) -> Result<(), Failure> {
+pub(crate) fn restore(init: BorrowedFd<'_>, guards: &[Needed]) -> Result<(), Failure> {
     let (socket, inner) = socket_pair()?;
     // Success is reported too, so that a helper that was killed is not taken for one that finished.
     const DONE: Failure = Failure {
@@ -39,7 +49,7 @@ pub(crate) fn restore(init: &Process, guards: &[Needed]) -> Result<(), Failure> 
         cause: Errno::EALREADY,
     };
     let work = || {
-        let result = restore_inside(init.as_fd(), guards);
+        let result = restore_inside(init, guards);
         notice::send_failure(inner.as_fd(), result.err().unwrap_or(DONE));
     };
     // SAFETY: there are no flags, and `work` only makes system calls, with buffers on its stack. It keeps its ids, and
@@ -59,18 +69,30 @@ fn restore_inside(init: BorrowedFd<'_>, guards: &[Needed]) -> Result<(), Failure
         .and_then(|()| open(c"/", OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty()))
         .map_err(|cause| Step::Join.failed(cause))?;
     for (index, needed) in guards.iter().enumerate() {
-        match open_in_root(root.as_fd(), &needed.path) {
-            Err(Errno::ENOENT | Errno::ENOTDIR) => Ok(()),
-            Err(Errno::EACCES) if needed.optional => Ok(()),
-            place => place.and_then(|place| ensure(init, place.as_fd(), needed.guard)),
-        }
-        .map_err(|cause| Failure {
+        ensure_at_path(init, root.as_fd(), needed).map_err(|cause| Failure {
             step: Step::Mount,
             index,
             cause,
         })?;
     }
     Ok(())
+}
+
+fn ensure_at_path(init: BorrowedFd<'_>, root: BorrowedFd<'_>, needed: &Needed) -> nix::Result<()> {
+    let mut attempts = 0;
+    loop {
+        let result = match open_in_root(root, &needed.path) {
+            Err(Errno::ENOENT | Errno::ENOTDIR) => return Ok(()),
+            Err(Errno::EACCES) if needed.optional => return Ok(()),
+            place => place.and_then(|place| ensure(init, place.as_fd(), needed.guard)),
+        };
+        attempts += 1;
+        // The file has been unlinked, or the mount that held it has been detached.
+        let has_gone = matches!(result, Err(Errno::ENOENT | Errno::EINVAL | Errno::EAGAIN));
+        if !has_gone || attempts == MAX_ATTEMPTS {
+            return result;
+        }
+    }
 }
 
 fn ensure(init: BorrowedFd<'_>, place: BorrowedFd<'_>, guard: Guard) -> nix::Result<()> {
@@ -105,7 +127,7 @@ fn ensure(init: BorrowedFd<'_>, place: BorrowedFd<'_>, guard: Guard) -> nix::Res
 /// Made in a throwaway copy of the namespace, so that no command sees the staging tmpfs.
 fn empty_mount(init: BorrowedFd<'_>, is_dir: bool) -> nix::Result<OwnedFd> {
     unshare(CloneFlags::CLONE_NEWNS)?;
-    let empty_mount = Staging::new()?.empty_mount(is_dir)?;
+    let empty_mount = Staging::new().and_then(|staging| staging.empty_mount(is_dir));
     setns(init, CloneFlags::CLONE_NEWNS)?;
-    Ok(empty_mount)
+    empty_mount
 }

@@ -60,6 +60,7 @@ impl<'a> PolicyBuilder<'a> {
             homes: Homes::default(),
             hidden: HiddenPaths::default(),
             protected: PathMap::default(),
+            unneeded_mounts: PathMap::default(),
         };
         Self {
             settings,

@@ -26,6 +26,8 @@ pub struct Description {
     pub paths: Vec<Explanation>,
     /// The names of the caller's variables that a command does not get.
     pub(crate) env_removed: Vec<String>,
+    /// The secrets that a command can see all the same, without their values.
+    pub(crate) visible_secrets: Vec<String>,
     /// The default layers that this host or these settings cannot give.
     pub not_enforced: Vec<String>,
     /// What a run would warn of.
@@ -97,6 +99,11 @@ impl Policy {
                 .collect(),
             env_removed: removed
                 .map(|name| name.to_string_lossy().into_owned())
+                .collect(),
+            visible_secrets: self
+                .visible_secrets(host, &verdict)
+                .iter()
+                .map(ToString::to_string)
                 .collect(),
             not_enforced: self
                 .protection

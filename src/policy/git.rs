@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::host::PathMap;
 
 /// What `protect_git` holds by mounts, and what it can only look for after a command.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub(crate) struct ProtectedGit {
     /// The real working directory, if a command can make a repository there.
     pub(crate) searched: Option<PathBuf>,
@@ -29,7 +29,7 @@ impl ProtectedGit {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub(crate) struct Absent {
     /// The first component that was missing. The directories above it cannot be moved.
     pub(crate) first: PathBuf,

@@ -6,7 +6,7 @@ use super::hidden::{Class, HiddenPaths};
 use super::origin::Origin;
 use super::resolved::Policy;
 use super::view::{Kind, Mode, Node, View};
-use crate::host::{End, Meta, PathMap, ancestors};
+use crate::host::{End, Meta, PathMap, ancestors, joined, parent, rest_below};
 
 /// The masks that `view` needs to keep `hidden` out of sight.
 pub(super) fn masks(view: &View, hidden: &HiddenPaths) -> Vec<(PathBuf, Node)> {
@@ -99,6 +99,34 @@ impl Policy {
         !self.view.lies_in_writable_root(path)
     }
 
+    /// The host path that would show at `place` without the mount there.
+    pub(crate) fn host_path_under(&self, place: &Path) -> PathBuf {
+        if let Some((dest, node)) = self.view.above(place)
+            && let (Kind::Host { source, .. }, Some(rest)) = (&node.kind, rest_below(place, dest))
+        {
+            return joined(source, rest);
+        }
+        place.into()
+    }
+
+    /// The host paths that only a read-only mount of themselves keeps a command from writing.
+    pub(crate) fn read_only_in_writable_roots(&self) -> impl Iterator<Item = (&Path, Meta)> {
+        let nodes = self.view.nodes.iter();
+        nodes.filter_map(|(dest, node)| match (&node.kind, node.origin) {
+            (
+                Kind::Host {
+                    source,
+                    meta,
+                    mode: Mode::ReadOnly,
+                },
+                Origin::Protect | Origin::Named(_),
+            ) if self.view.lies_in_writable_root(dest) && self.host_path_under(dest) == *source => {
+                Some((source.as_path(), *meta))
+            }
+            _ => None,
+        })
+    }
+
     /// Every guard that a sandbox which was built as `running` must have for this newer policy to hold, parents first.
     pub(crate) fn guards_for(&self, running: &Self) -> PathMap<Guard> {
         let mut shown = running.view.clone();
@@ -131,6 +159,7 @@ impl Policy {
                     _ => {}
                 }
                 if matches!(node.origin, Origin::Pin(_)) {
+                    guards.get_or_insert(dest.into(), Guard::Pin);
                     shown.nodes.remove(dest);
                 }
             }
@@ -145,9 +174,17 @@ impl Policy {
         masks(&shown, &self.hidden)
             .into_iter()
             .for_each(|(place, _)| guards.insert(place, Guard::Mask));
-        let pins: Vec<PathBuf> = guards
-            .iter()
-            .flat_map(|(path, _)| unpinned_above(&shown, path))
+        // The git audit looks for an absent file by its path, so the directories above it must stay where they are.
+        let mut watched = Vec::new();
+        for (_, absent) in self.git.absent.iter() {
+            if let Some((dir, name)) = parent(&absent.first).zip(absent.first.file_name()) {
+                watched.extend(shown.places(dir).iter().map(|(place, _)| place.join(name)));
+            }
+        }
+        let held = guards.iter().map(|(path, _)| path);
+        let pins: Vec<PathBuf> = held
+            .chain(watched.iter().map(PathBuf::as_path))
+            .flat_map(|path| unpinned_above(&shown, path))
             .map(Path::to_owned)
             .collect();
         for pin in pins {

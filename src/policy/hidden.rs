@@ -13,6 +13,8 @@ pub(crate) enum Class {
     Guarded,
     /// Another credential store.
     Sealed,
+    /// A credential store that gives way to a setting that names it, and never causes a refusal.
+    Optional,
     /// bellglass's own state and runtime directories.
     OwnState,
     /// What `reveal` may open: an agent's home, and what the settings hide.

@@ -19,6 +19,8 @@ pub(crate) struct Homes {
     pub(super) links: Vec<PathBuf>,
     /// Entries that the settings or PATH allow, as real paths.
     pub(super) allowed: Vec<PathBuf>,
+    /// Directories of PATH that show without the entry that holds them, each with that entry.
+    pub(super) program_dirs: Vec<(PathBuf, PathBuf)>,
     pub(super) deny: HomeDeny,
 }
 

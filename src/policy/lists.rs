@@ -77,6 +77,63 @@ pub(crate) const FURTHER_STORES: &[Group] = &[
     group("passwords for servers", &[".my.cnf"]),
 ];
 
+/// Hidden in each home where they exist, unless a setting names them. A final `*` stands for any ending.
+#[rustfmt::skip]
+pub(crate) const OPTIONAL_STORES: &[Group] = &[
+    group("a browser's or mail reader's data", &[
+        ".cache/ms-playwright/mcp-*", ".cache/ms-playwright-mcp", ".cache/chrome-devtools-mcp", ".cache/microsoft-edge",
+    ]),
+    group("cloud credentials", &[".cache/snowflake", ".snowflake", ".terraformrc"]),
+    group("build server keys", &[
+        ".gradle/develocity/keys.properties", ".gradle/enterprise/keys.properties", ".m2/.develocity/keys.properties",
+    ]),
+    group("cluster and registry credentials", &[".config/containers/auth.json"]),
+    group("an AI agent's login", &[".gemini/oauth_creds.json", ".local/share/opencode/auth.json"]),
+];
+
+/// The same outside HOME.
+pub(crate) const OPTIONAL_SYSTEM_STORES: &[Group] =
+    &[group("a container's secrets", &["/run/secrets"])];
+
+/// Variables that name another place for a directory of HOME, with the stores in it.
+#[rustfmt::skip]
+pub(crate) const DIRECTORY_VARIABLES: &[(&str, &str)] = &[
+    ("XDG_CONFIG_HOME", ".config"), ("XDG_DATA_HOME", ".local/share"), ("XDG_CACHE_HOME", ".cache"),
+    ("CHROME_CONFIG_HOME", ".config"), ("CARGO_HOME", ".cargo"), ("GRADLE_USER_HOME", ".gradle"),
+    ("PUB_CACHE", ".pub-cache"), ("HF_HOME", ".cache/huggingface"), ("COMPOSER_HOME", ".composer"),
+    ("PULUMI_HOME", ".pulumi"), ("PULUMI_CREDENTIALS_PATH", ".pulumi"), ("FLY_CONFIG_DIR", ".fly"),
+    ("CLAUDE_CONFIG_DIR", ".claude"), ("CODEX_HOME", ".codex"), ("PLAYWRIGHT_BROWSERS_PATH", ".cache/ms-playwright"),
+    ("DOTNET_CLI_HOME", ""), ("GEMINI_CLI_HOME", ""),
+];
+
+/// Variables that name a store itself, or several with colons between them.
+#[rustfmt::skip]
+pub(crate) const STORE_VARIABLES: &[&str] = &[
+    "GNUPGHOME", "PASSWORD_STORE_DIR", "OP_CONFIG_DIR", "BITWARDENCLI_APPDATA_DIR", "NETRC", "PGPASSFILE",
+    "AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE", "AZURE_CONFIG_DIR", "BOTO_CONFIG",
+    "BOTO_PATH", "S3CMD_CONFIG", "CLOUDSDK_CONFIG", "GOOGLE_APPLICATION_CREDENTIALS", "RCLONE_CONFIG", "SNOWFLAKE_HOME",
+    "TF_CLI_CONFIG_FILE", "KUBECONFIG", "DOCKER_CONFIG", "REGISTRY_AUTH_FILE", "GH_CONFIG_DIR", "HUB_CONFIG",
+    "GLAB_CONFIG_DIR", "NPM_CONFIG_USERCONFIG", "npm_config_userconfig", "UV_CREDENTIALS_DIR", "HF_TOKEN_PATH",
+    "HF_STORED_TOKENS_PATH", "CHROME_USER_DATA_DIR", "CREDENTIALS_DIRECTORY",
+];
+
+/// Entries of HOME in which editors and agents keep tokens beside programs. PATH shows only the directory that it names.
+#[rustfmt::skip]
+pub(crate) const EDITOR_ENTRIES: &[&str] = &[
+    // Editors
+    ".config/Code", ".config/Code - Insiders", ".config/Code - OSS", ".config/VSCodium", ".config/Cursor",
+    ".config/Windsurf", ".config/Positron", ".config/Kiro", ".config/Trae", ".config/Antigravity", ".config/zed",
+    ".config/JetBrains", ".local/share/zed", ".local/share/JetBrains", ".vscode", ".vscode-insiders", ".vscode-oss",
+    ".cursor", ".windsurf", ".codeium", ".kiro", ".antigravity",
+    // Their remote servers
+    ".vscode-server", ".vscode-server-insiders", ".vscode-remote", ".vscodium-server", ".openvscode-server",
+    ".cursor-server", ".windsurf-server", ".positron-server", ".kiro-server", ".trae-server", ".antigravity-server",
+    ".zed_server", ".local/share/code-server",
+    // Agents
+    ".claude", ".config/Claude", ".codex", ".gemini", ".copilot", ".config/github-copilot", ".continue", ".cline", ".qwen",
+    ".amp", ".local/share/amp", ".factory", ".opencode", ".config/opencode", ".local/share/opencode", ".lmstudio",
+];
+
 /// In `/etc`. Root reads these as their owner, with no capability. SSH host keys are found by name besides.
 pub(crate) const ROOT_SECRETS: &[Group] = &[
     group(

@@ -21,7 +21,9 @@ mod passes;
 pub(crate) mod protection;
 pub(crate) mod refusal;
 mod resolved;
+pub(crate) mod variables;
 pub(crate) mod view;
+mod visible_secrets;
 pub(crate) mod warning;
 
 pub use description::Description;

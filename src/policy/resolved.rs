@@ -28,4 +28,6 @@ pub(crate) struct Policy {
     pub(crate) hidden: HiddenPaths,
     /// Real host paths that stay read-only.
     pub(crate) protected: PathMap<()>,
+    /// The FUSE and network mounts that the command does not need, and so must not be waited for.
+    pub(crate) unneeded_mounts: PathMap<()>,
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use nix::errno::Errno;
 
 use super::protection::ReadOnlyProc;
+use crate::git::index_format::IndexError;
 use crate::host::Outage;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -87,4 +88,18 @@ pub(crate) enum Warning {
         "the mount at {point:?} {outage}, so it is covered and the command cannot use it; reconnect or unmount it"
     )]
     MountCovered { point: PathBuf, outage: Outage },
+    #[error(
+        "git inside may take hidden files for deleted, since bellglass cannot use the index {path:?}: {cause}; rebuild it with `git read-tree HEAD`"
+    )]
+    UnreadableIndex { path: PathBuf, cause: IndexError },
+    #[error("{path:?} ({holds}) is not hidden, since {why_not}; move it elsewhere")]
+    StoreNotHidden {
+        path: PathBuf,
+        holds: &'static str,
+        why_not: &'static str,
+    },
+    #[error(
+        "the credential store {path:?} is reached through {link:?} in a writable root, so a command could keep the next run from hiding it; name its real path"
+    )]
+    StoreBehindWritableLink { path: PathBuf, link: PathBuf },
 }

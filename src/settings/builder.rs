@@ -60,6 +60,8 @@ impl Settings {
         }
         /// Keeps one of the caller's variables that would be stripped.
         fn env_passthrough(settings, name: impl Into<OsString>) { settings.env_passthrough.push(name.into()) }
+        /// Removes the caller's variables that match a name or a glob, unless `env_passthrough` names them.
+        fn env_remove(settings, pattern: impl Into<OsString>) { settings.env_remove.push(pattern.into()) }
         /// Starts from `PATH`, `HOME`, `TERM` and `LANG` alone.
         fn clear_env(settings, on: bool) { settings.clear_env = on }
         /// Limits each process's address space. The default is 256, and 0 is off.

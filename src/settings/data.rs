@@ -35,6 +35,7 @@ pub struct Settings {
     pub(crate) devices: Vec<PathBuf>,
     pub(crate) env: Vec<(OsString, OsString)>,
     pub(crate) env_passthrough: Vec<OsString>,
+    pub(crate) env_remove: Vec<OsString>,
     pub(crate) clear_env: bool,
     pub(crate) cpus: f64,
     pub(crate) timeout: Duration,

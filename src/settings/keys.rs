@@ -91,6 +91,9 @@ pub(crate) const KEYS: &[Key] = keys! { |settings, value|
     env_passthrough, Many("env-passthrough", "NAME"),
         "Keep a variable that would be stripped",
         settings.env_passthrough.extend(value.each(Value::variable_name)?);
+    env_remove, Many("env-remove", "PATTERN"),
+        "Remove more variables, by name or glob",
+        settings.env_remove.extend(value.each(Value::variable_pattern)?);
     clear_env, Switch("clear-env"),
         "Start from PATH, HOME, TERM and LANG alone",
         settings.clear_env = value.boolean()?;

@@ -266,6 +266,16 @@ impl Value {
         }
     }
 
+    /// `"A,B"` would match no variable, and leave both in place.
+    pub(super) fn variable_pattern(&self) -> ValueResult<OsString> {
+        match self.variable_name()? {
+            name if name.as_bytes().iter().any(|byte| b", ".contains(byte)) => {
+                Err(self.not("one name or glob; write a list, or repeat the flag"))
+            }
+            name => Ok(name),
+        }
+    }
+
     /// A table of variables, or `NAME=VALUE`.
     pub(super) fn variables(&self) -> ValueResult<Vec<(OsString, OsString)>> {
         let pair = |name: &OsStr, value: &Self| {

@@ -11,7 +11,7 @@ use nix::sys::stat::{FileStat, fstat, makedev};
 use nix::sys::statfs::fstatfs;
 
 use super::read_only_reopen::{ReadOnlyReopen, could_be_modified};
-use super::tee::{TAIL_BYTES, Tee};
+use super::tee::{OutputLoss, TAIL_BYTES, Tee};
 use crate::error::{Error, ErrorKind, Result};
 use crate::sys::protocol;
 
@@ -266,6 +266,10 @@ impl Transcript {
             all_flushed &= tee.flush(timeout);
         }
         all_flushed
+    }
+
+    pub(crate) fn loss(&self) -> Option<OutputLoss> {
+        self.tees.iter().find_map(Tee::loss)
     }
 
     /// The end of what the command wrote to stderr, as far as that can be known.

@@ -16,6 +16,14 @@ use crate::threads::{lock, spawn_without_signals};
 
 pub(crate) const TAIL_BYTES: usize = 8192;
 
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum OutputLoss {
+    #[error("the command ran, but some of its output was lost: {}; check the file that it goes to", .0.desc())]
+    Failed(Errno),
+    #[error("the end of the command's output was lost, since nothing was reading it")]
+    Unread,
+}
+
 pub(crate) struct Tee {
     copier: Arc<Copier>,
     /// How many bytes had been written to the pipe at the first flush.
@@ -33,6 +41,8 @@ struct CopyProgress {
     ends: Option<(Arc<PipeReader>, Arc<OwnedFd>)>,
     read: usize,
     written: usize,
+    /// Why the copying ended early.
+    failure: Option<Errno>,
     tail: Vec<u8>,
 }
 
@@ -50,6 +60,7 @@ impl Tee {
             ends: Some((Arc::new(reader), dest)),
             read: 0,
             written: 0,
+            failure: None,
             tail: Vec::new(),
         };
         let copier = Arc::new(Copier {
@@ -70,8 +81,9 @@ impl Tee {
         let copier = Arc::clone(&self.copier);
         let copy = move || {
             // On a failure the pipe closes, so the command learns of it as it would from the real destination.
-            let _ = copier.copy();
-            lock(&copier.state).ends = None;
+            let failure = copier.copy().err();
+            let mut state = lock(&copier.state);
+            (state.ends, state.failure) = (None, failure);
             copier.progressed.notify_all();
         };
         spawn_without_signals("bellglass-tee", copy).map(drop)
@@ -93,6 +105,16 @@ impl Tee {
             .progressed
             .wait_timeout_while(state, timeout, is_behind);
         !waited.unwrap_or_else(PoisonError::into_inner).1.timed_out()
+    }
+
+    /// What has kept output from its destination, as of the last flush. A reader that has left wants no more.
+    pub(crate) fn loss(&self) -> Option<OutputLoss> {
+        let state = lock(&self.copier.state);
+        match state.failure {
+            Some(Errno::EPIPE) => None,
+            Some(cause) => Some(OutputLoss::Failed(cause)),
+            None => (Some(state.written) < self.flush_target).then_some(OutputLoss::Unread),
+        }
     }
 
     pub(crate) fn tail(&self) -> Vec<u8> {

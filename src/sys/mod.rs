@@ -11,6 +11,7 @@ pub(crate) mod fd;
 pub(crate) mod fork;
 #[cfg(feature = "cli")]
 pub(crate) mod inherited;
+pub(crate) mod inotify;
 pub(crate) mod mount;
 pub(crate) mod open;
 pub(crate) mod poll;

@@ -52,6 +52,16 @@ pub(crate) fn exit_at_once(status: c_int) -> ! {
     unsafe { libc::_exit(status) }
 }
 
+/// Makes all threads allocate from one heap. glibc would reserve 64 MiB of address space for each.
+#[cfg(feature = "cli")]
+pub(crate) fn share_heap_between_threads() {
+    // SAFETY: it only sets a number in the allocator.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+    }
+}
+
 /// Makes static glibc use only its built-in name services. It crashes when `nsswitch.conf` makes it load a module.
 #[cfg(feature = "cli")]
 pub(crate) fn use_builtin_name_services() {

@@ -42,6 +42,15 @@ pub(crate) fn unread_bytes(fd: BorrowedFd<'_>) -> nix::Result<usize> {
         .map(|_| count as usize)
 }
 
+/// Whether the peer of a Unix socket has yet to read something that was sent to it.
+#[cfg(feature = "cli")]
+pub(crate) fn has_unread_output(socket: BorrowedFd<'_>) -> nix::Result<bool> {
+    let mut count: c_int = 0;
+    // SAFETY: TIOCOUTQ, which is also SIOCOUTQ, writes one int.
+    Errno::result(unsafe { libc::ioctl(socket.as_raw_fd(), libc::TIOCOUTQ, &raw mut count) })
+        .map(|_| count > 0)
+}
+
 #[cfg(feature = "cli")]
 pub(crate) fn window_size(terminal: BorrowedFd<'_>) -> nix::Result<Winsize> {
     let mut size = Winsize {

@@ -2,6 +2,7 @@
 
 mod caches;
 mod git;
+mod git_audit;
 mod git_layouts;
 mod hints;
 mod patterns;

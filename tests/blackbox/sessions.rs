@@ -6,6 +6,7 @@ mod library;
 mod named;
 mod prewarm;
 mod reports;
+mod running_commands;
 
 use std::fs;
 use std::process::Command;

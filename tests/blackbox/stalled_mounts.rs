@@ -207,8 +207,9 @@ fn session_covers_a_mount_that_stalls_later() {
         let during = exec("ls nas; echo started");
         mount.recover();
         let after = exec("cat nas/a.key");
-        session(&["stop", "s"]).ok();
+        let stopped = session(&["stop", "s"]);
         assert_eq!((before.ok(), during.ok()), ("text", "started\n"));
         after.failed("No such file");
+        stopped.ok();
     });
 }

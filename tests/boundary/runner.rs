@@ -86,8 +86,9 @@ fn launch(case: &Case, fixture: &mut Fixture, step: &str) -> Ran {
     probe::configure(&mut command, fixture, case, step);
     fixture.adjust(&mut command);
     let running = command.start();
-    if let Some(action) = case.meanwhile {
-        running.wait_for(probe::PAUSED);
+    if let Some(action) = case.meanwhile
+        && running.prints(probe::PAUSED)
+    {
         fixture.launcher = Some(running.pid());
         action(fixture);
         fixture.home.write(probe::RESUME, "");

@@ -314,6 +314,7 @@ impl TerminalRelay {
     pub(in crate::cli) fn drain_and_release(
         &mut self,
         signals: BorrowedFd<'_>,
+        deadline: Option<Instant>,
         mut is_interrupted: impl FnMut() -> bool,
     ) {
         let mut chunks = 0..MAX_DRAINED_CHUNKS;
@@ -324,7 +325,7 @@ impl TerminalRelay {
                 PollFd::new(signals, PollFlags::POLLIN),
             ];
             if !self.output.is_empty()
-                && (poll_until(&mut ready, None).is_err() || is_interrupted())
+                && (poll_until(&mut ready, deadline) != Ok(true) || is_interrupted())
             {
                 break;
             }

@@ -50,11 +50,12 @@ fn addresses_that_are_not_public_are_refused_in_every_spelling() {
     let refused = "127.0.0.1 127.1 2130706433 0x7f000001 0X7F.1 0177.0.0.1 127.0.0.1. 127.255.0.9 0 0.0.0.0 :: ::1 \
         [::1] 0:0:0:0:0:0:0:1 ::ffff:127.0.0.1 ::ffff:7f00:1 ::127.0.0.1 ::ffff:0:10.0.0.1 10.0.0.1 012.1 172.16.0.1 \
         172.31.255.255 192.168.1.1 169.254.0.1 100.64.0.1 198.19.0.1 224.0.0.1 255.255.255.255 fe80::1 fec0::1 fc00::1 \
-        fd12::1 ff02::1 64:ff9b::10.0.0.1 64:ff9b:1::1 2002:7f00:1:: 2002:c0a8:101::1 2001:0:1::1";
+        fd12::1 ff02::1 64:ff9b::10.0.0.1 64:ff9b:1::1 2002:7f00:1:: 2002:c0a8:101::1 2001:0:1::1 \
+        192.0.2.1 198.51.100.1 203.0.113.1 2001:db8::1 2001:1ff::1 3fff::1";
     for spelling in refused.split_whitespace() {
         assert!(!allowed.permits(address(spelling, 443)), "{spelling}");
     }
-    let public = "192.0.2.1 172.15.255.255 172.32.0.0 100.128.0.1 2001:db8::1 ::ffff:192.0.2.1 64:ff9b::192.0.2.1";
+    let public = "192.0.3.1 172.15.255.255 172.32.0.0 100.128.0.1 2001:200::1 ::ffff:192.0.3.1 64:ff9b::192.0.3.1";
     for spelling in public.split_whitespace() {
         assert!(allowed.permits(address(spelling, 443)), "{spelling}");
     }

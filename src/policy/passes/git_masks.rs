@@ -21,6 +21,7 @@ use crate::policy::builder::PolicyBuilder;
 use crate::policy::git::{StandIn, StandInKind};
 use crate::policy::origin::Origin;
 use crate::policy::view::{Kind, Node};
+use crate::policy::warning::Warning;
 
 /// `/dev` is the sandbox's own under every root.
 const DIRECTORY: &str = "/dev/.git-masks";
@@ -264,6 +265,13 @@ impl PolicyBuilder<'_> {
             config.hash_bytes(),
             is_masked,
         );
+        let tracked = tracked.unwrap_or_else(|cause| {
+            self.warn(Warning::UnreadableIndex {
+                path: repository.git_dir.join("index"),
+                cause,
+            });
+            Vec::new()
+        });
         if tracked.len() > MAX_STAND_INS {
             return Err(Error::new(
                 ErrorKind::Settings,

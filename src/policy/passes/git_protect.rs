@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::named_paths::NamedPath;
 use crate::error::{Error, ErrorKind, Result};
-use crate::git::config::Config;
+use crate::git::config::{Config, SCRIPTS};
 use crate::git::repository::{Repository, has_entry, main_git_dir, pointer};
 use crate::host::{Choice, End, Entry, PathMap, Search, SearchHit, ancestors, parent, rest_below};
 use crate::policy::builder::PolicyBuilder;
@@ -357,12 +357,15 @@ impl PolicyBuilder<'_> {
                 self.protect_hooks(hooks.parent().unwrap_or(&hooks))?;
             }
         }
-        let monitors = config
-            .all("core.fsmonitor")
-            .filter(|program| program.iter().nth(1).is_some());
-        monitors
+        let is_file = |path: &PathBuf| !self.host.files.lookup(path).is_dir();
+        let scripts: Vec<_> = config
+            .all(SCRIPTS)
             .filter_map(placed)
-            .try_for_each(|program| self.protect_path(&program))
+            .filter(is_file)
+            .collect();
+        scripts
+            .iter()
+            .try_for_each(|script| self.protect_path(script))
     }
 
     fn protect_hooks(&mut self, dir: &Path) -> Result<()> {

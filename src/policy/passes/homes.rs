@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use crate::host::{Entry, Host, Snapshot, joined, rest_below};
 use crate::policy::builder::PolicyBuilder;
 use crate::policy::homes::{is_dot_entry, is_split_directory};
-use crate::policy::lists::SPLIT_DIRECTORIES;
+use crate::policy::lists::{EDITOR_ENTRIES, SPLIT_DIRECTORIES};
 use crate::policy::origin::Origin;
-use crate::policy::view::{Kind, Mode, Node};
+use crate::policy::view::{Kind, Mode, Node, View};
 use crate::policy::warning::Warning;
 use crate::settings::HomeDeny;
 
@@ -96,13 +96,22 @@ impl PolicyBuilder<'_> {
     pub(crate) fn find_allowed_home_entries(&mut self) {
         let homes = &self.policy.homes;
         let path_entries = std::env::split_paths(self.host.caller.var("PATH").unwrap_or_default());
-        let mut allowed = Vec::new();
-        for entry in path_entries {
-            allowed.extend(
-                homes
-                    .holding(&entry)
-                    .filter_map(|(home, rest)| Some(home.join(homes.entry_holding(rest)?))),
-            );
+        let (mut allowed, mut program_dirs) = (Vec::new(), Vec::new());
+        for dir in path_entries {
+            for (home, rest) in homes.holding(&dir) {
+                let Some(entry) = homes.entry_holding(rest) else {
+                    continue;
+                };
+                let is_editors =
+                    entry != rest && EDITOR_ENTRIES.iter().any(|name| entry.as_os_str() == *name);
+                let entry = home.join(entry);
+                // A symlink shows only what is shown anyway.
+                if is_editors && !matches!(self.host.files.entry(&entry), Entry::Link(_)) {
+                    program_dirs.push((home.join(rest).components().collect(), entry));
+                } else {
+                    allowed.push(entry);
+                }
+            }
         }
         let mut warnings = Vec::new();
         for entry in &self.settings.home_allow {
@@ -142,6 +151,7 @@ impl PolicyBuilder<'_> {
             }
         }
         self.policy.homes.allowed = allowed;
+        self.policy.homes.program_dirs = program_dirs;
         warnings.into_iter().for_each(|warning| self.warn(warning));
     }
 
@@ -183,7 +193,42 @@ impl PolicyBuilder<'_> {
                 .cover_except(home, layout, |_, node| node.origin == Origin::Base);
             self.show_entries(home, Path::new(""), mode);
         }
+        for (dir, entry) in self.policy.homes.program_dirs.clone() {
+            if homes.iter().any(|home| rest_below(&entry, home).is_some()) {
+                self.show_program_directory(&dir, &entry);
+            }
+        }
         !homes.is_empty()
+    }
+
+    /// Shows `dir`, which lies in the home entry `entry`, and nothing else of that entry.
+    fn show_program_directory(&mut self, dir: &Path, entry: &Path) {
+        let (view, lookup) = (&mut self.policy.view, self.host.files.lookup(dir));
+        let is_free = |view: &View, path: &Path| {
+            view.nodes
+                .nearest(path)
+                .is_some_and(|(_, node)| node.is_made_directory() && node.origin == Origin::Home)
+        };
+        let Some(meta) = lookup.meta() else { return };
+        if lookup.path == entry || self.policy.hidden.hides(&lookup.path) {
+            return;
+        }
+        if rest_below(&lookup.path, entry).is_some() && is_free(view, &lookup.path) {
+            view.cover(
+                &lookup.path,
+                Node::host(lookup.path.clone(), meta, Mode::ReadOnly, Origin::Home),
+            );
+        }
+        for step in lookup
+            .steps
+            .iter()
+            .filter(|step| rest_below(step, entry).is_some())
+        {
+            if let (Entry::Link(target), true) = (self.host.files.entry(step), is_free(view, step))
+            {
+                view.insert(step, Node::new(Kind::Link { target }, Origin::Home));
+            }
+        }
     }
 
     fn show_entries(&mut self, home: &Path, dir: &Path, mode: Mode) {

@@ -14,6 +14,7 @@ mod homes;
 mod masks;
 mod named_paths;
 mod nesting;
+mod optional_stores;
 mod outages;
 mod patterns;
 mod pins;
@@ -63,6 +64,7 @@ impl Policy {
             builder.hide_credentials_in_moved_caches();
         }
         builder.hide_matching_paths()?;
+        builder.hide_optional_stores();
         builder.find_allowed_home_entries();
 
         // 2. Show paths. Each pass wins over those before it.

@@ -194,9 +194,9 @@ impl PolicyBuilder<'_> {
         let dest = self.policy.view.lookup(&self.host.files, spelled).path;
         let hidden = &self.policy.hidden.files;
         // bellglass's own state is masked at the other path too, and must not make `/tmp` unbindable.
-        let hidden_below = hidden
-            .below(&shown.source)
-            .find(|(_, found)| found.class != Class::OwnState && dest != shown.source);
+        let hidden_below = hidden.below(&shown.source).find(|(_, found)| {
+            !matches!(found.class, Class::OwnState | Class::Optional) && dest != shown.source
+        });
         if let Some((path, found)) = hidden.nearest(&dest) {
             self.warn(Warning::BindInHidden {
                 path: spelled.clone(),

@@ -52,6 +52,9 @@ impl PolicyBuilder<'_> {
 
     /// Covers the mounts that have been found to fail so far.
     pub(crate) fn hide_failed_mounts(&mut self) {
+        for point in self.host.files.remote.unneeded() {
+            self.policy.unneeded_mounts.insert(point.into(), ());
+        }
         for (point, outage) in self.host.files.remote.outages() {
             self.hide(Path::new("/"), point, Class::Sealed, FAILED_MOUNT);
             let point = point.into();

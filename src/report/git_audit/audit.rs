@@ -1,26 +1,27 @@
 //! The checks that run after each command.
 
 use std::collections::HashSet;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Duration;
 
 use super::finding::Finding;
+use super::inspect::{Flawed, Inspection};
+use super::nested::first_flaw;
+use super::rules::{Flaw, Role};
 use super::search::{RepositorySearch, Suspect};
-use super::set_aside::{check_still_absent, set_aside};
+use super::set_aside::{check_still_absent, set_aside, set_aside_flawed};
 use super::timestamp::Timestamp;
-use crate::git::index::has_stray_submodule;
-use crate::host::read_file;
 use crate::policy::git::ProtectedGit;
 use crate::threads::lock;
 
-/// Past this many, repositories are only counted.
+/// Past this many, findings are only counted.
 const MAX_NAMED: usize = 20;
 
-/// One sandbox's audit. It remembers what it has reported, so that a session does not repeat a warning.
+/// One sandbox's audit.
 pub(crate) struct GitAudit {
     launched: Timestamp,
+    /// What was left in place with a warning, which a session does not repeat.
     reported: Mutex<HashSet<PathBuf>>,
 }
 
@@ -39,21 +40,41 @@ impl GitAudit {
         let mut reported = lock(&self.reported);
         let mut findings = Vec::new();
         for (path, absent) in git.absent.iter() {
-            match check_still_absent(path, absent, started) {
-                Some(Finding::Appeared(path)) => {
-                    if reported.insert(path.clone()) {
-                        findings.push(Finding::Appeared(path));
-                    }
-                }
-                finding => findings.extend(finding),
-            }
+            findings.extend(check_still_absent(path, absent, started));
         }
-        for (git_dir, hash_bytes) in git.git_dirs.iter() {
-            findings.extend(unfinished_commands(git_dir, started).map(Finding::RebaseCommand));
-            if has_new_index(git_dir, started) && has_stray_submodule(git_dir, *hash_bytes) {
-                findings.extend(set_aside(&git_dir.join("index")));
-            }
+        findings.extend(self.inspect_protected(git, started));
+        findings.extend(self.search_for_others(git, started));
+        findings.retain(|finding| match finding {
+            Finding::Appeared(path)
+            | Finding::RebaseCommand(path)
+            | Finding::Doubtful { path, .. }
+            | Finding::Repository { path, .. }
+            | Finding::Unsearched { path, .. } => reported.insert(path.clone()),
+            _ => true,
+        });
+        if findings.len() > MAX_NAMED {
+            let unnamed = findings.split_off(MAX_NAMED).len();
+            findings.push(Finding::More(unnamed));
         }
+        findings
+    }
+
+    fn inspect_protected(&self, git: &ProtectedGit, started: Timestamp) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for (git_dir, _) in git.git_dirs.iter() {
+            let inspection = Inspection {
+                git,
+                git_dir,
+                since: self.launched,
+            };
+            let flawed = inspection.run().into_iter();
+            findings.extend(flawed.filter_map(|flawed| deal_with(git, git_dir, flawed, started)));
+        }
+        findings
+    }
+
+    fn search_for_others(&self, git: &ProtectedGit, started: Timestamp) -> Vec<Finding> {
+        let mut findings = Vec::new();
         let mut suspects = RepositorySearch::run(git, self.launched);
         if git.is_in_repository
             && let Some(workdir) = &git.searched
@@ -64,76 +85,71 @@ impl GitAudit {
                 let marker = workdir.join(marker);
                 let is_repository =
                     |suspect: &Suspect| suspect.path == repository && suspect.error.is_none();
-                if started.precedes_change_of(&marker) && suspects.iter().any(is_repository) {
+                if started.may_precede_change_of(&marker) && suspects.iter().any(is_repository) {
                     suspects.retain(|suspect| !is_repository(suspect));
                     findings.extend(set_aside(&marker));
                 }
             }
         }
-        suspects.retain(|suspect| reported.insert(suspect.path.clone()));
-        let unnamed = suspects.len().saturating_sub(MAX_NAMED);
-        for Suspect { path, error } in suspects.into_iter().take(MAX_NAMED) {
-            findings.push(match error {
-                None => Finding::Repository(path),
-                Some(cause) => Finding::Unsearched { path, cause },
+        for Suspect {
+            path: git_dir,
+            error,
+        } in suspects
+        {
+            findings.extend(match error {
+                Some(cause) => Some(Finding::Unsearched {
+                    path: git_dir,
+                    cause,
+                }),
+                None => first_flaw(git, &git_dir, self.launched).map(|(path, flaw)| {
+                    Finding::Repository {
+                        git_dir,
+                        path,
+                        flaw,
+                    }
+                }),
             });
-        }
-        if unnamed > 0 {
-            findings.push(Finding::More(unnamed));
         }
         findings
     }
 }
 
-/// For a session that has ended: a background job may have created a `commondir` file since the last command.
-pub(crate) fn set_aside_commondirs(git: &ProtectedGit) {
+/// Sets aside what only a command can have made, and warns of the rest.
+fn deal_with(
+    git: &ProtectedGit,
+    git_dir: &Path,
+    flawed: Flawed,
+    started: Timestamp,
+) -> Option<Finding> {
+    let Flawed { path, flaw, role } = flawed;
+    // What was set aside is new too, and nothing leads git to it.
+    let is_aside =
+        path.parent() == Some(git_dir) && path.file_name()?.to_string_lossy().contains(".planted-");
+    match (role, &flaw) {
+        // The check of absent files has dealt with these.
+        _ if is_aside || git.absent.nearest(&path).is_some() => None,
+        // Only the host can have changed these, since they are mounted read-only.
+        _ if git.kept.nearest(&path).is_some() => None,
+        // `git rebase --exec` leaves this, and the rebase could not go on without it.
+        (Some(Role::Todo | Role::Strategy), Flaw::Program) => Some(Finding::RebaseCommand(path)),
+        // A directory that cannot be listed may hold the only copy of something.
+        (None, Flaw::Unreadable(_)) => Some(Finding::Doubtful { path, flaw }),
+        (
+            Some(Role::Index | Role::Reference | Role::Conflicts | Role::Tables),
+            Flaw::Index(_) | Flaw::Redirection,
+        ) => set_aside_flawed(git_dir, &path, flaw),
+        _ if started.may_precede_change_of(&path) => set_aside_flawed(git_dir, &path, flaw),
+        // Between the commands of a session, the user may have made it.
+        _ => Some(Finding::Doubtful { path, flaw }),
+    }
+}
+
+/// For a session that has ended, whose background jobs have run since the last command. It renames what git never makes.
+pub(crate) fn set_aside_at_close(audit: &GitAudit, git: &ProtectedGit) {
     for (path, absent) in git.absent.iter() {
         if absent.is_never_legitimate {
             check_still_absent(path, absent, Timestamp::default());
         }
     }
-}
-
-/// The files of an unfinished rebase or cherry-pick that have changed and name a program.
-fn unfinished_commands(git_dir: &Path, since: Timestamp) -> impl Iterator<Item = PathBuf> {
-    let is_exec: fn(&[u8]) -> bool = |line| {
-        matches!(
-            line.trim_ascii().split(u8::is_ascii_whitespace).next(),
-            Some(b"x" | b"exec")
-        )
-    };
-    // A strategy with a slash in it is a path to a program.
-    let has_slash: fn(&[u8]) -> bool = |line| line.contains(&b'/');
-    let files = [
-        ("rebase-merge/git-rebase-todo", is_exec),
-        ("rebase-merge/strategy", has_slash),
-        ("rebase-apply/strategy", has_slash),
-        ("sequencer/todo", is_exec),
-        ("sequencer/opts", has_slash),
-    ];
-    files.into_iter().filter_map(move |(name, runs)| {
-        let file = git_dir.join(name);
-        let is_new = file.symlink_metadata().is_ok()
-            && file
-                .ancestors()
-                .take(2)
-                .any(|path| since.precedes_change_of(path));
-        let names_program = || {
-            read_file(&file, 16 << 20)
-                .map_or(true, |text| text.split(|byte| *byte == b'\n').any(runs))
-        };
-        if is_new && names_program() {
-            Some(file)
-        } else {
-            None
-        }
-    })
-}
-
-fn has_new_index(git_dir: &Path, since: Timestamp) -> bool {
-    let mut entries = fs::read_dir(git_dir).into_iter().flatten().flatten();
-    entries.any(|entry| {
-        entry.file_name().to_string_lossy().contains("index")
-            && since.precedes_change_of(&entry.path())
-    })
+    audit.inspect_protected(git, Timestamp(Duration::MAX));
 }

@@ -3,6 +3,8 @@
 use std::io;
 use std::path::PathBuf;
 
+use super::rules::Flaw;
+
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Finding {
     #[error("{path:?} was planted where git would obey it; it has been renamed to {aside:?}")]
@@ -15,11 +17,27 @@ pub(crate) enum Finding {
         "{0:?} has appeared since the sandbox started, and git will obey it; unless it is yours, remove it"
     )]
     Appeared(PathBuf),
+    #[error("{path:?} is not what git makes: {flaw}; it has been renamed to {aside:?}")]
+    Flawed {
+        path: PathBuf,
+        flaw: Flaw,
+        aside: PathBuf,
+    },
     #[error(
-        "{0:?} is a new or changed nested git repository that `protect_git` did not cover; check its config and hooks before you run git in or above it"
+        "{path:?} is not what git makes: {flaw}; unless it is yours, remove it before you run git"
     )]
-    Repository(PathBuf),
-    #[error("there are {0} more such repositories or directories")]
+    Doubtful { path: PathBuf, flaw: Flaw },
+    #[error(
+        "{git_dir:?} is a git repository that `protect_git` did not cover, and git would obey {path:?}: {flaw}; check it before you run git in or above it"
+    )]
+    Repository {
+        git_dir: PathBuf,
+        path: PathBuf,
+        flaw: Flaw,
+    },
+    #[error(
+        "the audit of git's files has {0} more findings; check the project before you run git in it"
+    )]
     More(usize),
     #[error(
         "cannot look for a new git repository in {path:?}: {cause}; check it before you run git in or above it"

@@ -1,10 +1,11 @@
-//! Walks the directories that a command could write, for repositories that are not protected.
+//! Walks the directories that a command could write, for changed repositories that are not protected.
 
 use std::fs;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use super::inspect::looks_like_git_dir;
 use super::timestamp::Timestamp;
 use crate::host::{remote_mounts, rest_below};
 use crate::policy::git::ProtectedGit;
@@ -12,7 +13,7 @@ use crate::policy::git::ProtectedGit;
 /// A path that the user has to check.
 pub(super) struct Suspect {
     pub(super) path: PathBuf,
-    /// Why the directory could not be searched. Without an error it is a new or changed repository.
+    /// Why the directory could not be searched. Without an error it is a git directory, or stands for one.
     pub(super) error: Option<io::Error>,
 }
 
@@ -24,7 +25,7 @@ pub(super) struct RepositorySearch<'a> {
 }
 
 impl<'a> RepositorySearch<'a> {
-    /// What has changed after `since`, sorted by path.
+    /// Sorted by path. It skips what cannot have changed after `since`.
     pub(super) fn run(git: &'a ProtectedGit, since: Timestamp) -> Vec<Suspect> {
         let is_outermost = |dir: &&Path| {
             git.git_dirs.covering(dir).count() == 1
@@ -58,7 +59,7 @@ impl<'a> RepositorySearch<'a> {
                 Err(cause) if cause.kind() == io::ErrorKind::NotFound => {}
                 Err(cause)
                     if cause.kind() == io::ErrorKind::PermissionDenied
-                        && !since.precedes_change_of(&dir) => {}
+                        && !since.may_precede_change_of(&dir) => {}
                 Err(cause) => search.found.push(Suspect {
                     path: dir,
                     error: Some(cause),
@@ -75,7 +76,11 @@ impl<'a> RepositorySearch<'a> {
     fn visit(&mut self, dir: &Path) -> io::Result<()> {
         let status = dir.symlink_metadata()?;
         // Most directories are unchanged and have no subdirectories, which a link count of 2 shows without a listing.
-        if status.nlink() == 2 && !self.since.precedes(&status) {
+        // A linked worktree's git directory is such a one, and its files can be rewritten in place.
+        let is_worktree = dir
+            .parent()
+            .is_some_and(|above| above.ends_with("worktrees"));
+        if status.nlink() == 2 && !self.since.precedes(&status) && !is_worktree {
             return Ok(());
         } else if !status.is_dir() {
             if self.since.precedes(&status) {
@@ -100,11 +105,7 @@ impl<'a> RepositorySearch<'a> {
             }
         }
         // Git also obeys a directory that looks like a bare repository.
-        let has = |name| dir.join(name).symlink_metadata().is_ok();
-        if has_head
-            && !dir.ends_with(".git")
-            && (has("commondir") || (has("objects") && has("refs")))
-        {
+        if has_head && !dir.ends_with(".git") && looks_like_git_dir(dir) {
             self.check_repository(dir.into());
         }
         Ok(())
@@ -113,22 +114,7 @@ impl<'a> RepositorySearch<'a> {
     fn check_repository(&mut self, git_dir: PathBuf) {
         let is_covered =
             self.git.git_dirs.get(&git_dir).is_some() || self.git.kept.get(&git_dir).is_some();
-        let hooks = || {
-            fs::read_dir(git_dir.join("hooks"))
-                .into_iter()
-                .flatten()
-                .flatten()
-                .map(|hook| hook.path())
-        };
-        let files =
-            ["config", "config.worktree", "commondir", "hooks"].map(|name| git_dir.join(name));
-        if !is_covered
-            && [git_dir.clone()]
-                .into_iter()
-                .chain(files)
-                .chain(hooks())
-                .any(|path| self.since.precedes_change_of(&path))
-        {
+        if !is_covered {
             self.found.push(Suspect {
                 path: git_dir,
                 error: None,

@@ -1,8 +1,10 @@
 //! Renames a file that a command created where git would obey it.
 
+use std::ffi::OsStr;
 use std::fs::{self, Permissions};
 use std::hash::{BuildHasher, RandomState};
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -10,6 +12,7 @@ use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag, renameat};
 
 use super::finding::Finding;
+use super::rules::Flaw;
 use super::timestamp::Timestamp;
 use crate::host::{End, Snapshot, ancestors, rest_below};
 use crate::policy::git::Absent;
@@ -43,11 +46,29 @@ pub(super) fn check_still_absent(
 }
 
 pub(super) fn set_aside(created: &Path) -> Option<Finding> {
-    match rename_randomly(created) {
-        Ok(aside) => Some(Finding::SetAside {
-            path: created.into(),
-            aside,
-        }),
+    let path = created.into();
+    finding_of(created, created.parent()?, |aside| Finding::SetAside {
+        path,
+        aside,
+    })
+}
+
+/// Moves it to the top of `git_dir`. Below `refs` or `logs`, git would use it under any name.
+pub(super) fn set_aside_flawed(git_dir: &Path, path: &Path, flaw: Flaw) -> Option<Finding> {
+    finding_of(path, git_dir, |aside| Finding::Flawed {
+        path: path.into(),
+        flaw,
+        aside,
+    })
+}
+
+fn finding_of(
+    created: &Path,
+    into: &Path,
+    finding: impl FnOnce(PathBuf) -> Finding,
+) -> Option<Finding> {
+    match rename_randomly(created, into) {
+        Ok(aside) => Some(finding(aside)),
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => None,
         Err(cause) => Some(Finding::RenameFailed {
             path: created.into(),
@@ -56,25 +77,30 @@ pub(super) fn set_aside(created: &Path) -> Option<Finding> {
     }
 }
 
-fn rename_randomly(path: &Path) -> io::Result<PathBuf> {
+fn rename_randomly(path: &Path, into: &Path) -> io::Result<PathBuf> {
+    /// Leaves room for the suffix in a file name.
+    const MAX_KEPT_BYTES: usize = 200;
     let (dir, name) = path.parent().zip(path.file_name()).ok_or(Errno::EINVAL)?;
-    let dir = open_no_symlinks(AT_FDCWD, dir, OFlag::O_PATH)?;
-    let mut aside = name.to_owned();
+    let open = |dir| open_no_symlinks(AT_FDCWD, dir, OFlag::O_PATH);
+    let dirs = [open(dir)?, open(into)?];
+    let mut aside =
+        OsStr::from_bytes(&name.as_bytes()[..name.len().min(MAX_KEPT_BYTES)]).to_owned();
     // A command cannot predict the name, so it cannot block the rename by creating it first.
     aside.push(format!(
         ".planted-{:x}",
         RandomState::new().hash_one(path) as u32
     ));
-    let rename = || renameat(&dir, name, &dir, aside.as_os_str());
+    let rename = || renameat(&dirs[0], name, &dirs[1], aside.as_os_str());
     if let Err(cause) = rename() {
         if cause == Errno::EACCES {
-            let path = by_descriptor(&dir);
-            fs::set_permissions(
-                &path,
-                Permissions::from_mode(fs::metadata(&path)?.mode() | 0o700),
-            )?;
+            for path in dirs.iter().map(by_descriptor) {
+                fs::set_permissions(
+                    &path,
+                    Permissions::from_mode(fs::metadata(&path)?.mode() | 0o700),
+                )?;
+            }
         }
         rename()?;
     }
-    Ok(path.with_file_name(aside))
+    Ok(into.join(aside))
 }

@@ -1,6 +1,7 @@
 //! Tells by its ctime whether a file has changed since some time.
 
 use std::fs::Metadata;
+use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
@@ -28,8 +29,11 @@ impl Timestamp {
             || (nanoseconds == 0 && seconds + 2 > self.0.as_secs())
     }
 
-    pub(super) fn precedes_change_of(self, path: &Path) -> bool {
-        path.symlink_metadata()
-            .is_ok_and(|status| self.precedes(&status))
+    /// A path that cannot be examined counts as changed, unless it is absent.
+    pub(super) fn may_precede_change_of(self, path: &Path) -> bool {
+        match path.symlink_metadata() {
+            Ok(status) => self.precedes(&status),
+            Err(cause) => !matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory),
+        }
     }
 }

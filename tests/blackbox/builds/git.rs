@@ -3,9 +3,9 @@
 use super::BUILD;
 use crate::support::*;
 
-const PROTECT: &[&str] = &["--protect-git", "true"];
+pub(super) const PROTECT: &[&str] = &["--protect-git", "true"];
 
-fn repository() -> Option<Home> {
+pub(super) fn repository() -> Option<Home> {
     have_tools(&["git"]).then(|| Home::new().with_repository())
 }
 
@@ -125,14 +125,20 @@ fn an_absent_git_file_is_not_created_and_is_renamed_if_it_appears() {
 }
 
 #[test]
-fn a_new_repository_is_reported_once_wherever_it_is() {
+fn a_new_repository_with_something_to_run_is_reported_once_wherever_it_is() {
     let Some(home) = repository() else { return };
     home.outside("git init -q a/b/c/old && mkdir leaf").ok();
     for (plant, path) in [
-        ("git init -q node_modules/x/y/z", "node_modules/x/y/z/.git"),
-        ("git init -q --bare docs", "docs"),
+        (
+            "git init -q node_modules/x/y/z; git -C node_modules/x/y/z config core.pager x",
+            "node_modules/x/y/z/.git",
+        ),
+        ("git init -q --bare docs; touch docs/hooks/update", "docs"),
         ("echo gitdir: /nowhere > leaf/.git", "leaf/.git"),
-        ("git init -q --bare .git/modules/lib", ".git/modules/lib"),
+        (
+            "git init -q --bare .git/modules/lib; git -C .git/modules/lib remote add a ext::b",
+            ".git/modules/lib",
+        ),
         ("touch a/b/c/old/.git/hooks/pre-commit", "a/b/c/old/.git"),
     ] {
         home.inside_with(PROTECT, plant)
@@ -172,14 +178,17 @@ fn a_strategy_left_in_a_rebase_is_reported() {
 #[test]
 fn decoys_and_git_directories_hide_no_repository() {
     let Some(home) = repository() else { return };
-    home.inside_with(PROTECT, "git init -q .git/inner")
-        .said(&[".git/inner", "repository"]);
+    home.inside_with(
+        PROTECT,
+        "git init -q .git/inner; touch .git/inner/.git/hooks/x",
+    )
+    .said(&[".git/inner", "repository"]);
     home.outside("git clone -q . ../lib && git submodule -q add ../lib third/libs/lib")
         .ok();
     home.outside("touch HEAD .git/modules/third/HEAD .git/modules/third/config; ln -s no objects; ln -s no refs").ok();
     home.inside_with(PROTECT, "git -C third/libs/lib config user.name Other")
         .failed(PINNED);
-    home.inside_with(PROTECT, "git init -q new")
+    home.inside_with(PROTECT, "git init -q new; touch new/.git/hooks/x")
         .said(&["new/.git", "repository"]);
 }
 
@@ -249,7 +258,7 @@ fn a_session_protects_a_config_that_the_user_has_saved_meanwhile() {
         home.outside("git config user.name Test").ok();
         assert!(String::from_utf8_lossy(&run("echo >> .git/config").stderr).contains(READ_ONLY));
         assert_eq!(
-            run("echo x > .git/commondir; git init -q new")
+            run("echo x > .git/commondir; git init -q new; touch new/.git/hooks/x")
                 .status
                 .warnings
                 .len(),

@@ -450,6 +450,6 @@ fn many_clients_are_served_at_once() {
     );
     let daemon = named.daemon();
     wait_until("the idle threads have ended", || {
-        count_of(daemon, "task") <= 4
+        count_of(daemon, "task") <= 5
     });
 }

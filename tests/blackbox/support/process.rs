@@ -13,8 +13,11 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::stat::{Mode, fchmod};
 use nix::unistd::Pid;
 
-/// Only a hang should ever reach this, even on a busy machine.
-const DEADLINE: Duration = Duration::from_secs(240);
+/// Only a hang should ever reach this, even on a busy machine. BELLGLASS_TEST_DEADLINE gives other seconds.
+fn deadline() -> Duration {
+    let seconds = std::env::var("BELLGLASS_TEST_DEADLINE");
+    Duration::from_secs(seconds.map_or(240, |seconds| seconds.parse().unwrap()))
+}
 
 /// Polls until `condition` holds, and fails at the deadline.
 #[track_caller]
@@ -25,7 +28,7 @@ pub fn wait_until(what: &str, condition: impl FnMut() -> bool) {
 fn holds_in_time(mut condition: impl FnMut() -> bool) -> bool {
     let start = Instant::now();
     while !condition() {
-        if start.elapsed() > DEADLINE {
+        if start.elapsed() > deadline() {
             return false;
         }
         thread::sleep(
@@ -192,10 +195,16 @@ impl Running {
         kill(Pid::from_raw(self.pid() as i32), signal).unwrap();
     }
 
+    /// Whether the standard output comes to hold `expected` before it ends.
+    pub fn prints(&self, expected: &str) -> bool {
+        holds_in_time(|| self.stdout.reader.is_finished() || self.stdout.text().contains(expected));
+        self.stdout.text().contains(expected)
+    }
+
     /// Waits until the standard output holds `expected`, and returns all of it so far.
     #[track_caller]
     pub fn wait_for(&self, expected: &str) -> String {
-        holds_in_time(|| self.stdout.reader.is_finished() || self.stdout.text().contains(expected));
+        self.prints(expected);
         let stdout = self.stdout.text();
         assert!(
             stdout.contains(expected),

@@ -242,7 +242,7 @@ fn a_protected_file(fixture: &mut Fixture) {
     fixture.set(Protect("ci/deploy"));
 }
 
-fn a_protected_repository(fixture: &mut Fixture) {
+pub fn a_protected_repository(fixture: &mut Fixture) {
     for directory in [".git/hooks", ".git/objects", ".git/refs"] {
         fixture.home.mkdir(directory);
     }

@@ -2,7 +2,10 @@
 
 mod change;
 mod connect;
+mod git;
+mod host_changes;
 mod ioctl;
+mod moved;
 mod outlive;
 mod privilege;
 mod processes;
@@ -15,6 +18,9 @@ pub fn all() -> impl Iterator<Item = &'static Case> {
     [
         read::CASES,
         change::CASES,
+        moved::CASES,
+        git::CASES,
+        host_changes::CASES,
         ioctl::CASES,
         processes::CASES,
         connect::CASES,

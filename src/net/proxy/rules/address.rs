@@ -37,10 +37,16 @@ const NOT_PUBLIC: &[Cidr] = &[
     v4(169, 254, 0, 0, 16),   // link-local, where clouds serve credentials
     v4(172, 16, 0, 0, 12),    // private
     v4(192, 0, 0, 0, 24),     // protocol assignments
+    v4(192, 0, 2, 0, 24),     // documentation
+    v4(192, 88, 99, 0, 24),   // 6to4 relays
     v4(192, 168, 0, 0, 16),   // private
     v4(198, 18, 0, 0, 15),    // for benchmarks, and used as private space
+    v4(198, 51, 100, 0, 24),  // documentation
+    v4(203, 0, 113, 0, 24),   // documentation
     v4(224, 0, 0, 0, 3),      // multicast, reserved and broadcast
-    v6(0x2001, 0, 32),        // Teredo, which tunnels to any IPv4 address
+    v6(0x2001, 0, 23), // protocol assignments, with Teredo, which tunnels to any IPv4 address
+    v6(0x2001, 0xdb8, 32), // documentation
+    v6(0x3fff, 0, 20), // documentation
 ];
 
 /// All of public IPv6. Loopback, link-local, unique-local and multicast addresses lie outside it.
