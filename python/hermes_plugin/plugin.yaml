@@ -113,6 +113,11 @@ config_schema:
     default: []
     label: Variables to keep
     description: Variables to keep although they would be removed.
+  env_remove:
+    type: list
+    default: []
+    label: Variables to remove
+    description: More variables to remove, by name or glob.
   clear_env:
     type: bool
     default: false

@@ -42,4 +42,6 @@ pub(crate) use path_map::{PathMap, ancestors, joined, parent, rest_below};
 pub(crate) use search::{Choice, Search, SearchHit};
 pub(crate) use snapshot::Snapshot;
 pub(crate) use staleness::StalenessCheck;
-pub(crate) use unknown::{Unknown, is_answer};
+#[cfg(feature = "cli")]
+pub(crate) use unknown::Unknown;
+pub(crate) use unknown::is_answer;
