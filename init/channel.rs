@@ -3,19 +3,27 @@
 use core::ptr;
 
 use crate::abi::{self, Cmsghdr, Fd, Iovec, Msghdr};
-use crate::protocol::{Reply, Request};
+use crate::protocol::{MAX_PASSED, Reply, Request};
 use crate::sys;
 use crate::syscalls::nr;
 
-/// Three standard streams and a terminal.
-const MAX_FDS: usize = 4;
+/// Three standard streams, a terminal, and the descriptors that are passed.
+const MAX_FDS: usize = 4 + MAX_PASSED;
 
 /// An SCM_RIGHTS control message. It closes its descriptors when dropped.
-#[derive(Default)]
 #[repr(C)]
 pub struct ScmRights {
     header: Cmsghdr,
     fds: [Fd; MAX_FDS],
+}
+
+impl Default for ScmRights {
+    fn default() -> Self {
+        Self {
+            header: Cmsghdr::default(),
+            fds: [0; MAX_FDS],
+        }
+    }
 }
 
 impl ScmRights {
@@ -26,7 +34,7 @@ impl ScmRights {
                 level: abi::SOL_SOCKET,
                 kind: abi::SCM_RIGHTS,
             },
-            fds: [fd, 0, 0, 0],
+            fds: [fd; MAX_FDS],
         }
     }
 

@@ -2,7 +2,8 @@
 //!
 //! A message is a fixed-size struct of native-endian `u64`s on a stream socket. Only `SPAWN` has a body.
 
-/// Start a command. It carries a descriptor for each standard stream that is not null, then the terminal if any.
+/// Start a command. It carries a descriptor for each standard stream that is not null, then those of `passed`,
+/// then the terminal if any.
 pub const SPAWN: u64 = 1;
 /// Send signal `argument` to the command's process group.
 pub const SIGNAL: u64 = 2;
@@ -22,6 +23,8 @@ pub const TERMINAL: u64 = 1 << 3;
 /// `SPAWN` flag: the sandbox ends with this command.
 pub const LAST: u64 = 1 << 4;
 
+pub const MAX_PASSED: usize = 32;
+
 /// What the caller asks of init or of a subreaper.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
@@ -36,6 +39,8 @@ pub struct Request {
     pub variable_count: u64,
     /// Address space, CPU seconds and processes. Zero leaves the inherited limit.
     pub limits: [u64; 3],
+    /// The numbers that further descriptors get, in rising order. Zeros follow.
+    pub passed: [u64; MAX_PASSED],
 }
 
 /// The command ended with wait status `value` and left no process behind.

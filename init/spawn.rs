@@ -135,7 +135,8 @@ fn vfork(context: &mut SpawnContext<'_>) -> Result<Pid, Reply> {
 /// Ctrl-Z may stop the child before it executes, and the parent of a vforked one would sleep on for ever.
 fn fork(socket: Fd, context: &mut SpawnContext<'_>) -> Result<Pid, Reply> {
     // The child puts its input where the socket was.
-    let reply_socket = sys::duplicate(socket).map_err(failure(protocol::NO_PROCESS))?;
+    let reply_socket = sys::duplicate(socket, first_unused(context.request))
+        .map_err(failure(protocol::NO_PROCESS))?;
     let forked = sys::fork();
     if forked == Ok(0) {
         // The caller treats this reply as final, and never reads the one for the exit that follows.
@@ -175,14 +176,33 @@ fn set_streams_and_limits(request: &Request, fds: &[Fd]) -> sys::Result<()> {
     }
     if request.argument & protocol::TERMINAL != 0 {
         sys::new_process_group()?;
-        sys::set_foreground(received.next().unwrap_or(NO_FD), sys::getpid())?;
+        sys::set_foreground(fds.last().copied().unwrap_or(NO_FD), sys::getpid())?;
     }
+    pass_descriptors(request, received)?;
     for (resource, value) in RESOURCES.into_iter().zip(request.limits) {
         if value != 0 {
             sys::set_limit(resource, value)?;
         }
     }
     sys::set_blocked_signals(0).map(drop)
+}
+
+/// Above every descriptor that the command gets.
+fn first_unused(request: &Request) -> Fd {
+    request.passed.into_iter().fold(2, u64::max) as Fd + 1
+}
+
+/// One that was received may have the number that another is to get, so all are first moved out of the way.
+fn pass_descriptors(request: &Request, received: impl Iterator<Item = Fd>) -> sys::Result<()> {
+    let numbers = request.passed.iter().take_while(|number| **number != 0);
+    let mut moved = [NO_FD; protocol::MAX_PASSED];
+    for ((slot, _), fd) in moved.iter_mut().zip(numbers.clone()).zip(received) {
+        *slot = sys::duplicate(fd, first_unused(request))?;
+    }
+    for (fd, number) in moved.into_iter().zip(numbers) {
+        sys::dup_onto(fd, *number as Fd)?;
+    }
+    Ok(())
 }
 
 /// Tries each path as `execvp` would, and returns why none could run.

@@ -11,8 +11,6 @@ pub type Result<T> = core::result::Result<T, Errno>;
 
 /// Stands for no descriptor. `poll` skips it, and any other use fails with EBADF.
 pub const NO_FD: Fd = -1;
-/// The lowest descriptor that is not a standard stream.
-const FIRST_FREE_FD: Fd = 3;
 
 pub fn check(result: isize) -> Result<usize> {
     if result < 0 {
@@ -57,7 +55,7 @@ macro_rules! integer_calls {
 integer_calls! {
     fn try_close(fd: Fd) = CLOSE(fd);
     fn close_on_exec(fd: Fd) = FCNTL(fd, abi::F_SETFD, abi::FD_CLOEXEC);
-    fn duplicate(fd: Fd) = FCNTL(fd, abi::F_DUPFD_CLOEXEC, FIRST_FREE_FD);
+    fn duplicate(fd: Fd, lowest: Fd) = FCNTL(fd, abi::F_DUPFD_CLOEXEC, lowest);
     fn landlock_restrict_self(ruleset: Fd) = LANDLOCK_RESTRICT_SELF(ruleset);
     fn dup_onto(fd: Fd, target: Fd) = DUP3(fd, target);
     fn fork() = CLONE(abi::SIGCHLD);

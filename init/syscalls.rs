@@ -86,6 +86,7 @@ macro_rules! table {
 
 // x86-64, i386, aarch64, 32-bit Arm (EABI).
 table! {
+    ACCESS = [21, 33, ABSENT, 33];
     ADD_KEY = [248, 286, 217, 309];
     BPF = [321, 357, 280, 386];
     CHDIR = [80, 12, 49, 12];
@@ -95,10 +96,13 @@ table! {
     CLONE = [56, 120, 220, 120];
     CLONE3 = [435, 435, 435, 435];
     CLOSE = [3, 6, 57, 6];
+    CREAT = [85, 8, ABSENT, 8];
     DELETE_MODULE = [176, 129, 106, 129];
     DUP3 = [292, 330, 24, 358];
     EXECVE = [59, 11, 221, 11];
     EXIT_GROUP = [231, 252, 94, 248];
+    FACCESSAT = [269, 307, 48, 334];
+    FACCESSAT2 = [439, 439, 439, 439];
     FCHMOD = [91, 94, 52, 94];
     FCHMODAT = [268, 306, 53, 333];
     FCHMODAT2 = [452, 452, 452, 452];
@@ -134,9 +138,15 @@ table! {
     LANDLOCK_RESTRICT_SELF = [446, 446, 446, 446];
     LCHOWN = [94, 16, ABSENT, 16];
     LCHOWN32 = [ABSENT, 198, ABSENT, 198];
+    LINK = [86, 9, ABSENT, 9];
+    LINKAT = [265, 303, 37, 330];
     LREMOVEXATTR = [198, 236, 15, 236];
     LSEEK = [8, 19, 62, 19];
     LSETXATTR = [189, 227, 6, 227];
+    LSTAT = [6, 107, ABSENT, 107];
+    MKDIR = [83, 39, ABSENT, 39];
+    MKDIRAT = [258, 296, 34, 323];
+    MKNODAT = [259, 297, 33, 324];
     MMAP = [9, 90, 222, ABSENT];
     MOUNT = [165, 21, 40, 21];
     MOUNT_SETATTR = [442, 442, 442, 442];
@@ -148,6 +158,7 @@ table! {
     MSGRCV = [70, 401, 188, 302];
     MSGSND = [69, 400, 189, 301];
     MUNMAP = [11, 91, 215, 91];
+    NEWFSTATAT = [262, ABSENT, 79, ABSENT];
     OPEN = [2, 5, ABSENT, 5];
     OPENAT = [257, 295, 56, 322];
     OPENAT2 = [437, 437, 437, 437];
@@ -166,7 +177,11 @@ table! {
     RECVMSG = [47, 372, 212, 297];
     REMOVEXATTR = [197, 235, 14, 235];
     REMOVEXATTRAT = [466, 466, 466, 466];
+    RENAME = [82, 38, ABSENT, 38];
+    RENAMEAT = [264, 302, 38, 329];
+    RENAMEAT2 = [316, 353, 276, 382];
     REQUEST_KEY = [249, 287, 218, 310];
+    RMDIR = [84, 40, ABSENT, 40];
     RT_SIGACTION = [13, 174, 134, 174];
     RT_SIGPROCMASK = [14, 175, 135, 175];
     RT_SIGQUEUEINFO = [129, 178, 138, 178];
@@ -197,11 +212,18 @@ table! {
     SOCKET = [41, 359, 198, 281];
     SOCKETCALL = [ABSENT, 102, ABSENT, ABSENT];
     SOCKETPAIR = [53, 360, 199, 288];
+    STAT = [4, 106, ABSENT, 106];
+    STATX = [332, 383, 291, 397];
+    SYMLINK = [88, 83, ABSENT, 83];
+    SYMLINKAT = [266, 304, 36, 331];
     SYSLOG = [103, 103, 116, 103];
     TGKILL = [234, 270, 131, 268];
     TKILL = [200, 238, 130, 238];
+    TRUNCATE = [76, 92, 45, 92];
     UMOUNT = [ABSENT, 22, ABSENT, ABSENT];
     UMOUNT2 = [166, 52, 39, 52];
+    UNLINK = [87, 10, ABSENT, 10];
+    UNLINKAT = [263, 301, 35, 328];
     UNSHARE = [272, 310, 97, 337];
     USERFAULTFD = [323, 374, 282, 388];
     UTIME = [132, 30, ABSENT, ABSENT];

@@ -79,7 +79,7 @@ mod threads;
 
 pub use api::child::Child;
 pub use api::command::Command;
-pub use api::outcome::{Layers, Outcome, Reason, TreeLimits};
+pub use api::outcome::{DeniedAccess, DeniedPath, Layers, Outcome, Reason, TreeLimits};
 pub use api::output::Output;
 pub use api::sandbox::Sandbox;
 pub use api::session::Session;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use bellglass::{Sandbox, Settings};
 
 use crate::Result;
-use crate::fixture::{Fixture, MASKED_FILES, SHOWN_DIRS, SHOWN_FILES, installed, text};
+use crate::fixture::{Fixture, MASKED_FILES, OtherHome, SHOWN_DIRS, SHOWN_FILES, installed, text};
 use crate::timing::{Candidate, Runner, timed};
 
 pub fn words(line: &str) -> Vec<String> {
@@ -17,6 +17,10 @@ pub fn words(line: &str) -> Vec<String> {
 
 /// Starts `prefix` with the command appended.
 pub fn process(prefix: Vec<String>) -> Runner {
+    process_with(prefix, Vec::new())
+}
+
+fn process_with(prefix: Vec<String>, variables: Vec<(&'static str, String)>) -> Runner {
     Box::new(move |command| {
         let mut line = prefix
             .iter()
@@ -25,6 +29,7 @@ pub fn process(prefix: Vec<String>) -> Runner {
         let mut process = Command::new(line.next().ok_or("no program")?);
         process
             .args(line)
+            .envs(variables.iter().cloned())
             .stdin(Stdio::null())
             .stdout(Stdio::null())
             .stderr(Stdio::null());
@@ -88,6 +93,23 @@ pub fn worker(line: &[String]) -> Result<Runner> {
 impl Fixture {
     pub fn run(&self, flags: &str) -> Runner {
         process(words(&format!("{} run {flags} --", self.bellglass)))
+    }
+
+    /// `bellglass run` and the baseline in another home.
+    pub fn run_and_baseline(&self, home: &OtherHome, flags: &str) -> Option<[Runner; 2]> {
+        let (usual, other) = (text(&self.home), text(&home.path));
+        let binds: String = home
+            .extra
+            .iter()
+            .map(|entry| format!(" --ro-bind {other}/{entry} {other}/{entry}"))
+            .collect();
+        let baseline = self
+            .baseline(false)?
+            .join(" ")
+            .replace(&usual, &other)
+            .replace(" --remount-ro", &format!("{binds} --remount-ro"));
+        let run = format!("{} run {flags} --", self.bellglass);
+        Some([run, baseline].map(|line| process_with(words(&line), vec![("HOME", other.clone())])))
     }
 
     /// The arguments that give `bwrap` the mounts of bellglass's default policy.

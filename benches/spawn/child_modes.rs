@@ -10,6 +10,11 @@ use crate::{Result, candidates, network};
 pub fn run(args: &[String]) -> Result<()> {
     match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["launcher", heap_mb] => launcher(heap_mb.parse()?),
+        ["denied", dir, count] => {
+            (0..count.parse()?)
+                .for_each(|index: u32| drop(std::fs::create_dir(format!("{dir}/{index}"))));
+            Ok(())
+        }
         ["client", way, port, count, bytes, pace] => network::client(
             way,
             port.parse()?,

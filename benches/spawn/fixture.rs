@@ -106,12 +106,7 @@ impl Fixture {
         let work = env::current_dir()?;
         let root = work.parent().ok_or("no fixture")?.to_owned();
         let home = root.join("home");
-        for dir in SHOWN_DIRS {
-            fs::create_dir_all(home.join(dir))?;
-        }
-        for file in SHOWN_FILES.iter().chain(MASKED_FILES).chain(ABSENT_FILES) {
-            write(&home.join(file), "# sample\n")?;
-        }
+        fill_home(&home)?;
         write(&root.join("empty"), "")?;
         let [bellglass, this] = ["bin/bellglass", "bin/bench"].map(|name| text(&root.join(name)));
         Ok(Self {
@@ -169,4 +164,86 @@ pub fn installed(name: &str) -> Option<String> {
         .map(|dir| dir.join(name))
         .find(|path| path.is_file())
         .map(|path| text(&path))
+}
+
+/// What years of use add to a home, as (path, content). Those in `.dotfiles` are linked from HOME.
+const LIVED_IN_FILES: &[(&str, &str)] = &[
+    (".dotfiles/.zshrc", "# sample\n"),
+    (".dotfiles/.gitignore_global", "*.private\n"),
+    (
+        ".gitconfig",
+        "[include]\npath = ~/.gitconfig.local\n[core]\nexcludesFile = ~/.gitignore_global\n",
+    ),
+    (".gitconfig.local", "[user]\nname = Dev\n"),
+    (
+        ".npmrc",
+        "registry=https://npm.example.com/\n//npm.example.com/:_authToken=sample\nignore-scripts=true\n",
+    ),
+    (
+        ".yarnrc.yml",
+        "npmRegistryServer: https://npm.example.com/\nenableScripts: false\n",
+    ),
+    (
+        ".config/pip/pip.conf",
+        "[global]\nindex-url = https://pypi.example.com/\n",
+    ),
+    (
+        ".config/uv/uv.toml",
+        "index-url = \"https://pypi.example.com/\"\n",
+    ),
+    (
+        ".m2/settings.xml",
+        "<settings><mirrors><mirror><id>a</id><url>https://maven.example.com/</url></mirror></mirrors></settings>",
+    ),
+    (".local/pipx/venvs/lint/bin/lint", ""),
+    (".local/share/direnv/allow/sample", ""),
+    (".python-version", "3.13\n"),
+];
+
+/// A second home. `extra` has the entries that it shows besides the usual ones.
+pub struct OtherHome {
+    pub path: PathBuf,
+    pub extra: Vec<String>,
+}
+
+impl Fixture {
+    /// The usual home with the files of `LIVED_IN_FILES`.
+    pub fn lived_in_home(&self) -> Result<OtherHome> {
+        let path = self.root.join("lived-in");
+        fill_home(&path)?;
+        for (file, content) in LIVED_IN_FILES {
+            write(&path.join(file), content)?;
+            if let Some(name) = file.strip_prefix(".dotfiles/") {
+                symlink(file, path.join(name))?;
+            }
+        }
+        let extra = [
+            ".zshrc",
+            ".gitignore_global",
+            ".python-version",
+            ".local/pipx",
+            ".local/share/direnv",
+        ];
+        Ok(OtherHome {
+            path,
+            extra: extra.map(String::from).into(),
+        })
+    }
+}
+
+fn fill_home(home: &Path) -> Result<()> {
+    for dir in SHOWN_DIRS {
+        fs::create_dir_all(home.join(dir))?;
+    }
+    for file in SHOWN_FILES.iter().chain(MASKED_FILES).chain(ABSENT_FILES) {
+        write(
+            &home.join(file),
+            if file.ends_with(".xml") {
+                "<settings/>\n"
+            } else {
+                "# sample\n"
+            },
+        )?;
+    }
+    Ok(())
 }

@@ -6,7 +6,7 @@ use std::{fs, thread};
 use bellglass::{Sandbox, Session, Settings, Stdio};
 
 use crate::Result;
-use crate::fixture::Fixture;
+use crate::fixture::{Fixture, text};
 use crate::report::Section;
 
 pub fn status_kb(pid: u32, field: &str) -> Result<f64> {
@@ -83,7 +83,32 @@ fn run_many(session: &Session, count: usize) -> Result<()> {
     })
 }
 
+fn traced_denials(fixture: &Fixture, section: &mut Section) -> Result<()> {
+    let before = status_kb(std::process::id(), "VmHWM")?;
+    let sandbox = Sandbox::new(Settings::default().trace(true).cpu_seconds(0))?;
+    let (dir, count) = (
+        text(&fixture.home.join("notes")),
+        fixture.size(1_000_000).to_string(),
+    );
+    let outcome = sandbox
+        .command(&fixture.this)
+        .args(["--role", "denied", &dir, &count])
+        .status()?;
+    if !outcome.success() || outcome.denied_paths.is_empty() {
+        return Err("the trace saw nothing".into());
+    }
+    let growth = status_kb(std::process::id(), "VmHWM")? - before;
+    section.add_bounded(
+        "caller's growth over a million traced denials",
+        "MB",
+        growth / 1024.0,
+        20.0,
+    );
+    Ok(())
+}
+
 pub fn measure(fixture: &Fixture, section: &mut Section) -> Result<()> {
+    traced_denials(fixture, section)?;
     let this = std::process::id();
     let sandbox = Sandbox::new(Settings::default())?;
     let session = sandbox.session()?;

@@ -33,6 +33,13 @@ pub fn measure(fixture: &Fixture, section: &mut Section) -> Result<()> {
             17,
             1.03,
         )?;
+        compare(
+            "make -j2 with --trace",
+            "--preset build --trace",
+            &format!("make -B -j2 -C {}", make_project(fixture)?),
+            10,
+            1.3,
+        )?;
     }
     let tree = make_tree(fixture)?;
     compare(

@@ -5,6 +5,7 @@ mod chart;
 mod child_modes;
 mod fixture;
 mod footprint;
+mod homes;
 mod jobs;
 mod launches;
 mod network;
@@ -40,6 +41,7 @@ const SECTIONS: &[(&str, &str, Measure)] = &[
         "A sandbox that is already running",
         launches::already_running,
     ),
+    ("homes", "The same launch in other homes", homes::measure),
     ("phases", "Where a cold run's time goes", launches::phases),
     ("scaling", "How the cost grows", launches::scaling),
     (

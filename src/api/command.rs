@@ -1,7 +1,10 @@
 //! The builder of one command.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::child::Child;
@@ -11,9 +14,10 @@ use super::stdio::Stdio;
 use crate::engine::command_spec::CommandSpec;
 use crate::engine::slot::Slot;
 use crate::engine::spawn::spawn;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::settings::{CommandLimits, absolute_path};
 use crate::stdio::streams::{Route, Streams};
+use crate::sys::fd::duplicate_from;
 
 const INHERITED: [Route; 3] = [Route::Inherit, Route::Inherit, Route::Inherit];
 
@@ -29,6 +33,8 @@ pub struct Command {
     target: Box<Target>,
     pub(crate) spec: CommandSpec,
     streams: [Option<Stdio>; 3],
+    /// Copies, by the number that each has inside.
+    pub(crate) passed_fds: BTreeMap<RawFd, nix::Result<Arc<OwnedFd>>>,
 }
 
 impl Command {
@@ -46,6 +52,7 @@ impl Command {
             target,
             spec,
             streams: [None, None, None],
+            passed_fds: BTreeMap::new(),
         }
     }
 
@@ -113,6 +120,17 @@ impl Command {
         self
     }
 
+    /// Lets the command inherit these descriptors, each under the number that it has now. A directory is refused.
+    pub fn pass_fds(&mut self, fds: impl IntoIterator<Item = impl AsFd>) -> &mut Self {
+        for fd in fds.into_iter().filter(|fd| fd.as_fd().as_raw_fd() > 2) {
+            self.passed_fds.insert(
+                fd.as_fd().as_raw_fd(),
+                duplicate_from(fd.as_fd(), 3).map(Arc::new),
+            );
+        }
+        self
+    }
+
     /// Replaces the `timeout` setting for this command. Zero is off.
     pub fn timeout(&mut self, limit: Duration) -> &mut Self {
         self.spec.limits.timeout = limit;
@@ -169,11 +187,17 @@ impl Command {
             .directory
             .map(|dir| absolute_path("chdir", &dir))
             .transpose()?;
-        let streams = Streams::open(std::array::from_fn(|stream| {
+        let mut streams = Streams::open(std::array::from_fn(|stream| {
             self.streams[stream]
                 .as_ref()
                 .map_or(&defaults[stream], |set| &set.0)
         }))?;
+        for (number, fd) in &self.passed_fds {
+            streams.pass(
+                *number,
+                fd.clone().map_err(Error::during("copy a descriptor"))?,
+            )?;
+        }
         let slot = (self.target)(&spec, &streams)?;
         announce(&slot.instance.warnings())?;
         spawn(slot, spec, streams).map(Child::new)

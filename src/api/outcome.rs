@@ -1,5 +1,7 @@
 //! How a command ended. It serializes to the run report.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
 use crate::settings::Isolation;
@@ -29,13 +31,39 @@ pub struct Outcome {
     pub max_rss_kb: u64,
     /// The hosts that `allow_hosts` refused.
     pub denied_hosts: Vec<String>,
+    /// The hosts that the proxy let through.
+    #[serde(default)]
+    pub contacted_hosts: Vec<String>,
+    /// With `trace`: the host's paths that the command tried, and the sandbox denied.
+    #[serde(default)]
+    pub denied_paths: Vec<DeniedPath>,
     /// What deserves a look, although the command ran.
     pub warnings: Vec<String>,
     /// What was in force.
     pub layers: Layers,
-    /// The command's own output does not say what the hint says, so the command line prints it.
-    #[serde(skip)]
-    pub(crate) hint_is_news: bool,
+}
+
+/// A path that the sandbox denied.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct DeniedPath {
+    /// The absolute path. Bytes that are not UTF-8 are replaced.
+    pub path: PathBuf,
+    /// What was tried.
+    pub access: DeniedAccess,
+    /// The flag that would permit it, quoted for a shell. None for a credential store.
+    pub allow: Option<String>,
+}
+
+/// What a command tried with a [`DeniedPath`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum DeniedAccess {
+    /// To read, execute or examine it.
+    Read,
+    /// To change, create or remove it.
+    Write,
 }
 
 /// Why a command ended.
@@ -116,9 +144,10 @@ impl Outcome {
             cpu_ms: 0.0,
             max_rss_kb: 0,
             denied_hosts: Vec::new(),
+            contacted_hosts: Vec::new(),
+            denied_paths: Vec::new(),
             warnings: Vec::new(),
             layers: Layers::default(),
-            hint_is_news: true,
         }
     }
 }

@@ -101,6 +101,7 @@ fn definition(subcommands: &[Subcommand]) -> clap::Command {
         .subcommand_required(true)
         .arg_required_else_help(true)
         .args_override_self(true)
+        .max_term_width(100)
         .subcommands(subcommands.iter().map(|subcommand| (subcommand.define)(clap::Command::new(subcommand.name))))
 }
 

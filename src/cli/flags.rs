@@ -60,7 +60,17 @@ pub(super) fn path(matches: &ArgMatches, id: &str) -> Option<PathBuf> {
     matches.get_one::<OsString>(id).map(PathBuf::from)
 }
 
+/// Each group of the help, by its first key.
+const HEADINGS: [(&str, &str); 5] = [
+    ("workdir", "Files"),
+    ("env", "Environment"),
+    ("memory_mb", "Limits"),
+    ("trace", "Layers"),
+    ("allow_hosts", "Network"),
+];
+
 pub(super) fn with_settings(command: Command) -> Command {
+    let mut heading = "Settings";
     let settings = KEYS.iter().filter_map(|key| {
         let arg = match key.flag {
             Flag::One(flag, value_name) => text_flag(key.name, flag, value_name),
@@ -73,7 +83,10 @@ pub(super) fn with_settings(command: Command) -> Command {
             Flag::Switch(flag) => Arg::new(key.name).long(flag).action(ArgAction::SetTrue),
             Flag::LibraryOnly => return None,
         };
-        Some(arg.help(key.help))
+        if let Some((_, next)) = HEADINGS.iter().find(|(first, _)| *first == key.name) {
+            heading = next;
+        }
+        Some(arg.help(key.help).help_heading(heading))
     });
     command
         .next_help_heading("Settings")

@@ -35,14 +35,6 @@ const NOT_RELAYED: [Signal; 5] = [
 /// After a terminating signal or a limit, how long to wait for stderr to become writable.
 const STDERR_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Whether to scan the command's stderr. The kernel does not report hitting RLIMIT_AS, so bellglass looks for
-/// out-of-memory messages there. If stdout is the same file, scanning would slow it, and is done only for `--report`.
-pub(super) fn should_read_errors(memory_mb: u64, has_report: bool) -> bool {
-    let [output, errors] = [fstat(io::stdout()), fstat(io::stderr())]
-        .map(|status| status.map(|status| (status.st_dev, status.st_ino)));
-    has_report || (memory_mb != 0 && output != errors)
-}
-
 /// Runs the command, writes the report, and returns the exit status.
 pub(super) fn run_to_end(command: &mut Command, watch: LaunchWatch) -> u8 {
     let mut foreground = match Foreground::new(&watch, command.spec.limits.timeout) {
@@ -167,7 +159,10 @@ impl Foreground {
             matches!(outcome.reason, Reason::MemoryLimit | Reason::ProcessLimit);
         let late = outcome.warnings.iter().skip(warnings_printed);
         let mut messages: Vec<_> = late.map(|warning| format!("warning: {warning}")).collect();
-        messages.extend(outcome.hint.clone().filter(|_| outcome.hint_is_news));
+        messages.extend(outcome.hint.clone());
+        if !outcome.denied_paths.is_empty() {
+            messages.push(super::trace::summary(&outcome.denied_paths));
+        }
         let mut status = outcome.exit_code as u8;
         if let Some(report) = self.report.take() {
             let written = match report.descriptor() {
@@ -201,9 +196,11 @@ impl Foreground {
         let outcome = self.wait_for_end(command);
         self.end_relay();
         let outcome = outcome?;
-        if !outcome.success()
-            && outcome.hint.is_none()
-            && let Some(tail) = &self.output_tail
+        // Git may succeed although it could not save a file, which it then says is busy.
+        let may_have_hint =
+            |tail: &&Vec<u8>| !outcome.success() || tail.windows(4).any(|word| word == b"busy");
+        if outcome.hint.is_none()
+            && let Some(tail) = self.output_tail.as_ref().filter(may_have_hint)
             && let Some(with_hint) = command.outcome_with_hint(tail)
         {
             return Ok(with_hint);

@@ -14,12 +14,13 @@ use super::output::print_message;
 use super::report::ReportFile;
 use crate::api::outcome::{Outcome, Reason, TIMED_OUT};
 use crate::error::{Error, Result};
+use crate::host::time_for_probes;
 use crate::sys::poll::poll_until;
 use crate::sys::process::exit_at_once;
 use crate::sys::signal::is_ignored;
 use crate::threads::{lock, spawn_without_signals};
 
-/// Covering a stalled mount takes a second, which must not use up a short timeout.
+/// An ordinary launch on a busy machine must not use up a short timeout. Neither may the probes of stalled mounts.
 const GRACE_PERIOD: Duration = Duration::from_secs(2);
 
 /// Holds the report until `end` is called.
@@ -52,10 +53,14 @@ impl LaunchWatch {
             .map_err(Error::during("watch for signals"))?;
         let shared = Arc::clone(&self.0);
         let watch = move || {
-            let woken = poll_until(
-                &mut [PollFd::new(signals.as_fd(), PollFlags::POLLIN)],
-                deadline,
-            );
+            let due = || deadline.map(|deadline| deadline + time_for_probes());
+            let mut woken = Ok(false);
+            while woken == Ok(false) && due().is_none_or(|due| Instant::now() < due) {
+                woken = poll_until(
+                    &mut [PollFd::new(signals.as_fd(), PollFlags::POLLIN)],
+                    due(),
+                );
+            }
             // The lock is kept until the exit, so the command cannot start meanwhile.
             let mut state = lock(&shared);
             if woken.is_ok()

@@ -9,10 +9,12 @@ mod foreground;
 mod launch_watch;
 mod manual;
 mod output;
+mod passed_fds;
 mod pipe_resizer;
 mod report;
 mod run;
 mod session;
 mod terminal;
+mod trace;
 
 pub use dispatch::main;

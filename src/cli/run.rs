@@ -2,21 +2,39 @@
 
 use std::ffi::OsString;
 use std::path::Path;
+use std::sync::Arc;
 
-use clap::{Arg, ArgMatches, ValueHint, value_parser};
+use clap::{Arg, ArgAction, ArgMatches, ValueHint, value_parser};
 
 use super::launch_watch::LaunchWatch;
 use super::output::print_message;
+use super::passed_fds::PassedFds;
 use super::report::{ReportFile, WritablePaths};
 use super::{flags, foreground};
 use crate::api::command::Command;
 use crate::api::sandbox::Sandbox;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
+use crate::policy::variables::matches_glob;
 use crate::settings::Settings;
+
+const EXAMPLES: &str = "\
+Examples:
+  bellglass run -- ./script.sh                        Write only the current directory
+  bellglass run --profile restricted -- python3 x.py  No writes and no network
+  bellglass run --preset build -- npm ci              For compilers and package managers
+  bellglass run --allow-host pypi.org -- ./fetch.sh   Reach only this host
+  bellglass run --trace -- make                       List what the sandbox denied";
+
+#[derive(Debug, thiserror::Error)]
+#[error("a command is needed; write it after the flags, as in `bellglass run -- ls`")]
+struct NoCommand;
 
 pub(super) fn define(command: clap::Command) -> clap::Command {
     flags::with_settings(with_command(
-        command.about("Run a command in a new sandbox"),
+        command
+            .about("Run a command in a new sandbox")
+            .override_usage("bellglass run [OPTIONS] [--] <COMMAND>...")
+            .after_help(EXAMPLES),
     ))
 }
 
@@ -36,12 +54,25 @@ pub(super) fn with_command(command: clap::Command) -> clap::Command {
                 .help("Write how the command ended to FILE, as JSON"),
         )
         .arg(
+            flags::text_flag("pass_fd", "pass-fd", "N")
+                .action(ArgAction::Append)
+                .help("Let the command inherit descriptor N"),
+        )
+        .arg(
             words
-                .required(true)
                 .num_args(1..)
                 .trailing_var_arg(true)
                 .value_hint(ValueHint::CommandWithArguments),
         )
+}
+
+/// Checked after the settings, since a flag that takes a value may have taken the command for it.
+pub(super) fn words(matches: &ArgMatches) -> Result<Vec<OsString>> {
+    let words = matches.get_many::<OsString>("command");
+    Ok(words
+        .ok_or(Error::new(ErrorKind::Settings, NoCommand))?
+        .cloned()
+        .collect())
 }
 
 pub(super) fn run(matches: &ArgMatches) -> Result<u8> {
@@ -56,7 +87,7 @@ pub(super) fn run(matches: &ArgMatches) -> Result<u8> {
     settings
         .outputs
         .extend(report.as_ref().and_then(ReportFile::path).map(Into::into));
-    Ok(match command_of(matches, settings, report.is_some()) {
+    Ok(match command_of(matches, settings) {
         Ok(mut command) => foreground::run_to_end(&mut command, LaunchWatch::new(report)),
         Err(error) => foreground::fail(&error, report),
     })
@@ -76,18 +107,25 @@ pub(super) fn report_early_error(error: &Error, report: Option<&Path>) -> Result
     }
 }
 
-fn command_of(matches: &ArgMatches, settings: Settings, has_report: bool) -> Result<Command> {
-    let mut words = matches
-        .get_many::<OsString>("command")
-        .into_iter()
-        .flatten();
-    let mut command =
-        Sandbox::unchecked(settings)?.command(words.next().cloned().unwrap_or_default());
-    command.args(words);
+fn command_of(matches: &ArgMatches, settings: Settings) -> Result<Command> {
+    let words = words(matches)?;
+    let inherits_make_flags = !settings.clear_env
+        && !settings
+            .env_remove
+            .iter()
+            .any(|pattern| matches_glob(pattern, "MAKEFLAGS".as_ref()));
+    let passed = PassedFds::find(matches, &words, inherits_make_flags)?;
+    let mut command = Sandbox::unchecked(settings)?.command(&words[0]);
+    command.args(&words[1..]).envs(passed.variables);
+    command.passed_fds.extend(
+        passed
+            .fds
+            .into_iter()
+            .map(|(number, fd)| (number, Ok(Arc::new(fd)))),
+    );
     if let Some(dir) = flags::path(matches, "chdir") {
         command.current_dir(dir);
     }
-    command.spec.reads_errors =
-        foreground::should_read_errors(command.spec.limits.memory_mb, has_report);
+    command.spec.reads_errors = true;
     Ok(command)
 }

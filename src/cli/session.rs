@@ -1,15 +1,17 @@
 //! `bellglass session`.
 
 use std::ffi::OsString;
+use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::time::SystemTime;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use serde_json::json;
 
-use super::foreground::{Foreground, fail, should_read_errors};
+use super::foreground::{Foreground, fail};
 use super::launch_watch::LaunchWatch;
 use super::output::{FAILED, print, print_json, warn};
+use super::passed_fds::PassedFds;
 use super::report::{ReportFile, WritablePaths};
 use super::{flags, run};
 use crate::daemon;
@@ -21,7 +23,9 @@ use crate::sys::fd::is_open;
 pub(super) fn define(command: Command) -> Command {
     // `defer` defines a subcommand's flags only when it is used, so `exec` does not pay for the settings' flags.
     let start = Command::new("start").about("Start a sandbox that runs until it is stopped");
-    let exec = Command::new("exec").about("Run a command in a session");
+    let exec = Command::new("exec")
+        .about("Run a command in a session")
+        .override_usage("bellglass session exec [OPTIONS] <NAME> [--] <COMMAND>...");
     command
         .about("Keep one sandbox running for many commands")
         .subcommand_required(true)
@@ -109,24 +113,16 @@ fn exec(matches: &ArgMatches) -> Result<u8> {
     let report = report
         .map(|path| ReportFile::prepare(&path, &roots()))
         .transpose()?;
-    let reads_errors = should_read_errors(connection.record.memory_mb, report.is_some());
     let watch = LaunchWatch::new(report);
-    let status = exec_request(matches, streams).and_then(|exec| {
-        run_command(
-            connection,
-            ExecRequest {
-                reads_errors,
-                ..exec
-            },
-            &watch,
-        )
-    });
+    let status = exec_request(matches, streams, connection.record.passes_fds)
+        .and_then(|(exec, passed)| run_command(connection, exec, &passed, &watch));
     Ok(status.unwrap_or_else(|error| fail(&error, watch.end())))
 }
 
 fn run_command(
     mut connection: DaemonConn,
     mut exec: ExecRequest,
+    passed: &[OwnedFd],
     watch: &LaunchWatch,
 ) -> Result<u8> {
     let mut foreground = Foreground::new(watch, exec.timeout.unwrap_or(connection.record.timeout))?;
@@ -151,7 +147,7 @@ fn run_command(
         None => foreground.take_over(watch),
         Some(_) => Ok(()),
     };
-    let started = taken_over.and_then(|()| connection.exec(exec));
+    let started = taken_over.and_then(|()| connection.exec(exec, passed));
     let master = match started.and_then(|master| foreground.take_over(watch).map(|()| master)) {
         Ok(master) => master,
         Err(error) => return Ok(foreground.fail(&error, watch)),
@@ -161,7 +157,11 @@ fn run_command(
 }
 
 /// Builds the request. `--env` and `--timeout` are parsed like the settings of the same names.
-fn exec_request(matches: &ArgMatches, streams: [Stream; 3]) -> Result<ExecRequest> {
+fn exec_request(
+    matches: &ArgMatches,
+    streams: [Stream; 3],
+    with_jobserver: bool,
+) -> Result<(ExecRequest, Vec<OwnedFd>)> {
     let texts = |id| {
         matches
             .get_many::<OsString>(id)
@@ -178,15 +178,19 @@ fn exec_request(matches: &ArgMatches, streams: [Stream; 3]) -> Result<ExecReques
     let directory = flags::path(matches, "chdir")
         .map(|dir| absolute_path("chdir", &dir))
         .transpose()?;
-    Ok(ExecRequest {
-        words: texts("command").collect(),
+    let words = run::words(matches)?;
+    let passed = PassedFds::find(matches, &words, with_jobserver)?;
+    let exec = ExecRequest {
+        words,
         timeout: timeout.map(|()| given.timeout),
-        variables: given.env,
+        variables: [passed.variables, given.env].concat(),
         directory: directory.map(Into::into),
         streams,
         terminal: None,
-        reads_errors: false,
-    })
+        reads_errors: true,
+        passed: passed.fds.keys().copied().collect(),
+    };
+    Ok((exec, passed.fds.into_values().collect()))
 }
 
 fn list(as_json: bool) -> Result<()> {

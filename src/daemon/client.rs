@@ -69,8 +69,12 @@ impl DaemonConn {
     }
 
     /// Starts a command on this process's own streams. Returns the master of its terminal, if it is to have one.
-    pub(crate) fn exec(&mut self, exec: ExecRequest) -> Result<Option<OwnedFd>> {
-        if self.record.version != wire::VERSION {
+    pub(crate) fn exec(
+        &mut self,
+        exec: ExecRequest,
+        passed: &[OwnedFd],
+    ) -> Result<Option<OwnedFd>> {
+        if self.record.version != wire::VERSION || !(passed.is_empty() || self.record.passes_fds) {
             return Err(SessionError::OtherVersion(self.name.clone()).into());
         }
         let (stdin, stdout, stderr) = (io::stdin(), io::stdout(), io::stderr());
@@ -80,6 +84,7 @@ impl DaemonConn {
         let given: Vec<_> = streams
             .filter(|(_, stream)| *stream == Stream::Given)
             .map(|(fd, _)| fd)
+            .chain(passed.iter().map(AsFd::as_fd))
             .collect();
         let (has_terminal, mut fds) = (exec.terminal.is_some(), Vec::new());
         let (now, timeout) = (Instant::now(), exec.timeout.unwrap_or(self.record.timeout));
@@ -165,13 +170,7 @@ impl DaemonConn {
 
     fn receive(&self, fds: &mut Vec<OwnedFd>) -> Result<Option<CommandEvent>> {
         match wire::receive(&self.socket, fds).map_err(|cause| self.failed(cause))? {
-            DaemonMessage::Ended {
-                outcome,
-                hint_is_news,
-            } => Ok(Some(CommandEvent::Ended(Box::new(Outcome {
-                hint_is_news,
-                ..*outcome
-            })))),
+            DaemonMessage::Ended { outcome, .. } => Ok(Some(CommandEvent::Ended(outcome))),
             DaemonMessage::Stopped => Ok(Some(CommandEvent::Stopped)),
             DaemonMessage::Draining => Ok(Some(CommandEvent::Draining)),
             DaemonMessage::Refused { message } => Err(SessionError::Refused { message }.into()),

@@ -36,6 +36,9 @@ pub(crate) struct SessionRecord {
     /// Real host paths.
     pub(crate) writable_roots: Vec<OsString>,
     pub(crate) memory_mb: u64,
+    /// An older daemon would drop further descriptors without a word.
+    #[serde(default)]
+    pub(crate) passes_fds: bool,
     /// Zero is off.
     #[serde(default)]
     pub(crate) timeout: std::time::Duration,

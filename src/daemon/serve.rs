@@ -64,6 +64,14 @@ fn start(session: &Session, exec: ExecRequest, fds: Vec<OwnedFd>) -> Result<Chil
         Stream::Given => fds.next().map_or(Route::Null, |fd| Route::Fd(Arc::new(fd))),
         Stream::Terminal => Route::Terminal,
     });
+    let passed = exec
+        .passed
+        .into_iter()
+        .zip(fds)
+        .filter(|(number, _)| *number > 2);
+    command
+        .passed_fds
+        .extend(passed.map(|(number, fd)| (number, Ok(Arc::new(fd)))));
     command.start(routes, false, |_| Ok(()))
 }
 
@@ -122,10 +130,7 @@ fn with_stop_hint(mut outcome: Outcome, session: &Session) -> Outcome {
         && outcome.hint.is_none()
         && session.0.instance.was_ended()
     {
-        (outcome.hint, outcome.hint_is_news) = (
-            Some("the session was stopped, and the command with it".into()),
-            true,
-        );
+        outcome.hint = Some("the session was stopped, and the command with it".into());
     }
     outcome
 }

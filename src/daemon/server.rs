@@ -149,6 +149,7 @@ fn record(session: &Session, secret: Secret) -> SessionRecord {
         workdir: policy.workdir.clone().into(),
         writable_roots: writable.collect(),
         memory_mb: session.0.settings.command_limits().memory_mb,
+        passes_fds: true,
         timeout: session.0.settings.timeout,
         warnings_printed: session.0.instance.warnings().len(),
     }

@@ -46,6 +46,9 @@ pub(crate) struct ExecRequest {
     pub(crate) streams: [Stream; 3],
     pub(crate) terminal: Option<Terminal>,
     pub(crate) reads_errors: bool,
+    /// The numbers of further descriptors, which follow those of the streams.
+    #[serde(default)]
+    pub(crate) passed: Vec<i32>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -104,6 +107,7 @@ pub(super) enum DaemonMessage {
     Draining,
     Ended {
         outcome: Box<Outcome>,
+        /// An older client prints the hint only if this is set.
         hint_is_news: bool,
     },
     Refused {
@@ -114,7 +118,7 @@ pub(super) enum DaemonMessage {
 impl DaemonMessage {
     pub(super) fn ended(outcome: Outcome) -> Self {
         Self::Ended {
-            hint_is_news: outcome.hint_is_news,
+            hint_is_news: true,
             outcome: Box::new(outcome),
         }
     }

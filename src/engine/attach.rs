@@ -22,6 +22,7 @@ use crate::net::NetworkSetup;
 use crate::plan::{Export, Plan};
 use crate::policy::Policy;
 use crate::report::git_audit::GitAudit;
+use crate::report::trace::Tracer;
 use crate::threads::lock;
 
 pub(super) fn attach(
@@ -76,6 +77,12 @@ pub(super) fn attach(
     };
     // From here on a failure drops `instance`, which ends the sandbox and then releases its resources.
     let mut mounts = launched.handed_out;
+    if plan.notify_filter.is_some()
+        && let Some(listener) = mounts.pop()
+    {
+        let tracer = Tracer::start(listener, Arc::clone(&instance.policy));
+        lock(&instance.resources).tracer = Some(tracer.map_err(Error::during("start a thread"))?);
+    }
     let listeners = mounts.split_off(plan.exports.len());
     start_limits(&mut instance, plan.exports.iter().copied().zip(mounts))?;
     if let Some(network) = provisions.network {

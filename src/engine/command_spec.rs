@@ -158,6 +158,7 @@ impl CommandSpec {
             argument_count: self.words.len() as u64,
             variable_count: variable_count as u64,
             limits: std::array::from_fn(|index| wanted[index].min(instance.hard_limits[index])),
+            passed: Default::default(),
         };
         (request, body)
     }

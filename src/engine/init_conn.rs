@@ -119,6 +119,7 @@ impl InitConn {
             argument_count,
             variable_count,
             limits,
+            passed,
         } = request;
         let words = [
             kind,
@@ -129,7 +130,8 @@ impl InitConn {
             variable_count,
         ]
         .into_iter()
-        .chain(limits);
+        .chain(limits)
+        .chain(passed);
         let mut bytes: Vec<u8> = words.flat_map(u64::to_ne_bytes).collect();
         bytes.extend_from_slice(body);
         send_all(self.as_fd(), &bytes, fds)

@@ -25,6 +25,7 @@ use crate::net::NetworkServer;
 use crate::policy::Policy;
 use crate::policy::gap::Gap;
 use crate::report::git_audit::GitAudit;
+use crate::report::trace::{Trace, Tracer};
 use crate::sys::protocol;
 use crate::sys::terminal::open_pty;
 use crate::threads::lock;
@@ -57,7 +58,17 @@ pub(crate) struct Instance {
 pub(super) struct Baseline {
     mark: Mark,
     token: RunningToken,
-    denied_hosts: usize,
+    hosts: [usize; 2],
+    denied_paths: u64,
+}
+
+/// What the sandbox's limits, proxy and tracer have seen while a command ran.
+#[derive(Default)]
+pub(super) struct Events {
+    pub(super) breach: Option<Breach>,
+    pub(super) denied_hosts: Vec<String>,
+    pub(super) contacted_hosts: Vec<String>,
+    pub(super) trace: Trace,
 }
 
 /// Why a handle can no longer be used.
@@ -154,22 +165,32 @@ impl Instance {
         Baseline {
             token,
             mark: resources.enforcer.command_started(is_lowered),
-            denied_hosts: resources
+            hosts: resources
                 .network
                 .as_ref()
-                .map_or(0, NetworkServer::denied_count),
+                .map_or([0; 2], NetworkServer::counts),
+            denied_paths: resources.tracer.as_ref().map_or(0, Tracer::mark),
         }
     }
 
-    /// The limit that the tree has run into, and the hosts that the proxy refused.
-    pub(super) fn events_since(&self, baseline: Baseline) -> (Option<Breach>, Vec<String>) {
+    pub(super) fn events_since(&self, baseline: Baseline) -> Events {
         let mut resources = lock(&self.resources);
         resources.enforcer.dismiss(baseline.token);
-        let denied = match &resources.network {
-            Some(network) => network.denied_since(baseline.denied_hosts),
-            None => Vec::new(),
-        };
-        (resources.enforcer.breach_since(&baseline.mark), denied)
+        let hosts = resources
+            .network
+            .as_ref()
+            .map(|network| network.hosts_since(baseline.hosts));
+        let [denied_hosts, contacted_hosts] = hosts.unwrap_or_default();
+        Events {
+            breach: resources.enforcer.breach_since(&baseline.mark),
+            denied_hosts,
+            contacted_hosts,
+            trace: resources
+                .tracer
+                .as_ref()
+                .map(|tracer| tracer.since(baseline.denied_paths))
+                .unwrap_or_default(),
+        }
     }
 
     /// Starts the guard watcher, or else ends the sandbox. Landlock's rules are not mounts, so the host cannot knock

@@ -196,6 +196,9 @@ impl LaunchError {
             (Step::Seccomp, Errno::EBUSY) => {
                 "`isolation` \"landlock\" needs a filter with a listener, and an outer sandbox has the only one; run outside it"
             }
+            (Step::Notify, _) => {
+                "a process can have only one, and an outer sandbox may have it; run outside that, or without `trace`"
+            }
             (Step::Seccomp, _) => "use a kernel with seccomp filters, or set `seccomp` to false",
             (Step::Landlock, Errno::E2BIG) => {
                 "Landlock is nested 16 deep already, so set `landlock` to \"off\""
@@ -245,8 +248,8 @@ impl fmt::Display for LaunchError {
 
 impl From<LaunchError> for Error {
     fn from(error: LaunchError) -> Self {
-        let is_the_host =
-            error.obstacle.is_some() || matches!(error.step, Step::Seccomp | Step::Load);
+        let is_the_host = error.obstacle.is_some()
+            || matches!(error.step, Step::Seccomp | Step::Notify | Step::Load);
         Self::new(
             if is_the_host {
                 ErrorKind::Unavailable

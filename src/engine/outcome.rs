@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::init_conn::{InitEvent, Status, Usage};
-use super::instance::Instance;
+use super::instance::{Events, Instance};
 use super::running::{Progress, RunningCommand};
 use crate::api::outcome::{Layers, Outcome, Reason, TIMED_OUT, TreeLimits};
 use crate::limits::{Breach, Mechanism};
@@ -12,8 +12,7 @@ use crate::limits::{Breach, Mechanism};
 pub(super) struct Ending {
     pub(super) last: InitEvent,
     pub(super) progress: Progress,
-    pub(super) breach: Option<Breach>,
-    pub(super) denied_hosts: Vec<String>,
+    pub(super) events: Events,
     pub(super) wall: Duration,
     /// The caller had ended the sandbox before the teardown began.
     pub(super) was_ended: bool,
@@ -25,8 +24,7 @@ impl Ending {
         Self {
             last,
             progress: command.progress(),
-            breach: None,
-            denied_hosts: Vec::new(),
+            events: Events::default(),
             wall: command.started.elapsed(),
             was_ended: command.slot.instance.was_ended(),
         }
@@ -39,11 +37,16 @@ pub(super) fn outcome_of(command: &RunningCommand, ending: Ending) -> Outcome {
     let Ending { last, progress, .. } = ending;
     let mut outcome = Outcome {
         wall_ms: ending.wall.as_secs_f64() * 1e3,
-        denied_hosts: ending.denied_hosts,
+        denied_hosts: ending.events.denied_hosts,
+        contacted_hosts: ending.events.contacted_hosts,
+        denied_paths: ending.events.trace.paths,
         warnings: instance.warnings(),
         layers: layers(instance),
         ..Outcome::not_started(None)
     };
+    outcome
+        .warnings
+        .extend(hints.tool_warnings().chain(ending.events.trace.warning));
     let (status, usage) = match last {
         InitEvent::Exited { status, usage, .. } => (status, usage),
         InitEvent::NotStarted(failure) => {
@@ -71,7 +74,7 @@ pub(super) fn outcome_of(command: &RunningCommand, ending: Ending) -> Outcome {
 
     let was_killed_by_kernel =
         last != InitEvent::Lost && !progress.was_killed && outcome.signal == Some(libc::SIGKILL);
-    match ending.breach {
+    match ending.events.breach {
         _ if progress.timed_out => {
             (outcome.reason, outcome.exit_code) = (Reason::Timeout, TIMED_OUT)
         }
@@ -83,7 +86,7 @@ pub(super) fn outcome_of(command: &RunningCommand, ending: Ending) -> Outcome {
         _ => {}
     }
     let lost_parent = last == InitEvent::Lost && !progress.was_killed && !ending.was_ended;
-    outcome.hint = match ending.breach {
+    outcome.hint = match ending.events.breach {
         Some(Breach::Unwatched(cause)) if outcome.reason == Reason::Signaled => {
             Some(hints.for_unwatched(cause))
         }
@@ -91,7 +94,7 @@ pub(super) fn outcome_of(command: &RunningCommand, ending: Ending) -> Outcome {
     };
     match instance.guards.lost() {
         Some(lost) if outcome.reason == Reason::Signaled => {
-            (outcome.hint, outcome.hint_is_news) = (Some(lost.to_string()), true);
+            outcome.hint = Some(lost.to_string());
         }
         lost => outcome.warnings.extend(lost.map(|lost| lost.to_string())),
     }

@@ -24,7 +24,7 @@ const MAX_KEYS: usize = 20;
 #[derive(Debug, thiserror::Error)]
 enum Lapse {
     #[error(
-        "{0:?} was replaced or removed outside the sandbox, which lifted its protection for a moment; check that the change is yours"
+        "{0:?} was replaced or removed outside the sandbox, which lifted its protection, so a command may have written it; check that the change is yours"
     )]
     Changed(PathBuf),
     #[error(

@@ -63,6 +63,8 @@ pub(super) fn provision(
         Backend::LandlockOnly(_) => {
             made.private_files = PrivateFiles::create(terminals_needed(purpose))?;
             made.private_files.adjust_environment(&mut made.environment);
+            made.private_files
+                .add_generated(&policy.generated, &mut made.environment)?;
             made.tree_limits.max_tasks = landlock_only::tasks_with_supervisor(purpose.max_tasks());
             made.tree_limits.helper_tasks += 1;
             made.tree_limits.tasks_need_enforcer = true;

@@ -6,6 +6,7 @@ use super::guard_watcher::GuardWatcher;
 use crate::landlock_only::PrivateFiles;
 use crate::limits::{Enforcer, Mechanism};
 use crate::net::NetworkServer;
+use crate::report::trace::Tracer;
 use crate::storage::state_dir::StateDir;
 
 #[derive(Default)]
@@ -13,6 +14,7 @@ pub(super) struct Resources {
     pub(super) guard_watcher: Option<GuardWatcher>,
     pub(super) network: Option<NetworkServer>,
     pub(super) enforcer: Enforcer,
+    pub(super) tracer: Option<Tracer>,
     pub(super) devpts: Option<OwnedFd>,
     pub(super) state_dir: StateDir,
     pub(super) private_files: PrivateFiles,
@@ -31,6 +33,7 @@ impl Resources {
     pub(super) fn release(self) {
         // Its descriptor keeps the sandbox's mounts alive.
         drop(self.guard_watcher);
+        drop(self.tracer);
         // Delivers what the commands had sent, and closes the published ports.
         drop(self.network);
         // Stops the watchdog or removes the cgroup. The watchdog's descriptors keep the sandbox's tmpfs mounts alive.

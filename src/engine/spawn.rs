@@ -45,7 +45,8 @@ pub(crate) fn spawn(slot: Slot, spec: CommandSpec, mut streams: Streams) -> Resu
     }
     // Each of the other commands has a subreaper.
     let (token, others) = instance.admit(spec.limits.max_procs)?;
-    let (request, body) = spec.encode(instance, flags, slot.own_tasks() + others);
+    let (mut request, body) = spec.encode(instance, flags, slot.own_tasks() + others);
+    request.passed = streams.passed_numbers();
     let (baseline, started) = (instance.baseline(&request, token), Instant::now());
     instance.guards.note_command_start();
     match slot.conn.send(request, &body, &fds) {

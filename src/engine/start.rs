@@ -74,6 +74,7 @@ fn plan(
             let needs = Needs {
                 tmp_mb: attempt.settings.tmpfs_mb(),
                 proc: attempt.proc,
+                trace: attempt.settings.trace,
                 exports: wanted_exports(purpose, provisions),
                 listeners: network.map_or(Vec::new(), NetworkSetup::inside_addresses),
             };

@@ -41,13 +41,12 @@ impl Teardown {
         } = &self.command.slot;
 
         // 1. Read the counters, which go with the sandbox's resources.
-        let (breach, denied_hosts) = instance.events_since(std::mem::take(&mut self.baseline));
+        let events = instance.events_since(std::mem::take(&mut self.baseline));
         let ending = Ending {
-            breach,
-            denied_hosts,
+            events,
             ..Ending::of(&self.command, last)
         };
-        let progress = ending.progress;
+        let (progress, breach) = (ending.progress, ending.events.breach);
         let lost_guard = instance.guards.lost();
         let session_died = last == InitEvent::Lost
             && lost_guard.is_none()

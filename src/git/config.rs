@@ -20,6 +20,9 @@ const WANTED: &[&str] = &[
     "core.excludesfile",
     "core.attributesfile",
     "extensions.objectformat",
+    "commit.template",
+    "init.templatedir",
+    "http.*sslcainfo",
 ];
 
 /// Shell commands that git runs without being asked to by name.
@@ -27,7 +30,7 @@ const WANTED: &[&str] = &[
 const COMMANDS: &[&str] = &[
     "core.fsmonitor", "hook.*.command", "filter.*.clean", "filter.*.smudge", "filter.*.process", "diff.external",
     "diff.*.command", "diff.*.textconv", "merge.*.driver", "core.pager", "core.editor", "sequence.editor",
-    "core.sshcommand", "core.askpass", "gpg.*program", "credential.*helper",
+    "core.sshcommand", "core.askpass", "gpg.*program", "credential.*helper", "pager.*", "interactive.difffilter",
 ];
 /// Stands for the scripts that those name.
 pub(crate) const SCRIPTS: &str = "scripts";

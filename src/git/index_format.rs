@@ -107,7 +107,7 @@ pub(crate) fn parse(
         };
         match signature {
             b"link" if link.is_none() => {
-                link = Some(read_link(data, hash_bytes).ok_or(Malformed("link extension"))?)
+                link = Some(parse_link(data, hash_bytes).ok_or(Malformed("link extension"))?)
             }
             b"IEOT" => check_offsets(data, &layout).ok_or(Malformed("IEOT extension"))?,
             b"TREE" => read_trees(data, hash_bytes, note).ok_or(Malformed("TREE extension"))?,
@@ -273,7 +273,7 @@ fn check_offsets(mut data: Reader<'_>, layout: &Layout) -> Option<()> {
 }
 
 /// A hash of zeros means that the index is not split after all.
-fn read_link(mut data: Reader<'_>, hash_bytes: usize) -> Option<Option<Split<'_>>> {
+fn parse_link(mut data: Reader<'_>, hash_bytes: usize) -> Option<Option<Split<'_>>> {
     let hash = data.bytes(hash_bytes)?;
     let (deleted, replaced) = if data.0.is_empty() {
         Default::default()

@@ -22,13 +22,19 @@ pub(super) fn scripts_in(command: &[u8]) -> Vec<Vec<u8>> {
 }
 
 fn collect(line: &[u8], depth: usize, scripts: &mut Vec<Vec<u8>>) {
+    let mut spaced = String::from_utf8_lossy(line).replace([';', '&', '|'], " ; ");
+    for (spelling, place) in [
+        ("$(git rev-parse --show-toplevel)", "."),
+        ("$PWD", "."),
+        ("${HOME}", "~"),
+        ("$HOME", "~"),
+    ] {
+        spaced = spaced.replace(spelling, place);
+    }
     // What cannot be split is not run by a shell, but some keys take a bare path.
-    let words = shlex::bytes::split(line).unwrap_or_else(|| vec![line.into()]);
-    let is_operator = |byte: &u8| b";&|".contains(byte);
-    for command in words.split_inclusive(|word| word.last().is_some_and(is_operator)) {
-        let mut words = command
-            .iter()
-            .map(|word| word.strip_suffix(b";").unwrap_or(word));
+    let words = shlex::bytes::split(spaced.as_bytes()).unwrap_or_else(|| vec![line.into()]);
+    for command in words.split(|word| word == b";") {
+        let mut words = command.iter().map(Vec::as_slice);
         let Some(program) = words.find(|word| !is_prefix(word)) else {
             continue;
         };
@@ -47,6 +53,8 @@ fn collect(line: &[u8], depth: usize, scripts: &mut Vec<Vec<u8>>) {
                     break;
                 }
                 (_, b"-c" | b"-m") => break,
+                // The value of an option.
+                (_, [b'-', .., b'o'] | b"-X" | b"-W" | b"-I" | b"-r") => last_flag = b"",
                 (_, b"-e") if !program.ends_with(b"sh") => break,
                 _ => {
                     scripts.push(word.into());
@@ -92,6 +100,11 @@ mod tests {
             ("/usr/bin/env bash -e check", &["check"]),
             ("sh -c 'node a.js | tools/b'", &["a.js", "tools/b"]),
             ("python3 -m lint src/a.py", &[]),
+            (
+                "bash -euo pipefail a;cat|./b&&python3 -X utf8 $HOME/c",
+                &["a", "./b", "~/c"],
+            ),
+            ("\"$(git rev-parse --show-toplevel)\"/s", &["./s"]),
             ("git-lfs clean -- %f", &[]),
             ("true", &[]),
         ] {

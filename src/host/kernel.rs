@@ -26,6 +26,16 @@ pub(crate) fn release() -> String {
     RELEASE.get().cloned().unwrap_or_default()
 }
 
+/// None if it is not a name that a hosts file can hold.
+pub(crate) fn host_name() -> Option<String> {
+    let name = nix::unistd::gethostname().ok()?.into_string().ok()?;
+    let is_plain = !name.is_empty()
+        && name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte));
+    is_plain.then_some(name)
+}
+
 pub(crate) fn is_supported(release: &str) -> bool {
     is_at_least(release, OLDEST_SUPPORTED)
 }

@@ -4,6 +4,7 @@ use std::ffi::CString;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 use std::{fmt, fs};
 
@@ -29,6 +30,14 @@ impl fmt::Display for Outage {
     }
 }
 
+static TIME_ALLOWED_MS: AtomicU64 = AtomicU64::new(0);
+
+/// The most time that this process's probes can have taken.
+#[cfg(feature = "cli")]
+pub(crate) fn time_for_probes() -> Duration {
+    Duration::from_millis(TIME_ALLOWED_MS.load(Ordering::Relaxed))
+}
+
 /// `device` is as mountinfo spells it. An error means that the question could not be put.
 pub(super) fn probe(point: &Path, device: &str, patience: Duration) -> nix::Result<Option<Outage>> {
     let (name, deadline) = (format!("probe-{device}"), Instant::now() + patience);
@@ -44,6 +53,7 @@ pub(super) fn probe(point: &Path, device: &str, patience: Duration) -> nix::Resu
             deadline,
         )
     };
+    TIME_ALLOWED_MS.fetch_add(patience.as_millis() as u64, Ordering::Relaxed);
     let address = format!("bellglass-{}-{name}", geteuid());
     let mut reply = ask_at(Some(UnixAddr::new_abstract(address.as_bytes())?))?;
     // Anyone can take the address, so it only says when to look for an earlier helper.

@@ -34,6 +34,8 @@ pub(crate) use caller::{Caller, Environment};
 pub(crate) use entry::{Entry, FileKind, Meta};
 pub(crate) use file::read_file;
 pub(crate) use liveness::Outage;
+#[cfg(feature = "cli")]
+pub(crate) use liveness::time_for_probes;
 pub(crate) use lookup::{End, Lookup, lookup};
 pub(crate) use machine::Host;
 pub(crate) use mounts::{MountWatch, read_only_mounts, remote_mounts};

@@ -218,6 +218,13 @@ impl Snapshot {
         result
     }
 
+    /// Whether the real `path` has a POSIX ACL. It is not recorded, since only a warning rests on it.
+    pub(crate) fn has_acl(&self, path: &Path) -> bool {
+        [c"system.posix_acl_access", c"system.posix_acl_default"]
+            .iter()
+            .any(|name| crate::sys::xattr::has_attribute(path, name))
+    }
+
     /// The paths to which the host's Unix sockets are bound.
     pub(crate) fn bound_sockets(&self) -> io::Result<Vec<PathBuf>> {
         let paths = kernel::bound_sockets()?;

@@ -67,6 +67,9 @@ impl Unknown {
             Errno::ENFILE | Errno::ENOMEM | Errno::ENOBUFS | Errno::EAGAIN => {
                 "the machine is short of memory or open files, so free some and try again"
             }
+            Errno::ENOSYS => {
+                "a seccomp filter refuses the call, as an outer sandbox's may, so run outside that"
+            }
             _ => "the sandbox depends on the answer, so check that file system and try again",
         }
     }

@@ -84,6 +84,11 @@ pub(super) fn check_settings(settings: &Settings) -> Result<(), Unsupported> {
             ![0, usual_tmp_mb].contains(&settings.tmpfs_mb()),
             "a tmpfs needs a mount namespace",
         ),
+        (
+            "trace",
+            settings.trace,
+            "the supervisor has the only seccomp listener",
+        ),
         ("allow_hosts", network.allow_hosts.is_some(), OWN_NETWORK),
         ("relays", !network.relays.is_empty(), OWN_NETWORK),
         ("publish", !network.publish.is_empty(), OWN_NETWORK),

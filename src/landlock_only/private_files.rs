@@ -10,6 +10,8 @@ use nix::sys::stat::Mode;
 use super::temp_dirs::TempDirs;
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::Environment;
+use crate::policy::GENERATED_DIR;
+use crate::policy::variables::OTHER_TEMPORARY;
 use crate::sys::terminal::open_pty;
 
 /// Dropping it removes the directories. The default has none.
@@ -43,6 +45,40 @@ impl PrivateFiles {
         if let Some(dir) = environment.get_mut(OsStr::new("XDG_RUNTIME_DIR")) {
             *dir = dirs.runtime().into();
         }
+        for name in OTHER_TEMPORARY {
+            if let Some(dir) = environment
+                .get_mut(OsStr::new(name))
+                .filter(|dir| *dir == "/tmp")
+            {
+                *dir = dirs.tmp().into();
+            }
+        }
+    }
+
+    /// Writes the files that a sandbox with mounts has in `GENERATED_DIR`, and points the variables to them.
+    pub(crate) fn add_generated(
+        &self,
+        files: &[(String, Vec<u8>)],
+        environment: &mut Environment,
+    ) -> Result<()> {
+        let Some(dir) = self
+            .temp_dirs
+            .as_ref()
+            .map(TempDirs::runtime)
+            .filter(|_| !files.is_empty())
+        else {
+            return Ok(());
+        };
+        for (name, content) in files {
+            std::fs::write(dir.join(name), content)
+                .map_err(Error::during("write a copy of a tool's settings"))?;
+        }
+        for value in environment.values_mut() {
+            if let Some(text) = value.to_str().filter(|text| text.contains(GENERATED_DIR)) {
+                *value = text.replace(GENERATED_DIR, &dir.to_string_lossy()).into();
+            }
+        }
+        Ok(())
     }
 
     /// A master and its slave.

@@ -24,7 +24,8 @@ use crate::sys::capabilities::{Capabilities, clear_bounding_set};
 use crate::sys::fd::{close_on_exec_from, duplicate_from};
 use crate::sys::process::execute;
 use crate::sys::restrict::{
-    install_seccomp, install_seccomp_before_listener, landlock_enforce, landlock_grant,
+    install_seccomp, install_seccomp_before_listener, install_seccomp_with_listener,
+    landlock_enforce, landlock_grant,
 };
 use crate::sys::socket::{MAX_CARRIED, raise_loopback};
 
@@ -91,6 +92,7 @@ impl NamespaceChild<'_, '_> {
         };
         if self.spec.namespaces().contains(CloneFlags::CLONE_NEWNET) {
             raise_loopback().map_err(Step::Loopback.failure())?;
+            open_low_ports_and_ping(self.spec);
         }
         // No program that is executed from here on gains privilege. The capabilities that the mounts need stay for now.
         prctl::set_no_new_privs().map_err(Step::DropPrivilege.failure())?;
@@ -105,6 +107,10 @@ impl NamespaceChild<'_, '_> {
         plan.hand_out_listeners(fds.socket)?;
         umask(callers_umask);
         plan.confine(install_seccomp)?;
+        if let Some(filter) = &plan.plan.notify_filter {
+            let listener = install_seccomp_with_listener(filter).map_err(Step::Notify.failure())?;
+            notice::send_fds(fds.socket, &[listener.as_fd()]).map_err(Step::HandOut.failure())?;
+        }
         execute_init(program, fds, None).map_err(Step::Execute.failure())
     }
 }
@@ -126,11 +132,19 @@ pub(super) fn become_supervisor(
     execute_init(program, fds, Some(supervisor_fds)).map_err(Step::Execute.failure())
 }
 
+/// Root on the host may listen on any port and ping, and many hosts let everyone. Inside, nobody has the capabilities.
+fn open_low_ports_and_ping(spec: &NamespaceSpec) {
+    // A container may have made these read-only, which takes no protection away.
+    let _ = write_file(c"/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
+    let _ = write_file(c"/proc/sys/net/ipv4/ping_group_range", spec.gid_range());
+}
+
+fn write_file(path: &CStr, line: &str) -> nix::Result<()> {
+    let file = open(path, OFlag::O_WRONLY | OFlag::O_CLOEXEC, Mode::empty())?;
+    write(file, line.as_bytes()).map(drop)
+}
+
 fn map_ids(spec: &NamespaceSpec, shares_memory: bool) -> nix::Result<()> {
-    let write_file = |path: &CStr, line: &str| {
-        let file = open(path, OFlag::O_WRONLY | OFlag::O_CLOEXEC, Mode::empty())?;
-        write(file, line.as_bytes()).map(drop)
-    };
     if !shares_memory {
         prctl::set_dumpable(true)?;
     }

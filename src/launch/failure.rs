@@ -37,6 +37,7 @@ steps! {
     DropPrivilege = "drop privileges",
     Landlock = "apply the Landlock rules",
     Seccomp = "install the system-call filter",
+    Notify = "get the seccomp listener that `trace` needs",
     Execute = "start the sandbox's init",
     Join = "enter the sandbox's namespaces",
 }

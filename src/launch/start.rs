@@ -21,7 +21,7 @@ pub(crate) struct Launched {
     pub(crate) init: Process,
     pub(crate) socket: UnixStream,
     pub(crate) control_socket: UnixStream,
-    /// The plan's exported mounts, then its listeners.
+    /// The plan's exported mounts, then its TCP listeners, then its seccomp listener.
     pub(crate) handed_out: Vec<OwnedFd>,
     /// The overlays that failed, or with EROFS came up read-only.
     pub(crate) overlay_faults: Vec<Failure>,
@@ -57,7 +57,9 @@ impl Cloned {
     pub(super) fn collect(self, plan: &Plan, socket: UnixStream) -> Result<Launched, Failure> {
         let mut overlay_faults = Vec::new();
         let handed_out = notice::receive_with_warnings(socket.as_fd(), &mut overlay_faults)?;
-        if handed_out.len() != plan.exports.len() + plan.listeners.len() {
+        if handed_out.len()
+            != plan.exports.len() + plan.listeners.len() + usize::from(plan.notify_filter.is_some())
+        {
             return Err(Step::Execute.failed(Errno::ESRCH));
         }
         Ok(Launched {

@@ -22,6 +22,7 @@ use crate::sys::status::Status;
 const ROOT: &CStr = c"newroot";
 const POOL: &CStr = c"pool";
 const QUEUES: &CStr = c"queues";
+const COVERS: &CStr = c"covers";
 
 /// Fails with ESTALE if `found` is not what the policy saw. Otherwise tells if it is a directory.
 fn check_source(found: BorrowedFd<'_>, source: &Source) -> nix::Result<bool> {
@@ -56,6 +57,7 @@ impl Staging {
         make_entry(mount.as_fd(), ROOT, true)?;
         make_entry(mount.as_fd(), POOL, true)?;
         make_entry(mount.as_fd(), QUEUES, true)?;
+        make_entry(mount.as_fd(), COVERS, true)?;
         make_entry(mount.as_fd(), c"dir", true)?;
         make_entry(mount.as_fd(), c"file", false)?;
         add_flags(mount.as_fd(), READ_ONLY, Depth::One)?;
@@ -159,6 +161,8 @@ pub(super) struct Tree<'plan> {
     staging: Staging,
     root: Option<OwnedFd>,
     pool: Option<OwnedFd>,
+    /// The tmpfs that holds the files of `Action::Cover`, and how many it has.
+    covers: Option<(OwnedFd, u32)>,
     /// Steps come sorted, so most make their entry in the same directory as the last.
     last_dir: Option<(&'plan CStr, OwnedFd)>,
     /// And most take their source from the same directory of the host.
@@ -176,6 +180,7 @@ impl<'plan> Tree<'plan> {
             staging: Staging::new()?,
             root: None,
             pool: None,
+            covers: None,
             last_dir: None,
             last_source_dir: None,
             created_ahead: Default::default(),
@@ -274,6 +279,7 @@ impl<'plan> Tree<'plan> {
                 true,
             ),
             Action::Mask { is_dir } => (self.staging.empty_mount(*is_dir)?, *is_dir),
+            Action::Cover { content } => (self.file_mount(content)?, false),
             Action::Rebind { flags } => {
                 self.last_dir = None;
                 return rebind(self.open(&step.dest.path)?.as_fd(), *flags).map(Some);
@@ -297,6 +303,25 @@ impl<'plan> Tree<'plan> {
         };
         self.mount_at(&step.dest, mount.as_fd(), is_dir)?;
         Ok(Some(mount))
+    }
+
+    /// A detached, read-only mount of a new file. Only an attached mount can be cloned, so its tmpfs goes on the staging one.
+    fn file_mount(&mut self, content: &[u8]) -> nix::Result<OwnedFd> {
+        let (tmpfs, count) = match &mut self.covers {
+            Some(covers) => covers,
+            none => {
+                let tmpfs = FileSystem::open(c"tmpfs")?.mount(NO_SUID | NO_DEVICES)?;
+                attach(tmpfs.as_fd(), self.staging.mount.as_fd(), COVERS)?;
+                none.insert((tmpfs, 0))
+            }
+        };
+        *count += 1;
+        let mut name = [0u8; 12];
+        write!(&mut name[..], "{count}").map_err(|_| Errno::ENAMETOOLONG)?;
+        let name = CStr::from_bytes_until_nul(&name).map_err(|_| Errno::ENAMETOOLONG)?;
+        write_new_file(tmpfs.as_fd(), name, 0o444, content)?;
+        let mount = clone_entry(tmpfs.as_fd(), name)?;
+        add_flags(mount.as_fd(), READ_ONLY, Depth::One).map(|()| mount)
     }
 
     /// Clones the source, which is the entry `name` of the host's `dir`, without opening it first.

@@ -10,6 +10,7 @@ use std::{fmt, io, mem, process};
 use nix::poll::{PollFd, PollFlags};
 use nix::sys::socket::{Backlog, Shutdown, listen, shutdown};
 
+use super::proxy::host_log::HostLog;
 use super::proxy::serve::Proxy;
 use super::relay::{self, RELAY_IDLE_LIMIT};
 use super::state::{ConnectionCounts, ConnectionPermit, ServerState};
@@ -53,6 +54,7 @@ impl NetworkServer {
             counts: Mutex::default(),
             counts_changed: Condvar::new(),
             denials: Mutex::default(),
+            contacts: Mutex::default(),
             inside_socket: Arc::downgrade(&inside_socket),
         });
         let acceptor = Acceptor::new(listeners, Arc::clone(&shared))?;
@@ -69,22 +71,22 @@ impl NetworkServer {
         })
     }
 
-    /// How many refusals the proxy has recorded so far.
-    pub(crate) fn denied_count(&self) -> usize {
-        if self.is_forked_copy() {
-            0
-        } else {
-            lock(&self.shared.denials).count()
-        }
+    /// How many denials and contacts the proxy has recorded so far.
+    pub(crate) fn counts(&self) -> [usize; 2] {
+        self.logs()
+            .map(|log| log.map_or(0, |log| lock(log).count()))
     }
 
-    /// The hosts denied since `denied_count` returned `count`, without duplicates and written as `allow_hosts` entries.
-    pub(crate) fn denied_since(&self, count: usize) -> Vec<String> {
-        if self.is_forked_copy() {
-            Vec::new()
-        } else {
-            lock(&self.shared.denials).since(count)
-        }
+    /// The hosts denied and those contacted since `counts`, without duplicates and written as `allow_hosts` entries.
+    pub(crate) fn hosts_since(&self, counts: [usize; 2]) -> [Vec<String>; 2] {
+        [0, 1].map(|which| {
+            self.logs()[which].map_or(Vec::new(), |log| lock(log).since(counts[which]))
+        })
+    }
+
+    fn logs(&self) -> [Option<&Mutex<HostLog>>; 2] {
+        [&self.shared.denials, &self.shared.contacts]
+            .map(|log| (!self.is_forked_copy()).then_some(log))
     }
 
     /// After `fork` the threads are gone, a lock may be held forever, and the stop eventfd is shared with the parent.

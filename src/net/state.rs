@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Condvar, Mutex, Weak};
 use std::time::Duration;
 
-use super::proxy::denied::Denials;
+use super::proxy::host_log::HostLog;
 use super::transport::dial::{self, CONNECT_TIMEOUT, SocketSource};
 use super::transport::socket::Socket;
 use super::transport::stop::{Deadline, StopSignal};
@@ -16,7 +16,8 @@ pub(super) struct ServerState {
     pub(super) stop: StopSignal,
     pub(super) counts: Mutex<ConnectionCounts>,
     pub(super) counts_changed: Condvar,
-    pub(super) denials: Mutex<Denials>,
+    pub(super) denials: Mutex<HostLog>,
+    pub(super) contacts: Mutex<HostLog>,
     pub(super) inside_socket: Weak<SocketSource>,
 }
 
@@ -60,6 +61,10 @@ impl ConnectionPermit {
 
     pub(super) fn record_denial(&self, target: &Endpoint) {
         lock(&self.0.denials).record(target);
+    }
+
+    pub(super) fn record_contact(&self, target: &Endpoint) {
+        lock(&self.0.contacts).record(target);
     }
 
     pub(super) fn connect_inside(&self, addresses: &[SocketAddr]) -> io::Result<Socket> {

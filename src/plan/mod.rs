@@ -22,6 +22,7 @@ use backing_dirs::BackingDirs;
 use mount::{Action, Dest, Mount};
 pub(crate) use mounts::usual_file_systems;
 pub(crate) use needs::{Export, Needs, Proc};
+use seccomp::file_calls;
 
 pub(crate) struct Plan {
     pub(crate) mode: LaunchMode,
@@ -32,6 +33,8 @@ pub(crate) struct Plan {
     pub(crate) listeners: Vec<SocketAddr>,
     pub(crate) landlock: Option<landlock::Ruleset>,
     pub(crate) seccomp: Option<Cow<'static, [libc::sock_filter]>>,
+    /// A second filter, whose listener is handed to the caller.
+    pub(crate) notify_filter: Option<Vec<libc::sock_filter>>,
 }
 
 /// What the first process of a sandbox becomes.
@@ -67,6 +70,11 @@ impl NamespaceSpec {
         }
     }
 
+    /// The first and the last group that exist inside.
+    pub(crate) fn gid_range(&self) -> &str {
+        self.gid_map.trim_end_matches('1').trim_end()
+    }
+
     /// The `CLONE_NEW*` flags, and no others.
     pub(crate) fn namespaces(&self) -> CloneFlags {
         self.namespaces
@@ -96,6 +104,9 @@ impl Plan {
             seccomp: protection
                 .seccomp
                 .then(|| compiled_filter(protection).into()),
+            notify_filter: needs
+                .trace
+                .then(|| file_calls::filter(file_calls::RENAMES.iter().chain(file_calls::OTHERS))),
             ..Self::empty(LaunchMode::Namespaces(NamespaceSpec::new(
                 caller,
                 protection.own_network,
@@ -135,6 +146,7 @@ impl Plan {
             listeners: Vec::new(),
             landlock: None,
             seccomp: None,
+            notify_filter: None,
         }
     }
 }

@@ -102,6 +102,10 @@ pub(crate) enum Action {
     Mask {
         is_dir: bool,
     },
+    /// Covers the destination with a read-only file.
+    Cover {
+        content: Vec<u8>,
+    },
     /// Mounts the destination on itself, adding `flags`.
     Rebind {
         flags: u64,

@@ -227,13 +227,19 @@ impl<'a> MountList<'a> {
         // a command may change the permissions.
         let optional = match (&node.kind, node.origin) {
             (Kind::Host { .. }, Origin::Home | Origin::Rebuilt) => true,
-            (Kind::Mask { .. }, _) => !above.is_some_and(|(_, above)| above.changes_host()),
+            (Kind::Mask { .. } | Kind::File { .. }, _) if dest.create.is_none() => {
+                !above.is_some_and(|(_, above)| above.changes_host())
+            }
             _ => false,
         };
         let action = self
             .backing_dirs
             .get(path)
             .map_or_else(|| self.action(node), |backing| from_backing(node, backing));
+        let action = match action {
+            Action::File { content, .. } if dest.create.is_none() => Action::Cover { content },
+            action => action,
+        };
         let rights = self.rights(path, node);
         self.mounts.push(Mount {
             optional,

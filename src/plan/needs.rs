@@ -26,4 +26,5 @@ pub(crate) struct Needs {
     pub(crate) proc: Proc,
     pub(crate) exports: Vec<Export>,
     pub(crate) listeners: Vec<SocketAddr>,
+    pub(crate) trace: bool,
 }

@@ -11,6 +11,7 @@ use super::protection::Protection;
 use super::resolved::Policy;
 use super::view::View;
 use super::warning::Warning;
+use crate::git::config::Config;
 use crate::host::{Environment, Host, Lookup, Meta, PathMap, rest_below};
 use crate::settings::Settings;
 
@@ -25,6 +26,10 @@ pub(crate) struct PolicyBuilder<'a> {
     pub(super) sources: PathMap<()>,
     /// Where `scratch` is inside.
     pub(super) scratch: Option<PathBuf>,
+    /// The caches that tools' config files name.
+    pub(super) named_caches: Vec<PathBuf>,
+    /// The user's own, between the two passes that use it.
+    pub(super) git_config: Option<Config>,
 }
 
 /// The symlinks through which a path that shapes the sandbox was reached.
@@ -54,6 +59,9 @@ impl<'a> PolicyBuilder<'a> {
             environment: Environment::new(),
             protection,
             warnings: Vec::new(),
+            tool_warnings: Vec::new(),
+            generated: Vec::new(),
+            stripped: Vec::new(),
             is_offline: !settings.shares_host_network() && settings.network.allow_hosts.is_none(),
             git: ProtectedGit::default(),
             stand_ins: PathMap::default(),
@@ -69,6 +77,8 @@ impl<'a> PolicyBuilder<'a> {
             symlink_chains: Vec::new(),
             sources: PathMap::default(),
             scratch: None,
+            named_caches: Vec::new(),
+            git_config: None,
         }
     }
 

@@ -51,19 +51,52 @@ pub(crate) const CACHES: &[Cache] = &[
     usual(".m2", &[]),
     usual(".gradle", &[("GRADLE_USER_HOME", "")]),
     usual("go/pkg", &[("GOPATH", "pkg"), ("GOMODCACHE", "")]),
-    usual(".local/state", &[]),
+    usual(".local/state", &[("XDG_STATE_HOME", "")]),
+    usual(
+        ".local/share/uv",
+        &[
+            ("XDG_DATA_HOME", "uv"),
+            ("UV_TOOL_DIR", ""),
+            ("UV_PYTHON_INSTALL_DIR", ""),
+        ],
+    ),
+    usual(
+        ".yarn/berry",
+        &[("XDG_DATA_HOME", "yarn/berry"), ("YARN_GLOBAL_FOLDER", "")],
+    ),
     if_used(".cache/go-build", &[("GOCACHE", "")]),
     if_used(".cache/pip", &[("PIP_CACHE_DIR", "")]),
     if_used(".cache/uv", &[("UV_CACHE_DIR", "")]),
     if_used(".cache/deno", &[("DENO_DIR", "")]),
-    if_used(PNPM_STORE, &[("PNPM_HOME", "store")]),
-    if_used(".yarn/berry", &[("YARN_CACHE_FOLDER", "")]),
-    if_used(".bun/install/cache", &[]),
+    if_used(
+        PNPM_STORE,
+        &[("PNPM_HOME", "store"), ("XDG_DATA_HOME", "pnpm/store")],
+    ),
+    if_used(".bun/install/cache", &[("BUN_INSTALL", "install/cache")]),
     if_used(".ccache", &[("CCACHE_DIR", "")]),
     if_used(".ivy2/cache", &[]),
     if_used(".nuget/packages", &[("NUGET_PACKAGES", "")]),
     if_used(".pub-cache", &[("PUB_CACHE", "")]),
 ];
+/// Any other variable names a cache if it has such an ending, or is one of these.
+#[rustfmt::skip]
+const CACHE_ENDINGS: &[&str] = &["_CACHE", "CACHE_DIR", "CACHEDIR", "_CACHE_FOLDER", "_CACHE_PATH", "_CACHE_HOME", "_STORE_DIR"];
+#[rustfmt::skip]
+const CACHE_VARIABLES: &[&str] = &[
+    "COREPACK_HOME", "PLAYWRIGHT_BROWSERS_PATH", "SCCACHE_DIR", "HF_HOME", "TORCH_HOME", "PRE_COMMIT_HOME",
+    "PYTHONPYCACHEPREFIX", "MPLCONFIGDIR",
+];
+/// A cache that a variable or a config file names.
+pub(crate) const NAMED: Cache = usual("", &[]);
+/// Where build servers leave their address and a token. Each starts empty, so that no server outside does a command's work.
+pub(crate) const SERVER_REGISTRIES: &[&str] = &[".gradle/daemon", ".m2/mvnd"];
+
+pub(crate) fn names_cache(variable: &OsStr) -> bool {
+    let name = variable.to_string_lossy().to_ascii_uppercase();
+    CACHE_ENDINGS.iter().any(|ending| name.ends_with(ending))
+        || CACHE_VARIABLES.contains(&name.as_str())
+}
+
 /// Java takes its home from passwd, and ignores `$HOME`.
 pub(crate) const IN_EVERY_HOME: &[&str] = &[".m2", ".gradle"];
 

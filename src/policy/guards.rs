@@ -148,6 +148,11 @@ impl Policy {
                         guards.insert(dest.into(), Guard::Cover)
                     }
                     (Kind::Mask { .. }, _) => guards.insert(dest.into(), Guard::Mask),
+                    (Kind::File { .. }, Origin::Hidden(_)) => {
+                        guards.insert(dest.into(), Guard::Cover)
+                    }
+                    // Only the host's interfaces lie below it, and nothing can replace it.
+                    (Kind::Private { .. }, _) if dest.starts_with("/sys") => {}
                     (Kind::Private { .. }, _) => guards.insert(dest.into(), Guard::Cover),
                     (
                         Kind::Host {

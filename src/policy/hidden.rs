@@ -7,6 +7,10 @@ use super::refusal::Refusal;
 use crate::error::{Error, Result};
 use crate::host::{End, PathMap};
 
+pub(super) const NAMED: &str = "named by `hide`";
+pub(super) const MATCHED: &str = "matched by `hide_patterns`";
+pub(super) const UNSEARCHED: &str = "a directory that cannot be searched for `hide_patterns`";
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Class {
     /// A credential store or bellglass's config, which a command must not create either.
@@ -40,6 +44,11 @@ pub(crate) struct HiddenPaths {
 }
 
 impl Hidden {
+    /// Whether `hide` or `hide_patterns` asked for it.
+    pub(crate) fn is_by_request(&self) -> bool {
+        [NAMED, MATCHED, UNSEARCHED].contains(&self.holds)
+    }
+
     /// For the setting `key`, whose `path` lies in this hidden path at `place`.
     pub(crate) fn refusal(&self, place: &Path, key: Setting, path: &Path) -> Error {
         Refusal::InHidden {

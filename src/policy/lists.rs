@@ -19,6 +19,8 @@ pub(crate) const ALLOWED_HOME_ENTRIES: &[&str] = &[
     // Shells and editors
     ".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".bash_aliases", ".profile", ".zshrc", ".zshenv",
     ".zprofile", ".inputrc", ".gitconfig", ".editorconfig", ".tool-versions", ".terminfo",
+    // The versions that a version manager picks, and the files that direnv may load
+    ".python-version", ".nvmrc", ".node-version", ".ruby-version", ".asdfrc", ".local/share/direnv",
     // Toolchains and their caches
     ".cache", ".cargo", ".rustup", ".nvm", ".bun", ".deno", ".gem", ".npm", ".pyenv", ".rbenv", ".sdkman", ".volta",
     ".asdf", ".m2", ".gradle", ".dotnet", ".pub-cache", ".conda", ".nix-profile",
@@ -28,7 +30,30 @@ pub(crate) const ALLOWED_HOME_ENTRIES: &[&str] = &[
     // What the user installed
     ".local/bin", ".local/lib", ".local/include", ".local/share/uv", ".local/share/pipx", ".local/share/pnpm",
     ".local/share/virtualenvs", ".local/share/man", ".local/share/bash-completion", ".local/share/fonts",
-    ".local/share/mime",
+    ".local/share/mime", ".local/pipx",
+];
+
+/// Files in allowed entries that dotfile managers link one by one.
+#[rustfmt::skip]
+pub(crate) const LINKED_FILES: &[&str] = &[
+    ".config/git/config", ".config/git/ignore", ".config/git/attributes", ".config/pip/pip.conf", ".config/uv/uv.toml",
+    ".config/go/env", ".cargo/config.toml",
+];
+
+/// Variables that name another place for an allowed entry, or for a toolchain. That place is shown instead.
+#[rustfmt::skip]
+pub(crate) const TOOL_VARIABLES: &[&str] = &[
+    "XDG_CACHE_HOME", "CARGO_HOME", "RUSTUP_HOME", "NVM_DIR", "PYENV_ROOT", "RBENV_ROOT", "SDKMAN_DIR", "VOLTA_HOME",
+    "ASDF_DIR", "ASDF_DATA_DIR", "FNM_DIR", "GRADLE_USER_HOME", "GEM_HOME", "PIPX_HOME", "PNPM_HOME", "BUN_INSTALL", "GOROOT",
+    "GOPATH", "JAVA_HOME", "VIRTUAL_ENV", "UV_PYTHON_INSTALL_DIR", "UV_TOOL_DIR", "GIT_CONFIG_GLOBAL", "PIP_CONFIG_FILE",
+    "UV_CONFIG_FILE", "GOENV", "INPUTRC",
+];
+
+/// Variables that name a file of certificates.
+#[rustfmt::skip]
+pub(crate) const CERTIFICATE_VARIABLES: &[&str] = &[
+    "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT",
+    "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE", "DENO_CERT", "npm_config_cafile", "NPM_CONFIG_CAFILE",
 ];
 
 /// Hidden in each home. A command must not be able to create one either, since tools obey what they find there.
@@ -83,7 +108,7 @@ pub(crate) const OPTIONAL_STORES: &[Group] = &[
     group("a browser's or mail reader's data", &[
         ".cache/ms-playwright/mcp-*", ".cache/ms-playwright-mcp", ".cache/chrome-devtools-mcp", ".cache/microsoft-edge",
     ]),
-    group("cloud credentials", &[".cache/snowflake", ".snowflake", ".terraformrc"]),
+    group("cloud credentials", &[".cache/snowflake", ".snowflake", ".config/snowflake", ".terraformrc"]),
     group("build server keys", &[
         ".gradle/develocity/keys.properties", ".gradle/enterprise/keys.properties", ".m2/.develocity/keys.properties",
     ]),
@@ -114,7 +139,8 @@ pub(crate) const STORE_VARIABLES: &[&str] = &[
     "BOTO_PATH", "S3CMD_CONFIG", "CLOUDSDK_CONFIG", "GOOGLE_APPLICATION_CREDENTIALS", "RCLONE_CONFIG", "SNOWFLAKE_HOME",
     "TF_CLI_CONFIG_FILE", "KUBECONFIG", "DOCKER_CONFIG", "REGISTRY_AUTH_FILE", "GH_CONFIG_DIR", "HUB_CONFIG",
     "GLAB_CONFIG_DIR", "NPM_CONFIG_USERCONFIG", "npm_config_userconfig", "UV_CREDENTIALS_DIR", "HF_TOKEN_PATH",
-    "HF_STORED_TOKENS_PATH", "CHROME_USER_DATA_DIR", "CREDENTIALS_DIRECTORY",
+    "CHROME_USER_DATA_DIR", "PLAYWRIGHT_MCP_USER_DATA_DIR", "CREDENTIALS_DIRECTORY", "AWS_CREDENTIAL_FILE",
+    "CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE", "CLOUDSDK_AUTH_ACCESS_TOKEN_FILE",
 ];
 
 /// Entries of HOME in which editors and agents keep tokens beside programs. PATH shows only the directory that it names.
@@ -132,6 +158,13 @@ pub(crate) const EDITOR_ENTRIES: &[&str] = &[
     // Agents
     ".claude", ".config/Claude", ".codex", ".gemini", ".copilot", ".config/github-copilot", ".continue", ".cline", ".qwen",
     ".amp", ".local/share/amp", ".factory", ".opencode", ".config/opencode", ".local/share/opencode", ".lmstudio",
+];
+
+/// More entries of HOME that usually hold tokens, so that no hint suggests showing one.
+#[rustfmt::skip]
+pub(crate) const NEVER_SUGGESTED: &[&str] = &[
+    ".claude.json", ".secrets", ".authinfo", ".databrickscfg", ".oci", ".wrangler", ".config/.wrangler", ".config/sops",
+    ".config/age", ".config/doctl", ".config/configstore", ".config/helm", ".config/containers", ".config/Slack",
 ];
 
 /// In `/etc`. Root reads these as their owner, with no capability. SSH host keys are found by name besides.

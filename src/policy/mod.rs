@@ -21,6 +21,7 @@ mod passes;
 pub(crate) mod protection;
 pub(crate) mod refusal;
 mod resolved;
+pub(crate) mod tool_config;
 pub(crate) mod variables;
 pub(crate) mod view;
 mod visible_secrets;
@@ -28,4 +29,4 @@ pub(crate) mod warning;
 
 pub use description::Description;
 pub use explain::{Access, Explanation};
-pub(crate) use resolved::Policy;
+pub(crate) use resolved::{GENERATED_DIR, Policy};

@@ -22,6 +22,10 @@ pub(crate) enum Refusal {
     )]
     WholeMachine { key: Setting, path: PathBuf },
     #[error(
+        "`workdir` cannot be \"/\"; to start there all the same, name another one and add `--chdir /`"
+    )]
+    RootAsWorkdir,
+    #[error(
         "`{key}` {path:?} lies in the hidden path {hidden:?} ({holds}); choose a directory outside it"
     )]
     InHidden {

@@ -1,5 +1,6 @@
 //! A finished policy. Nothing changes it after `Policy::resolve`.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use super::git;
@@ -7,8 +8,11 @@ use super::hidden::HiddenPaths;
 use super::homes::Homes;
 use super::protection::Protection;
 use super::view::View;
-use super::warning::Warning;
+use super::warning::{ToolWarning, Warning};
 use crate::host::{Environment, PathMap};
+
+/// Where variables find the files that are made for a sandbox. Without mounts they lie elsewhere.
+pub(crate) const GENERATED_DIR: &str = "/dev/.bellglass";
 
 #[derive(Debug)]
 pub(crate) struct Policy {
@@ -19,6 +23,12 @@ pub(crate) struct Policy {
     pub(crate) environment: Environment,
     pub(crate) protection: Protection,
     pub(crate) warnings: Vec<Warning>,
+    /// Given for a command that names such a program. With private caches they are among `warnings` instead.
+    pub(crate) tool_warnings: Vec<ToolWarning>,
+    /// The names and contents of the files in `GENERATED_DIR`.
+    pub(crate) generated: Vec<(String, Vec<u8>)>,
+    /// The caller's variables that were left out as secrets.
+    pub(crate) stripped: Vec<OsString>,
     /// The sandbox has no way out to any network.
     pub(crate) is_offline: bool,
     pub(crate) git: git::ProtectedGit,

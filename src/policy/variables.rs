@@ -21,9 +21,29 @@ const SWITCH_WORDS: &[&str] = &[
     "DISABLE", "ENABLE", "USE", "SKIP", "NO", "ALWAYS", "REQUIRE",
 ];
 const SECRET_NAMES: &[&str] = &["MYSQL_PWD", "SSHPASS", "BW_SESSION", "DOCKER_AUTH_CONFIG"];
+/// direnv and mise pack the variables that they have set into these, secrets too.
+const PACKED: &[&str] = &[
+    "DIRENV_DIFF",
+    "DIRENV_DIR",
+    "DIRENV_FILE",
+    "DIRENV_WATCHES",
+    "__MISE_DIFF",
+    "__MISE_SESSION",
+];
 /// These lead to agents and buses of the host.
 #[rustfmt::skip]
 const HOST_CHANNELS: &[&str] = &["SSH_AUTH_SOCK", "SSH_AGENT_PID", "GPG_AGENT_INFO", "DBUS_SESSION_BUS_ADDRESS", "WSL_INTEROP"];
+
+/// They name a place for temporary files, as TMPDIR does.
+pub(crate) const OTHER_TEMPORARY: &[&str] = &[
+    "TMP",
+    "TEMP",
+    "TEMPDIR",
+    "GOTMPDIR",
+    "TMUX_TMPDIR",
+    "SQLITE_TMPDIR",
+    "npm_config_tmp",
+];
 
 fn is_one_of(text: &[u8], list: &[&str]) -> bool {
     list.iter()
@@ -40,7 +60,9 @@ fn words(name: &[u8], splits_case: bool) -> impl Iterator<Item = &[u8]> {
 }
 
 pub(crate) fn is_stripped(name: &OsStr) -> bool {
-    is_one_of(name.as_bytes(), HOST_CHANNELS) || is_secret(name.as_bytes())
+    is_one_of(name.as_bytes(), HOST_CHANNELS)
+        || is_one_of(name.as_bytes(), PACKED)
+        || is_secret(name.as_bytes())
 }
 
 pub(crate) fn is_secret(name: &[u8]) -> bool {

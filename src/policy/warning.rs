@@ -11,7 +11,7 @@ use crate::host::Outage;
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub(crate) enum Warning {
     #[error(
-        "the working directory {path:?} belongs to uid {owner}; only the caller's uid exists inside, so files there may be unreadable or unwritable, even for root"
+        "the working directory {path:?} belongs to uid {owner}; only the caller's uid exists inside, so files there may be unreadable or unwritable, even for root; run bellglass as that user (sudo -u '#{owner}')"
     )]
     ForeignWorkdir { path: PathBuf, owner: u32 },
     #[error(
@@ -102,4 +102,29 @@ pub(crate) enum Warning {
         "the credential store {path:?} is reached through {link:?} in a writable root, so a command could keep the next run from hiding it; name its real path"
     )]
     StoreBehindWritableLink { path: PathBuf, link: PathBuf },
+    #[error(
+        "{path:?} is hidden, and its settings are not carried over, since it is not valid {syntax} of at most 1 MiB; repair it"
+    )]
+    UnparsedToolFile { path: PathBuf, syntax: &'static str },
+    #[error(
+        "{path:?} is hidden, and these of its settings do not hold inside: {keys}; give them in the project, or with `env` (--env)"
+    )]
+    SettingsNotCarried { path: PathBuf, keys: String },
+    #[error("{path:?} is not shown, although {named_by:?} uses it; {remedy}")]
+    NamedFileNotShown {
+        path: PathBuf,
+        named_by: String,
+        remedy: &'static str,
+    },
+    #[error(
+        "the working directory has an ACL, whose users and groups do not exist inside, so `cp -a` may fail and `sed -i` drop it from a file; check with `getfacl` afterwards"
+    )]
+    WorkdirHasAcl,
+}
+
+/// A warning that matters only to some programs, or to any if none is named.
+#[derive(Debug)]
+pub(crate) struct ToolWarning {
+    pub(crate) programs: &'static [&'static str],
+    pub(crate) warning: Warning,
 }

@@ -1,22 +1,27 @@
 //! Which one setting would let a command do what it was denied.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use crate::backend::Backend;
 use crate::host::{Environment, Snapshot, ancestors};
+use crate::policy::lists::{EDITOR_ENTRIES, NEVER_SUGGESTED};
 use crate::policy::origin::{Origin, Setting};
+use crate::policy::tool_config::keys::FILES;
 use crate::policy::{Access, Policy, cache_dirs};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Remedy {
-    #[error("{0:?} is a cache, and read-only here; set `caches` to \"private\" (--caches private)")]
+    #[error(
+        "{0:?} is a cache, and read-only here; use the preset for builds (--preset build), or only set `caches` to \"private\" (--caches private)"
+    )]
     PrivateCaches(PathBuf),
     #[error(
         "{0:?} is kept read-only, so git saved nothing there, such as a remote or a branch's upstream; do that outside, or set `protect_git` to false (--protect-git false)"
     )]
     UnprotectGit(PathBuf),
     #[error(
-        "git's directory {0:?} is outside the working directory; set `protect_git` to open it safely (--protect-git true)"
+        "git's directory {0:?} is outside the working directory; set `protect_git` to open it safely (--protect-git true), as `--preset build` does"
     )]
     OpenGit(PathBuf),
     #[error("{0:?} is kept read-only; take it out of `protect` (--protect)")]
@@ -25,16 +30,54 @@ pub(crate) enum Remedy {
         "the working directory is read-only; set `profile` to \"workspace\" (--profile workspace)"
     )]
     Workspace,
-    #[error("{path:?} is read-only; add {dir:?} to `binds` read-write (--bind DIR:rw)")]
+    #[error("{path:?} is read-only; add {dir:?} to `binds` read-write ({})", writable_bind(.dir))]
     Bind { path: PathBuf, dir: PathBuf },
-    #[error(
-        "{0:?} is read-only; create it outside, and add it to `binds` read-write (--bind PATH:rw)"
-    )]
+    #[error("{0:?} is read-only; create it outside, and add it to `binds` read-write ({flag})", flag = writable_bind(.0))]
     CreateAndBind(PathBuf),
-    #[error("{path:?} is not shown from HOME; add {entry:?} to `home_allow` (--home-allow)")]
+    #[error("{path:?} is not shown from HOME; add {entry:?} to `home_allow` (--home-allow {})", shell_word(.entry))]
     Allow { path: PathBuf, entry: PathBuf },
+    #[error("{path:?} is hidden: {rule}; to show it, add it to `binds` (--bind {})", shell_word(.path))]
+    Show { path: PathBuf, rule: String },
+    #[error("{path:?} is hidden: {rule}")]
+    HiddenByRequest { path: PathBuf, rule: String },
+    /// No setting should open it.
     #[error("{path:?} is hidden: {rule}")]
     Hidden { path: PathBuf, rule: String },
+}
+
+impl Remedy {
+    /// What to change on the command line.
+    pub(crate) fn flag(&self) -> Option<String> {
+        Some(match self {
+            Self::PrivateCaches(_) => "--caches private".into(),
+            Self::UnprotectGit(_) => "--protect-git false".into(),
+            Self::OpenGit(_) => "--protect-git true".into(),
+            Self::Unprotect(_) => "dropping --protect".into(),
+            Self::Workspace => "--profile workspace".into(),
+            Self::Bind { dir: path, .. } | Self::CreateAndBind(path) => writable_bind(path),
+            Self::Allow { entry, .. } => format!("--home-allow {}", shell_word(entry)),
+            Self::Show { path, .. } => format!("--bind {}", shell_word(path)),
+            Self::HiddenByRequest { .. } => "dropping --hide or --hide-pattern".into(),
+            Self::Hidden { .. } => return None,
+        })
+    }
+}
+
+fn writable_bind(path: &Path) -> String {
+    let mut bind = path.as_os_str().to_owned();
+    bind.push(":rw");
+    format!("--bind {}", shell_word(bind))
+}
+
+/// `text` as one word of a shell, with nothing in it that a terminal would act on.
+pub(crate) fn shell_word(text: impl AsRef<OsStr>) -> String {
+    let bytes = text.as_ref().as_encoded_bytes();
+    match str::from_utf8(bytes) {
+        Ok(text) if !text.contains(char::is_control) => {
+            shlex::try_quote(text).map_or(String::new(), Into::into)
+        }
+        _ => format!("$'{}'", bytes.escape_ascii()),
+    }
 }
 
 /// Finds remedies for one sandbox.
@@ -57,11 +100,7 @@ impl Remedies<'_> {
             .nodes
             .iter()
             .any(|(_, node)| node.origin == Origin::Cache);
-        let variable = |name: &str| {
-            self.environment
-                .get(std::ffi::OsStr::new(name))
-                .map(AsRef::as_ref)
-        };
+        let variable = |name: &str| self.environment.get(OsStr::new(name)).map(AsRef::as_ref);
         let git_dir = ancestors(&path).find(|dir| dir.ends_with(".git"));
         Some(match node.origin {
             _ if access == Access::Writable
@@ -70,6 +109,7 @@ impl Remedies<'_> {
                 return None;
             }
             Origin::Base | Origin::RuntimeDir => return None,
+            _ if self.holds_tokens(&host_path) => return None,
             _ if self.policy.git.kept.nearest(&host_path).is_some()
                 && node.origin == Origin::Protect =>
             {
@@ -108,25 +148,52 @@ impl Remedies<'_> {
     pub(crate) fn for_read(&self, files: &Snapshot, path: &Path) -> Option<Remedy> {
         let lookup = files.lookup(path);
         lookup.meta()?;
-        let real = lookup.path;
         let verdict = self.backend.verdict(self.policy, files, path);
         if verdict.access != Access::Hidden {
             return None;
         }
-        Some(
-            match (
-                self.policy.hidden.covering(&real).next(),
-                self.policy.homes.denied_entry(&real),
-            ) {
-                (None, Some(entry)) => Remedy::Allow {
-                    path: path.into(),
-                    entry,
-                },
-                _ => Remedy::Hidden {
-                    path: path.into(),
-                    rule: verdict.rule,
-                },
-            },
-        )
+        let (path, rule) = (path.to_owned(), verdict.rule);
+        self.for_closed(files, &path).or_else(|| {
+            Some(match self.policy.homes.denied_entry(&lookup.path) {
+                Some(entry) => Remedy::Allow { path, entry },
+                None => Remedy::Show { path, rule },
+            })
+        })
+    }
+
+    /// For an absolute `path` that lies in a credential store, or is hidden on purpose.
+    pub(crate) fn for_closed(&self, files: &Snapshot, path: &Path) -> Option<Remedy> {
+        let (real, path) = (files.lookup(path).path, path.to_owned());
+        match self.policy.hidden.covering(&real).next() {
+            Some((_, hidden)) if hidden.is_by_request() => Some(Remedy::HiddenByRequest {
+                path,
+                rule: hidden.holds.into(),
+            }),
+            Some((_, hidden)) => Some(Remedy::Hidden {
+                path,
+                rule: hidden.holds.into(),
+            }),
+            None if self.holds_tokens(&real) => Some(Remedy::Hidden {
+                path,
+                rule: "it may hold tokens or a shell's history".into(),
+            }),
+            None => None,
+        }
+    }
+
+    /// Whether the real `path` lies in an entry of HOME that is not shown, and that should not be.
+    fn holds_tokens(&self, path: &Path) -> bool {
+        let private = || {
+            EDITOR_ENTRIES
+                .iter()
+                .chain(NEVER_SUGGESTED)
+                .copied()
+                .chain(FILES.iter().map(|(file, _)| *file))
+        };
+        let is_private = |entry: PathBuf| {
+            private().any(|name| path.ends_with(name) || entry == Path::new(name))
+                || entry.to_string_lossy().ends_with("_history")
+        };
+        self.policy.homes.denied_entry(path).is_some_and(is_private)
     }
 }

@@ -78,6 +78,8 @@ impl Settings {
         fn tmp_mb(settings, size: u64) { settings.tmp_mb = Some(size) }
         /// Limits each command's wall-clock time. Zero is off.
         fn timeout(settings, limit: Duration) { settings.timeout = limit }
+        /// Records the paths that the sandbox denies, as [`denied_paths`](crate::Outcome::denied_paths).
+        fn trace(settings, on: bool) { settings.trace = on }
         /// Turns the system-call filter on, as it is by default, or off.
         fn seccomp(settings, on: bool) { settings.no_seccomp = !on }
         /// Lets a command make a sandbox of its own, as Chromium does.

@@ -40,6 +40,7 @@ pub struct Settings {
     pub(crate) cpus: f64,
     pub(crate) timeout: Duration,
     pub(crate) no_seccomp: bool,
+    pub(crate) trace: bool,
     pub(crate) nested_userns: bool,
     pub(crate) landlock: Landlock,
     pub(crate) isolation: Isolation,

@@ -8,7 +8,7 @@ use super::bind::Bind;
 use super::choices::{Caches, Choice, HomeDeny, Isolation, Landlock, Preset, Profile, Root};
 use super::data::Settings;
 use super::network::{HostPattern, Publish, Relay, SpecError};
-use super::value::{BadValue, Value, ValueResult, nearest};
+use super::value::{BadValue, Value, ValueResult, suggestion};
 use crate::error::{Error, ErrorKind, Result};
 
 /// How a key is given on the command line.
@@ -118,6 +118,9 @@ pub(crate) const KEYS: &[Key] = keys! { |settings, value|
     timeout, One("timeout", "TIME"),
         "Wall-clock limit, such as 90 or 5m [default: off]",
         settings.timeout = value.duration()?;
+    trace, Switch("trace"),
+        "List the paths that the sandbox denied, and the settings that would allow them",
+        settings.trace = value.boolean()?;
     seccomp, One("seccomp", "BOOL"),
         "The system-call filter [default: true]",
         settings.no_seccomp = !value.boolean()?;
@@ -188,10 +191,15 @@ fn specs<T>(
     value.each(|item| Ok(parse(&item.text()?)?))
 }
 
+fn nearest_key(name: &str) -> String {
+    suggestion(name, KEYS.iter().map(|key| key.name))
+        .unwrap_or("`bellglass run --help` lists them, as flags".into())
+}
+
 /// Why a key and its value were refused.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum BadSetting {
-    #[error("unknown setting {0:?}; did you mean `{nearest}`?", nearest = nearest(.0, KEYS.iter().map(|key| key.name)))]
+    #[error("unknown setting {0:?}; {help}", help = nearest_key(.0))]
     Unknown(String),
     #[error("bad `{key}`: {cause}")]
     Value { key: &'static str, cause: BadValue },

@@ -32,7 +32,7 @@ pub enum Value {
 pub(crate) enum BadValue {
     #[error("{given} is not {wanted}")]
     Not { given: Value, wanted: &'static str },
-    #[error("{given} is not one of {}; {}", words.join(", "), suggestion(&given.to_string(), words))]
+    #[error("{given} is not one of {}; {}", words.join(", "), suggestion_among(&given.to_string(), words))]
     NoSuchWord {
         given: Value,
         words: &'static [&'static str],
@@ -41,7 +41,7 @@ pub(crate) enum BadValue {
     Negative { given: Value },
     #[error("{given} is over the maximum of {maximum}; use 0 to turn a limit off")]
     TooLarge { given: Value, maximum: f64 },
-    #[error("{given:?} is not one of {}; {}", fields.join(", "), suggestion(&given.to_string_lossy(), fields))]
+    #[error("{given:?} is not one of {}; {}", fields.join(", "), suggestion_among(&given.to_string_lossy(), fields))]
     NoSuchField {
         given: OsString,
         fields: &'static [&'static str],
@@ -52,28 +52,43 @@ pub(crate) enum BadValue {
 
 pub(super) type ValueResult<T> = Result<T, BadValue>;
 
-/// The Jaro-Winkler similarity, from 0 to 1.
-fn similarity(given: &str, word: &str) -> f64 {
-    let given: String = given.trim_matches('"').chars().take(64).collect();
-    strsim::jaro_winkler(&given.to_lowercase().replace('-', "_"), word)
+/// What people write for a word or a key, and what they mean.
+#[rustfmt::skip]
+const OTHER_NAMES: &[(&str, &str)] = &[
+    ("readonly", "restricted"), ("read_only", "restricted"), ("ro", "restricted"), ("strict", "restricted"),
+    ("offline", "workspace"), ("no_network", "workspace"), ("readonly", "profile"), ("read_only", "profile"),
+    ("network", "profile"), ("net", "profile"), ("offline", "profile"), ("cwd", "workdir"), ("memory", "memory_mb"),
+    ("mounts", "binds"), ("volumes", "binds"), ("hidden", "hide"), ("environment", "env"), ("cpu", "cpu_seconds"),
+    ("allowed_hosts", "allow_hosts"), ("allowed_domains", "allow_hosts"),
+];
+
+/// Suggests a word only for a slip of the pen or a known other name: a looser guess could be the most open choice.
+pub(super) fn suggestion<'a>(
+    given: &str,
+    words: impl IntoIterator<Item = &'a str>,
+) -> Option<String> {
+    let spelling = |word: &str| {
+        word.trim_matches('"')
+            .chars()
+            .take(64)
+            .collect::<String>()
+            .to_lowercase()
+            .replace('-', "_")
+    };
+    let given = spelling(given);
+    let distance = |word: &str| match OTHER_NAMES.contains(&(given.as_str(), word)) {
+        true => 0,
+        false => strsim::damerau_levenshtein(&given, &spelling(word)),
+    };
+    let (distance, word) = words.into_iter().map(|word| (distance(word), word)).min()?;
+    let is_negation = ["no", "un"]
+        .iter()
+        .any(|start| given.starts_with(start) && distance > 1);
+    (distance <= (word.len() / 3).min(2) && !is_negation).then(|| format!("did you mean `{word}`?"))
 }
 
-/// The valid spelling that is most like `given`.
-pub(super) fn nearest<'a>(given: &str, valid: impl IntoIterator<Item = &'a str>) -> &'a str {
-    valid
-        .into_iter()
-        .max_by(|left, right| similarity(given, left).total_cmp(&similarity(given, right)))
-        .unwrap_or_default()
-}
-
-/// Suggests a word only if it resembles `given`: an arbitrary guess could be the least secure choice.
-fn suggestion(given: &str, words: &[&str]) -> String {
-    let word = nearest(given, words.iter().copied());
-    if similarity(given, word) > 0.0 {
-        format!("did you mean `{word}`?")
-    } else {
-        "write one of those".into()
-    }
+fn suggestion_among(given: &str, words: &[&str]) -> String {
+    suggestion(given, words.iter().copied()).unwrap_or("write one of those".into())
 }
 
 const SIZE_UNITS: &[(&[&str], f64)] = &[

@@ -2,11 +2,12 @@
 
 use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::stat::{FileStat, fstat, makedev};
 use nix::sys::statfs::fstatfs;
 
@@ -14,8 +15,10 @@ use super::read_only_reopen::{ReadOnlyReopen, could_be_modified};
 use super::tee::{OutputLoss, TAIL_BYTES, Tee};
 use crate::error::{Error, ErrorKind, Result};
 use crate::sys::protocol;
+use crate::threads::spawn_without_signals;
 
 const NAMES: [&str; 3] = ["standard input", "standard output", "standard error"];
+const PASSED: &str = "a passed descriptor";
 
 /// Where the caller asks a stream to lead.
 #[derive(Clone, Debug)]
@@ -42,6 +45,12 @@ enum StreamError {
         "{0} is a file that cannot be reopened read-only, and without Landlock's file rules the command could write to it; use a pipe instead"
     )]
     Modifiable(&'static str),
+    #[error(
+        "a passed descriptor was opened with O_PATH, through which a command could reach the host's own mount; open it for reading or writing"
+    )]
+    OnlyPath,
+    #[error("a command can be passed at most {} descriptors", protocol::MAX_PASSED)]
+    TooMany,
 }
 
 /// What init is given for one stream.
@@ -59,6 +68,8 @@ enum ChildStream {
 /// The streams of a command that is about to start.
 pub(crate) struct Streams {
     child_streams: [ChildStream; 3],
+    /// Further descriptors, by their numbers inside, in rising order.
+    passed: Vec<(RawFd, ChildStream)>,
     pub(crate) stdin: Option<PipeWriter>,
     pub(crate) readers: [Option<PipeReader>; 2],
 }
@@ -109,6 +120,7 @@ impl Streams {
         let mut streams = Self {
             child_streams: [ChildStream::Null, ChildStream::Null, ChildStream::Null],
             stdin: None,
+            passed: Vec::new(),
             readers: [None, None],
         };
         // Before any pipe is made, which could otherwise take the number of a stream that the caller has closed.
@@ -145,11 +157,43 @@ impl Streams {
         Ok(streams)
     }
 
+    /// Adds a descriptor beside the standard streams. Call it in the order of the numbers.
+    pub(crate) fn pass(&mut self, number: RawFd, fd: Arc<OwnedFd>) -> Result<()> {
+        let flags = fcntl(&fd, FcntlArg::F_GETFL).map_err(Error::during("look at a descriptor"))?;
+        let stream = match from_caller(fd, PASSED)? {
+            _ if flags & libc::O_PATH != 0 => {
+                return Err(Error::new(ErrorKind::Settings, StreamError::OnlyPath));
+            }
+            _ if self.passed.len() == protocol::MAX_PASSED => {
+                return Err(Error::new(ErrorKind::Settings, StreamError::TooMany));
+            }
+            // Root could change the mode of the host's `/dev/null`. An empty pipe reads the same.
+            ChildStream::Null if flags & libc::O_ACCMODE == libc::O_RDONLY => ChildStream::Ours(
+                Arc::new(io::pipe().map_err(Error::during("make a pipe"))?.0.into()),
+            ),
+            ChildStream::Null => ChildStream::Ours(Arc::new(
+                discarding_pipe().map_err(Error::during("make a pipe"))?,
+            )),
+            stream => stream,
+        };
+        self.passed.push((number, stream));
+        Ok(())
+    }
+
+    pub(crate) fn passed_numbers(&self) -> [u64; protocol::MAX_PASSED] {
+        std::array::from_fn(|index| {
+            self.passed
+                .get(index)
+                .map_or(0, |(number, _)| *number as u64)
+        })
+    }
+
     /// Replaces each file that is open only for reading with the same file on a read-only mount. Where that fails,
     /// Landlock's file rules have to protect it.
     pub(crate) fn reopen_read_only(&mut self, has_file_rules: bool) -> Result<Vec<ReadOnlyReopen>> {
         let mut reopened = Vec::new();
-        for (child_stream, name) in self.child_streams.iter_mut().zip(NAMES) {
+        let passed = self.passed.iter_mut().map(|(_, stream)| (stream, PASSED));
+        for (child_stream, name) in self.child_streams.iter_mut().zip(NAMES).chain(passed) {
             let ChildStream::Callers(fd, status) = child_stream else {
                 continue;
             };
@@ -177,7 +221,10 @@ impl Streams {
     /// The caller's files that the command will write to.
     pub(crate) fn given_outputs(&self) -> Vec<BorrowedFd<'_>> {
         let mut outputs = Vec::new();
-        for stream in &self.child_streams[1..] {
+        for stream in self.child_streams[1..]
+            .iter()
+            .chain(self.passed.iter().map(|(_, stream)| stream))
+        {
             if let ChildStream::Callers(fd, _) = stream {
                 outputs.push(fd.as_fd());
             }
@@ -234,7 +281,8 @@ impl Streams {
         terminal: Option<BorrowedFd<'a>>,
     ) -> (u64, Vec<BorrowedFd<'a>>) {
         let (mut flags, mut fds) = (0, Vec::new());
-        for (stream, child_stream) in self.child_streams.iter().enumerate() {
+        let passed = self.passed.iter().map(|(_, stream)| stream);
+        for (stream, child_stream) in self.child_streams.iter().chain(passed).enumerate() {
             match (child_stream, terminal) {
                 (ChildStream::Ours(fd) | ChildStream::Callers(fd, _), _) => fds.push(fd.as_fd()),
                 (ChildStream::Terminal, Some(terminal)) => fds.push(terminal),
@@ -247,6 +295,15 @@ impl Streams {
         }
         (flags, fds)
     }
+}
+
+/// The writing end of a pipe that a thread empties.
+fn discarding_pipe() -> io::Result<OwnedFd> {
+    let (mut reader, writer) = io::pipe()?;
+    spawn_without_signals("bellglass-null", move || {
+        drop(io::copy(&mut reader, &mut io::sink()))
+    })?;
+    Ok(writer.into())
 }
 
 fn is_named_pipe(fd: BorrowedFd<'_>) -> bool {

@@ -40,6 +40,18 @@ pub(crate) fn duplicate_from(fd: BorrowedFd<'_>, lowest: RawFd) -> nix::Result<O
     unsafe { new_fd(libc::fcntl(fd.as_raw_fd(), libc::F_DUPFD_CLOEXEC, lowest).into()) }
 }
 
+/// A copy of the descriptor `number`, if this process inherited one. Its own are all close-on-exec.
+#[cfg(feature = "cli")]
+pub(crate) fn copy_inherited(number: RawFd) -> nix::Result<Option<OwnedFd>> {
+    // SAFETY: both calls take only integers, and the result of the second is a new descriptor.
+    unsafe {
+        match libc::fcntl(number, libc::F_GETFD) {
+            0 => new_fd(libc::fcntl(number, libc::F_DUPFD_CLOEXEC, 3).into()).map(Some),
+            _ => Ok(None),
+        }
+    }
+}
+
 pub(crate) fn is_open(fd: RawFd) -> bool {
     // SAFETY: F_GETFD only asks about the number, whoever owns it.
     unsafe { libc::fcntl(fd, libc::F_GETFD) >= 0 }

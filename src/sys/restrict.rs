@@ -2,7 +2,7 @@
 //! itself.
 
 use std::ffi::c_ulong;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::ptr;
 
 use nix::errno::Errno;
@@ -13,9 +13,18 @@ pub(crate) fn install_seccomp(filter: &[libc::sock_filter]) -> nix::Result<()> {
 
 /// Like `install_seccomp`, but fails with EBUSY if a later filter could have no listener, since an outer one has.
 pub(crate) fn install_seccomp_before_listener(filter: &[libc::sock_filter]) -> nix::Result<()> {
-    let listener = set_filter(filter, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER)?;
+    install_seccomp_with_listener(filter).map(drop)
+}
+
+pub(crate) fn install_seccomp_with_listener(filter: &[libc::sock_filter]) -> nix::Result<OwnedFd> {
+    let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
+    // From Linux 5.19, a signal need not interrupt a call that is being served.
+    let listener = match set_filter(filter, flags | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV) {
+        Err(Errno::EINVAL) => set_filter(filter, flags),
+        listener => listener,
+    }?;
     // SAFETY: with this flag the result is a new descriptor.
-    unsafe { super::fd::new_fd(listener) }.map(drop)
+    unsafe { super::fd::new_fd(listener) }
 }
 
 /// Loads a compiled filter with `prctl`, which is the call that callers' earlier filters are told to allow.

@@ -7,7 +7,7 @@ use nix::errno::Errno;
 use nix::sys::socket::{AddressFamily, MsgFlags, SockFlag, SockType, socket};
 
 /// The most descriptors that one message carries.
-pub(crate) const MAX_CARRIED: usize = 8;
+pub(crate) const MAX_CARRIED: usize = 4 + super::protocol::MAX_PASSED;
 
 #[repr(C)]
 struct Rights {

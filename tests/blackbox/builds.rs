@@ -5,7 +5,9 @@ mod git;
 mod git_audit;
 mod git_layouts;
 mod hints;
+mod lived_in;
 mod patterns;
+mod surroundings;
 mod tools;
 
 use crate::support::*;

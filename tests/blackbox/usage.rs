@@ -113,7 +113,9 @@ fn output_to_a_closed_pipe_does_not_panic() {
 #[test]
 fn misuse_exits_125_with_one_message() {
     let home = Home::new();
-    home.bellglass(&["run"]).run().refused(&["COMMAND"]);
+    home.bellglass(&["run"])
+        .run()
+        .refused(&["a command is needed"]);
     home.bellglass(&["explian"])
         .run()
         .refused(&["explian", "explain"]);

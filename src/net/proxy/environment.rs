@@ -126,6 +126,8 @@ pub(in crate::net) fn point_to_proxy(
         ("no_proxy", direct),
         ("NO_PROXY", direct),
         ("NODE_USE_ENV_PROXY", "1"),
+        ("YARN_HTTP_PROXY", &http),
+        ("YARN_HTTPS_PROXY", &http),
         ("BELLGLASS_CONNECT", &connect),
     ];
     environment.extend(variables.map(|(name, value)| (name.into(), value.into())));
@@ -134,6 +136,12 @@ pub(in crate::net) fn point_to_proxy(
         let properties = format!("-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={port}");
         append(environment, "JAVA_TOOL_OPTIONS", &properties);
     }
+    // From 3.9, Maven ignores those unless it is told not to.
+    append(
+        environment,
+        "MAVEN_OPTS",
+        "-Daether.connector.http.useSystemProperties=true",
+    );
     if proxy_loopback {
         append(environment, "JAVA_TOOL_OPTIONS", "-Dhttp.nonProxyHosts=");
     }

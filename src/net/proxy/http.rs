@@ -215,13 +215,24 @@ fn values<'a>(headers: &'a [Header<'_>], name: &'a str) -> impl Iterator<Item = 
         .map(|header| header.value)
 }
 
+/// Also leaves out the fields that `Connection` names, unless they say where the body ends.
 pub(in crate::net) fn copy_headers(headers: &[Header<'_>], except: &[&str], output: &mut Vec<u8>) {
-    for header in headers.iter().filter(|header| {
-        !except
-            .iter()
-            .any(|name| header.name.eq_ignore_ascii_case(name))
-    }) {
-        write_header(output, header.name, header.value);
+    let is_named = |name: &str| {
+        let mut options =
+            values(headers, "connection").flat_map(|value| value.split(|byte| *byte == b','));
+        options.any(|option| option.trim_ascii().eq_ignore_ascii_case(name.as_bytes()))
+    };
+    for header in headers {
+        let is_among = |names: &[&str]| {
+            names
+                .iter()
+                .any(|name| header.name.eq_ignore_ascii_case(name))
+        };
+        let is_hop_by_hop =
+            is_named(header.name) && !is_among(&["content-length", "transfer-encoding"]);
+        if !is_among(except) && !is_hop_by_hop {
+            write_header(output, header.name, header.value);
+        }
     }
 }
 

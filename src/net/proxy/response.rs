@@ -78,26 +78,49 @@ fn is_interim(status: u16) -> bool {
 /// Adds `Connection: close` to a response, so that the client's next request comes on a new connection and is checked
 /// too.
 #[derive(Default)]
-pub(in crate::net) struct CloseAfterResponse(Vec<u8>);
+pub(in crate::net) struct CloseAfterResponse {
+    unparsed: Vec<u8>,
+    is_from_proxy: bool,
+}
+
+impl CloseAfterResponse {
+    pub(in crate::net) fn new(is_from_proxy: bool) -> Self {
+        Self {
+            unparsed: Vec::new(),
+            is_from_proxy,
+        }
+    }
+}
 
 impl StreamFilter for CloseAfterResponse {
+    fn finish(&mut self, output: &mut Vec<u8>) {
+        output.extend(error_page(
+            BAD_GATEWAY,
+            "the server closed the connection without an answer",
+        ));
+    }
+
     fn feed(&mut self, input: &[u8], output: &mut Vec<u8>) -> FilterResult {
-        self.0.extend_from_slice(input);
+        self.unparsed.extend_from_slice(input);
         loop {
-            let failure = match parse_head(&self.0) {
+            let failure = match parse_head(&self.unparsed) {
                 Ok(None) => return FilterResult::Continue,
                 // Such a page may quote the request, and with it the caller's password.
-                Ok(Some((head, _))) if head.status == PROXY_AUTHENTICATION_REQUIRED => error_page(
-                    BAD_GATEWAY,
-                    "the upstream proxy answered 407: check the password in http_proxy",
-                ),
+                Ok(Some((head, _)))
+                    if self.is_from_proxy && head.status == PROXY_AUTHENTICATION_REQUIRED =>
+                {
+                    error_page(
+                        BAD_GATEWAY,
+                        "the upstream proxy answered 407: check the password in http_proxy",
+                    )
+                }
                 Ok(Some((head, length))) => {
                     output.extend_from_slice(&head.rewritten);
-                    self.0.drain(..length);
+                    self.unparsed.drain(..length);
                     if is_interim(head.status) && head.status != SWITCHING_PROTOCOLS {
                         continue;
                     }
-                    output.append(&mut self.0);
+                    output.append(&mut self.unparsed);
                     return FilterResult::PassThrough;
                 }
                 Err(error) => error_page(BAD_GATEWAY, error),

@@ -4,7 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use super::denied::entry_for;
+use super::host_log::entry_for;
 use super::http::{self, PlainRequest, ProxyRequest};
 use super::response::{BAD_GATEWAY, CloseAfterResponse, TUNNEL_OPEN, error_page};
 use super::socks;
@@ -124,7 +124,7 @@ impl<'a> ProxyConnection<'a> {
 
     /// Passes on one request for an `http://` URL, and its response.
     fn forward(self, client: Socket, request: PlainRequest) -> io::Result<()> {
-        let (server, head) = match self.open_for(&request) {
+        let (server, head, is_from_proxy) = match self.open_for(&request) {
             Ok(opened) => opened,
             Err(failure) => return self.reject(client, &failure.page()),
         };
@@ -134,7 +134,7 @@ impl<'a> ProxyConnection<'a> {
         } else {
             Some(Box::new(request.body))
         };
-        let response = Box::new(CloseAfterResponse::default());
+        let response = Box::new(CloseAfterResponse::new(is_from_proxy));
         pump(
             Copier::new(&client, &server, body),
             Copier::new(&server, &client, Some(response)),
@@ -143,18 +143,21 @@ impl<'a> ProxyConnection<'a> {
         )
     }
 
-    /// Returns a connection for the request, and the head to send on it.
-    fn open_for(self, request: &PlainRequest) -> Result<(Socket, Vec<u8>), ConnectError> {
+    /// Returns a connection for the request, the head to send on it, and whether the upstream proxy will answer.
+    fn open_for(self, request: &PlainRequest) -> Result<(Socket, Vec<u8>, bool), ConnectError> {
         // After an upgrade the sandbox's bytes are not parsed, and a proxy may answer TRACE by echoing the request with
         // its password. So both go through a tunnel, whose content the upstream proxy does not interpret.
         let needs_tunnel = request.upgrades || request.method.eq_ignore_ascii_case("TRACE");
         Ok(match self.open(&request.target, Traffic::PlainHttp)? {
-            (server, Some(upstream)) if upstream.speaks_http && !needs_tunnel => {
-                (server, request.head_for_proxy(&upstream.authorization()))
-            }
+            (server, Some(upstream)) if upstream.speaks_http && !needs_tunnel => (
+                server,
+                request.head_for_proxy(&upstream.authorization()),
+                true,
+            ),
             (server, upstream) => (
                 self.tunnel(server, upstream, &request.target)?,
                 request.head_for_server(),
+                false,
             ),
         })
     }
@@ -191,7 +194,9 @@ impl<'a> ProxyConnection<'a> {
             return self.open_inside(target).map(|server| (server, None));
         }
         let Some(upstream) = self.proxy.upstreams.choose(target, traffic) else {
-            let connected = self.connect(&self.permitted_addresses(target)?);
+            let addresses = self.permitted_addresses(target)?;
+            self.permit.record_contact(target);
+            let connected = self.connect(&addresses);
             return Ok((
                 connected.map_err(|cause| ConnectError::Unreachable {
                     target: target.clone(),
@@ -201,9 +206,7 @@ impl<'a> ProxyConnection<'a> {
             ));
         };
         // The upstream proxy resolves all other names, since a caller behind a proxy often has no DNS.
-        if target.host.is_loopback() {
-            self.permitted_addresses(target)?;
-        }
+        self.permit.record_contact(target);
         let connected = self
             .resolve(&upstream.address)
             .and_then(|addresses| self.connect(&addresses));

@@ -64,7 +64,8 @@ impl Upstreams {
             &self.tunnels
         };
         let mut exceptions = self.exceptions.split([',', ' ']);
-        if exceptions.any(|entry| exempts(entry, target)) {
+        // Through a proxy, loopback would be the proxy's own.
+        if target.host.is_loopback() || exceptions.any(|entry| exempts(entry, target)) {
             return None;
         }
         upstream.as_ref()

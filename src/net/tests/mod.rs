@@ -131,7 +131,7 @@ fn a_network_without_settings_changes_nothing() {
         setup
             .serve(Vec::new(), Box::new(dial::host_socket))
             .unwrap()
-            .denied_count(),
+            .counts()[0],
         0
     );
 }

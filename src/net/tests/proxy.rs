@@ -78,16 +78,16 @@ fn a_refused_host_gets_403_and_no_connection() {
         }
     }
     assert_eq!(
-        network_server.denied_since(0),
+        network_server.hosts_since([0; 2])[0],
         ["app.localhost", "localhost", "127.0.0.1"].map(|host| format!("{host}:{port}"))
     );
-    let earlier = network_server.denied_count();
+    let earlier = network_server.counts();
     exchange(
         proxy,
         &format!("CONNECT app.localhost:{port} HTTP/1.1\r\n\r\n"),
     );
     assert_eq!(
-        network_server.denied_since(earlier),
+        network_server.hosts_since(earlier)[0],
         ["app.localhost", "127.0.0.1"].map(|host| format!("{host}:{port}"))
     );
     origin.set_nonblocking(true).unwrap();
@@ -115,7 +115,7 @@ fn socks_connects_to_listed_hosts_alone() {
     client.shutdown(Shutdown::Write).unwrap();
     assert_eq!(origin.join().unwrap(), "through");
     assert_eq!(
-        network_server.denied_since(0),
+        network_server.hosts_since([0; 2])[0],
         [format!("127.0.0.1:{port}")]
     );
 }

@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use super::{allowing, patterns, relaying, variables};
 use crate::net::NetworkSetup;
-use crate::net::proxy::denied::{Denials, MAX_HOSTS};
+use crate::net::proxy::host_log::{HostLog, MAX_HOSTS};
 use crate::net::proxy::rules::allow_list::AllowList;
 use crate::net::proxy::upstream::{Traffic, Upstream, Upstreams};
 use crate::settings::network::{Endpoint, NetHost, NetworkSettings, Publish};
@@ -87,7 +87,7 @@ fn listing_an_address_or_localhost_opens_it_on_that_port_alone() {
 
 #[test]
 fn denials_are_deduplicated_bounded_and_counted() {
-    let mut denials = Denials::default();
+    let mut denials = HostLog::default();
     for host in ["a.test", "b.test:22", "a.test:80"] {
         denials.record(&target(host));
     }

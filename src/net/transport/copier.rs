@@ -19,6 +19,9 @@ static PIPES: AtomicUsize = AtomicUsize::new(0);
 pub(in crate::net) trait StreamFilter {
     /// Takes the next bytes of the stream and appends what is to be sent on.
     fn feed(&mut self, input: &[u8], output: &mut Vec<u8>) -> FilterResult;
+
+    /// The stream has ended while it was still being filtered.
+    fn finish(&mut self, _output: &mut Vec<u8>) {}
 }
 
 /// What to do with the rest of a filtered stream.
@@ -136,7 +139,12 @@ impl<'a> Copier<'a> {
         }
         match self.from.receive(buffer) {
             Err(Errno::EAGAIN) => return false,
-            Ok(0) | Err(_) => self.state = CopyState::Ending,
+            Ok(0) | Err(_) => {
+                if let Some(filter) = &mut self.filter {
+                    filter.finish(&mut self.pending);
+                }
+                self.state = CopyState::Ending;
+            }
             Ok(length) => {
                 self.enqueue(&buffer[..length]);
                 if length == buffer.len() && self.filter.is_none() && self.pipe.is_none() {

@@ -2,6 +2,7 @@
 
 pub(crate) mod compile;
 pub(crate) mod deny_list;
+pub(crate) mod file_calls;
 #[path = "../../../init/supervisor/notified.rs"]
 #[expect(dead_code, reason = "only the supervisor reads the arguments")]
 pub(crate) mod notified;

@@ -1,9 +1,12 @@
 //! Private caches: the places where build tools write besides the project, made writable without reaching the host.
 
 use std::ffi::OsStr;
+use std::hash::{BuildHasher, RandomState};
 use std::path::{Component, Path, PathBuf};
 
-use crate::policy::cache_dirs::{CACHES, Cache, IN_EVERY_HOME, PNPM_STORE, VAR_TMP};
+use crate::policy::cache_dirs::{
+    CACHES, Cache, IN_EVERY_HOME, NAMED, PNPM_STORE, SERVER_REGISTRIES, VAR_TMP, names_cache,
+};
 use crate::policy::origin::{Origin, Setting};
 
 use crate::host::{End, Entry, ForeignFiles, Meta, PathMap, ancestors, rest_below};
@@ -69,6 +72,56 @@ impl<'a> PolicyBuilder<'a> {
                 .collect::<Vec<_>>()
             {
                 self.show_cache(&place, cache);
+            }
+        }
+        self.show_named_caches();
+        for usual in SERVER_REGISTRIES {
+            let Some(dir) = self.in_home(usual) else {
+                continue;
+            };
+            let (view, files) = (&self.policy.view, &self.host.files);
+            let place = view.lookup(files, &dir);
+            if place.is_dir()
+                && view
+                    .source_of(&place.path)
+                    .is_some_and(|(_, node)| !node.changes_host())
+            {
+                self.show_empty_cache(&place.path);
+            }
+        }
+    }
+
+    /// The caches of tools that `CACHES` does not know. A directory of someone else's is more likely shared data.
+    fn show_named_caches(&mut self) {
+        let variables = self
+            .host
+            .caller
+            .env
+            .keys()
+            .chain(self.settings.env.iter().map(|(name, _)| name));
+        let values = variables
+            .filter(|name| names_cache(name))
+            .filter_map(|name| self.variable(name.to_str()?));
+        let mut places: Vec<_> = values
+            .map(PathBuf::from)
+            .filter(|place| place.is_absolute())
+            .collect();
+        places.append(&mut self.named_caches);
+        places.sort();
+        for place in places {
+            let lookup = self.host.files.lookup(&place);
+            let is_in_home = || {
+                self.policy
+                    .homes
+                    .all
+                    .iter()
+                    .any(|home| rest_below(&lookup.path, home).is_some())
+            };
+            if lookup
+                .meta()
+                .map_or_else(is_in_home, |meta| meta.owner == self.host.caller.uid)
+            {
+                self.show_cache(&place, &NAMED);
             }
         }
     }
@@ -273,13 +326,37 @@ impl<'a> PolicyBuilder<'a> {
             .any(|dir| self.host.files.entry(&dir.join("pnpm-lock.yaml")) != Entry::Missing)
     }
 
+    /// On the host's network, sccache's server outside would compile for the command, or the one inside for the user.
+    fn keep_sccache_inside(&mut self) {
+        if self.policy.protection.own_network {
+            return;
+        }
+        // Before version 0.9 it has only a port. These lie below the ephemeral ones.
+        let port = 10_000 + RandomState::new().hash_one(0) % 20_000;
+        self.policy.environment.extend([
+            ("SCCACHE_SERVER_UDS".into(), "/tmp/.sccache.sock".into()),
+            ("SCCACHE_SERVER_PORT".into(), port.to_string().into()),
+        ]);
+    }
+
     /// Sets the variables that tools need in order to work inside. The caller's own choices stay.
     pub(crate) fn set_tool_defaults(&mut self) {
         if self.settings.clear_env {
             return;
         }
         let mut defaults: Vec<(&str, PathBuf)> = Vec::new();
+        if self.policy.protection.has_mounts {
+            // fakeroot would try the real call first, and no other owner exists inside.
+            defaults.push(("FAKEROOTDONTTRYCHOWN", "1".into()));
+        }
         if self.settings.has_private_caches() {
+            self.keep_sccache_inside();
+            if self
+                .real_workdir()
+                .is_some_and(|dir| self.host.files.has_acl(&dir))
+            {
+                self.warn(Warning::WorkdirHasAcl);
+            }
             // A hard link cannot lead from a cache into the project. uv would warn of that, and pnpm would move its
             // store into the project, which then no longer works outside.
             defaults.push(("UV_LINK_MODE", "copy".into()));
@@ -287,6 +364,9 @@ impl<'a> PolicyBuilder<'a> {
                 let moved = self
                     .variable("PNPM_HOME")
                     .map(|dir| Path::new(dir).join("store"));
+                let moved = moved.or(self
+                    .variable("XDG_DATA_HOME")
+                    .map(|dir| Path::new(dir).join("pnpm/store")));
                 let store = moved.unwrap_or(self.private_home().join(PNPM_STORE));
                 defaults.extend([
                     ("npm_config_store_dir", store.clone()),

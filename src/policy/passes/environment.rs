@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::host::Environment;
 use crate::policy::builder::PolicyBuilder;
 use crate::policy::explain::Access;
-use crate::policy::variables::{is_stripped, matches_glob};
+use crate::policy::variables::{OTHER_TEMPORARY, is_secret, is_stripped, matches_glob};
 
 const KEPT_WHEN_CLEARED: &[&str] = &["PATH", "HOME", "TERM", "LANG"];
 const XDG_HOMES: &[(&str, &str)] = &[
@@ -17,26 +17,34 @@ const XDG_HOMES: &[(&str, &str)] = &[
 ];
 
 impl PolicyBuilder<'_> {
-    pub(crate) fn compose_environment(&mut self) {
+    /// Whether a command gets the caller's variable `name`.
+    pub(super) fn is_inherited(&self, name: &OsStr) -> bool {
         let settings = self.settings;
-        let is_kept = |name: &OsStr| {
-            let by_default = if settings.clear_env {
-                KEPT_WHEN_CLEARED.iter().any(|kept| name == *kept)
-            } else {
-                !is_stripped(name)
-            };
-            let is_removed = settings
-                .env_remove
-                .iter()
-                .any(|pattern| matches_glob(pattern, name));
-            (by_default && !is_removed) || settings.env_passthrough.iter().any(|kept| name == kept)
+        let by_default = if settings.clear_env {
+            KEPT_WHEN_CLEARED.iter().any(|kept| name == *kept)
+        } else {
+            !is_stripped(name)
         };
-        let inherited = self
+        let is_removed = settings
+            .env_remove
+            .iter()
+            .any(|pattern| matches_glob(pattern, name));
+        (by_default && !is_removed) || settings.env_passthrough.iter().any(|kept| name == kept)
+    }
+
+    pub(crate) fn compose_environment(&mut self) {
+        let (inherited, left_out): (Vec<_>, Vec<_>) = self
             .host
             .caller
             .env
             .iter()
-            .filter(|(name, _)| is_kept(name));
+            .partition(|(name, _)| self.is_inherited(name));
+        let secrets = left_out
+            .into_iter()
+            .map(|(name, _)| name)
+            .filter(|name| is_secret(name.as_encoded_bytes()));
+        self.policy.stripped = secrets.cloned().collect();
+        let inherited = inherited.into_iter();
         let mut environment: Environment = inherited
             .map(|(name, value)| (name.clone(), value.clone()))
             .collect();
@@ -60,6 +68,24 @@ impl PolicyBuilder<'_> {
             .filter(|dir| !self.is_writable_directory(dir.as_ref()))
         {
             *dir = "/tmp".into();
+        }
+        let temporary = environment
+            .get(OsStr::new("TMPDIR"))
+            .cloned()
+            .unwrap_or("/tmp".into());
+        let others = OTHER_TEMPORARY
+            .iter()
+            .map(|name| (*name, temporary.clone()));
+        for (name, place) in others.chain([("XDG_RUNTIME_DIR", self.runtime_dir().into())]) {
+            if let Some(dir) = environment.get_mut(OsStr::new(name))
+                && Path::new(dir).is_absolute()
+                && !self.is_writable_directory(dir.as_ref())
+            {
+                *dir = place;
+            }
+        }
+        if !self.settings.clear_env {
+            environment.insert("BELLGLASS".into(), self.settings.profile.to_string().into());
         }
         self.policy.environment = environment;
     }

@@ -19,6 +19,7 @@ use crate::git::repository::Repository;
 use crate::host::{Entry, FileKind, PathMap, Snapshot, ancestors, parent, rest_below};
 use crate::policy::builder::PolicyBuilder;
 use crate::policy::git::{StandIn, StandInKind};
+use crate::policy::hidden::Class;
 use crate::policy::origin::Origin;
 use crate::policy::view::{Kind, Node};
 use crate::policy::warning::Warning;
@@ -154,7 +155,13 @@ fn quoted(text: &[u8]) -> Vec<u8> {
 
 impl PolicyBuilder<'_> {
     pub(crate) fn hide_masks_from_git(&mut self) -> Result<()> {
-        if self.settings.hide.is_empty() && self.settings.hide_patterns.is_empty() {
+        let has_masked_store = self.policy.hidden.files.iter().any(|(path, found)| {
+            found.class == Class::Optional && self.policy.view.lies_in_writable_root(path)
+        });
+        if self.settings.hide.is_empty()
+            && self.settings.hide_patterns.is_empty()
+            && !has_masked_store
+        {
             return Ok(());
         }
         let work_trees = self.masked_work_trees();

@@ -357,15 +357,26 @@ impl PolicyBuilder<'_> {
                 self.protect_hooks(hooks.parent().unwrap_or(&hooks))?;
             }
         }
-        let is_file = |path: &PathBuf| !self.host.files.lookup(path).is_dir();
-        let scripts: Vec<_> = config
+        config
             .all(SCRIPTS)
             .filter_map(placed)
-            .filter(is_file)
-            .collect();
-        scripts
-            .iter()
-            .try_for_each(|script| self.protect_path(script))
+            .for_each(|script| self.protect_script(&script));
+        Ok(())
+    }
+
+    /// One in a virtual environment or in `node_modules` is a symlink, or comes and goes, which must stop no launch.
+    fn protect_script(&mut self, path: &Path) {
+        let lookup = self.host.files.lookup(path);
+        match lookup.end {
+            End::Present(meta) if !meta.is_dir() => {
+                self.policy.git.kept.insert(lookup.path.clone(), ());
+                self.policy.protected.insert(lookup.path, ());
+            }
+            End::Missing { first } if first == lookup.path && lookup.steps.is_empty() => {
+                self.watch_for(&lookup.path, first, false)
+            }
+            _ => {}
+        }
     }
 
     fn protect_hooks(&mut self, dir: &Path) -> Result<()> {

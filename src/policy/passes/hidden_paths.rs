@@ -8,7 +8,7 @@ use nix::errno::Errno;
 use crate::error::{Error, Result};
 use crate::host::{End, Entry, FileKind, Lookup, kernel, own_files, rest_below};
 use crate::policy::builder::PolicyBuilder;
-use crate::policy::hidden::{Class, Hidden};
+use crate::policy::hidden::{Class, Hidden, NAMED};
 use crate::policy::lists::{self, Group};
 use crate::policy::refusal::Refusal;
 use crate::policy::warning::Warning;
@@ -283,7 +283,7 @@ impl PolicyBuilder<'_> {
                     cause: Errno::ENOENT,
                 }),
                 End::Present(_) | End::Blocked { .. } => {
-                    self.hide(ROOT.as_ref(), path, Class::Revealable, "named by `hide`")
+                    self.hide(ROOT.as_ref(), path, Class::Revealable, NAMED)
                 }
             }
         }

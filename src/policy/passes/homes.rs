@@ -8,7 +8,7 @@ use crate::policy::builder::PolicyBuilder;
 use crate::policy::homes::{is_dot_entry, is_split_directory};
 use crate::policy::lists::{EDITOR_ENTRIES, SPLIT_DIRECTORIES};
 use crate::policy::origin::Origin;
-use crate::policy::view::{Kind, Mode, Node, View};
+use crate::policy::view::{Kind, Mode, Node};
 use crate::policy::warning::Warning;
 use crate::settings::HomeDeny;
 
@@ -105,8 +105,7 @@ impl PolicyBuilder<'_> {
                 let is_editors =
                     entry != rest && EDITOR_ENTRIES.iter().any(|name| entry.as_os_str() == *name);
                 let entry = home.join(entry);
-                // A symlink shows only what is shown anyway.
-                if is_editors && !matches!(self.host.files.entry(&entry), Entry::Link(_)) {
+                if is_editors {
                     program_dirs.push((home.join(rest).components().collect(), entry));
                 } else {
                     allowed.push(entry);
@@ -193,42 +192,7 @@ impl PolicyBuilder<'_> {
                 .cover_except(home, layout, |_, node| node.origin == Origin::Base);
             self.show_entries(home, Path::new(""), mode);
         }
-        for (dir, entry) in self.policy.homes.program_dirs.clone() {
-            if homes.iter().any(|home| rest_below(&entry, home).is_some()) {
-                self.show_program_directory(&dir, &entry);
-            }
-        }
         !homes.is_empty()
-    }
-
-    /// Shows `dir`, which lies in the home entry `entry`, and nothing else of that entry.
-    fn show_program_directory(&mut self, dir: &Path, entry: &Path) {
-        let (view, lookup) = (&mut self.policy.view, self.host.files.lookup(dir));
-        let is_free = |view: &View, path: &Path| {
-            view.nodes
-                .nearest(path)
-                .is_some_and(|(_, node)| node.is_made_directory() && node.origin == Origin::Home)
-        };
-        let Some(meta) = lookup.meta() else { return };
-        if lookup.path == entry || self.policy.hidden.hides(&lookup.path) {
-            return;
-        }
-        if rest_below(&lookup.path, entry).is_some() && is_free(view, &lookup.path) {
-            view.cover(
-                &lookup.path,
-                Node::host(lookup.path.clone(), meta, Mode::ReadOnly, Origin::Home),
-            );
-        }
-        for step in lookup
-            .steps
-            .iter()
-            .filter(|step| rest_below(step, entry).is_some())
-        {
-            if let (Entry::Link(target), true) = (self.host.files.entry(step), is_free(view, step))
-            {
-                view.insert(step, Node::new(Kind::Link { target }, Origin::Home));
-            }
-        }
     }
 
     fn show_entries(&mut self, home: &Path, dir: &Path, mode: Mode) {

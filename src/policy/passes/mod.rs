@@ -11,14 +11,17 @@ mod git_masks;
 mod git_protect;
 mod hidden_paths;
 mod homes;
+mod linked;
 mod masks;
 mod named_paths;
 mod nesting;
 mod optional_stores;
 mod outages;
+mod own_network;
 mod patterns;
 mod pins;
 mod protect;
+mod tool_settings;
 
 use super::builder::PolicyBuilder;
 use super::protection::Protection;
@@ -76,6 +79,12 @@ impl Policy {
             builder.open_git_directory()?;
         }
         builder.show_named_paths()?;
+        let mut tool_files = Vec::new();
+        if builder.has_host_root() {
+            builder.show_linked_and_moved_entries();
+            builder.show_gits_lists();
+            tool_files = builder.read_tool_files();
+        }
         if settings.has_private_caches() {
             builder.show_private_caches();
         }
@@ -99,6 +108,19 @@ impl Policy {
         builder.drop_failed_mounts_from_path()?;
         if has_mounts {
             builder.hide_masks_from_git()?;
+            builder.describe_own_network();
+        }
+        if builder.has_host_root() {
+            builder.carry_tool_settings(tool_files);
+        }
+        // Under a build any program may run.
+        let is_build = settings.has_private_caches();
+        let for_all = builder
+            .policy
+            .tool_warnings
+            .extract_if(.., |found| is_build || found.programs.is_empty());
+        for found in for_all.collect::<Vec<_>>() {
+            builder.warn(found.warning);
         }
         Ok(builder.policy)
     }

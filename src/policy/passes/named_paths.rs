@@ -81,7 +81,9 @@ impl PolicyBuilder<'_> {
             path: path.into(),
             cause,
         })?;
-        if parent(&lookup.path).is_none() {
+        if parent(&lookup.path).is_none() && mode == Mode::ReadOnly {
+            return Err(Refusal::RootAsWorkdir.into());
+        } else if parent(&lookup.path).is_none() {
             return Err(Refusal::WholeMachine {
                 key,
                 path: lookup.path,

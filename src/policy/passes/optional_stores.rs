@@ -123,7 +123,14 @@ impl PolicyBuilder<'_> {
             if !is_given {
                 let paths =
                     std::env::split_paths(value).filter_map(|path| std::path::absolute(path).ok());
-                stores.extend(paths.map(|path| (path, MOVED)));
+                for path in paths {
+                    // Hugging Face keeps its other tokens beside the current one.
+                    stores.extend(
+                        (*name == "HF_TOKEN_PATH")
+                            .then(|| (path.with_file_name("stored_tokens"), MOVED)),
+                    );
+                    stores.push((path, MOVED));
+                }
             }
         }
     }
@@ -150,6 +157,7 @@ impl PolicyBuilder<'_> {
         let given = given
             .chain(&settings.scratch)
             .chain(&settings.devices)
+            .chain(&settings.protect)
             .chain(image);
         let workdir = settings
             .workdir
@@ -189,14 +197,25 @@ impl PolicyBuilder<'_> {
             return;
         }
         let protection = &self.policy.protection;
+        let mut places = self.host.aliases.of(&self.host.files, real);
+        places.retain(|other| {
+            !self.holds_home(other)
+                && !named
+                    .shown
+                    .iter()
+                    .chain(&named.workdir)
+                    .any(|path| rest_below(path, other).is_some())
+        });
+        places.push(real.clone());
+        let is_in_writable_root = places.iter().any(is_writable);
         let why_not = if self.holds_home(real)
             || named.workdir.iter().any(lies_in_it)
             || (meta.is_dir() && ancestors(real).count() < 3)
         {
             "it holds HOME, the working directory or a part of the system"
-        } else if is_writable(real) && !protection.has_mounts {
+        } else if is_in_writable_root && !protection.has_mounts {
             "it lies in a writable root, where only namespaces can hide it"
-        } else if is_writable(real) && protection.nested_userns {
+        } else if is_in_writable_root && protection.nested_userns {
             "it lies in a writable root, where `nested_userns` would let a command uncover it"
         } else {
             if let Some(link) = lookup.steps.iter().find(|step| is_writable(step)) {
@@ -205,12 +224,7 @@ impl PolicyBuilder<'_> {
                     link: link.clone(),
                 });
             }
-            let (files, aliases) = (&self.host.files, &self.host.aliases);
-            let others = aliases.of(files, real).into_iter();
-            let others: Vec<_> = others
-                .filter(|other| !self.holds_home(other) && !is_writable(other))
-                .collect();
-            for place in others.into_iter().chain([lookup.path]) {
+            for place in places {
                 let hidden = Hidden {
                     class: Class::Optional,
                     holds,

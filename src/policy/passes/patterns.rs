@@ -11,13 +11,10 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::git::pattern::{Patterns, SyntaxError, to_git_syntax};
 use crate::host::{Choice, End, Entry, FileKind, Search, SearchHit, rest_below};
 use crate::policy::builder::PolicyBuilder;
-use crate::policy::hidden::{Class, Hidden};
+use crate::policy::hidden::{Class, Hidden, MATCHED, UNSEARCHED};
 use crate::policy::refusal::{MAX_MOUNTS, Refusal};
 use crate::policy::warning::Warning;
 use crate::settings::Profile;
-
-const MATCHED: &str = "matched by `hide_patterns`";
-const UNSEARCHED: &str = "a directory that cannot be searched for `hide_patterns`";
 
 #[derive(Debug, thiserror::Error)]
 enum PatternError {

@@ -1,10 +1,13 @@
 //! Walks one git directory, and holds what has changed in it against the rules.
 
-use std::fs::{self, Metadata};
+use std::fs::{self, Metadata, Permissions};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+
+use nix::fcntl::{AT_FDCWD, OFlag};
+use nix::unistd::geteuid;
 
 use super::rules::{Flaw, Role, config_flaw, is_reference_name};
 use super::timestamp::Timestamp;
@@ -12,6 +15,8 @@ use crate::git::config_syntax::{self, Entry};
 use crate::git::{config, index_format};
 use crate::host::{Snapshot, read_file, rest_below};
 use crate::policy::git::ProtectedGit;
+use crate::sys::by_descriptor;
+use crate::sys::open::open_no_symlinks;
 
 /// The directories in which git reads and writes.
 #[rustfmt::skip]
@@ -62,6 +67,7 @@ impl Inspection<'_> {
         pending: &mut Vec<PathBuf>,
         found: &mut Vec<Flawed>,
     ) -> io::Result<()> {
+        self.reopen_if_closed(&crate::host::joined(self.git_dir, dir))?;
         for entry in fs::read_dir(self.git_dir.join(dir))? {
             let entry = entry?;
             let (relative, path) = (dir.join(entry.file_name()), entry.path());
@@ -88,6 +94,22 @@ impl Inspection<'_> {
         Ok(())
     }
 
+    /// Git can use a directory that it may not list, so a command could close one to blind the audit.
+    fn reopen_if_closed(&self, dir: &Path) -> io::Result<()> {
+        let status = dir.symlink_metadata()?;
+        if status.mode() & 0o500 != 0o500
+            && status.uid() == geteuid().as_raw()
+            && self.since.precedes(&status)
+        {
+            let dir = open_no_symlinks(AT_FDCWD, dir, OFlag::O_PATH | OFlag::O_DIRECTORY)?;
+            fs::set_permissions(
+                by_descriptor(&dir),
+                Permissions::from_mode(status.mode() | 0o700),
+            )?;
+        }
+        Ok(())
+    }
+
     fn needs_visit(&self, relative: &Path, path: &Path, status: &Metadata) -> bool {
         let has = |name: &str| path.join(name).symlink_metadata().is_ok();
         let is_in = |names: &[&str]| names.iter().any(|name| relative.starts_with(name));
@@ -109,8 +131,9 @@ impl Inspection<'_> {
         let kind = status.file_type();
         if kind.is_symlink() {
             let is_branch = |target: PathBuf| is_reference_name(target.as_os_str().as_bytes());
-            let is_head =
-                path == self.git_dir.join("HEAD") && path.read_link().is_ok_and(is_branch);
+            let is_head = path.ends_with("HEAD")
+                && role == Some(Role::Reference)
+                && path.read_link().is_ok_and(is_branch);
             return (!is_head).then_some(Flaw::Symlink);
         } else if !kind.is_file() {
             // The file system monitor and git-annex keep sockets here, and opening one only fails.

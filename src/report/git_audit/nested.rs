@@ -16,7 +16,7 @@ pub(super) fn first_flaw(
     since: Timestamp,
 ) -> Option<(PathBuf, Flaw)> {
     let files = Snapshot::default();
-    let leads_to = |dir: &Path, name, prefix| {
+    let leads_to = |dir: &Path, name: &str, prefix: &str| {
         pointer(&files, dir, name, prefix).map(|path| files.lookup(&path))
     };
     if !matches!(suspect.symlink_metadata(), Ok(status) if status.is_dir()) {
@@ -45,6 +45,18 @@ pub(super) fn first_flaw(
         if common.is_none() || common.as_deref() != main_git_dir(&files, suspect) {
             return Some((commondir, Flaw::Redirection));
         }
+    }
+    // `git worktree repair` writes a `.git` file wherever this names one.
+    if let Some(named) = leads_to(suspect, "gitdir", "")
+        .filter(|_| since.may_precede_change_of(&suspect.join("gitdir")))
+        && let Some(top) = named.path.parent().filter(|top| files.lookup(top).is_dir())
+        && leads_to(top, ".git", "gitdir: ").is_none_or(|back| back.path != suspect)
+        && git
+            .searched
+            .as_ref()
+            .is_none_or(|dir| rest_below(top, dir).is_none())
+    {
+        return Some((suspect.join("gitdir"), Flaw::Redirection));
     }
     let flawed = Inspection {
         git,

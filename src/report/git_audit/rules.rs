@@ -52,7 +52,7 @@ const HARMLESS_KEYS: &[&str] = &[
     "core.repositoryformatversion", "core.filemode", "core.bare", "core.logallrefupdates", "core.ignorecase",
     "core.precomposeunicode", "core.symlinks", "core.autocrlf", "core.eol", "core.safecrlf", "core.quotepath",
     "core.abbrev", "core.longpaths", "core.sparsecheckout", "core.sparsecheckoutcone", "core.untrackedcache",
-    "core.splitindex", "extensions.objectformat", "extensions.refstorage", "extensions.worktreeconfig",
+    "core.splitindex", "core.sharedrepository", "receive.denynonfastforwards", "extensions.objectformat", "extensions.refstorage", "extensions.worktreeconfig",
     "extensions.relativeworktrees", "extensions.partialclone", "index.*", "advice.*", "color.*", "feature.*", "user.name",
     "user.email", "init.defaultbranch", "remote.*.fetch", "remote.*.push", "remote.*.tagopt", "remote.*.mirror",
     "remote.*.prune", "remote.*.promisor", "remote.*.partialclonefilter", "remote.*.gh-resolved", "branch.*.merge",
@@ -144,7 +144,11 @@ impl Role {
                 (!lines.any(is_exec), Flaw::Program)
             }
             // A strategy with a slash in it is a path to a program.
-            Self::Strategy => (!content.contains(&b'/'), Flaw::Program),
+            Self::Strategy => {
+                let mut others = lines
+                    .filter(|line| !line.starts_with(b"strategy-option ") || line.ends_with(b"\\"));
+                (!others.any(|line| line.contains(&b'/')), Flaw::Program)
+            }
             Self::Hook => (false, Flaw::Program),
         };
         (!is_sound).then_some(flaw)

@@ -1,7 +1,7 @@
 //! Hints for a command that the policy kept from a file or from the network. A path in its errors counts only if the
 //! policy confirms it.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use nix::unistd::AccessFlags;
@@ -9,7 +9,8 @@ use nix::unistd::AccessFlags;
 use super::context::HintContext;
 use super::hint::{CredentialAdvice, Hint};
 use super::parse::{lines_with, mentions, paths_in};
-use crate::host::Snapshot;
+use crate::host::{Snapshot, ancestors};
+use crate::policy::Access;
 use crate::policy::origin::Origin;
 
 /// What programs say, in lower case.
@@ -85,6 +86,16 @@ const CREDENTIAL_ERRORS: &[CredentialError] = &[
         advice: CredentialAdvice::PassToken,
     },
     CredentialError {
+        phrases: &["err_pnpm_fetch_401", "yn0041"],
+        hidden: &[".npmrc", ".yarnrc.yml"],
+        advice: CredentialAdvice::PassToken,
+    },
+    CredentialError {
+        phrases: &["status code: 401", "status: 401 unauthorized"],
+        hidden: &[".m2/settings.xml"],
+        advice: CredentialAdvice::PassToken,
+    },
+    CredentialError {
         phrases: &["no token found"],
         hidden: &[".cargo/credentials.toml", ".cargo/credentials"],
         advice: CredentialAdvice::PassToken,
@@ -105,12 +116,16 @@ impl HintContext<'_> {
     /// The first denial that explains `errors`.
     pub(super) fn access_denied(&self, errors: &str) -> Option<Hint> {
         let (files, lowercase) = (Snapshot::default(), errors.to_lowercase());
-        self.write_denied(&files, errors)
+        self.held_by_git(errors)
+            .or_else(|| self.write_denied(&files, errors))
             .or_else(|| self.git_config_unsaved(errors))
             .or_else(|| self.network_denied(&lowercase))
             .or_else(|| self.namespaces_denied(&lowercase))
             .or_else(|| self.credentials_hidden(&files, &lowercase))
+            .or_else(|| self.variable_stripped(errors))
             .or_else(|| self.file_hidden(&files, errors))
+            .or_else(|| self.program_hidden(&files, errors))
+            .or_else(|| self.closed_to_root(&files, errors))
             .or_else(|| self.denied_by_landlock(&files, errors))
     }
 
@@ -131,8 +146,25 @@ impl HintContext<'_> {
             .iter()
             .rev()
             .flat_map(|line| paths_in(line))
-            .find_map(|path| self.remedies().for_write(files, &self.absolute(path)))
+            .map(|path| self.absolute(path))
+            .filter(|path| self.could_write_outside(files, path))
+            .find_map(|path| self.remedies().for_write(files, &path))
             .map(Hint::Path)
+    }
+
+    fn could_write_outside(&self, files: &Snapshot, path: &Path) -> bool {
+        let view = &self.policy.view;
+        let path = view.host_path(&view.lookup(files, path).path);
+        let existing = ancestors(&path).filter(|path| files.lookup(path).meta().is_some());
+        // Replacing a file needs only its directory.
+        let needed = if files.lookup(&path).meta().is_some() {
+            2
+        } else {
+            1
+        };
+        existing
+            .take(needed)
+            .any(|path| files.access(path, AccessFlags::W_OK).is_ok())
     }
 
     /// Git goes on after this and may well succeed, as `git push -u` does.
@@ -189,10 +221,77 @@ impl HintContext<'_> {
             .map(Hint::Path)
     }
 
+    /// A shell or make did not find a program that PATH has outside.
+    fn program_hidden(&self, files: &Snapshot, errors: &str) -> Option<Hint> {
+        let dirs: Vec<_> = std::env::split_paths(self.variable("PATH")?)
+            .filter(|dir| dir.is_absolute())
+            .collect();
+        let names = lines_with(errors, NOT_FOUND)
+            .flat_map(paths_in)
+            .filter(|name| !name.contains('/'));
+        names
+            .filter(|name| {
+                !dirs.iter().any(|dir| {
+                    self.backend
+                        .verdict(self.policy, files, &dir.join(name))
+                        .access
+                        != Access::Hidden
+                        && files.lookup(&dir.join(name)).meta().is_some()
+                })
+            })
+            .find_map(|name| {
+                dirs.iter()
+                    .find_map(|dir| self.remedies().for_read(files, &dir.join(name)))
+            })
+            .map(Hint::Path)
+    }
+
+    fn variable_stripped(&self, errors: &str) -> Option<Hint> {
+        let words =
+            || errors.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');
+        // A name such as `KEY` or `pass` may be an ordinary word of the message.
+        let is_missed = |name: &&OsString| {
+            name.as_encoded_bytes().contains(&b'_') && words().any(|word| *name == word)
+        };
+        let name = self.policy.stripped.iter().find(is_missed)?;
+        Some(Hint::VariableStripped { name: name.clone() })
+    }
+
+    /// As `git worktree remove` meets it.
+    fn held_by_git(&self, errors: &str) -> Option<Hint> {
+        let paths = lines_with(errors, &["failed to delete", "failed to move"]).flat_map(paths_in);
+        let is_held = |path: &PathBuf| {
+            self.policy.git.kept.below(path).next().is_some() && self.policy.view.can_write(path)
+        };
+        paths
+            .map(|path| self.absolute(path))
+            .find(is_held)
+            .map(Hint::HeldByGit)
+    }
+
+    fn closed_to_root(&self, files: &Snapshot, errors: &str) -> Option<Hint> {
+        let paths = lines_with(errors, DENIED)
+            .filter(|_| self.policy.caller_uid == 0)
+            .flat_map(paths_in);
+        paths.map(|path| self.absolute(path)).find_map(|path| {
+            let nearest = ancestors(&path)
+                .map(|path| files.lookup(path))
+                .find(|found| found.meta().is_some())?;
+            let owner = nearest.meta()?.owner;
+            (owner != 0).then_some(Hint::OtherOwner {
+                path: nearest.path,
+                owner,
+            })
+        })
+    }
+
     /// A file's own mode gives EACCES too, so only a hidden path counts, or one that the caller could create.
     fn denied_by_landlock(&self, files: &Snapshot, errors: &str) -> Option<Hint> {
         if !self.is_landlock_only() {
             return None;
+        }
+        if errors.contains("SemLock") && mentions(&errors.to_lowercase(), DENIED) {
+            return Some(Hint::NoSharedMemory);
         }
         let can_create = |path: &Path| {
             files.lookup(path).meta().is_none()
@@ -227,6 +326,8 @@ impl HintContext<'_> {
             .any(|(_, node)| node.origin == Origin::Cache);
         if errors.contains("cannot change ownership to uid") && self.policy.caller_uid == 0 {
             Some(Hint::UnmappedChown)
+        } else if errors.contains("preserving permissions") && errors.contains("invalid argument") {
+            Some(Hint::UnmappedAcl)
         } else if errors.contains("value too large for defined data type") && has_caches {
             Some(Hint::UnmappedCacheOwner)
         } else {

@@ -2,6 +2,7 @@
 
 use super::context::HintContext;
 use super::hint::Hint;
+use super::limits::programs;
 use crate::api::outcome::Outcome;
 use crate::stdio::tee::TAIL_BYTES;
 
@@ -16,6 +17,17 @@ impl HintContext<'_> {
             hint => hint,
         };
         hint.map(|hint| hint.to_string())
+    }
+
+    /// The policy's warnings about the programs that the command names.
+    pub(crate) fn tool_warnings(&self) -> impl Iterator<Item = String> {
+        let is_named = |name: &&str| programs(self.words).iter().any(|program| program == name);
+        let named = self
+            .policy
+            .tool_warnings
+            .iter()
+            .filter(move |found| found.programs.iter().any(is_named));
+        named.map(|found| found.warning.to_string())
     }
 
     /// For a sandbox that the watchdog ended because it could not take a sample.
@@ -35,7 +47,7 @@ impl HintContext<'_> {
             self.access_denied(&errors)
         };
         if let Some(hint) = denial {
-            (outcome.hint, outcome.hint_is_news) = (Some(hint.to_string()), false);
+            outcome.hint = Some(hint.to_string());
         } else if !outcome.success() {
             let errors = errors.to_lowercase();
             outcome.hint = self

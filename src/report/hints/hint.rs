@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use nix::errno::Errno;
 
-use crate::report::remedies::Remedy;
+use crate::report::remedies::{Remedy, shell_word};
 
 /// Why a command failed, and what would help.
 #[derive(Debug, thiserror::Error)]
@@ -49,7 +49,7 @@ pub(super) enum Hint {
     )]
     ProcessLimit { max_procs: u64 },
     #[error(
-        "the command probably ran out of address space, of which each process has {megabytes} MB; raise `memory_mb` (--memory-mb), or set it to 0"
+        "the command probably ran out of address space, of which each process has {megabytes} MB; use the preset for builds (--preset build), or raise `memory_mb` (--memory-mb), or set it to 0"
     )]
     AddressSpace { megabytes: u64 },
 
@@ -67,6 +67,24 @@ pub(super) enum Hint {
     Offline,
     #[error("the command wants a sandbox of its own; set `nested_userns` (--nested-userns true)")]
     NestedUserns,
+    #[error("{name:?} was removed, since it looks like a secret; to pass it, add it to `env_passthrough` (--env-passthrough {})", shell_word(.name))]
+    VariableStripped { name: OsString },
+    #[error(
+        "{0:?} holds files that `protect_git` keeps in place; do this outside, or set `protect_git` to false (--protect-git false)"
+    )]
+    HeldByGit(PathBuf),
+    #[error(
+        "process pools need /dev/shm, which is closed without namespaces; use threads, or set `isolation` to \"namespaces\" (--isolation namespaces)"
+    )]
+    NoSharedMemory,
+    #[error(
+        "{path:?} belongs to uid {owner}, and root has no privilege inside; run bellglass as that user (sudo -u '#{owner}')"
+    )]
+    OtherOwner { path: PathBuf, owner: u32 },
+    #[error(
+        "an ACL names a user or group that does not exist inside; copy without it, as with `cp -a --no-preserve=mode`"
+    )]
+    UnmappedAcl,
     #[error("only the caller's user exists inside; extract with `tar --no-same-owner`")]
     UnmappedChown,
     #[error(
@@ -75,7 +93,7 @@ pub(super) enum Hint {
     UnmappedCacheOwner,
 
     // Bellglass saw it happen: see `outcome`.
-    #[error("the network refused {}; add what is needed to `allow_hosts` (--allow-host)", list_hosts(.0))]
+    #[error("the network refused {}; add what is needed to `allow_hosts` (--allow-host {})", list_hosts(.0), shell_word(.0.first().map_or("", String::as_str)))]
     HostsDenied(Vec<String>),
     #[error("the process that watched the command was killed, and the command with it")]
     ParentKilled,

@@ -48,10 +48,14 @@ const ADDRESS_SPACE_NEEDS: &[(&[&str], u64)] = &[
     ),
     (&["node", "npm", "npx", "yarn", "pnpm", "tsc"], 768),
     (&["cargo", "rustc"], 512),
+    (
+        &["bun", "bunx", "deno", "claude", "gemini", "opencode"],
+        8192,
+    ),
 ];
 
 /// The names of the programs that a command line starts, those in a shell's `-c` script included.
-fn programs(words: &[OsString]) -> Vec<String> {
+pub(super) fn programs(words: &[OsString]) -> Vec<String> {
     let is_script_flag = |word: &OsString| {
         word.to_str()
             .is_some_and(|word| word.starts_with('-') && word.ends_with('c'))
@@ -168,7 +172,17 @@ impl HintContext<'_> {
         let aborted_silently = matches!(signal, libc::SIGABRT | libc::SIGTRAP)
             && errors.is_empty()
             && outcome.max_rss_kb >= 8 << 10;
-        ADDRESS_SPACE_NEEDS.iter().any(needs_more) || was_nearly_full || aborted_silently
+        let has_crashed = matches!(
+            signal,
+            libc::SIGABRT | libc::SIGTRAP | libc::SIGSEGV | libc::SIGILL | libc::SIGBUS
+        ) || mentions(errors, &["sigabrt", "sigsegv"]);
+        // The JVM alone says so on stdout, and exits with 1.
+        let suspects = match has_crashed {
+            true => ADDRESS_SPACE_NEEDS,
+            false if errors.is_empty() && outcome.exit_code == 1 => &ADDRESS_SPACE_NEEDS[..1],
+            false => &[],
+        };
+        suspects.iter().any(needs_more) || was_nearly_full || aborted_silently
     }
 }
 

@@ -8,7 +8,6 @@ use super::context::HintContext;
 use super::hint::Hint;
 use crate::api::outcome::NOT_STARTED;
 use crate::host::Snapshot;
-use crate::policy::Access;
 use crate::report::remedies::Remedy;
 
 const NOT_EXECUTABLE: i32 = 126;
@@ -92,15 +91,6 @@ impl HintContext<'_> {
 
     /// Why a path that the host has is not there inside.
     fn why_hidden(&self, path: &Path) -> Option<Remedy> {
-        let files = Snapshot::default();
-        let verdict = self.backend.explain(self.policy, &files, path);
-        if verdict.access == Access::Hidden && files.lookup(path).meta().is_some() {
-            Some(Remedy::Hidden {
-                path: path.into(),
-                rule: verdict.rule,
-            })
-        } else {
-            None
-        }
+        self.remedies().for_read(&Snapshot::default(), path)
     }
 }

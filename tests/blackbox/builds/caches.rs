@@ -202,7 +202,9 @@ fn a_state_disk_of_any_size_gives_a_warm_and_writable_cache_or_says_why_not() {
         let ran = host.inside_with(PRIVATE, "test -e ~/.npm/warm && test -w ~/.npm");
         assert_eq!(
             ran.code == 0,
-            ran.messages().is_empty(),
+            ran.messages()
+                .iter()
+                .all(|line| line.contains("/state\" starts empty")),
             "{inodes}: {ran:#?}"
         );
         read_only += usize::from(ran.stderr.contains("private caches are read-only"));

@@ -6,6 +6,11 @@ use crate::support::*;
 /// Each is what a command plants, what the user does next, and the file that this then writes.
 const PLANTS: &[(&str, &str, &str)] = &[
     (
+        "ln -sf ../../written .git/COMMIT_EDITMSG; chmod 300 .git",
+        "git commit --allow-empty -m x",
+        "../written",
+    ),
+    (
         "rename XX/written ../written",
         "git restore . || git checkout-index -af",
         "../written",
@@ -162,5 +167,41 @@ fn a_hidden_file_is_not_staged_as_deleted_from_a_threaded_split_index() {
         home.inside_with(&flags, "git add -A; git status --short")
             .quiet(),
         "A  a\n"
+    );
+}
+
+#[test]
+fn a_filter_in_a_virtual_environment_stops_no_launch() {
+    let Some(home) = repository() else { return };
+    home.outside("git config filter.a.clean \"$PWD/.venv/bin/python -m strip\"")
+        .ok();
+    for script in [
+        "mkdir -p .venv/bin; ln -s /bin/cat .venv/bin/python",
+        ".venv/bin/python </dev/null",
+    ] {
+        home.inside_with(PROTECT, script).quiet();
+    }
+}
+
+#[test]
+fn a_worktree_that_names_another_directory_is_reported() {
+    let Some(home) = repository() else { return };
+    let plant = format!(
+        "git worktree add -q tree; echo {}/.git > .git/worktrees/tree/gitdir",
+        text(&home.mkdir("../other"))
+    );
+    home.inside_with(PROTECT, &plant)
+        .said(&["worktrees/tree/gitdir"]);
+}
+
+#[test]
+fn a_tracked_store_that_a_variable_names_is_not_staged_as_empty() {
+    let Some(home) = repository() else { return };
+    let store = home.path("sub/file");
+    let home = home.with_env("KUBECONFIG", store);
+    assert_eq!(
+        home.inside("grep one sub/file; git add -A; git status --short")
+            .quiet(),
+        ""
     );
 }

@@ -3,12 +3,14 @@
 use super::BUILD;
 use crate::support::*;
 
-/// The hint, which must be in the report alone.
+/// The hint, which must be both printed and in the report.
 #[track_caller]
 fn hint(home: &Home, flags: &[&str], script: &str) -> String {
     let (ran, report) = home.reported(flags, script);
-    assert_eq!(ran.messages(), [""; 0], "{ran:#?}");
-    report["hint"].as_str().unwrap_or_default().to_owned()
+    let hint = report["hint"].as_str();
+    let printed = Vec::from_iter(hint.map(|hint| format!("bellglass: {hint}")));
+    assert_eq!(ran.messages(), printed, "{ran:#?}");
+    hint.unwrap_or_default().to_owned()
 }
 
 #[track_caller]
@@ -110,6 +112,24 @@ fn weak_evidence_gives_no_hint() {
         "echo 'test: Read-only file system' >&2; exit 1",
         "echo Could not resolve host: a.test >&2; exit 6",
         "echo gpg failed to sign the data >&2; exit 1",
+        "ls /absent",
+        "no-such-program",
+        "grep -q absent /etc/passwd",
+        "mkdir /tmp",
+        "rmdir /usr",
+        "touch /usr/not-mine",
+        "cat /etc/shadow",
+        "cd absent",
+        "sh -c 'if'",
+        "python3 -c 'import absent'",
+        "python3 -c 'import os; os.environ[\"ABSENT_API_KEY\"]'",
+        "git status",
+        "git frobnicate",
+        "make",
+        "tar xf absent.tar",
+        "curl -sS http://127.0.0.1:9/",
+        "echo 'error: no such command: frobnicate' >&2; exit 101",
+        "kill -TERM $$",
     ] {
         assert_eq!(hint(&home, &[], script), "", "{script}");
     }
@@ -157,4 +177,39 @@ fn a_signed_commit_is_explained() {
     let sign = "git -c gpg.format=ssh -c user.signingKey=$HOME/.ssh/signing commit -qS --allow-empty -m signed";
     assert_hint(&home, BUILD, sign, "--no-gpg-sign");
     home.outside(sign).ok();
+}
+
+#[test]
+fn the_preset_is_named_where_it_is_the_cure() {
+    let home = Home::new();
+    assert_hint(&home, &[], "mkdir -p ~/.cache/tool", "--preset build");
+    home.script("bun", "#!/bin/sh\nkill -TRAP $$\n");
+    assert_hint(&home, &[], "exec ./bun", "--preset build");
+}
+
+#[test]
+fn a_stripped_variable_that_the_command_misses_is_named() {
+    let home = Home::new().with_env("SERVICE_API_KEY", CANARY);
+    assert_hint(
+        &home,
+        &[],
+        ": ${SERVICE_API_KEY?is not set}",
+        "--env-passthrough SERVICE_API_KEY",
+    );
+}
+
+#[test]
+fn a_hint_reaches_a_terminal_and_a_pipe_that_has_both_streams() {
+    if !have_tools(&["script"]) {
+        return;
+    }
+    let home = Home::new();
+    let run = format!("{} run -- touch ~/x", text(binary()));
+    for line in [
+        format!("script -qc '{run}' /dev/null"),
+        format!("{run} 2>&1 | cat"),
+    ] {
+        let ran = home.outside(&line);
+        assert!(ran.stdout.contains("--bind "), "{ran:#?}");
+    }
 }

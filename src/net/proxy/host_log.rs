@@ -1,4 +1,4 @@
-//! The log of denied hosts. It is bounded, because the sandbox controls what goes into it.
+//! A log of the hosts that were denied, or contacted. It is bounded, because the sandbox controls what goes into it.
 
 use std::collections::VecDeque;
 
@@ -8,13 +8,13 @@ use crate::settings::network::Endpoint;
 pub(in crate::net) const MAX_HOSTS: usize = 100;
 
 #[derive(Default)]
-pub(in crate::net) struct Denials {
+pub(in crate::net) struct HostLog {
     count: usize,
-    /// Each host with the sequence number of its latest denial, oldest first.
+    /// Each host with the sequence number of its latest entry, oldest first.
     latest: VecDeque<(String, usize)>,
 }
 
-impl Denials {
+impl HostLog {
     pub(in crate::net) fn record(&mut self, target: &Endpoint) {
         let entry = entry_for(target);
         self.latest.retain(|(known, _)| *known != entry);
