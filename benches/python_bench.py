@@ -9,6 +9,7 @@ The `hermes` rows appear if `hermes-agent` is installed and the repository, whic
 from __future__ import annotations
 
 import argparse
+import asyncio
 import contextlib
 import functools
 import importlib
@@ -16,6 +17,7 @@ import importlib.util
 import json
 import os
 import random
+import resource
 import subprocess
 import sys
 import tempfile
@@ -69,6 +71,27 @@ def library_rows(baseline: list[str], rounds: int, heap_mb: int) -> Samples:
     return samples
 
 
+async def longest_stall(files: int) -> float:
+    """In milliseconds, while a sandbox fills a private cache and ends."""
+    script = f"cd ~/.cache && seq {files} | xargs touch"
+    task = asyncio.ensure_future(bellglass.Sandbox(preset="build").run_async(["sh", "-c", script], check=True))
+    longest = 0.0
+    while not task.done():
+        start = time.perf_counter()
+        await asyncio.sleep(0.001)
+        longest = max(longest, time.perf_counter() - start)
+    await task
+    return longest * 1000
+
+
+def growth_under_max_output() -> float:
+    """In megabytes. It must come before anything else raises the peak."""
+    sandbox, before = bellglass.Sandbox(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    if not sandbox.run(["yes"], timeout=2, max_output=1 << 20).truncated:
+        sys.exit("the output was not truncated")
+    return (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
+
+
 def hermes_rows(rounds: int) -> Samples:
     with tempfile.TemporaryDirectory() as hermes_home, contextlib.ExitStack() as cleanups:
         os.environ.update(HERMES_HOME=hermes_home, TERMINAL_CWD=os.getcwd(), TERMINAL_ENV="bellglass")
@@ -81,7 +104,15 @@ def hermes_rows(rounds: int) -> Samples:
             require_confinement(functools.partial(execute, environment))
         cleanups.callback(environments["local"].cleanup)
         rows: Rows = {f"hermes_{name}": functools.partial(execute, env, ["true"]) for name, env in environments.items()}
+        Path("sample.txt").write_text("line\n" * 200)
+        operations = importlib.import_module("tools.file_operations").ShellFileOperations
+        rows |= {f"read_{name}": functools.partial(read_file, operations(env)) for name, env in environments.items()}
         return measure(rows, rounds)
+
+
+def read_file(operations: Any) -> None:
+    if "line" not in operations.read_file(os.path.abspath("sample.txt")).content:
+        sys.exit("Hermes could not read a file")
 
 
 def execute(environment: Any, words: list[str]) -> str:
@@ -99,7 +130,8 @@ def main() -> None:
     parser.add_argument("--repository", type=Path, default=Path(__file__).resolve().parent.parent)
     options = parser.parse_args()
     sys.path.append(str(options.repository / "python" / "tests"))
-    samples = library_rows(options.baseline, options.rounds, options.heap_mb)
+    samples = {"growth": [growth_under_max_output()], "stall": [asyncio.run(longest_stall(50_000))]}
+    samples |= library_rows(options.baseline, options.rounds, options.heap_mb)
     if importlib.util.find_spec("hermes_cli") and importlib.util.find_spec("hermes_host"):
         samples |= hermes_rows(options.rounds)
     print(json.dumps(samples))

@@ -63,7 +63,12 @@ impl fmt::Display for Error {
     }
 }
 
-impl std::error::Error for Error {}
+/// The source is the system's error or the bad value behind it, where there is one.
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.cause.source()
+    }
+}
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -71,6 +76,7 @@ impl std::error::Error for Error {}
 )]
 struct ResourceError {
     step: &'static str,
+    #[source]
     cause: std::io::Error,
 }
 

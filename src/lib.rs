@@ -79,6 +79,7 @@ mod threads;
 
 pub use api::child::Child;
 pub use api::command::Command;
+pub use api::handle::Handle;
 pub use api::outcome::{DeniedAccess, DeniedPath, Layers, Outcome, Reason, TreeLimits};
 pub use api::output::Output;
 pub use api::sandbox::Sandbox;

@@ -19,6 +19,9 @@ const ROWS: &[(&str, &str)] = &[
     ("hermes_local", "Hermes, local backend"),
     ("hermes_fresh", "Hermes, bellglass"),
     ("hermes_persistent", "Hermes, bellglass, persistent"),
+    ("read_local", "read_file, local backend"),
+    ("read_fresh", "read_file, bellglass"),
+    ("read_persistent", "read_file, bellglass, persistent"),
 ];
 
 fn interpreter() -> Option<String> {
@@ -101,6 +104,21 @@ pub fn measure(fixture: &Fixture, section: &mut Section) -> Result<()> {
         .stderr(Stdio::inherit())
         .output()?;
     let mut samples: BTreeMap<String, Vec<f64>> = serde_json::from_slice(&output.stdout)?;
+    for (key, name, unit) in [
+        (
+            "stall",
+            "event loop's longest stall, 50,000 cache files",
+            "ms",
+        ),
+        ("growth", "caller's growth, `yes` under max_output", "MB"),
+    ] {
+        section.add_bounded(
+            name,
+            unit,
+            samples.get(key).ok_or("a row is missing")?[0],
+            20.0,
+        );
+    }
     for (key, name) in ROWS {
         match samples.remove(*key) {
             Some(samples) => section.add(name, "ms", samples),
@@ -118,6 +136,9 @@ pub fn measure(fixture: &Fixture, section: &mut Section) -> Result<()> {
         Target::Costs(1.2),
     );
     section.compare("session.run", "subprocess.run", Target::Costs(1.5));
+    for row in ["read_file, bellglass", "read_file, bellglass, persistent"] {
+        section.compare(row, "read_file, local backend", Target::None);
+    }
     section.compare("Hermes, bellglass", "Hermes, local backend", Target::None);
     section.compare(
         "Hermes, bellglass, persistent",

@@ -7,22 +7,38 @@
 """
 
 from subprocess import DEVNULL, PIPE, STDOUT
+from typing import TYPE_CHECKING
 
 from ._errors import CommandError, Error, SettingsError, Unavailable
 from ._native import VERSION as __version__
 from ._process import Process
 from ._result import Result
-from ._sandbox import Sandbox, Session, doctor
+from ._sandbox import Runner, Sandbox, Session, doctor
 from ._settings import Settings
+
+if TYPE_CHECKING:
+    from ._asyncio import AsyncProcess
+else:
+
+    def __getattr__(name: str) -> type:
+        """asyncio is slow to load, so `AsyncProcess` is imported on use."""
+        if name != "AsyncProcess":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from ._asyncio import AsyncProcess
+
+        return AsyncProcess
+
 
 __all__ = [
     "DEVNULL",
     "PIPE",
     "STDOUT",
+    "AsyncProcess",
     "CommandError",
     "Error",
     "Process",
     "Result",
+    "Runner",
     "Sandbox",
     "Session",
     "Settings",

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import os
-import signal
 import subprocess
+import threading
 from collections.abc import Iterator
 from typing import IO, Any
 
 from . import _arguments, _native
 from ._errors import SettingsError
 from ._result import Result
+from ._started import Started
 
 
-class Process:
+class Process(Started):
     """A running command, like `subprocess.Popen`. `Sandbox.spawn` and `Session.spawn` make one.
 
     Dropping it ends the command, and so does Ctrl-C during a wait. It has no `pid`, since the command's number means
@@ -25,55 +26,23 @@ class Process:
         stdin: The pipe to it, if `PIPE` was asked for, else None.
         stdout: Likewise, from it.
         stderr: Likewise.
+        pty: With `pty=True`, the master of its terminal, as an unbuffered binary file.
     """
 
     def __init__(self, args: _arguments.Args, child: _native.Child, launcher: _native.Launcher, text: bool) -> None:
-        self.args = args
-        self._child = child
-        self._launcher = launcher  # A session would end with its last reference.
+        super().__init__(args, child, launcher)
         self._text = text
-        self._result: Result | None = None
-        self._capture: _native.Capture | None = None
         self._unread: list[Any] = []
         self._outputs: tuple[Any, Any] | None = None
-        stdin, stdout, stderr = child.take_pipes()
+        stdin, stdout, stderr = self._pipes
         self.stdin = self._open(stdin, "w")
         self.stdout = self._open(stdout, "r")
         self.stderr = self._open(stderr, "r")
 
     @property
-    def returncode(self) -> int | None:
-        """As in `Result`; None until `poll`, `wait` or `communicate` has seen the end."""
-        return self._result.returncode if self._result else None
-
-    @property
-    def reason(self) -> str | None:
-        """As in `Result`; None until the end."""
-        return self._result.reason if self._result else None
-
-    @property
-    def hint(self) -> str | None:
-        """As in `Result`; None until the end. See also `hint_from`."""
-        return self._result.hint if self._result else None
-
-    @property
-    def warnings(self) -> list[str]:
-        """As in `Result`; empty until the end."""
-        return self._result.warnings if self._result else []
-
-    @property
-    def denied_hosts(self) -> list[str]:
-        """As in `Result`; empty until the end."""
-        return self._result.denied_hosts if self._result else []
-
-    @property
-    def report(self) -> dict[str, Any] | None:
-        """As in `Result`; None until the end."""
-        return self._result.report if self._result else None
-
-    def hint_from(self, output: bytes | str) -> str | None:
-        """The hint for a failed command, given the output that you read from its pipes. Many causes show only there."""
-        return self._child.hint_from(_arguments.encode(output)) if self.poll() else None
+    def truncated(self) -> bool:
+        """Whether `max_output` left something out of what `communicate` returned."""
+        return bool(self._result and self._result.truncated)
 
     def poll(self) -> int | None:
         """The exit status, or None while the command runs."""
@@ -96,28 +65,19 @@ class Process:
         if data and (self.stdin is None or self.stdin.closed):
             raise SettingsError('"input" needs a stdin that is an open PIPE')
         if self._outputs is None:
-            self._capture = self._capture or self._hand_over_pipes(data)
+            if not self._unread:
+                self._hand_over_pipes(data)
             with self._kill_on_ctrl_c():
-                captured = self._capture.wait(timeout)
+                captured = self._child.output(timeout)
             if captured is None:
                 raise subprocess.TimeoutExpired(self.args, timeout or 0)
-            self._result = Result(self.args, captured[0])
+            self._result = Result(self.args, captured[0], truncated=captured[3])
             stdout, stderr = (
                 None if start is None else start + _arguments.decode(rest, self._text)
-                for start, rest in zip(self._unread, captured[1:])
+                for start, rest in zip(self._unread, captured[1:3])
             )
-            self._outputs, self._capture = (stdout, stderr), None
+            self._outputs = (stdout, stderr)
         return self._outputs
-
-    def send_signal(self, number: int) -> None:
-        """Send the command a signal. Does nothing once it has ended."""
-        if not isinstance(number, int) or not 0 < number < signal.NSIG:
-            raise SettingsError(f"{number!r} is not a signal number")
-        self._child.signal(number)
-
-    def terminate(self) -> None:
-        """Send the command SIGTERM."""
-        self.send_signal(signal.SIGTERM)
 
     def kill(self) -> None:
         """End the command and all that it started, also what it left running in a session."""
@@ -127,14 +87,13 @@ class Process:
         return self
 
     def __exit__(self, error_type: object, *_: object) -> None:
-        """Close the pipes and wait. An exception ends the command."""
+        """Close the pipes, hang up the terminal, and wait. An exception ends the command."""
         if error_type is not None:
             self.kill()
         self._close_pipes()
+        if self.pty:
+            self.pty.close()
         self.wait()
-
-    def __repr__(self) -> str:
-        return f"<Process args={self.args!r} returncode={self.returncode}>"
 
     def _open(self, descriptor: int | None, mode: str) -> IO[Any] | None:
         if descriptor is None:
@@ -152,25 +111,32 @@ class Process:
             self.kill()
             raise
 
-    def _wait(self, timeout: float | None) -> int | None:
-        if self._result is None and (fields := self._child.wait(timeout)):
-            self._result = Result(self.args, fields)
-        return self.returncode
-
-    def _hand_over_pipes(self, data: bytes) -> _native.Capture:
+    def _hand_over_pipes(self, data: bytes) -> None:
         if self.stdin and not self.stdin.closed:
             with contextlib.suppress(BrokenPipeError):
                 self.stdin.flush()
-        capture = _native.Capture(self._child, data, (_number(self.stdin), _number(self.stdout), _number(self.stderr)))
-        self._unread = [_take_buffered(pipe) for pipe in (self.stdout, self.stderr)]
+            if data:
+                threading.Thread(target=_feed, args=(os.dup(self.stdin.fileno()), data), daemon=True).start()
+        if self.pty and not self.pty.closed and not self.stdout:
+            # A terminal that nobody reads would block the command.
+            self._child.collect_from(self.pty.fileno(), _number(self.stderr))
+            self._unread = ["" if self._text else b"", _take_buffered(self.stderr)]
+        else:
+            self._child.collect_from(_number(self.stdout), _number(self.stderr))
+            self._unread = [_take_buffered(pipe) for pipe in (self.stdout, self.stderr)]
         self._close_pipes()
-        return capture
 
     def _close_pipes(self) -> None:
         for pipe in (self.stdout, self.stderr, self.stdin):
             if pipe:
                 with contextlib.suppress(BrokenPipeError):
                     pipe.close()
+
+
+def _feed(descriptor: int, data: bytes) -> None:
+    """A command need not read its input."""
+    with contextlib.suppress(BrokenPipeError), open(descriptor, "wb") as pipe:
+        pipe.write(data)
 
 
 def _number(pipe: IO[Any] | None) -> int | None:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
-from subprocess import DEVNULL, PIPE
-from typing import TYPE_CHECKING, Any, NoReturn
+from subprocess import PIPE
+from typing import TYPE_CHECKING, Any, Literal, Protocol, overload, runtime_checkable
 
 from . import _arguments, _native
-from ._arguments import Args, Env, Input, Stream
+from ._arguments import Args, RunOptions, SpawnOptions
+from ._errors import SettingsError
 from ._process import Process
 from ._result import Result
 from ._settings import Path, Settings, without_defaults
@@ -15,26 +16,46 @@ from ._settings import Path, Settings, without_defaults
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+    from ._asyncio import AsyncProcess
+
+
+@runtime_checkable
+class Runner(Protocol):
+    """What starts commands: a `Sandbox`, a `Session`, or your own stand-in for one."""
+
+    @overload
+    def run(self, args: Args, *, text: Literal[True], **options: Unpack[RunOptions]) -> Result[str]: ...
+    @overload
+    def run(self, args: Args, *, text: Literal[False] = False, **options: Unpack[RunOptions]) -> Result[bytes]: ...
+    @overload
+    def run(self, args: Args, *, text: bool, **options: Unpack[RunOptions]) -> Result[Any]: ...
+
+    @overload
+    async def run_async(self, args: Args, *, text: Literal[True], **options: Unpack[RunOptions]) -> Result[str]: ...
+    @overload
+    async def run_async(
+        self, args: Args, *, text: Literal[False] = False, **options: Unpack[RunOptions]
+    ) -> Result[bytes]: ...
+    @overload
+    async def run_async(self, args: Args, *, text: bool, **options: Unpack[RunOptions]) -> Result[Any]: ...
+
+    def spawn(self, args: Args, *, text: bool = False, **options: Unpack[SpawnOptions]) -> Process: ...
+
+    async def spawn_async(self, args: Args, **options: Unpack[SpawnOptions]) -> AsyncProcess: ...
+
 
 class _Runner:
-    """The three ways to start a command, which a sandbox and a session share."""
+    """The ways to start a command, which a sandbox and a session share."""
 
     _launcher: _native.Launcher
 
-    def run(
-        self,
-        args: Args,
-        *,
-        input: Input = None,
-        timeout: float | None = None,
-        cwd: Path | None = None,
-        env: Env = None,
-        text: bool = False,
-        check: bool = False,
-        stdout: Stream = PIPE,
-        stderr: Stream = PIPE,
-        **unknown: NoReturn,
-    ) -> Result:
+    @overload
+    def run(self, args: Args, *, text: Literal[True], **options: Unpack[RunOptions]) -> Result[str]: ...
+    @overload
+    def run(self, args: Args, *, text: Literal[False] = False, **options: Unpack[RunOptions]) -> Result[bytes]: ...
+    @overload
+    def run(self, args: Args, *, text: bool, **options: Unpack[RunOptions]) -> Result[Any]: ...
+    def run(self, args: Args, *, text: bool = False, **options: Unpack[RunOptions]) -> Result[Any]:
         """Run a command to its end and capture its output. Other threads run meanwhile, and Ctrl-C ends it.
 
         Args:
@@ -47,71 +68,45 @@ class _Runner:
             check: Raise `CommandError` unless the status is 0.
             stdout: `PIPE` to capture, `DEVNULL`, a file, or None for this process's own.
             stderr: Likewise, or `STDOUT` to merge the two.
+            pass_fds: More descriptors for it to inherit, under the numbers that they have here.
+            max_output: The most bytes to keep of stdout, and of stderr: the first half and the last.
 
         Raises:
             SettingsError: An argument is bad, or the settings are refused on the host as it is now.
             Unavailable: This host cannot make the sandbox.
         """
-        _arguments.refuse_unknown(unknown)
-        data = _arguments.encode(input)
-        child = _arguments.start(self._launcher, args, cwd, env, timeout, (PIPE if data else DEVNULL, stdout, stderr))
-        try:
-            captured = _native.Capture(child, data, None).wait(None)
-        except BaseException:
-            _end(child)
-            raise
-        assert captured is not None
-        return _result(args, captured, (stdout, stderr), text, check)
+        return _result(args, _arguments.for_run(self._launcher, args, options).run(), text, options)
 
+    @overload
+    async def run_async(self, args: Args, *, text: Literal[True], **options: Unpack[RunOptions]) -> Result[str]: ...
+    @overload
     async def run_async(
-        self,
-        args: Args,
-        *,
-        input: Input = None,
-        timeout: float | None = None,
-        cwd: Path | None = None,
-        env: Env = None,
-        text: bool = False,
-        check: bool = False,
-        stdout: Stream = PIPE,
-        stderr: Stream = PIPE,
-        **unknown: NoReturn,
-    ) -> Result:
+        self, args: Args, *, text: Literal[False] = False, **options: Unpack[RunOptions]
+    ) -> Result[bytes]: ...
+    @overload
+    async def run_async(self, args: Args, *, text: bool, **options: Unpack[RunOptions]) -> Result[Any]: ...
+    async def run_async(self, args: Args, *, text: bool = False, **options: Unpack[RunOptions]) -> Result[Any]:
         """Like `run`, for asyncio. Cancelling it ends the command."""
         from . import _asyncio
 
-        _arguments.refuse_unknown(unknown)
-        data = _arguments.encode(input)
-        streams = (PIPE if data else DEVNULL, stdout, stderr)
-        child = await _asyncio.start(lambda: _arguments.start(self._launcher, args, cwd, env, timeout, streams))
-        try:
-            captured = await _asyncio.finish(_native.Capture(child, data, None))
-        except BaseException:
-            _end(child)
-            raise
-        return _result(args, captured, (stdout, stderr), text, check)
+        return _result(args, await _asyncio.run(_arguments.for_run(self._launcher, args, options)), text, options)
 
-    def spawn(
-        self,
-        args: Args,
-        *,
-        stdin: Stream = None,
-        stdout: Stream = None,
-        stderr: Stream = None,
-        timeout: float | None = None,
-        cwd: Path | None = None,
-        env: Env = None,
-        text: bool = False,
-        **unknown: NoReturn,
-    ) -> Process:
+    def spawn(self, args: Args, *, text: bool = False, **options: Unpack[SpawnOptions]) -> Process:
         """Start a command and return at once, like `subprocess.Popen`.
 
         Each stream is None for this process's own, `PIPE`, `DEVNULL`, a file or a descriptor; `stderr` may also be
-        `STDOUT`. The other arguments are those of `run`.
+        `STDOUT`. With `pty=True` the command has a controlling terminal, which a stream that is None leads to.
+        `max_output` bounds `communicate`. The other arguments are those of `run`.
         """
-        _arguments.refuse_unknown(unknown)
-        child = _arguments.start(self._launcher, args, cwd, env, timeout, (stdin, stdout, stderr))
-        return Process(args, child, self._launcher, text)
+        return Process(args, _arguments.for_spawn(self._launcher, args, options).spawn(), self._launcher, text)
+
+    async def spawn_async(self, args: Args, **options: Unpack[SpawnOptions]) -> AsyncProcess:
+        """Like `spawn`, for asyncio. Its streams are bytes."""
+        from ._asyncio import AsyncProcess
+
+        for key in {"text", "max_output"} & options.keys():
+            raise SettingsError(f'"{key}" does not apply to streams that you read yourself; use `run_async`')
+        return await AsyncProcess._start(args, _arguments.for_spawn(self._launcher, args, options), self._launcher)
 
 
 class Sandbox(_Runner):
@@ -163,6 +158,14 @@ class Session(_Runner):
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    async def __aenter__(self) -> Session:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        from . import _asyncio
+
+        await _asyncio.in_thread(self.close)
+
 
 def doctor(**settings: Unpack[Settings]) -> dict[str, Any]:
     """Try these settings on this host, and return `{"ok", "checks": [{"name", "status", "detail", "fix"}]}`."""
@@ -170,26 +173,15 @@ def doctor(**settings: Unpack[Settings]) -> dict[str, Any]:
     return diagnosis
 
 
-def _end(child: _native.Child) -> None:
-    """A traceback keeps the child from being dropped, so an exception must end the command itself."""
-    child.kill()
-    child.wait(None)
-
-
-def _result(
-    args: Args,
-    captured: tuple[_native._OutcomeFields, bytes, bytes],
-    streams: tuple[Stream, Stream],
-    text: bool,
-    check: bool,
-) -> Result:
-    fields, stdout, stderr = captured
-    result = Result(
+def _result(args: Args, captured: _native._Captured, text: bool, options: RunOptions) -> Result[Any]:
+    fields, stdout, stderr, truncated = captured
+    result: Result[Any] = Result(
         args,
         fields,
-        _arguments.decode(stdout, text) if streams[0] == PIPE else None,
-        _arguments.decode(stderr, text) if streams[1] == PIPE else None,
+        _arguments.decode(stdout, text) if options.get("stdout", PIPE) == PIPE else None,
+        _arguments.decode(stderr, text) if options.get("stderr", PIPE) == PIPE else None,
+        truncated,
     )
-    if check:
+    if options.get("check"):
         result.check_returncode()
     return result

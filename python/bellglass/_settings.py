@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import TypedDict, Union
+from typing import Literal, TypedDict, Union
 
 Path = Union[str, bytes, "os.PathLike[str]"]
 Amount = Union[float, str]
@@ -15,20 +15,20 @@ Binds = Sequence[Union[Path, Mapping[str, object]]]
 class Settings(TypedDict, total=False):
     """The keywords of `Sandbox` and `doctor`, which are the keys of the config file. None means the default."""
 
-    profile: str | None
-    preset: str | None
+    profile: Literal["restricted", "workspace", "network"] | str | None
+    preset: Literal["classic", "build"] | str | None
     workdir: Path | None
     binds: Binds | None
     reveal: Binds | None
     home_allow: Sequence[Path] | None
-    home_default_deny: Switch | None
+    home_default_deny: Literal["dot", "all", "off"] | Switch | None
     hide: Sequence[Path] | None
     hide_patterns: Sequence[str] | None
     protect: Sequence[Path] | None
     protect_git: Switch | None
-    caches: str | None
+    caches: Literal["read-only", "private"] | str | None
     scratch: Path | None
-    root: Path | None
+    root: Literal["host", "minimal"] | Path | None
     devices: Sequence[Path] | None
     env: Mapping[str, Path] | str | None
     env_passthrough: Sequence[str] | None
@@ -41,10 +41,11 @@ class Settings(TypedDict, total=False):
     cpus: Amount | None
     tmp_mb: Amount | None
     timeout: Amount | None
+    trace: Switch | None
     seccomp: Switch | None
     nested_userns: Switch | None
-    landlock: str | None
-    isolation: str | None
+    landlock: Literal["off", "auto", "required"] | str | None
+    isolation: Literal["namespaces", "landlock", "auto"] | str | None
     allow_hosts: Sequence[str] | None
     relays: Sequence[str] | None
     publish: Sequence[int | str] | None

@@ -12,8 +12,15 @@ from hermes_cli.config import load_config
 
 import bellglass
 
+from .host_tools import BLOCKED
+
 # Only the plugin may set `reveal`: a config file must not open hidden directories.
-KEYS = (*(key for key in bellglass.Settings.__annotations__ if key != "reveal"), "persistent")
+KEYS = (
+    *(key for key in bellglass.Settings.__annotations__ if key != "reveal"),
+    "persistent",
+    "skills",
+    "allow_host_tools",
+)
 _TRUE, _FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 
 
@@ -23,6 +30,8 @@ class Config:
 
     settings: dict[str, Any]
     persistent: bool
+    skills: bool
+    allow_host_tools: list[str]
 
     @property
     def workdir(self) -> str:
@@ -32,6 +41,10 @@ class Config:
     def profile(self) -> str:
         return self.choice("profile", "network")
 
+    @property
+    def protects_git(self) -> bool:
+        return _switch("protect_git", self.settings.get("protect_git", self.choice("preset", "classic") != "classic"))
+
     def choice(self, key: str, default: str) -> str:
         return str(self.settings.get(key, default)).strip().lower()
 
@@ -39,13 +52,15 @@ class Config:
         return _switch(key, self.settings.get(key, False))
 
     def items(self, key: str) -> list[Any]:
-        """A list setting, which `hermes config set` stores as a string."""
-        value = self.settings.get(key, [])
-        if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
-            # A pattern may start that way too.
-            with contextlib.suppress(ValueError):
-                value = json.loads(value)
-        return list(value) if isinstance(value, (list, tuple)) else [value]
+        return _items(self.settings.get(key, []))
+
+
+def allowed_host_tools(ctx: Any) -> list[str]:
+    names = _items(ctx.get_config("allow_host_tools", None) or [])
+    for name in names:
+        if not isinstance(name, str) or name not in BLOCKED:
+            raise bellglass.SettingsError(f'"allow_host_tools" takes a list from {", ".join(BLOCKED)}, not {name!r}')
+    return names
 
 
 def read(ctx: Any, workdir: str) -> Config:
@@ -55,10 +70,12 @@ def read(ctx: Any, workdir: str) -> Config:
     if "reveal" in settings:
         raise bellglass.SettingsError('"reveal" cannot be set in a config file; use "binds"')
     persistent = _switch("persistent", settings.pop("persistent", False))
+    skills = _switch("skills", settings.pop("skills", False))
+    settings.pop("allow_host_tools", None)
     settings.setdefault("workdir", workdir)
     bellglass.Sandbox(**{**settings, "prewarm": 0})
     settings["workdir"] = os.path.abspath(os.path.expanduser(settings["workdir"]))
-    return Config(settings, persistent)
+    return Config(settings, persistent, skills, allowed_host_tools(ctx))
 
 
 def provider_key_names() -> set[str]:
@@ -88,3 +105,12 @@ def _switch(key: str, value: object) -> bool:
     if word not in _TRUE + _FALSE:
         raise bellglass.SettingsError(f'"{key}" must be true or false, not {value!r}')
     return word in _TRUE
+
+
+def _items(value: object) -> list[Any]:
+    """A list setting, which `hermes config set` stores as a string."""
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        # A pattern may start that way too.
+        with contextlib.suppress(ValueError):
+            value = json.loads(value)
+    return list(value) if isinstance(value, (list, tuple)) else [value]

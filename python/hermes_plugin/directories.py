@@ -9,6 +9,7 @@ import os
 import re
 import shutil
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,9 @@ _STATE_NAME = re.compile(_STATE_PREFIX + "[0-9a-f]{16}")
 _PROFILE_HOME_MODES = ("profile", "isolated", "profile_home", "profile-home")
 _FILES_WITH_KEYS = (".env", "auth.json", "config.yaml")
 _MOVED_STORE = "a credential store that a variable has moved"
+# Hermes keeps its own copies as long.
+_SAVED_SECONDS = 7 * 24 * 3600
+_THIS_PROCESS = os.urandom(8).hex()
 _CA_VARIABLES = (
     "SSL_CERT_FILE",
     "SSL_CERT_DIR",
@@ -55,6 +59,8 @@ class Directories:
         self._profile_home = Path(get_hermes_home(), "home").resolve()
         self._shows_profile_home = terminal_env("TERMINAL_HOME_MODE", "").strip().lower() in _PROFILE_HOME_MODES
         self._scratch = _scratch_root() / f"bellglass-{hashlib.sha256(ascii(task_id).encode()).hexdigest()[:16]}"
+        self._skills = Path(get_hermes_home(), "skills")
+        self._saved = _make_saved(f"{_THIS_PROCESS}-{self._scratch.name}")
         self.scratch_mount = scratch_mount(config) or self._scratch
         self.keep_scratch()
         self.state, self._lock = _make_state(Path(get_sandbox_dir()).resolve())
@@ -63,10 +69,16 @@ class Directories:
         """Mark the scratch directory as in use, since Hermes prunes idle ones. False if it had to be made."""
         try:
             os.utime(self._scratch)
+            os.utime(self._saved)
         except FileNotFoundError:
-            self._scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
+            for path in (self._scratch, self._saved):
+                path.mkdir(mode=0o700, parents=True, exist_ok=True)
             return False
         return True
+
+    def show_output(self, path: str) -> str:
+        """Copy a file of output that Hermes saved to where this task alone can read it, and return that path."""
+        return str(shutil.copyfile(path, self._saved / Path(path).name))
 
     def is_hidden_profile_home(self, path: str) -> bool:
         return not self._shows_profile_home and Path(path).resolve() == self._profile_home
@@ -84,9 +96,12 @@ class Directories:
         private += [path.resolve() for path in linked if path.is_symlink() and path.exists()]
         reveal = [
             {"src": self.state, "readonly": False},
+            {"src": self._saved},
             {"src": self._scratch, "dest": self.scratch_mount, "readonly": config.profile == "restricted"},
             *({"src": path} for path in _ca_bundles() if is_hidden(path)),
         ]
+        if config.skills and self._skills.is_dir():
+            reveal.append({"src": self._skills.resolve(), "dest": self._skills.parent.resolve() / "skills"})
         if self._shows_profile_home and self._profile_home.is_dir():
             reveal.append({"src": self._profile_home, "readonly": False})
         return {"hide": [*config.items("hide"), *private, *_moved_stores(config)], "reveal": reveal}
@@ -106,6 +121,18 @@ def _ca_bundles() -> set[Path]:
     """Hermes may point at a bundle in its own Python environment, which often lies in its home."""
     named = (Path(os.environ[name]).resolve() for name in _CA_VARIABLES if os.environ.get(name))
     return {path for path in named if Path(sys.prefix).resolve() in path.parents and path.exists()}
+
+
+def _make_saved(name: str) -> Path:
+    """Make a directory for long output, and remove those that have not been used for a week."""
+    saved = Path(get_hermes_home(), "cache", "bellglass-output", name).resolve()
+    saved.mkdir(mode=0o700, parents=True, exist_ok=True)
+    os.utime(saved)
+    for other in saved.parent.iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            if other.stat().st_mtime < time.time() - _SAVED_SECONDS:
+                _remove(other)
+    return saved
 
 
 def _make_state(parent: Path) -> tuple[Path, int]:

@@ -15,6 +15,7 @@ from tools.environments.local import _pipe_stdin, _prepend_shell_init, _resolve_
 
 import bellglass
 
+from . import scripts
 from .config import Config
 from .directories import Directories
 from .runner import Handle, Runner
@@ -22,6 +23,7 @@ from .variables import Variables
 
 logger = logging.getLogger(__name__)
 
+_MAX_DENIED_PATHS = 20
 _HANDLE_KEY = "bellglass_handle"
 _KILL_JOB = re.compile(r"kill (\d+) 2>/dev/null")
 # Lists a process before its descendants, so that all are found before any is signalled.
@@ -30,10 +32,12 @@ do __tree "$p"; done; }; kill $(__tree %s) 2>/dev/null"""
 
 # Set while Hermes runs an internal command in another directory, which must not change the model's `cwd`.
 _is_internal_command = contextvars.ContextVar("is_internal_command", default=False)
+_is_script = contextvars.ContextVar("is_script", default=False)
 
 
 class BellglassEnvironment(BaseEnvironment):
-    def __init__(self, config: Config, *, cwd: str, timeout: int, task_id: str) -> None:
+    def __init__(self, config: Config, *, cwd: str, timeout: int, task_id: str, notes: list[str]) -> None:
+        """`notes` are for the task's next command, which may run in a later environment."""
         self._cleanups = contextlib.ExitStack()
         self._owner = os.getpid()
         self._workdir = config.workdir
@@ -41,7 +45,8 @@ class BellglassEnvironment(BaseEnvironment):
         self._cwd = config.workdir
         self._lost_cwd_marker = f"__BELLGLASS_LOST_CWD_{os.urandom(6).hex()}__"
         self._logged: set[str] = set()
-        self._pending_notes: list[str] = []
+        self._pending_notes = notes
+        self._noted_cwd: str | None = None
         self._directories = Directories(config, task_id)
         self._cleanups.callback(self._directories.remove_state)
         self._state = str(self._directories.state)
@@ -59,9 +64,10 @@ class BellglassEnvironment(BaseEnvironment):
         try:
             settings = config.settings | self._directories.settings(config) | self._variables.settings()
             sandbox = bellglass.Sandbox(**settings)
-            trial = sandbox.run(["bash", "-c", ":"], check=True)
+            trial = sandbox.run(["bash", "-c", ":"], check=True, max_output=4096)
             self._runner = Runner(sandbox, config.persistent)
             self._cleanups.callback(self._runner.close)
+            self._cleanups.callback(_note_jobs, self._runner, self._pending_notes)
         except bellglass.SettingsError:
             raise
         except bellglass.Error as error:
@@ -95,6 +101,9 @@ class BellglassEnvironment(BaseEnvironment):
             # Hermes knows only the shell around a job, and the job would outlive that.
             command = _KILL_TREE % job[1]
         cwd = cwd or self.cwd
+        if not from_terminal:
+            command = self._follow_terminal(command, is_script)
+        script_token = _is_script.set(is_script and not from_terminal)
         token = _is_internal_command.set(not from_terminal and (is_script or cwd == "/" != self.cwd))
         try:
             result: dict[str, Any] = super().execute(command, cwd, **options)
@@ -104,6 +113,12 @@ class BellglassEnvironment(BaseEnvironment):
             return {"output": f"bellglass: the command did not start: {error}", "returncode": 125}
         finally:
             _is_internal_command.reset(token)
+            _is_script.reset(script_token)
+        if saved := result.get("full_output_path"):
+            # Hermes has yet to redact that file, and does so to whichever one is named here.
+            with contextlib.suppress(OSError):
+                result["full_output_path"] = self.show_output(saved)
+                os.remove(saved)
         handle = result.pop(_HANDLE_KEY, None)
         self._pending_notes += self._log_new(handle.warnings if handle else [])
         output = result["output"]
@@ -112,8 +127,21 @@ class BellglassEnvironment(BaseEnvironment):
             self._add_notes(result, handle, lost_cwd=cwd if self._lost_cwd_marker in output else None)
         return result
 
+    def show_output(self, path: str) -> str:
+        return self._directories.show_output(path)
+
+    def _follow_terminal(self, command: str, is_script: bool) -> str:
+        note = f"{self._state}/cwd"
+        if is_script:
+            return scripts.start_in(command, self.cwd, self._workdir, note)
+        if self._persistent and self._state in command and self._noted_cwd != self.cwd:
+            # A command could have made that file a link, so it is written from inside.
+            self._noted_cwd = self.cwd
+            return f"printf %s {shlex.quote(self.cwd)} > {shlex.quote(note)}\n{command}"
+        return command
+
     def _add_notes(self, result: dict[str, Any], handle: Handle | None, lost_cwd: str | None) -> None:
-        notes, self._pending_notes = self._pending_notes, []
+        notes, self._pending_notes[:] = list(self._pending_notes), []
         if self._runner.restarted:
             self._runner.restarted = False
             notes.append("the sandbox had to be restarted; background jobs and the files in /tmp are gone")
@@ -122,6 +150,8 @@ class BellglassEnvironment(BaseEnvironment):
         # After a timeout or an interrupt the status is Hermes's, and the kill needs no explaining.
         if handle and result["returncode"] == handle.returncode and (hint := handle.hint(result["output"])):
             notes.append(hint)
+        for denied in handle.denied_paths[:_MAX_DENIED_PATHS] if handle else []:
+            notes.append(f"denied: {denied['access']} {denied['path']!r} ({denied['allow'] or 'a credential store'})")
         if notes:
             result["output"] = "\n".join([result["output"].rstrip("\n"), *(f"bellglass: {note}" for note in notes)])
 
@@ -135,7 +165,7 @@ class BellglassEnvironment(BaseEnvironment):
             self._runner.end_session()
 
     def _prepare_command(self, command: str) -> tuple[str, None]:
-        """Hermes would put the user's sudo password on stdin. sudo cannot work here, but the command could read it."""
+        """Hermes would put the user's password on stdin. It gives no privilege here, but could be read."""
         return command, None
 
     def _quote_shell_path(self, path: str) -> str:
@@ -160,7 +190,9 @@ class BellglassEnvironment(BaseEnvironment):
             args = ["bash", "-l", "-c", _prepend_shell_init(cmd_string, _resolve_shell_init_files())]
         else:
             args = ["bash", "-c", cmd_string]
-        handle = self._runner.start(args, self._variables.for_command(self.env), feeds_stdin=stdin_data is not None)
+        handle = self._runner.start(
+            args, self._variables.for_command(self.env), stdin_data is not None, _is_script.get()
+        )
         if stdin_data is not None:
             _pipe_stdin(handle, stdin_data)
         return handle
@@ -168,6 +200,15 @@ class BellglassEnvironment(BaseEnvironment):
     def _wait_for_process(self, proc: Handle, *args: Any, **options: Any) -> dict[str, Any]:
         """Hermes may wait on another thread, so the handle travels to `execute` in the result."""
         return {**super()._wait_for_process(proc, *args, **options), _HANDLE_KEY: proc}
+
+
+def _note_jobs(runner: Runner, notes: list[str]) -> None:
+    if jobs := runner.jobs():
+        notes.append(
+            f"the last sandbox was closed, which ended its background jobs ({', '.join(map(repr, jobs))}) and emptied "
+            "/tmp. Hermes closes one that is idle for terminal.lifetime_seconds; a job started with background=true "
+            "keeps it open"
+        )
 
 
 def _connection_error(error: bellglass.Error) -> Exception:

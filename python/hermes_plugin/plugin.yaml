@@ -5,11 +5,9 @@ version: 0.1.0
 description: Run terminal, file and code tools in a Linux sandbox that hides your credentials. No system package needed.
 kind: backend
 license: MIT OR Apache-2.0
-provides_hooks: [pre_tool_call]
+provides_hooks: [pre_tool_call, transform_tool_result]
 platforms: [linux]
 requires_hermes: ">=0.22.6"
-python_dependencies:
-  - "bellglass>=0.1.0,<0.2"
 
 # A key without `default` takes its value from the preset, or is off.
 config_schema:
@@ -24,6 +22,16 @@ config_schema:
     default: false
     label: Keep one sandbox
     description: Run all commands in one sandbox, so that background jobs and /tmp last.
+  skills:
+    type: bool
+    default: false
+    label: Show skills
+    description: Show the skills directory read-only, so that their scripts can be run.
+  allow_host_tools:
+    type: list
+    default: []
+    label: Tools allowed on the host
+    description: Tools, such as browser_exec, that may act outside the sandbox.
   preset:
     type: str
     default: classic
@@ -70,7 +78,7 @@ config_schema:
     type: list
     default: []
     label: Hidden patterns
-    description: gitignore-style patterns to hide under the working directory, such as .env*.
+    description: gitignore-style patterns to hide under the working directory, such as *.pem.
   protect:
     type: list
     default: []
@@ -139,6 +147,11 @@ config_schema:
     type: float
     label: Longest command (seconds)
     description: An upper bound on every command, whatever timeout Hermes gives it. 0 is off.
+  trace:
+    type: bool
+    default: false
+    label: Trace
+    description: End each terminal command with the paths that the sandbox denied.
   seccomp:
     type: bool
     default: true

@@ -19,7 +19,7 @@ def describe(config: Config) -> str:
         f"- The working directory {_quoted(config.workdir)} is {access}. `cd` never changes what is writable.",
         f"- The scratch directory {_quoted(scratch)} is {access}, and is kept between commands.",
         "- The rest of the file system is read-only. Credentials, Hermes's own files and most dot files in the home "
-        "directory are hidden. sudo does not work.",
+        "directory are hidden. No command can gain privileges.",
         *(
             f"- {meaning}: {_quoted(config.items(key))}."
             for key, meaning in (

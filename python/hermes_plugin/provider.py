@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import atexit
 import functools
 import importlib.util
+import json
 import logging
 import os
 import sys
@@ -11,6 +13,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agent.terminal_env_provider import TerminalEnvironmentProvider
 from tools.terminal_scope import terminal_env
+
+from . import host_tools
 
 if TYPE_CHECKING:
     from .config import Config
@@ -22,7 +26,14 @@ PROFILES = {
     "workspace": "write to the working directory; no network",
     "restricted": "read only; no network",
 }
-INSTALL = f"install it into Hermes's own Python: {sys.executable} -m pip install bellglass"
+PRESETS = {
+    "build": "compilers and package managers work, and git's hooks are protected (recommended)",
+    "classic": "256 MB and 30 s for each process, which is too little for Node, Java or Cargo",
+}
+INSTALL = (
+    "install the wheel that `scripts/dist` builds in a bellglass checkout into Hermes's own Python: "
+    f"{sys.executable} -m pip install --no-index dist/bellglass-*.whl"
+)
 
 
 class BellglassProvider(TerminalEnvironmentProvider):
@@ -38,6 +49,8 @@ class BellglassProvider(TerminalEnvironmentProvider):
 
     def __init__(self, ctx: Any) -> None:
         self._ctx = ctx
+        self._notes: dict[str, list[str]] = {}
+        self._obstacle = ""
         try:
             self._launch_directory = os.getcwd()
         except OSError:
@@ -61,8 +74,11 @@ class BellglassProvider(TerminalEnvironmentProvider):
 
     def check_requirements(self, config: dict[str, Any]) -> bool:
         status, detail = self.probe()
-        if status != "ready":
+        if status != "ready" and detail != self._obstacle:
+            # Hermes drops the tools without a word.
             logger.error("The bellglass backend cannot run commands: %s", detail)
+            print(f"bellglass: the terminal and file tools are off: {detail}", file=sys.stderr)
+        self._obstacle = detail
         return status == "ready"
 
     def probe(self) -> tuple[str, str]:
@@ -88,15 +104,19 @@ class BellglassProvider(TerminalEnvironmentProvider):
             return [(False, "bellglass", str(load_error))]
         import bellglass
 
+        from .advice import warnings
+
         rows = [(True, "bellglass", f"version {bellglass.__version__}")]
         try:
-            checks = bellglass.doctor(**self._config().settings)["checks"]
+            config = self._config()
+            checks = bellglass.doctor(**config.settings)["checks"]
         except (ValueError, bellglass.Error) as error:
             return [*rows, (False, "bellglass settings", str(error))]
         for check in checks:
             detail = f"{check['detail']} Fix: {check['fix']}" if check["fix"] else check["detail"]
             rows.append((check["status"] != "fail", f"bellglass {check['name']}", detail))
-        return rows
+        # Hermes has no row between good and failed.
+        return rows + [(True, f"bellglass warning, {topic}", text) for topic, text in warnings(config)]
 
     def setup_instructions(self) -> list[str]:
         return [
@@ -107,13 +127,28 @@ class BellglassProvider(TerminalEnvironmentProvider):
         ]
 
     def post_setup(self) -> None:
+        answers = {
+            "profile": self._ask("profile", "What may commands do?", PROFILES),
+            "preset": self._ask("preset", "Which limits should commands get?", PRESETS),
+        }
+
+        def save() -> None:
+            for key, answer in answers.items():
+                self._ctx.set_config(key, answer)
+
+        save()
+        # `hermes setup` goes on to write the config as it was before this call.
+        atexit.register(save)
+
+    def _ask(self, key: str, question: str, choices: dict[str, str]) -> Any:
         from hermes_cli.setup import prompt_choice
 
-        names = list(PROFILES)
-        current = str(self._ctx.get_config("profile", "")).strip().lower()
-        labels = [f"{name}: {meaning}" for name, meaning in PROFILES.items()]
-        choice = prompt_choice("What may commands do?", labels, names.index(current) if current in names else 0)
-        self._ctx.set_config("profile", names[choice])
+        names: list[Any] = list(choices)
+        labels = [f"{name}: {meaning}" for name, meaning in choices.items()]
+        given = self._ctx.get_config(key, None) or names[0]
+        if (current := str(given).strip().lower()) not in names:
+            return [*names, given][prompt_choice(question, [*labels, f"keep {given!r}"], len(names))]
+        return names[prompt_choice(question, labels, names.index(current))]
 
     def create_environment(self, *, cwd: str, timeout: int, task_id: str = "default", **_: Any) -> Any:
         from tools.environments.base import EnvironmentConnectionError
@@ -122,14 +157,15 @@ class BellglassProvider(TerminalEnvironmentProvider):
             raise EnvironmentConnectionError(str(load_error), retry_hint=load_error.remedy)
         from .environment import BellglassEnvironment
 
-        return BellglassEnvironment(self._config(), cwd=cwd, timeout=timeout, task_id=task_id)
+        notes = self._notes.setdefault(task_id, [])
+        return BellglassEnvironment(self._config(), cwd=cwd, timeout=timeout, task_id=task_id, notes=notes)
 
     def prompt_section(self, session_info: Any = None) -> str:
         """What the model should know of its sandbox. Empty if another backend is in use."""
         if not self._is_chosen():
             return ""
-        if load_error := _load_error():
-            return f"No command can run: {load_error}. Tell the user."
+        if obstacle := _load_error() or self._obstacle:
+            return f"No command can run: {obstacle}. Tell the user."
         from .prompt import describe
 
         try:
@@ -137,16 +173,35 @@ class BellglassProvider(TerminalEnvironmentProvider):
         except ValueError as error:
             return f"No command can run until the user corrects the bellglass plugin's settings: {error}"
 
-    def guard_documents(self, tool_name: str, args: dict[str, Any], task_id: str = "", **_: Any) -> object:
-        """A `pre_tool_call` hook that keeps `read_file` from documents that the sandbox hides."""
-        if tool_name != "read_file" or not self._is_chosen():
+    def guard_tools(self, tool_name: str, args: dict[str, Any], task_id: str = "", **_: Any) -> object:
+        """A `pre_tool_call` hook that keeps Hermes's own tools from going round the sandbox."""
+        if not self._is_chosen():
             return None
-        path = str(args.get("path", ""))
         try:
-            refusal = self._refuse_document(path, task_id or "default")
+            if tool_name == "read_file":
+                refusal = self._refuse_document(str(args.get("path", "")), task_id or "default")
+            else:
+                refusal = host_tools.refusal(tool_name, args, self._allowed_host_tools)
         except Exception as error:  # Hermes would treat an exception as approval.
-            refusal = f"cannot tell whether {path!r} is hidden: {error}"
+            refusal = f"cannot tell whether this use of {tool_name} stays in the sandbox: {error}"
         return {"action": "block", "message": f"bellglass: {refusal}"} if refusal else None
+
+    def relocate_saved_output(self, tool_name: str, result: object, task_id: str = "", **_: Any) -> str | None:
+        """A `transform_tool_result` hook that moves a script's long output to where `read_file` can see it."""
+        if tool_name != "execute_code" or not self._is_chosen() or not isinstance(result, str):
+            return None
+        from tools.terminal_tool import get_active_env
+
+        show = getattr(get_active_env(task_id or "default"), "show_output", None)
+        if not show or not (saved := json.JSONDecoder().raw_decode(result)[0].get("stdout_spill_path")):
+            return None
+        old, new = (json.dumps(path, ensure_ascii=False)[1:-1] for path in (saved, show(saved)))
+        return result.replace(old, new)
+
+    def _allowed_host_tools(self) -> list[str]:
+        from .config import allowed_host_tools
+
+        return allowed_host_tools(self._ctx)
 
     def _refuse_document(self, path: str, task_id: str) -> str | None:
         from .documents import opened_by_hermes

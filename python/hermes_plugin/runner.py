@@ -3,27 +3,44 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import subprocess
 import threading
 import time
 import weakref
+from typing import Any
 
 import bellglass
 
 # Hermes sleeps between polls. Waiting inside the first ones instead lets a short command return when it ends.
 _EAGER_SECONDS = 0.1
 _FAILED = 125
+# Hermes bounds only the terminal tool's output, and saves less than this of a script's.
+_MAX_SCRIPT_OUTPUT = 8 << 20
+# Only the sandbox's own processes can be signalled, whichever ones /proc shows.
+_LIST_JOBS = r"""for dir in /proc/[0-9]*; do pid=${dir#/proc/}
+[ "$pid" != $$ ] && kill -0 "$pid" && read -r name < "$dir/comm" && echo "$name"; done 2>/dev/null"""
 
 
 class Handle:
     """A running shell, as Hermes's wait loop wants it. It never raises, or Hermes would run the command again."""
 
-    def __init__(self, process: bellglass.Process) -> None:
+    def __init__(self, process: bellglass.Process, is_bounded: bool) -> None:
         self._process = process
         self._eager_until = time.monotonic() + _EAGER_SECONDS
         self._failure: str | None = None
         self.stdin = process.stdin
         self.stdout = process.stdout
+        self._relay: threading.Thread | None = None
+        if is_bounded:
+            reader, writer = os.pipe()
+            self.stdout = open(reader, encoding="utf-8", errors="replace")  # noqa: SIM115
+            self._relay = threading.Thread(target=self._pass_on_output, args=(writer,), daemon=True)
+            self._relay.start()
+
+    def _pass_on_output(self, writer: int) -> None:
+        with contextlib.suppress(bellglass.Error, OSError), open(writer, "w", encoding="utf-8") as pipe:
+            pipe.write(self._process.communicate()[0])
 
     @property
     def returncode(self) -> int | None:
@@ -33,12 +50,18 @@ class Handle:
     def warnings(self) -> list[str]:
         return self._process.warnings
 
+    @property
+    def denied_paths(self) -> list[dict[str, Any]]:
+        return self._process.denied_paths
+
     def poll(self) -> int | None:
         return self.wait(max(self._eager_until - time.monotonic(), 0))
 
     def wait(self, timeout: float | None = None) -> int | None:
         try:
             self._process.wait(timeout)
+            if self._relay:
+                self._relay.join(_EAGER_SECONDS * 20)
         except subprocess.TimeoutExpired:
             pass
         except (bellglass.Error, OSError) as error:
@@ -65,13 +88,20 @@ class Runner:
         self._lock = threading.RLock()
         self.restarted = False
 
-    def start(self, args: list[str], env: dict[str, str | None], feeds_stdin: bool) -> Handle:
+    def start(self, args: list[str], env: dict[str, str | None], feeds_stdin: bool, is_script: bool) -> Handle:
         stdin = bellglass.PIPE if feeds_stdin else bellglass.DEVNULL
 
-        def spawn(launcher: bellglass.Sandbox | bellglass.Session) -> Handle:
-            return Handle(
-                launcher.spawn(args, env=env, stdin=stdin, stdout=bellglass.PIPE, stderr=bellglass.STDOUT, text=True)
+        def spawn(launcher: bellglass.Runner) -> Handle:
+            process = launcher.spawn(
+                args,
+                env=env,
+                stdin=stdin,
+                stdout=bellglass.PIPE,
+                stderr=bellglass.STDOUT,
+                text=True,
+                max_output=_MAX_SCRIPT_OUTPUT,
             )
+            return Handle(process, is_bounded=is_script and not feeds_stdin)
 
         launcher = self._launcher()
         try:
@@ -87,6 +117,16 @@ class Runner:
             if self._sandbox is None:
                 handle.kill()
         return handle
+
+    def jobs(self) -> list[str]:
+        """The names of the programs that run in the session."""
+        if not (self._session and self._session.alive):
+            return []
+        try:
+            names = self._session.run(["bash", "-c", _LIST_JOBS], text=True, timeout=2, max_output=4096).stdout
+        except bellglass.Error:
+            return []
+        return sorted({name for name in names.splitlines() if not name.startswith("bellglass-")})
 
     def end_session(self) -> None:
         """The next command gets a new one."""

@@ -65,15 +65,6 @@ pub(crate) fn wait<T: Send>(
     }
 }
 
-/// For `poll` and `epoll_wait`. Rounds up, so that the last part of a wait does not spin.
-pub(crate) fn milliseconds(duration: Duration) -> u16 {
-    duration
-        .as_micros()
-        .div_ceil(1000)
-        .try_into()
-        .unwrap_or(u16::MAX)
-}
-
 pub(crate) fn to_json(value: &impl serde::Serialize) -> PyResult<String> {
     serde_json::to_string(value)
         .map_err(|error| Error::new_err(format!("cannot give the answer as JSON: {error}")))

@@ -1,16 +1,12 @@
 //! What starts commands: a sandbox or one of its sessions.
 
-use std::ffi::OsString;
-use std::time::Duration;
-
-use bellglass::{Command, Sandbox, Session};
+use bellglass::{Sandbox, Session};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::child::Child;
+use crate::command::{Command, Options};
 use crate::engine::{self, SettingsError, raise};
 use crate::settings::{self, to_text};
-use crate::stdio::{self, Streams};
 
 #[pyclass(frozen, module = "bellglass._native")]
 pub(crate) struct Launcher {
@@ -68,38 +64,11 @@ impl Launcher {
         })
     }
 
-    fn spawn(
-        &self,
-        py: Python<'_>,
-        args: Vec<Bound<'_, PyAny>>,
-        cwd: Option<&Bound<'_, PyAny>>,
-        env: &Bound<'_, PyDict>,
-        timeout: Option<f64>,
-        streams: Streams,
-    ) -> PyResult<Child> {
-        let mut command = self.command(
-            args.iter()
-                .map(|arg| to_text("args", arg))
-                .collect::<PyResult<_>>()?,
-        )?;
-        if let Some(cwd) = cwd {
-            command.current_dir(to_text("cwd", cwd)?);
-        }
-        if let Some(seconds) = timeout {
-            // The engine reads zero as no limit, which is also right for a time too long to count.
-            command.timeout(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::ZERO));
-        }
-        change_environment(&mut command, env)?;
-        let (stdin, stdout, stderr) = streams;
-        command.stdin(stdio::from_number("stdin", stdin)?);
-        command.stdout(stdio::from_number("stdout", stdout)?);
-        command.stderr(stdio::from_number("stderr", stderr)?);
-        engine::call(py, move || command.spawn().map(Child::from).map_err(raise))
-    }
-}
-
-impl Launcher {
-    fn command(&self, args: Vec<OsString>) -> PyResult<Command> {
+    fn command(&self, args: Vec<Bound<'_, PyAny>>, options: Options<'_>) -> PyResult<Command> {
+        let args: Vec<_> = args
+            .iter()
+            .map(|arg| to_text("args", arg))
+            .collect::<PyResult<_>>()?;
         let (program, args) = args
             .split_first()
             .ok_or_else(|| SettingsError::new_err("\"args\" is empty; name a program"))?;
@@ -108,23 +77,6 @@ impl Launcher {
             None => self.sandbox.command(program),
         };
         command.args(args);
-        Ok(command)
+        Command::new(command, options)
     }
-}
-
-fn change_environment(command: &mut Command, changes: &Bound<'_, PyDict>) -> PyResult<()> {
-    for (name, value) in changes {
-        let name = to_text("env", &name)?;
-        if name.is_empty() || name.as_encoded_bytes().contains(&b'=') {
-            return Err(SettingsError::new_err(format!(
-                "\"env\" cannot have a variable called {name:?}"
-            )));
-        }
-        if value.is_none() {
-            command.env_remove(name);
-        } else {
-            command.env(name, to_text("env", &value)?);
-        }
-    }
-    Ok(())
 }

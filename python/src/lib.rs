@@ -1,7 +1,7 @@
 //! `bellglass._native`: the engine, as the Python package calls it. `bellglass/_native.pyi` lists what is here.
 
-mod capture;
 mod child;
+mod command;
 mod engine;
 mod launcher;
 mod settings;
@@ -19,7 +19,7 @@ mod _native {
     use crate::{engine, settings};
 
     #[pymodule_export]
-    use crate::{capture::Capture, child::Child, launcher::Launcher};
+    use crate::{child::Child, command::Command, launcher::Launcher};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -13,9 +13,6 @@ const PIPE: RawFd = -1;
 const STDOUT: RawFd = -2;
 const DEVNULL: RawFd = -3;
 
-/// One value each for standard input, output and error.
-pub(crate) type Streams = (Option<RawFd>, Option<RawFd>, Option<RawFd>);
-
 pub(crate) fn from_number(name: &str, number: Option<RawFd>) -> PyResult<Stdio> {
     match number {
         None => Ok(Stdio::inherit()),
@@ -35,8 +32,25 @@ pub(crate) fn from_number(name: &str, number: Option<RawFd>) -> PyResult<Stdio> 
 #[allow(unsafe_code)]
 pub(crate) fn duplicate(fd: RawFd) -> io::Result<OwnedFd> {
     if fd < 0 {
-        return Err(nix::Error::EBADF.into());
+        return Err(io::ErrorKind::InvalidInput.into());
     }
     // SAFETY: `fd` is not -1, and the borrow lasts for one `fcntl`, which answers EBADF if it is not open.
     unsafe { BorrowedFd::borrow_raw(fd) }.try_clone_to_owned()
+}
+
+/// Lets `command` inherit descriptors that Python keeps.
+#[allow(unsafe_code)]
+pub(crate) fn pass(command: &mut bellglass::Command, numbers: &[RawFd]) -> PyResult<()> {
+    for &fd in numbers {
+        duplicate(fd).map_err(|cause| {
+            SettingsError::new_err(format!("\"pass_fds\" cannot use descriptor {fd}: {cause}"))
+        })?;
+    }
+    // SAFETY: each has just been found open, and the borrow lasts for one `fcntl`.
+    command.pass_fds(
+        numbers
+            .iter()
+            .map(|&fd| unsafe { BorrowedFd::borrow_raw(fd) }),
+    );
+    Ok(())
 }

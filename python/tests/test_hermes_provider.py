@@ -110,7 +110,8 @@ def test_a_healthy_provider(hermes):
     assert provider.is_available() and provider.check_requirements({}) and provider.probe() == ("ready", "")
     rows = provider.doctor_checks()
     assert bellglass.__version__ in rows[0][2] and all(ok for ok, _, _ in rows)
-    for (_, label, detail), check in zip(rows[1:], bellglass.doctor()["checks"], strict=True):
+    checks = [row for row in rows[1:] if "warning" not in row[1]]
+    for (_, label, detail), check in zip(checks, bellglass.doctor()["checks"], strict=True):
         assert check["name"] in label and (check["fix"] or "") in detail
 
 
@@ -127,12 +128,21 @@ def test_the_default_directory_is_the_launch_directory_if_that_can_be_one(hermes
 
 def test_setup_saves_the_chosen_profile(hermes, monkeypatch):
     def choose(question, labels, default):
+        if "recommended" in labels[default]:
+            return default
         assert labels[default].startswith("workspace")
         return next(index for index, label in enumerate(labels) if label.startswith("restricted"))
 
     hermes.configure(profile="workspace")
     monkeypatch.setattr("hermes_cli.setup.prompt_choice", choose)
+    at_exit = []
+    monkeypatch.setattr("atexit.register", at_exit.append)
     hermes.provider.post_setup()
+    # As `hermes setup` does.
+    hermes.configure(profile="workspace")
+    at_exit[0]()
+    monkeypatch.setattr("atexit.register", lambda function, *args: function)
+    assert hermes.output("ulimit -v") == "unlimited"
     assert "Read-only" in hermes.terminal("touch made")["output"]
 
 
@@ -150,7 +160,7 @@ def test_the_prompt_describes_the_sandbox_in_use(hermes, project, monkeypatch):
     ("obstacle", "status", "remedy"),
     [
         ("sys.platform = 'darwin'", "unavailable", "Linux"),
-        ("sys.modules['bellglass'] = None", "needs_setup", "pip install bellglass"),
+        ("sys.modules['bellglass'] = None", "needs_setup", "pip install --no-index"),
         ("", "unavailable", "namespace"),
     ],
     ids=["another system", "no wheel", "no namespaces"],
@@ -191,9 +201,9 @@ def test_the_manifest_agrees_with_the_code(hermes):
     manifest = yaml.safe_load((PLUGIN / "plugin.yaml").read_text())
     schema = manifest["config_schema"]
     assert manifest["version"] == bellglass.__version__
-    assert manifest["python_dependencies"][0].startswith(f"bellglass>={bellglass.__version__},<")
-    assert set(schema) == set(importlib.import_module("hermes_plugins.bellglass.config").KEYS)
-    del schema["persistent"]
+    assert "python_dependencies" not in manifest, "Hermes would ask a public index"
+    assert set(schema) == set(importlib.import_module("bellglass_hermes.config").KEYS)
+    del schema["persistent"], schema["skills"], schema["allow_host_tools"]
     defaults = {key: entry["default"] for key, entry in schema.items() if "default" in entry}
     assert bellglass.Sandbox(**defaults).explain() == bellglass.Sandbox().explain()
     for key, entry in schema.items():

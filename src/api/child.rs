@@ -1,28 +1,29 @@
 //! The handle of a command that has been started.
 
+use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags};
 
-use super::outcome::{Outcome, Reason};
+use super::handle::Handle;
+use super::outcome::Outcome;
 use super::output::{Capture, Output};
 use crate::engine::instance::{Gone, Instance};
+use crate::engine::running::FINAL_FLUSH_TIMEOUT;
 use crate::engine::spawn::Spawned;
 use crate::engine::waiter::Waiter;
 use crate::error::{Error, ErrorKind, Result};
-use crate::stdio::pty::Pty;
+use crate::stdio::pty::window;
 use crate::stdio::streams::Transcript;
 use crate::sys::poll::poll_until;
-
-/// How long a stalled reader of the output may delay the outcome of a command that was signaled or hit a limit.
-const FINAL_FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
+use crate::sys::terminal::set_window_size;
 
 /// A command that runs in a sandbox. Dropping it ends the command and all that it started.
 ///
-/// Its descriptor ([`AsFd`]) becomes readable when it is time to call [`try_wait`](Self::try_wait), for use in an event
-/// loop.
+/// Its descriptor ([`AsFd`]) becomes readable once [`try_wait`](Self::try_wait) has the outcome, and also when a command
+/// with a terminal is stopped. `examples/tokio.rs` uses it in an event loop.
 #[non_exhaustive]
 pub struct Child {
     /// The command's input, if it is [piped](crate::Stdio::piped).
@@ -31,8 +32,10 @@ pub struct Child {
     pub stdout: Option<PipeReader>,
     /// Its errors, if piped.
     pub stderr: Option<PipeReader>,
-    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
-    pub(crate) pty: Option<Pty>,
+    /// The master of its terminal, if it has [one](crate::Command::pty). Reading fails with EIO once all that use it have ended.
+    pub pty: Option<File>,
+    capture: Option<Capture>,
+    max_output: usize,
     pub(crate) waiter: Waiter,
     transcript: Transcript,
     /// It has ended, and its output has been passed on or given up. Only then is the outcome returned.
@@ -40,17 +43,19 @@ pub struct Child {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0} is not a signal; give a number from 1 to 64")]
-struct NoSuchSignal(i32);
+#[error("the command has no terminal to resize; start it with `pty`")]
+struct NoTerminal;
 
 impl Child {
-    pub(super) fn new(spawned: Spawned) -> Self {
+    pub(super) fn new(spawned: Spawned, max_output: usize) -> Self {
         let [stdout, stderr] = spawned.readers;
         Self {
             stdin: spawned.stdin,
             stdout,
             stderr,
-            pty: spawned.pty,
+            pty: spawned.pty.map(|pty| pty.master.into()),
+            capture: None,
+            max_output,
             waiter: spawned.waiter,
             transcript: spawned.transcript,
             is_drained: false,
@@ -95,24 +100,89 @@ impl Child {
     /// Closes the command's input, and collects its piped output until it ends. A background process that still holds
     /// a pipe is not waited for.
     pub fn wait_with_output(mut self) -> Result<Output> {
+        loop {
+            if let Some(output) = self.output_timeout(Duration::MAX)? {
+                return Ok(output);
+            }
+        }
+    }
+
+    /// Like [`wait_with_output`](Self::wait_with_output), for at most `timeout`. A later call carries on.
+    pub fn output_timeout(&mut self, timeout: Duration) -> Result<Option<Output>> {
+        let mut capture = self.take_capture()?;
+        match self.collect(&mut capture, Instant::now().checked_add(timeout)) {
+            Ok(Some(outcome)) => {
+                Ok(Some(capture.into_output(|errors| {
+                    self.outcome_given(errors).unwrap_or(outcome)
+                })))
+            }
+            unfinished => {
+                self.capture = Some(capture);
+                unfinished.map(|_| None)
+            }
+        }
+    }
+
+    fn collect(
+        &mut self,
+        capture: &mut Capture,
+        deadline: Option<Instant>,
+    ) -> Result<Option<Outcome>> {
         let failed = Error::during::<io::Error>("read the command's output");
-        self.stdin = None;
-        let mut capture =
-            Capture::new([self.stdout.take(), self.stderr.take()]).map_err(&failed)?;
         loop {
             if !self.has_ended() {
                 let fds = capture.open_pipes().chain(self.waiter.fds());
                 let mut fds: Vec<_> = fds.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
-                poll_until(&mut fds, self.waiter.watcher_due)
-                    .map_err(|cause| failed(cause.into()))?;
+                let wake = deadline.into_iter().chain(self.waiter.watcher_due).min();
+                poll_until(&mut fds, wake).map_err(|cause| failed(cause.into()))?;
             }
+            // The outcome comes first, so that the reads after it miss nothing.
             let outcome = self.try_wait()?;
             capture.read_available().map_err(&failed)?;
-            if let Some(outcome) = outcome {
-                let status = self.outcome_given(capture.errors()).unwrap_or(outcome);
-                return Ok(capture.into_output(status));
+            if outcome.is_some() || deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+                return Ok(outcome);
             }
         }
+    }
+
+    /// A descriptor that is readable when [`output_timeout`](Self::output_timeout) has something to do.
+    pub fn output_fd(&mut self) -> Result<OwnedFd> {
+        let capture = self.take_capture()?;
+        let watched = self.capture.insert(capture).watch(self.waiter.fds()[0]);
+        watched.map_err(Error::during("watch the command's output"))
+    }
+
+    /// The capture so far, or a new one that takes over the pipes.
+    fn take_capture(&mut self) -> Result<Capture> {
+        self.stdin = None;
+        if let Some(capture) = self.capture.take() {
+            return Ok(capture);
+        }
+        let stdout = self
+            .stdout
+            .take()
+            .map(OwnedFd::from)
+            .or_else(|| self.pty.take().map(Into::into));
+        Capture::new(
+            [stdout, self.stderr.take().map(Into::into)],
+            self.max_output,
+        )
+        .map_err(Error::during("read the command's output"))
+    }
+
+    /// A handle that can signal the command while this waits for it.
+    pub fn handle(&self) -> Handle {
+        Handle::new(&self.waiter.command)
+    }
+
+    /// Sets the size of the terminal in [`pty`](Self::pty), which signals its foreground job.
+    pub fn resize(&self, rows: u16, columns: u16) -> Result<()> {
+        let pty = self
+            .pty
+            .as_ref()
+            .ok_or(Error::new(ErrorKind::Settings, NoTerminal))?;
+        set_window_size(pty.as_fd(), &window(rows, columns))
+            .map_err(Error::during("resize the terminal"))
     }
 
     /// Waits until `deadline` for the end, and then for `flush_timeout` while a reader is slow to take the output.
@@ -146,17 +216,10 @@ impl Child {
             return;
         };
         let command = &self.waiter.command;
-        let progress = command.progress();
-        let hit_limit = matches!(
-            finished.outcome.as_ref().map(|outcome| outcome.reason),
-            Some(Reason::Timeout | Reason::MemoryLimit | Reason::ProcessLimit)
-        );
-        let time_left = match command.deadline() {
-            _ if hit_limit || progress.was_killed || progress.signaled.is_some() => Duration::ZERO,
-            Some(deadline) => deadline.saturating_duration_since(Instant::now()),
-            None => Duration::MAX,
-        };
-        if time_left <= timeout {
+        let time_left = command.time_to_flush(finished.outcome.as_ref());
+        if let Some(flushed) = finished.flushed.take() {
+            self.transcript = flushed;
+        } else if time_left <= timeout {
             self.transcript.flush(time_left.max(FINAL_FLUSH_TIMEOUT));
         } else if !self.transcript.flush(timeout) {
             return;
@@ -165,7 +228,7 @@ impl Child {
         let Some(outcome) = &mut finished.outcome else {
             return;
         };
-        if !progress.was_killed {
+        if !command.progress().was_killed {
             command
                 .hint_context()
                 .add_hint(outcome, &self.transcript.errors());
@@ -180,9 +243,7 @@ impl Child {
         self.instance().check_owner()?;
         match signal {
             libc::SIGKILL => self.waiter.kill(),
-            1..=64 if self.is_drained => {}
-            1..=64 => self.waiter.command.signal(signal),
-            _ => return Err(Error::new(ErrorKind::Settings, NoSuchSignal(signal))),
+            _ => self.handle().signal(signal)?,
         }
         Ok(())
     }

@@ -11,12 +11,13 @@ use super::child::Child;
 use super::outcome::Outcome;
 use super::output::Output;
 use super::stdio::Stdio;
-use crate::engine::command_spec::CommandSpec;
+use crate::engine::command_spec::{CommandSpec, Waiting};
 use crate::engine::slot::Slot;
 use crate::engine::spawn::spawn;
 use crate::error::{Error, Result};
 use crate::settings::{CommandLimits, absolute_path};
-use crate::stdio::streams::{Route, Streams};
+use crate::stdio::pty::TerminalSetup;
+use crate::stdio::streams::{Route, Streams, discard};
 use crate::sys::fd::duplicate_from;
 
 const INHERITED: [Route; 3] = [Route::Inherit, Route::Inherit, Route::Inherit];
@@ -33,6 +34,7 @@ pub struct Command {
     target: Box<Target>,
     pub(crate) spec: CommandSpec,
     streams: [Option<Stdio>; 3],
+    max_output: usize,
     /// Copies, by the number that each has inside.
     pub(crate) passed_fds: BTreeMap<RawFd, nix::Result<Arc<OwnedFd>>>,
 }
@@ -46,12 +48,13 @@ impl Command {
             limits,
             terminal: None,
             reads_errors: false,
-            is_awaited: false,
+            waiting: Waiting::Blocking,
         };
         Self {
             target,
             spec,
             streams: [None, None, None],
+            max_output: usize::MAX,
             passed_fds: BTreeMap::new(),
         }
     }
@@ -120,6 +123,25 @@ impl Command {
         self
     }
 
+    /// Gives the command these bytes as its input. It need not read them all.
+    pub fn input(&mut self, bytes: impl AsRef<[u8]>) -> &mut Self {
+        self.stdin(Stdio(Route::Input(bytes.as_ref().into())))
+    }
+
+    /// Collects at most this many bytes of stdout, and as many of stderr: the first half and the last. The command runs on,
+    /// and [`Output::truncated`] and a warning say that the middle is missing.
+    pub fn max_output(&mut self, bytes: usize) -> &mut Self {
+        self.max_output = bytes;
+        self
+    }
+
+    /// Gives the command a controlling terminal of 24 rows and 80 columns, whose master is [`Child::pty`]. Each stream that
+    /// is not set leads to it.
+    pub fn pty(&mut self, on: bool) -> &mut Self {
+        self.spec.terminal = on.then(TerminalSetup::default);
+        self
+    }
+
     /// Lets the command inherit these descriptors, each under the number that it has now. A directory is refused.
     pub fn pass_fds(&mut self, fds: impl IntoIterator<Item = impl AsFd>) -> &mut Self {
         for fd in fds.into_iter().filter(|fd| fd.as_fd().as_raw_fd() > 2) {
@@ -157,29 +179,64 @@ impl Command {
 
     /// Starts the command.
     pub fn spawn(&mut self) -> Result<Child> {
-        self.start(INHERITED, false, |_| Ok(()))
+        self.start(self.defaults(INHERITED), Waiting::Background, |_| Ok(()))
     }
 
     /// Runs the command to its end.
     pub fn status(&mut self) -> Result<Outcome> {
-        self.start(INHERITED, true, |_| Ok(()))?.wait()
+        let mut child = self.start(self.defaults(INHERITED), Waiting::Blocking, |_| Ok(()))?;
+        // A terminal that nobody reads would block the command.
+        child
+            .pty
+            .take()
+            .map(discard)
+            .transpose()
+            .map_err(Error::during("start a thread"))?;
+        child.wait()
     }
 
     /// Runs the command to its end, and collects its output.
     pub fn output(&mut self) -> Result<Output> {
-        self.start([Route::Null, Route::Piped, Route::Piped], true, |_| Ok(()))?
-            .wait_with_output()
+        self.start_collecting()?.wait_with_output()
+    }
+
+    /// Like [`output`](Self::output), and calls `goes_on` at least every 50 ms. Once that returns false, the command is killed.
+    pub fn output_while(&mut self, mut goes_on: impl FnMut() -> bool) -> Result<Output> {
+        let mut child = self.start_collecting()?;
+        loop {
+            if let Some(output) = child.output_timeout(Duration::from_millis(50))? {
+                return Ok(output);
+            } else if !goes_on() {
+                child.kill()?;
+                return child.wait_with_output();
+            }
+        }
+    }
+
+    fn start_collecting(&self) -> Result<Child> {
+        self.start(
+            self.defaults([Route::Null, Route::Piped, Route::Piped]),
+            Waiting::Blocking,
+            |_| Ok(()),
+        )
+    }
+
+    fn defaults(&self, without_terminal: [Route; 3]) -> [Route; 3] {
+        match self.spec.terminal {
+            Some(_) => [Route::Terminal, Route::Terminal, Route::Terminal],
+            None => without_terminal,
+        }
     }
 
     /// `announce` sees the sandbox's warnings before the command can write anything.
     pub(crate) fn start(
         &self,
         defaults: [Route; 3],
-        is_awaited: bool,
+        waiting: Waiting,
         announce: impl FnOnce(&[String]) -> Result<()>,
     ) -> Result<Child> {
         let mut spec = CommandSpec {
-            is_awaited,
+            waiting,
             ..self.spec.clone()
         };
         spec.check()?;
@@ -200,7 +257,7 @@ impl Command {
         }
         let slot = (self.target)(&spec, &streams)?;
         announce(&slot.instance.warnings())?;
-        spawn(slot, spec, streams).map(Child::new)
+        spawn(slot, spec, streams).map(|spawned| Child::new(spawned, self.max_output))
     }
 }
 

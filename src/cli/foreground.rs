@@ -19,6 +19,7 @@ use super::terminal::{HostTerminal, TerminalRelay};
 use crate::api::command::Command;
 use crate::api::outcome::{Outcome, Reason};
 use crate::daemon::{CommandEvent, CommandHandle};
+use crate::engine::command_spec::Waiting;
 use crate::error::{Error, Result};
 use crate::stdio::streams::Route;
 use crate::sys::poll::poll_until;
@@ -53,7 +54,7 @@ pub(super) fn run_to_end(command: &mut Command, watch: LaunchWatch) -> u8 {
         }
     });
     let mut warnings_printed = 0;
-    let started = command.start(routes, true, |warnings| {
+    let started = command.start(routes, Waiting::Blocking, |warnings| {
         warn(warnings);
         warnings_printed = warnings.len();
         foreground.take_over(&watch)
@@ -63,7 +64,7 @@ pub(super) fn run_to_end(command: &mut Command, watch: LaunchWatch) -> u8 {
         Err(error) => return foreground.fail(&error, &watch),
     };
     foreground.enforces_limits = !command.spec.limits.timeout.is_zero() || child.has_watchdog();
-    let master = child.pty.take().map(|pty| pty.master);
+    let master = child.pty.take().map(Into::into);
     let status = foreground.wait(&mut child, master, warnings_printed);
     // This process is about to exit, which ends whatever is left. Skip the cost of freeing the policy.
     if child.has_ended() || child.waiter.outcome_so_far().is_some() {

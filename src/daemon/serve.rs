@@ -16,6 +16,7 @@ use super::wire::{ClientMessage, DaemonMessage, ExecRequest, Secret, Stream};
 use crate::api::child::Child;
 use crate::api::outcome::Outcome;
 use crate::api::session::Session;
+use crate::engine::command_spec::Waiting;
 use crate::error::Result;
 use crate::stdio::streams::Route;
 use crate::sys::poll::poll_until;
@@ -72,12 +73,12 @@ fn start(session: &Session, exec: ExecRequest, fds: Vec<OwnedFd>) -> Result<Chil
     command
         .passed_fds
         .extend(passed.map(|(number, fd)| (number, Ok(Arc::new(fd)))));
-    command.start(routes, false, |_| Ok(()))
+    command.start(routes, Waiting::Polling, |_| Ok(()))
 }
 
 fn serve_command(client: &UnixStream, session: &Session, mut child: Child) -> io::Result<()> {
     if let Some(pty) = child.pty.take() {
-        wire::send(client, &DaemonMessage::Terminal, &[pty.master.as_fd()])?;
+        wire::send(client, &DaemonMessage::Terminal, &[pty.as_fd()])?;
     }
     let (mut is_running, mut is_draining) = (true, false);
     loop {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::check::Check;
 use crate::api::outcome::Reason;
 use crate::api::sandbox::Sandbox;
+use crate::engine::command_spec::Waiting;
 use crate::engine::instance::Instance;
 use crate::error::{Error, Result};
 use crate::settings::{Bind, Settings};
@@ -53,7 +54,11 @@ pub(super) fn run(settings: &Settings) -> Result<(Arc<Instance>, Vec<Check>)> {
             .args(&shell[1..])
             .args(["-c", SCRIPT, "sh"])
             .arg(&files.0)
-            .start([Route::Null, Route::Piped, Route::Piped], true, |_| Ok(()))?;
+            .start(
+                [Route::Null, Route::Piped, Route::Piped],
+                Waiting::Blocking,
+                |_| Ok(()),
+            )?;
         Ok((Arc::clone(child.instance()), child.wait_with_output()?))
     };
     let (mut instance, mut output) = try_shell(&["/bin/sh"])?;

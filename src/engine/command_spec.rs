@@ -28,8 +28,19 @@ pub(crate) struct CommandSpec {
     pub(crate) terminal: Option<TerminalSetup>,
     /// Passes stderr through the caller, so that hints can use its end.
     pub(crate) reads_errors: bool,
-    /// The caller waits for it from the start, and wakes at `Waiter::watcher_due`. So a short command needs no thread.
-    pub(crate) is_awaited: bool,
+    pub(crate) waiting: Waiting,
+}
+
+/// How the caller learns of a command's end.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Waiting {
+    /// It waits from the start, and wakes at `Waiter::watcher_due`. So a short command needs no thread.
+    Blocking,
+    /// It polls, and passes on the last output itself.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
+    Polling,
+    /// It may be an event loop, so a thread does all that could block.
+    Background,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -132,6 +132,7 @@ pub(crate) struct LaunchError {
     step: Step,
     /// What was being done to which path, for a mount.
     mount: Option<(&'static str, PathBuf)>,
+    #[source]
     cause: Errno,
     pub(crate) obstacle: Option<Obstacle>,
 }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use super::command_spec::CommandSpec;
 use super::init_conn::InitEvent;
 use super::slot::Slot;
+use crate::api::outcome::{Outcome, Reason};
 use crate::report::hints::HintContext;
 use crate::sys::protocol;
 use crate::threads::lock;
@@ -15,6 +16,9 @@ use crate::threads::lock;
 const GRACE_PERIOD: Duration = Duration::from_secs(1);
 /// How long init has to confirm a kill before the whole sandbox is killed.
 pub(super) const KILL_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// How long a stalled reader of the output may delay the outcome of a command that was signaled or hit a limit.
+pub(crate) const FINAL_FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Shared by the command's handle, its timer thread and its teardown.
 pub(crate) struct RunningCommand {
@@ -33,6 +37,8 @@ pub(crate) struct Progress {
     pub(crate) was_killed: bool,
     /// When it was last sent a signal that usually ends a process.
     pub(crate) signaled: Option<Instant>,
+    /// Its owner has let go of it, so its connection may serve another command.
+    is_released: bool,
 }
 
 impl Progress {
@@ -91,13 +97,42 @@ impl RunningCommand {
         ) {
             progress.signaled = Some(Instant::now());
         }
-        self.send(protocol::SIGNAL, signal as u64);
+        if !progress.is_released && !progress.has_ended() {
+            self.send(protocol::SIGNAL, signal as u64);
+        }
     }
 
-    pub(super) fn send_kill(&self) {
+    pub(crate) fn send_kill(&self) {
         let mut progress = lock(&self.progress);
         progress.was_killed = true;
-        self.send(protocol::KILL, 0);
+        if !progress.is_released {
+            self.send(protocol::KILL, 0);
+        }
+    }
+
+    /// Nothing is sent to it after this.
+    pub(super) fn release(&self) {
+        lock(&self.progress).is_released = true;
+    }
+
+    /// How much longer a stalled reader of the output may delay the outcome, beyond `FINAL_FLUSH_TIMEOUT`.
+    pub(crate) fn time_to_flush(&self, outcome: Option<&Outcome>) -> Duration {
+        let progress = self.progress();
+        let hit_limit = matches!(
+            outcome.map(|outcome| outcome.reason),
+            Some(Reason::Timeout | Reason::MemoryLimit | Reason::ProcessLimit)
+        );
+        match self.deadline() {
+            _ if hit_limit
+                || progress.was_killed
+                || progress.is_released
+                || progress.signaled.is_some() =>
+            {
+                Duration::ZERO
+            }
+            Some(deadline) => deadline.saturating_duration_since(Instant::now()),
+            None => Duration::MAX,
+        }
     }
 
     pub(super) fn kill_sandbox(&self) {

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use nix::errno::Errno;
 
-use super::command_spec::CommandSpec;
+use super::command_spec::{CommandSpec, Waiting};
 use super::guard_watcher::START_DELAY;
 use super::running::RunningCommand;
 use super::slot::Slot;
@@ -32,11 +32,14 @@ pub(crate) struct Spawned {
 pub(crate) fn spawn(slot: Slot, spec: CommandSpec, mut streams: Streams) -> Result<Spawned> {
     let instance = &slot.instance;
     let reopened = streams.reopen_read_only(instance.policy.protection.file_rules)?;
-    let transcript = streams.interpose(spec.reads_errors, instance.rules_are_fixed)?;
+    let mut transcript = streams.interpose(spec.reads_errors, instance.rules_are_fixed)?;
     let open_pty = |setup| Pty::set_up(instance.new_terminal()?, setup);
     let pty = spec.terminal.as_ref().map(open_pty).transpose();
     let pty = pty.map_err(Error::during("open a terminal"))?;
-    let ready = Teardown::is_slow(&slot).then(ReadyFd::new).transpose();
+    let in_background = spec.waiting == Waiting::Background;
+    let ready = (in_background || Teardown::is_slow(&slot))
+        .then(ReadyFd::new)
+        .transpose();
     let ready = ready.map_err(Error::during("make an eventfd"))?;
 
     let (mut flags, fds) = streams.carried(pty.as_ref().map(|pty| pty.slave.as_fd()));
@@ -57,7 +60,7 @@ pub(crate) fn spawn(slot: Slot, spec: CommandSpec, mut streams: Streams) -> Resu
 
     // Threads start only now, so that creating them overlaps the command's own start.
     let mut watcher_due = (!slot.is_in_session()).then_some(started + START_DELAY);
-    if watcher_due.is_some() && !spec.is_awaited {
+    if watcher_due.is_some() && spec.waiting != Waiting::Blocking {
         instance.watch_guards(watcher_due.take());
     }
     let command = Arc::new(RunningCommand::new(slot, spec, started));
@@ -65,16 +68,16 @@ pub(crate) fn spawn(slot: Slot, spec: CommandSpec, mut streams: Streams) -> Resu
         Ok(timer) => (timer, Ok(())),
         Err(cause) => (None, Err(cause)),
     };
+    let threads_started = timer_started.and_then(|()| transcript.start());
     let teardown = Teardown {
+        transcript: in_background.then(|| std::mem::take(&mut transcript)),
         command,
         baseline,
         timer,
         reopened,
     };
     let waiter = Waiter::new(teardown, ready, watcher_due);
-    timer_started
-        .and_then(|()| transcript.start())
-        .map_err(Error::during("start a thread"))?;
+    threads_started.map_err(Error::during("start a thread"))?;
     Ok(Spawned {
         waiter,
         stdin: streams.stdin,

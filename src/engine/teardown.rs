@@ -6,10 +6,11 @@ use std::thread::JoinHandle;
 use super::init_conn::InitEvent;
 use super::instance::Baseline;
 use super::outcome::{Ending, outcome_of};
-use super::running::RunningCommand;
+use super::running::{FINAL_FLUSH_TIMEOUT, RunningCommand};
 use super::slot::{Release, Slot};
 use crate::api::outcome::Outcome;
 use crate::stdio::read_only_reopen::ReadOnlyReopen;
+use crate::stdio::streams::Transcript;
 
 const STUCK: &str = "a killed process of the command still waits in the kernel, as it would for a stalled mount; it ends when that returns";
 
@@ -18,6 +19,8 @@ pub(super) struct Teardown {
     pub(super) baseline: Baseline,
     pub(super) timer: Option<JoinHandle<()>>,
     pub(super) reopened: Vec<ReadOnlyReopen>,
+    /// Present if the teardown is to pass on the output.
+    pub(super) transcript: Option<Transcript>,
 }
 
 /// A command whose teardown is complete.
@@ -25,6 +28,8 @@ pub(crate) struct Finished {
     /// None if the session died under the command.
     pub(crate) outcome: Option<Outcome>,
     pub(super) left_nothing: bool,
+    /// The transcript, if the teardown has flushed it.
+    pub(crate) flushed: Option<Transcript>,
 }
 
 impl Teardown {
@@ -107,7 +112,16 @@ impl Teardown {
             instance.release();
         }
 
+        // 6. Pass on the output, for a caller that must not block on it.
+        let mut flushed = self.transcript.take();
+        if let Some(transcript) = &mut flushed {
+            while !transcript.flush(FINAL_FLUSH_TIMEOUT)
+                && !self.command.time_to_flush(Some(&outcome)).is_zero()
+            {}
+        }
+
         Finished {
+            flushed,
             outcome: (!session_died).then_some(outcome),
             left_nothing,
         }

@@ -165,8 +165,10 @@ impl Waiter {
             if !self.command.progress().has_ended() {
                 self.kill();
             }
+            self.command.release();
             self.wait_until(None);
         }
+        self.command.release();
     }
 
     /// One of these is readable when `wait_until` has something to do. The first alone is enough unless the caller has

@@ -16,6 +16,7 @@ use crate::error::{Error, ErrorKind};
 pub(crate) struct Unknown {
     step: &'static str,
     path: PathBuf,
+    #[source]
     cause: Errno,
 }
 

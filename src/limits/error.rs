@@ -24,5 +24,9 @@ pub(crate) enum LimitError {
     )]
     NoWatchdog,
     #[error("cannot confine the sandbox to {count} CPUs: {cause}; set `cpus` to 0")]
-    Affinity { count: usize, cause: Errno },
+    Affinity {
+        count: usize,
+        #[source]
+        cause: Errno,
+    },
 }

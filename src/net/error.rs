@@ -27,10 +27,15 @@ pub(crate) enum NetworkError {
     HostPort {
         host_port: u16,
         port: u16,
+        #[source]
         cause: io::Error,
     },
     #[error("cannot relay to {path:?}: {cause}; name a Unix socket in `relays`, or HOST:PORT")]
-    RelaySocket { path: PathBuf, cause: io::Error },
+    RelaySocket {
+        path: PathBuf,
+        #[source]
+        cause: io::Error,
+    },
     #[error(
         "cannot use the proxy in ${variable} for `allow_hosts`; \
          write it as http://[USER:PASSWORD@]HOST:PORT or socks5://[USER:PASSWORD@]HOST:PORT, or unset it"

@@ -15,6 +15,7 @@ pub(crate) enum Refusal {
     Unusable {
         key: Setting,
         path: PathBuf,
+        #[source]
         cause: Errno,
     },
     #[error(
@@ -46,6 +47,7 @@ pub(crate) enum Refusal {
     DestUnmakeable {
         key: Setting,
         dest: PathBuf,
+        #[source]
         cause: Errno,
     },
     #[error(
@@ -82,6 +84,7 @@ pub(crate) enum Refusal {
     HiddenPathUnreachable {
         path: PathBuf,
         first: PathBuf,
+        #[source]
         cause: Errno,
     },
     #[error(
@@ -91,7 +94,11 @@ pub(crate) enum Refusal {
     #[error(
         "`root` {path:?} is not a directory ({cause}); write \"host\", \"minimal\", or the path of an unpacked image"
     )]
-    NoRoot { path: PathBuf, cause: Errno },
+    NoRoot {
+        path: PathBuf,
+        #[source]
+        cause: Errno,
+    },
     #[error(
         "these settings need {count} mounts, and the limit is 10,000; bind or hide whole directories instead"
     )]

@@ -15,7 +15,11 @@ enum InvalidSettings {
     #[error(
         "cannot use the current directory {path:?}: {cause}; change to one that exists, or give absolute paths and `workdir`"
     )]
-    CurrentDirectory { path: PathBuf, cause: io::Error },
+    CurrentDirectory {
+        path: PathBuf,
+        #[source]
+        cause: io::Error,
+    },
     #[error(
         "`{key}` path {path:?} starts at HOME, which is not set; set HOME or give an absolute path"
     )]

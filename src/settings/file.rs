@@ -16,11 +16,22 @@ use crate::error::{Error, ErrorKind, Result};
 
 const MAX_BYTES: u64 = 1 << 20;
 
-#[derive(Debug, thiserror::Error)]
-#[error("config file {path:?}{problem}")]
+#[derive(Debug)]
 struct ConfigFileError {
     path: PathBuf,
     problem: ConfigError,
+}
+
+impl std::fmt::Display for ConfigFileError {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "config file {:?}{}", self.path, self.problem)
+    }
+}
+
+impl std::error::Error for ConfigFileError {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.problem.source()
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -28,11 +39,11 @@ pub(crate) enum ConfigError {
     #[error(
         " cannot be read: {0}; check its path and permissions, or do without it (`--no-config`)"
     )]
-    Unreadable(io::Error),
+    Unreadable(#[source] io::Error),
     #[error(
         " cannot be read: {0}; check the disk and the caller's limits (`ulimit -a`), and try again"
     )]
-    HostFailed(io::Error),
+    HostFailed(#[source] io::Error),
     #[error(" is over the limit of 1 MiB; check that it is the right file, and shorten it")]
     TooLarge,
     #[error(", line {line}: the text is not UTF-8; save the file as UTF-8")]
@@ -44,7 +55,11 @@ pub(crate) enum ConfigError {
         message: String,
     },
     #[error(", line {line}: {cause}")]
-    Setting { line: usize, cause: BadSetting },
+    Setting {
+        line: usize,
+        #[source]
+        cause: BadSetting,
+    },
     #[error(", line {line}: `{key}` is for the library only; remove it")]
     LibraryOnly { line: usize, key: &'static str },
     #[error(

@@ -202,7 +202,11 @@ pub(crate) enum BadSetting {
     #[error("unknown setting {0:?}; {help}", help = nearest_key(.0))]
     Unknown(String),
     #[error("bad `{key}`: {cause}")]
-    Value { key: &'static str, cause: BadValue },
+    Value {
+        key: &'static str,
+        #[source]
+        cause: BadValue,
+    },
 }
 
 impl Key {

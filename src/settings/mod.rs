@@ -8,6 +8,7 @@ mod data;
 mod file;
 pub(crate) mod keys;
 pub(crate) mod network;
+mod serialize;
 mod value;
 
 pub(crate) use absolute::absolute_path;

@@ -1,7 +1,7 @@
 //! Turns the requested standard streams into the descriptors that init passes to a command.
 
 use std::fs::File;
-use std::io::{self, PipeReader, PipeWriter};
+use std::io::{self, PipeReader, PipeWriter, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
@@ -29,8 +29,9 @@ pub(crate) enum Route {
     Stdout,
     Fd(Arc<OwnedFd>),
     /// The command's own terminal.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     Terminal,
+    /// A pipe that gives these bytes.
+    Input(Arc<[u8]>),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -134,6 +135,9 @@ impl Streams {
                 Route::Inherit => inherited(stream)?,
                 Route::Terminal => ChildStream::Terminal,
                 Route::Fd(fd) => from_caller(Arc::clone(fd), NAMES[stream])?,
+                Route::Input(bytes) => ChildStream::Ours(Arc::new(
+                    feeding_pipe(bytes).map_err(Error::during("feed a pipe"))?,
+                )),
                 Route::Stdout if stream == 2 => streams.child_streams[1].clone(),
                 Route::Stdout => {
                     return Err(Error::new(
@@ -297,13 +301,30 @@ impl Streams {
     }
 }
 
+/// The reading end of a pipe that gives `bytes`. What may not fit in it takes a thread.
+fn feeding_pipe(bytes: &Arc<[u8]>) -> io::Result<OwnedFd> {
+    let ((reader, mut writer), bytes) = (io::pipe()?, Arc::clone(bytes));
+    if bytes.len() <= libc::PIPE_BUF {
+        writer.write_all(&bytes)?;
+    } else {
+        // It fails only if the command does not read all its input.
+        spawn_without_signals("bellglass-input", move || drop(writer.write_all(&bytes)))?;
+    }
+    Ok(reader.into())
+}
+
 /// The writing end of a pipe that a thread empties.
 fn discarding_pipe() -> io::Result<OwnedFd> {
-    let (mut reader, writer) = io::pipe()?;
+    let (reader, writer) = io::pipe()?;
+    discard(reader).map(|()| writer.into())
+}
+
+/// Has a thread read `reader` to its end.
+pub(crate) fn discard(mut reader: impl io::Read + Send + 'static) -> io::Result<()> {
     spawn_without_signals("bellglass-null", move || {
         drop(io::copy(&mut reader, &mut io::sink()))
-    })?;
-    Ok(writer.into())
+    })
+    .map(drop)
 }
 
 fn is_named_pipe(fd: BorrowedFd<'_>) -> bool {

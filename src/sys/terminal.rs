@@ -64,7 +64,6 @@ pub(crate) fn window_size(terminal: BorrowedFd<'_>) -> nix::Result<Winsize> {
         .map(|_| size)
 }
 
-#[cfg(feature = "cli")]
 pub(crate) fn blank_modes() -> libc::termios {
     // SAFETY: `termios` is a C struct of integers, for which zero is valid.
     unsafe { std::mem::zeroed() }

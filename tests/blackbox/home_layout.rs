@@ -230,12 +230,12 @@ fn shown_symlinks_are_recreated_and_never_followed() {
 }
 
 #[test]
-fn symlinked_config_directory_is_left_out_and_its_stores_stay_hidden() {
+fn a_symlinked_config_directory_shows_no_store() {
     let home = Home::new();
     home.write("../config/git/config", "content");
     home.write("../config/gh/hosts.yml", CANARY);
     home.symlink("~/.config", "../config");
-    home.assert_denied(&[], "ls -d ~/.config", ABSENT);
+    home.assert_denied(&[], "cat ~/.config/gh/hosts.yml", ABSENT);
     home.assert_denied(&[], "cat ../config/gh/hosts.yml", ABSENT);
 }
 

@@ -22,6 +22,7 @@ mod home_layout;
 mod hosts;
 mod layers;
 mod library;
+mod library_io;
 mod limits;
 mod limits_under_strain;
 mod manual;

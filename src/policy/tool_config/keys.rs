@@ -3,7 +3,7 @@
 //! Case, `-` and `_` are ignored, so one list serves npm's `ignore-scripts` and pnpm's `ignoreScripts`. The levels of a key
 //! are joined by dots, and one `*` stands for any text. A URL loses its login and its query.
 
-use super::{Format, Syntax};
+use super::format::{Format, Syntax};
 
 const JAVASCRIPT: &str = "registry @*:registry registries.* scope strict-ssl cafile ca proxy https-proxy http-proxy \
     noproxy always-auth ignore-scripts ignore-engines ignore-optional foreground-scripts script-shell engine-strict \

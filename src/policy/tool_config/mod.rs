@@ -1,6 +1,7 @@
 //! Other tools' config files, reduced to the settings that cannot hold a secret. Nothing here reads the host.
 
 mod filter;
+mod format;
 pub(crate) mod keys;
 mod lines;
 mod maven;
@@ -10,45 +11,11 @@ mod trees;
 
 use filter::Filter;
 pub(crate) use filter::Filtered;
+pub(crate) use format::Format;
+use format::Syntax;
 
 /// No such file is larger, apart from a bundle of certificates.
 pub(crate) const MAX_BYTES: u64 = 1 << 20;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Syntax {
-    /// `key=value`, with sections.
-    Ini,
-    /// Java's properties.
-    Properties,
-    /// Yarn 1's `key "value"`.
-    Yarn,
-    Git,
-    Yaml,
-    Toml,
-    Maven,
-}
-
-impl Syntax {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Ini | Self::Properties | Self::Yarn => "UTF-8 text",
-            Self::Git => "git's configuration",
-            Self::Yaml => "YAML",
-            Self::Toml => "TOML",
-            Self::Maven => "XML",
-        }
-    }
-}
-
-/// A tool's kind of config file.
-#[derive(Clone, Copy)]
-pub(crate) struct Format {
-    pub(crate) syntax: Syntax,
-    /// The keys that are carried over, with spaces between them. See `keys`.
-    pub(crate) keys: &'static str,
-    /// The programs that read it.
-    pub(crate) programs: &'static [&'static str],
-}
 
 impl Format {
     /// None if it cannot be parsed. A proxy is of use only on the host's network.

@@ -22,6 +22,13 @@ pub(super) enum Hint {
     },
     #[error("{0:?}: command not found")]
     NotFound(OsString),
+    #[error(
+        "{program:?}: command not found; no shell splits it, so give each word by itself, as in {words:?}, or pass it to `sh -c`"
+    )]
+    NotSplit {
+        program: OsString,
+        words: Vec<String>,
+    },
     #[error("{program:?}: command not found; {hidden}")]
     ProgramHidden { program: OsString, hidden: Remedy },
     #[error(

@@ -81,7 +81,12 @@ impl HintContext<'_> {
         }
         match self.why_program_hidden(paths) {
             Some(hidden) => Hint::ProgramHidden { program, hidden },
-            None => Hint::NotFound(program),
+            None => match program.to_str().and_then(shlex::split) {
+                Some(words) if words.len() > 1 && self.words.len() == 1 => {
+                    Hint::NotSplit { program, words }
+                }
+                _ => Hint::NotFound(program),
+            },
         }
     }
 
