@@ -8,7 +8,7 @@ use bellglass::{Sandbox, Settings, Stdio};
 use tokio::net::unix::pipe::Receiver;
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<(), Box<dyn Error>> {
+pub(crate) async fn main() -> Result<(), Box<dyn Error>> {
     let mut command = Sandbox::new(Settings::default())?.command("sh");
     command
         .args(["-c", "echo started; sleep 60"])

@@ -9,6 +9,7 @@ import json
 import logging
 import os
 import sys
+import weakref
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agent.terminal_env_provider import TerminalEnvironmentProvider
@@ -50,6 +51,7 @@ class BellglassProvider(TerminalEnvironmentProvider):
     def __init__(self, ctx: Any) -> None:
         self._ctx = ctx
         self._notes: dict[str, list[str]] = {}
+        self._environments: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
         self._obstacle = ""
         try:
             self._launch_directory = os.getcwd()
@@ -158,7 +160,9 @@ class BellglassProvider(TerminalEnvironmentProvider):
         from .environment import BellglassEnvironment
 
         notes = self._notes.setdefault(task_id, [])
-        return BellglassEnvironment(self._config(), cwd=cwd, timeout=timeout, task_id=task_id, notes=notes)
+        environment = BellglassEnvironment(self._config(), cwd=cwd, timeout=timeout, task_id=task_id, notes=notes)
+        self._environments[task_id] = environment
+        return environment
 
     def prompt_section(self, session_info: Any = None) -> str:
         """What the model should know of its sandbox. Empty if another backend is in use."""
@@ -190,12 +194,11 @@ class BellglassProvider(TerminalEnvironmentProvider):
         """A `transform_tool_result` hook that moves a script's long output to where `read_file` can see it."""
         if tool_name != "execute_code" or not self._is_chosen() or not isinstance(result, str):
             return None
-        from tools.terminal_tool import get_active_env
-
-        show = getattr(get_active_env(task_id or "default"), "show_output", None)
-        if not show or not (saved := json.JSONDecoder().raw_decode(result)[0].get("stdout_spill_path")):
+        # Hermes has most tasks share the default environment.
+        environment = self._environments.get(task_id) or self._environments.get("default")
+        if not environment or not (saved := json.JSONDecoder().raw_decode(result)[0].get("stdout_spill_path")):
             return None
-        old, new = (json.dumps(path, ensure_ascii=False)[1:-1] for path in (saved, show(saved)))
+        old, new = (json.dumps(path, ensure_ascii=False)[1:-1] for path in (saved, environment.show_output(saved)))
         return result.replace(old, new)
 
     def _allowed_host_tools(self) -> list[str]:

@@ -6,6 +6,8 @@ mod pipe;
 mod run;
 #[path = "../../../examples/session.rs"]
 mod session;
+#[path = "../../../examples/tokio.rs"]
+mod tokio;
 
 use std::fmt::Debug;
 use std::fs;
@@ -59,6 +61,11 @@ fn the_session_example_keeps_its_tmp() {
             "a fresh sandbox sees the file: false\n",
         ],
     );
+}
+
+#[test]
+fn the_tokio_example_kills_its_command() {
+    assert_prints(tokio::main, &["signaled, having printed \"started\\n\""]);
 }
 
 #[test]
