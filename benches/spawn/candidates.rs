@@ -8,7 +8,7 @@ use std::time::Duration;
 use bellglass::{Sandbox, Settings};
 
 use crate::Result;
-use crate::fixture::{Fixture, MASKED_FILES, OtherHome, SHOWN_DIRS, SHOWN_FILES, installed, text};
+use crate::fixture::{Fixture, OtherHome, installed, text};
 use crate::timing::{Candidate, Runner, timed};
 
 pub fn words(line: &str) -> Vec<String> {
@@ -58,6 +58,11 @@ pub fn library(settings: Settings) -> Result<Runner> {
     Ok(in_library(move |program| sandbox.command(program)))
 }
 
+/// Makes a new `Sandbox` for each command, untimed, so that none has a template.
+pub fn first_launches(settings: Settings) -> Runner {
+    Box::new(move |command| library(settings.clone())?(command))
+}
+
 /// A process that is waited for when it is dropped, which closes its input.
 pub struct Helper(pub Child);
 
@@ -69,9 +74,14 @@ impl Drop for Helper {
 
 /// A long-lived process that reads a JSON command line, runs it, and answers with the seconds taken, or null.
 pub fn worker(line: &[String]) -> Result<Runner> {
+    worker_with(line, None)
+}
+
+pub fn worker_with(line: &[String], home: Option<&Path>) -> Result<Runner> {
     let mut helper = Helper(
         Command::new(&line[0])
             .args(&line[1..])
+            .envs(home.map(|home| ("HOME", home)))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()?,
@@ -97,25 +107,20 @@ impl Fixture {
 
     /// `bellglass run` and the baseline in another home.
     pub fn run_and_baseline(&self, home: &OtherHome, flags: &str) -> Option<[Runner; 2]> {
-        let (usual, other) = (text(&self.home), text(&home.path));
-        let binds: String = home
-            .extra
-            .iter()
-            .map(|entry| format!(" --ro-bind {other}/{entry} {other}/{entry}"))
-            .collect();
-        let baseline = self
-            .baseline(false)?
-            .join(" ")
-            .replace(&usual, &other)
-            .replace(" --remount-ro", &format!("{binds} --remount-ro"));
+        let other = text(&home.path);
+        let baseline = self.baseline_in(home, false)?.join(" ");
         let run = format!("{} run {flags} --", self.bellglass);
         Some([run, baseline].map(|line| process_with(words(&line), vec![("HOME", other.clone())])))
     }
 
     /// The arguments that give `bwrap` the mounts of bellglass's default policy.
     pub fn bwrap_arguments(&self, offline: bool) -> String {
+        self.bwrap_arguments_in(&OtherHome::like_usual(self.home.clone(), []), offline)
+    }
+
+    fn bwrap_arguments_in(&self, other: &OtherHome, offline: bool) -> String {
         let (home, work, empty) = (
-            text(&self.home),
+            text(&other.path),
             text(&self.work),
             text(&self.root.join("empty")),
         );
@@ -130,13 +135,14 @@ impl Fixture {
         }
         line += &format!(" --tmpfs {home}");
         line.extend(
-            SHOWN_DIRS
+            other
+                .shown
                 .iter()
-                .chain(SHOWN_FILES)
                 .map(|entry| format!(" --ro-bind {home}/{entry} {home}/{entry}")),
         );
         line.extend(
-            MASKED_FILES
+            other
+                .masked
                 .iter()
                 .map(|file| format!(" --ro-bind {empty} {home}/{file}")),
         );
@@ -148,10 +154,14 @@ impl Fixture {
 
     /// `prlimit`, `bwrap` and `prlimit` again, as the Hermes bubblewrap plugin runs them, if they are installed.
     pub fn baseline(&self, offline: bool) -> Option<Vec<String>> {
+        self.baseline_in(&OtherHome::like_usual(self.home.clone(), []), offline)
+    }
+
+    fn baseline_in(&self, home: &OtherHome, offline: bool) -> Option<Vec<String>> {
         let (prlimit, bwrap, arguments) = (
             installed("prlimit")?,
             installed("bwrap")?,
-            self.bwrap_arguments(offline),
+            self.bwrap_arguments_in(home, offline),
         );
         Some(words(&format!(
             "{prlimit} --as={} --cpu=30 {bwrap} {arguments} -- {prlimit} --nproc=258",

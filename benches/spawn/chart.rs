@@ -11,7 +11,18 @@ const BARS: &[(&str, &str, &str, bool)] = &[
     ("cold", BASELINE, BASELINE, false),
     ("cold", "bwrap", "bwrap alone", false),
     ("cold", "bellglass run", "bellglass run", true),
-    ("cold", "library", "bellglass, library call", true),
+    (
+        "cold",
+        "library, used again",
+        "bellglass, library, used again",
+        true,
+    ),
+    (
+        "cold",
+        "library, first launch",
+        "bellglass, library, first call",
+        true,
+    ),
     (
         "standing",
         "command in a session",

@@ -200,10 +200,25 @@ const LIVED_IN_FILES: &[(&str, &str)] = &[
     (".python-version", "3.13\n"),
 ];
 
-/// A second home. `extra` has the entries that it shows besides the usual ones.
+/// A home, with the entries that a sandbox shows and masks in it.
 pub struct OtherHome {
     pub path: PathBuf,
-    pub extra: Vec<String>,
+    pub shown: Vec<String>,
+    pub masked: &'static [&'static str],
+}
+
+impl OtherHome {
+    pub fn like_usual(path: PathBuf, extra: impl IntoIterator<Item = String>) -> Self {
+        let usual = SHOWN_DIRS
+            .iter()
+            .chain(SHOWN_FILES)
+            .map(|entry| entry.to_string());
+        Self {
+            path,
+            shown: usual.chain(extra).collect(),
+            masked: MASKED_FILES,
+        }
+    }
 }
 
 impl Fixture {
@@ -224,9 +239,27 @@ impl Fixture {
             ".local/pipx",
             ".local/share/direnv",
         ];
+        Ok(OtherHome::like_usual(path, extra.map(String::from)))
+    }
+
+    /// A home that takes `count` binds, and no mask.
+    pub fn home_with(&self, count: usize) -> Result<OtherHome> {
+        let path = self.root.join(format!("home-{count}"));
+        let shown: Vec<_> = (1..count)
+            .map(|index| format!("folder{index}"))
+            .chain(["notes".into()])
+            .collect();
+        shown
+            .iter()
+            .try_for_each(|dir| fs::create_dir_all(path.join(dir)))?;
+        ABSENT_FILES
+            .iter()
+            .filter(|file| !file.starts_with(".config"))
+            .try_for_each(|file| write(&path.join(file), "# sample\n"))?;
         Ok(OtherHome {
             path,
-            extra: extra.map(String::from).into(),
+            shown,
+            masked: &[],
         })
     }
 }

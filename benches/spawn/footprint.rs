@@ -107,8 +107,41 @@ fn traced_denials(fixture: &Fixture, section: &mut Section) -> Result<()> {
     Ok(())
 }
 
+/// A template is kernel objects and one sleeping thread, so this counts the machine's slab too.
+fn idle_templates(fixture: &Fixture, section: &mut Section) -> Result<()> {
+    let kilobytes = || -> Result<f64> {
+        // The kernel frees a sandbox's objects a little later.
+        thread::sleep(Duration::from_millis(300));
+        let machine = fs::read_to_string("/proc/meminfo")?;
+        let of_kernel = machine.lines().filter(|line| {
+            ["Slab:", "KernelStack:", "Percpu:"]
+                .iter()
+                .any(|name| line.starts_with(name))
+        });
+        let of_kernel: f64 = of_kernel
+            .filter_map(|line| line.split_whitespace().nth(1)?.parse::<f64>().ok())
+            .sum();
+        Ok(of_kernel + status_kb(std::process::id(), "RssAnon")?)
+    };
+    let (count, before) = (fixture.size(100), kilobytes()?);
+    let used_twice = |_| -> Result<Sandbox> {
+        let sandbox = Sandbox::new(Settings::default())?;
+        (0..2).try_for_each(|_| sandbox.command("/bin/true").status().map(drop))?;
+        Ok(sandbox)
+    };
+    let sandboxes: Vec<_> = (0..count).map(used_twice).collect::<Result<_>>()?;
+    section.add_bounded(
+        "an idle template",
+        "KB",
+        (kilobytes()? - before) / sandboxes.len() as f64,
+        256.0,
+    );
+    Ok(())
+}
+
 pub fn measure(fixture: &Fixture, section: &mut Section) -> Result<()> {
     traced_denials(fixture, section)?;
+    idle_templates(fixture, section)?;
     let this = std::process::id();
     let sandbox = Sandbox::new(Settings::default())?;
     let session = sandbox.session()?;

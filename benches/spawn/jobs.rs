@@ -51,7 +51,7 @@ pub fn measure(fixture: &Fixture, section: &mut Section) -> Result<()> {
             "find /usr; test $? -le 1"
         },
         7,
-        1.05,
+        1.12,
     )?;
     if installed("git").is_some() {
         let commit = format!(

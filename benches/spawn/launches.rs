@@ -6,7 +6,7 @@ use std::{env, fs, thread};
 
 use bellglass::{Profile, Sandbox, Settings};
 
-use crate::candidates::{bare, in_library, library, process, words, worker};
+use crate::candidates::{bare, first_launches, in_library, library, process, words, worker};
 use crate::fixture::{Fixture, installed, text, write};
 use crate::report::{Section, Target};
 use crate::timing::{Candidate, Runner, time_interleaved, timed};
@@ -62,14 +62,20 @@ pub fn cold(fixture: &Fixture, section: &mut Section) -> Result<()> {
             fixture.run("--seccomp false --landlock off"),
         )?,
         fixture.confining("run --preset build", fixture.run("--preset build"))?,
-        fixture.confining("library", with_heap(0)?)?,
+        fixture.confining("library, first launch", first_launches(Settings::default()))?,
+        fixture.confining("library, used again", with_heap(0)?)?,
         fixture.confining("library, 1 GiB heap", with_heap(fixture.size(1024))?)?,
     ]);
     time_interleaved(section, candidates, TRUE, fixture.run_length(15))?;
-    section.compare("bellglass run", BASELINE, Target::Faster(3.5));
-    section.compare("library", BASELINE, Target::Faster(4.5));
+    section.compare("bellglass run", BASELINE, Target::Faster(4.2));
+    section.compare("library, used again", BASELINE, Target::Faster(7.5));
+    section.compare("library, first launch", BASELINE, Target::Faster(4.5));
     section.compare("run --preset build", BASELINE, Target::Faster(2.0));
-    section.compare("library, 1 GiB heap", "library", Target::Costs(1.2));
+    section.compare(
+        "library, 1 GiB heap",
+        "library, used again",
+        Target::Costs(1.2),
+    );
     section.compare(
         "bellglass run",
         "run, no seccomp or Landlock",
@@ -85,7 +91,7 @@ pub fn offline(fixture: &Fixture, section: &mut Section) -> Result<()> {
     candidates.extend([
         fixture.confining("bellglass run", fixture.run("--profile workspace"))?,
         fixture.confining(
-            "library",
+            "library, used again",
             library(Settings::default().profile(Profile::Workspace))?,
         )?,
     ]);
@@ -110,7 +116,7 @@ pub fn offline(fixture: &Fixture, section: &mut Section) -> Result<()> {
         section.compare("bellglass run", peer, Target::Faster(1.0));
     }
     for peer in &["sandlock", "nono"] {
-        section.compare("library", peer, Target::None);
+        section.compare("library, used again", peer, Target::Costs(1.0));
     }
     Ok(())
 }
@@ -183,7 +189,7 @@ pub fn already_running(fixture: &Fixture, section: &mut Section) -> Result<()> {
         fixture.confining("session exec", exec)?,
     ];
     time_interleaved(section, candidates, TRUE, fixture.run_length(4))?;
-    section.compare("command in a session", "bare spawn", Target::Costs(1.4));
+    section.compare("command in a session", "bare spawn", Target::Costs(1.25));
     section.compare("session exec", "bare spawn", Target::Costs(3.0));
 
     let prewarmed = || library(Settings::default().prewarm(4));
@@ -293,31 +299,43 @@ pub fn scaling(fixture: &Fixture, section: &mut Section) -> Result<()> {
 
     let sandbox = Sandbox::new(Settings::default())?;
     for threads in [1, 2, 4, 16] {
-        let each = fixture.rounds(192 / threads);
-        let launch_all = || {
-            (0..each).all(|_| {
-                sandbox
-                    .command(TRUE[0])
-                    .status()
-                    .is_ok_and(|outcome| outcome.success())
-            })
-        };
-        let all_succeed = || {
-            thread::scope(|scope| {
-                let running: Vec<_> = (0..threads).map(|_| scope.spawn(launch_all)).collect();
-                Ok(running
-                    .into_iter()
-                    .all(|thread| thread.join().unwrap_or(false)))
-            })
-        };
-        let time = timed(all_succeed)?.ok_or("a launch failed")?;
-        section.add(
-            &format!("library, {threads} at once"),
-            "launches/s",
-            vec![(threads * each) as f64 / time.as_secs_f64()],
-        );
+        let count = threads * fixture.rounds(192 / threads);
+        let unused = (0..count)
+            .map(|_| Sandbox::new(Settings::default()))
+            .collect::<std::result::Result<_, _>>()?;
+        let names = ["used again", "first launches"]
+            .map(|way| format!("library, {way}, {threads} at once"));
+        for (name, sandboxes) in names.iter().zip([vec![sandbox.clone(); count], unused]) {
+            section.add(
+                name,
+                "ms/launch",
+                vec![launch_all(&sandboxes, threads)?.as_secs_f64() * 1e3 / count as f64],
+            );
+        }
+        section.compare(&names[0], &names[1], Target::Faster(1.6));
     }
     Ok(())
+}
+
+fn launch_all(sandboxes: &[Sandbox], threads: usize) -> Result<Duration> {
+    let succeeds = |sandbox: &Sandbox| {
+        sandbox
+            .command(TRUE[0])
+            .status()
+            .is_ok_and(|outcome| outcome.success())
+    };
+    let all_succeed = || {
+        thread::scope(|scope| {
+            let shares = sandboxes.chunks(sandboxes.len() / threads);
+            let running: Vec<_> = shares
+                .map(|share| scope.spawn(|| share.iter().all(succeeds)))
+                .collect();
+            Ok(running
+                .into_iter()
+                .all(|thread| thread.join().unwrap_or(false)))
+        })
+    };
+    Ok(timed(all_succeed)?.ok_or("a launch failed")?)
 }
 
 pub fn bwrap_front_end(fixture: &Fixture, section: &mut Section) -> Result<()> {

@@ -128,7 +128,7 @@ pub fn measure(fixture: &Fixture, section: &mut Section) -> Result<()> {
     section.compare(
         "Sandbox.run",
         "subprocess.run of the baseline",
-        Target::Faster(4.0),
+        Target::Faster(7.5),
     );
     section.compare(
         "Sandbox.run, 1 GiB of objects",

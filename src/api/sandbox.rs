@@ -8,23 +8,24 @@ use std::sync::Arc;
 use super::command::Command;
 use super::session::Session;
 use crate::backend::Backend;
-use crate::engine;
 use crate::engine::command_spec::CommandSpec;
 use crate::engine::prewarm::Pool;
 use crate::engine::purpose::Purpose;
 use crate::engine::resolve::DryRun;
 use crate::engine::slot::Slot;
+use crate::engine::templates::Templates;
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::Host;
 use crate::policy::{Description, Explanation};
 use crate::settings::{Settings, absolute_path};
 use crate::stdio::streams::Streams;
 
-/// Runs each command in a sandbox of its own. Every launch reads the host again, so a credential store that appears
+/// Runs each command in a sandbox of its own. Every launch checks the host again, so a credential store that appears
 /// later is hidden too. It is cheap to clone, and may be used from any thread.
 #[derive(Clone)]
 pub struct Sandbox {
     pub(crate) settings: Arc<Settings>,
+    templates: Arc<Templates>,
     spares: Option<Arc<Pool>>,
 }
 
@@ -43,15 +44,17 @@ impl Sandbox {
             if !sandbox.settings.network.publish.is_empty() {
                 return Err(Error::new(ErrorKind::Settings, PrewarmedPorts));
             }
-            sandbox.spares = Some(Arc::new(Pool::start(Arc::clone(&sandbox.settings))?));
+            sandbox.spares = Some(Arc::new(Pool::start(Arc::clone(&sandbox.templates))?));
         }
         Ok(sandbox)
     }
 
     /// For a caller that is about to launch, which checks the settings anyway.
     pub(crate) fn unchecked(settings: Settings) -> Result<Self> {
+        let settings = Arc::new(settings.with_absolute_paths()?);
         Ok(Self {
-            settings: Arc::new(settings.with_absolute_paths()?),
+            templates: Arc::new(Templates::new(Arc::clone(&settings))),
+            settings,
             spares: None,
         })
     }
@@ -100,8 +103,7 @@ impl Sandbox {
             return Ok(slot);
         }
         let purpose = Purpose::cold_run(outputs, spec.terminal.is_some(), &spec.limits);
-        let (instance, _) = engine::start(&self.settings, &purpose)?;
-        Ok(Slot::cold(instance))
+        self.templates.start(&purpose).map(Slot::cold)
     }
 }
 

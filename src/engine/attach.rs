@@ -28,7 +28,7 @@ use crate::threads::lock;
 pub(super) fn attach(
     attempt: &Attempt<'_>,
     purpose: &Purpose<'_>,
-    policy: Policy,
+    policy: Arc<Policy>,
     backend: Backend,
     provisions: Provisions,
     plan: &Plan,
@@ -39,7 +39,6 @@ pub(super) fn attach(
             .get_hard()
             .map_err(Error::during("read a resource limit"))
     };
-    let policy = Arc::new(policy);
     let mut instance = Instance {
         conn: Arc::new(launched.socket.into()),
         control: Arc::new(ControlConn::new(

@@ -26,6 +26,8 @@ pub(crate) mod spawn;
 mod start;
 mod subreaper;
 pub(crate) mod teardown;
+mod template;
+pub(crate) mod templates;
 pub(crate) mod waiter;
 pub(crate) mod warning;
 

@@ -10,9 +10,10 @@ use nix::unistd::Pid;
 use super::instance::Instance;
 use super::purpose::Purpose;
 use super::slot::{Release, Slot};
+use super::template::Basis;
+use super::templates::{BuiltFrom, Templates};
 use crate::error::{Error, Result};
-use crate::host::{Caller, StalenessCheck};
-use crate::settings::Settings;
+use crate::host::Caller;
 use crate::threads::{lock, spawn_without_signals};
 
 /// A launch would compete with the start of the command that made room for it, so it waits this long for its end.
@@ -25,7 +26,7 @@ pub(crate) struct Pool {
 }
 
 struct Shared {
-    settings: Arc<Settings>,
+    templates: Arc<Templates>,
     state: Mutex<PoolState>,
     changed: Condvar,
 }
@@ -43,34 +44,34 @@ struct PoolState {
 /// A sandbox, and the caller and host that it was built for.
 struct Spare {
     instance: Arc<Instance>,
-    caller: Caller,
-    staleness: StalenessCheck,
+    basis: Arc<Basis>,
 }
 
 impl Spare {
-    fn launch(settings: &Settings) -> Result<Self> {
-        let purpose = Purpose::prewarmed(&settings.command_limits());
-        let (instance, host) = super::start(settings, &purpose)?;
-        let caller = host.caller.clone();
-        let mut staleness = StalenessCheck::new(host);
-        // The first check is the slow one, so it is made here and not by the command.
-        staleness.is_current();
-        Ok(Self {
-            instance,
-            caller,
-            staleness,
-        })
+    fn launch(templates: &Templates) -> Result<Self> {
+        let purpose = Purpose::prewarmed(&templates.settings.command_limits());
+        let (instance, built_from) = templates.start_with_origin(&purpose)?;
+        let basis = match built_from {
+            BuiltFrom::Template(basis) => basis,
+            BuiltFrom::Host(host) => {
+                let (caller, basis) = (host.caller.clone(), Basis::new(*host));
+                // The first check is the slow one, so it is made here and not by the command.
+                basis.holds_for(&caller);
+                Arc::new(basis)
+            }
+        };
+        Ok(Self { instance, basis })
     }
 
-    fn is_fresh(&mut self, caller: &Caller) -> bool {
-        self.caller == *caller && self.instance.is_alive() && self.staleness.is_current()
+    fn is_fresh(&self, caller: &Caller) -> bool {
+        self.instance.is_alive() && self.basis.holds_for(caller)
     }
 }
 
 impl Pool {
-    pub(crate) fn start(settings: Arc<Settings>) -> Result<Self> {
+    pub(crate) fn start(templates: Arc<Templates>) -> Result<Self> {
         let shared = Arc::new(Shared {
-            settings,
+            templates,
             state: Mutex::default(),
             changed: Condvar::new(),
         });
@@ -96,7 +97,7 @@ impl Pool {
             let spare = state.spares.pop_front();
             drop(state);
             self.shared.changed.notify_one();
-            let mut spare = spare?;
+            let spare = spare?;
             if spare.is_fresh(&caller) {
                 let shared = Arc::clone(&self.shared);
                 let release = Release::Retire(Box::new(move |instance| shared.retire(instance)));
@@ -120,7 +121,9 @@ impl Shared {
     }
 
     fn wants_spare(&self, state: &PoolState) -> bool {
-        state.spares.len() < self.settings.prewarm && !state.is_stalled && !state.is_closed
+        state.spares.len() < self.templates.settings.prewarm
+            && !state.is_stalled
+            && !state.is_closed
     }
 
     fn keep_filled(&self) {
@@ -133,7 +136,7 @@ impl Shared {
             );
             drop(state);
             if wants_spare {
-                let spare = Spare::launch(&self.settings);
+                let spare = Spare::launch(&self.templates);
                 let mut state = lock(&self.state);
                 state.is_stalled = spare.is_err();
                 state.spares.extend(spare);

@@ -4,7 +4,7 @@ use super::purpose::Purpose;
 use super::retry::{Attempt, Interruption, Retry};
 use crate::backend::Backend;
 use crate::error::{Error, ErrorKind};
-use crate::host::{Environment, Host, kernel};
+use crate::host::{Caller, Environment, Host, kernel};
 use crate::landlock_only::{self, PrivateFiles};
 use crate::limits::TreeLimits;
 use crate::net::NetworkSetup;
@@ -36,6 +36,25 @@ pub(super) fn provision(
     policy: &Policy,
     backend: &Backend,
 ) -> Result<Provisions, Interruption> {
+    let (state_dir, backing_dirs) = match backend {
+        Backend::Namespaces => StateDir::create(policy, host, attempt.may_share_overlay)?
+            .ok_or(Interruption::Retry(Retry::StateDirCreated))?,
+        Backend::LandlockOnly(_) => Default::default(),
+    };
+    Ok(Provisions {
+        state_dir,
+        backing_dirs,
+        ..provision_without_storage(attempt, purpose, &host.caller, policy, backend)?
+    })
+}
+
+pub(super) fn provision_without_storage(
+    attempt: &Attempt<'_>,
+    purpose: &Purpose<'_>,
+    caller: &Caller,
+    policy: &Policy,
+    backend: &Backend,
+) -> Result<Provisions, Error> {
     let settings = &attempt.settings;
     let mut made = Provisions {
         environment: policy.environment.clone(),
@@ -52,10 +71,7 @@ pub(super) fn provision(
     };
     match backend {
         Backend::Namespaces => {
-            let created = StateDir::create(policy, host, attempt.may_share_overlay)?;
-            (made.state_dir, made.backing_dirs) =
-                created.ok_or(Interruption::Retry(Retry::StateDirCreated))?;
-            made.network = prepare_network(settings, host)?;
+            made.network = prepare_network(settings, caller)?;
             if let Some(network) = &made.network {
                 network.adjust_environment(&mut made.environment);
             }
@@ -82,11 +98,11 @@ fn terminals_needed(purpose: &Purpose<'_>) -> usize {
     }
 }
 
-fn prepare_network(settings: &Settings, host: &Host) -> Result<Option<NetworkSetup>, Error> {
+fn prepare_network(settings: &Settings, caller: &Caller) -> Result<Option<NetworkSetup>, Error> {
     if settings.network == Default::default() {
         return Ok(None);
     }
-    let environment: Vec<_> = host.caller.env.clone().into_iter().collect();
+    let environment: Vec<_> = caller.env.clone().into_iter().collect();
     match NetworkSetup::new(&settings.network, &environment) {
         Ok(network) => Ok(Some(network)),
         Err(cause) => Err(Error::new(ErrorKind::Settings, cause)),

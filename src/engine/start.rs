@@ -40,12 +40,25 @@ fn run_pipeline(
 
     let (policy, mut backend) = resolve(attempt, &host)?;
     let provisions = provision(attempt, purpose, &host, &policy, &backend)?;
-    let plan = plan(attempt, purpose, &host, &policy, &mut backend, &provisions);
+    let plan = plan(
+        attempt,
+        purpose,
+        &host.caller,
+        &policy,
+        &mut backend,
+        &provisions,
+    );
     // Provisioning and planning read the host too.
-    let plan = host.files.if_known(plan)?;
+    let plan = Arc::new(host.files.if_known(plan)?);
     let launched = launch(attempt, &plan, early_clone)?;
     let instance = attach(
-        attempt, purpose, policy, backend, provisions, &plan, launched,
+        attempt,
+        purpose,
+        Arc::new(policy),
+        backend,
+        provisions,
+        &plan,
+        launched,
     )?;
     Ok((Arc::new(instance), host))
 }
@@ -60,14 +73,14 @@ fn begin_early_clone(settings: &Settings, caller: &Caller) -> Option<EarlyClone>
     EarlyClone::begin(namespaces, usual_file_systems(settings.tmpfs_mb()))
 }
 
-fn plan(
+pub(super) fn plan(
     attempt: &Attempt<'_>,
     purpose: &Purpose<'_>,
-    host: &Host,
+    caller: &Caller,
     policy: &Policy,
     backend: &mut Backend,
     provisions: &Provisions,
-) -> Result<Arc<Plan>> {
+) -> Result<Plan> {
     let plan = match backend {
         Backend::Namespaces => {
             let network = provisions.network.as_ref();
@@ -78,7 +91,7 @@ fn plan(
                 exports: wanted_exports(purpose, provisions),
                 listeners: network.map_or(Vec::new(), NetworkSetup::inside_addresses),
             };
-            let plan = Plan::new(policy, &provisions.backing_dirs, &host.caller, &needs)?;
+            let plan = Plan::new(policy, &provisions.backing_dirs, caller, &needs)?;
             if let (None, Some(ruleset)) = (purpose.outputs, plan.file_rules()) {
                 ruleset
                     .allow_host_terminals()
@@ -97,7 +110,7 @@ fn plan(
                 .map_err(Error::during(REOPEN_OUTPUT))?;
         }
     }
-    Ok(Arc::new(plan))
+    Ok(plan)
 }
 
 const REOPEN_OUTPUT: &str = "let the command reopen its output";

@@ -4,7 +4,11 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use nix::unistd::{getegid, geteuid};
+use nix::sys::resource::{Resource, getrlimit};
+use nix::sys::stat::stat;
+use nix::unistd::{Gid, Uid, getegid, geteuid, getgid, getgroups, getuid};
+
+use crate::sys::capabilities::Capabilities;
 
 pub(crate) type Environment = BTreeMap<OsString, OsString>;
 
@@ -34,5 +38,38 @@ impl Caller {
         self.var(name)
             .map(Path::new)
             .filter(|path| path.is_absolute())
+    }
+}
+
+/// What else about the calling thread decides what it can see, or goes into a user namespace that it makes.
+#[derive(PartialEq)]
+pub(crate) struct CallerState {
+    groups: Vec<Gid>,
+    real_ids: (Uid, Gid),
+    capabilities: Capabilities,
+    /// The inode numbers of its mount and user namespaces.
+    namespaces: [u64; 2],
+    limits: [nix::Result<(u64, u64)>; 4],
+}
+
+impl CallerState {
+    pub(crate) fn now() -> nix::Result<Self> {
+        let inode = |path: &str| stat(path).map(|status| status.st_ino);
+        let limits = [
+            Resource::RLIMIT_NPROC,
+            Resource::RLIMIT_SIGPENDING,
+            Resource::RLIMIT_MSGQUEUE,
+            Resource::RLIMIT_MEMLOCK,
+        ];
+        Ok(Self {
+            groups: getgroups()?,
+            real_ids: (getuid(), getgid()),
+            capabilities: Capabilities::current()?,
+            namespaces: [
+                inode("/proc/thread-self/ns/mnt")?,
+                inode("/proc/thread-self/ns/user")?,
+            ],
+            limits: limits.map(getrlimit),
+        })
     }
 }

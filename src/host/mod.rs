@@ -30,7 +30,7 @@ mod tests;
 mod unknown;
 mod users;
 
-pub(crate) use caller::{Caller, Environment};
+pub(crate) use caller::{Caller, CallerState, Environment};
 pub(crate) use entry::{Entry, FileKind, Meta};
 pub(crate) use file::read_file;
 pub(crate) use liveness::Outage;

@@ -69,7 +69,7 @@ impl MountWatch {
     }
 
     /// Whether the table may have changed since the last call.
-    pub(super) fn take_event(&self) -> bool {
+    pub(crate) fn take_event(&self) -> bool {
         poll(
             &mut [PollFd::new(self.0.as_fd(), PollFlags::POLLPRI)],
             PollTimeout::ZERO,

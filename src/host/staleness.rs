@@ -1,4 +1,4 @@
-//! Tells whether the host has changed since a policy was resolved. Sessions and prewarmed sandboxes both ask it.
+//! Tells whether the host has changed since a policy was resolved. Sessions, templates and prewarmed sandboxes ask it.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;

@@ -66,6 +66,8 @@ pub(super) struct NamespaceChild<'a, 'plan> {
     /// None if the child has to make the file itself.
     pub(super) program: Option<BorrowedFd<'a>>,
     pub(super) shares_memory: bool,
+    /// Its mount namespace is a copy of a template's.
+    pub(super) is_in_template: bool,
 }
 
 impl NamespaceChild<'_, '_> {
@@ -81,7 +83,12 @@ impl NamespaceChild<'_, '_> {
                 on_tmpfs[0].as_fd()
             }
         };
-        let mut tree = Tree::new().map_err(Step::Stage.failure())?;
+        let tree = if self.is_in_template {
+            Tree::in_template()
+        } else {
+            Tree::new()
+        };
+        let mut tree = tree.map_err(Step::Stage.failure())?;
         tree.create_ahead(self.expected);
         // A kernel without message queues has none to allow.
         let queues = match tree.message_queues() {
@@ -103,7 +110,9 @@ impl NamespaceChild<'_, '_> {
             plan.allow_queues(queues.as_fd())?;
         }
         plan.mount_all(&mut tree, fds.socket)?;
-        tree.enter().map_err(Step::EnterRoot.failure())?;
+        if !self.is_in_template {
+            tree.enter().map_err(Step::EnterRoot.failure())?;
+        }
         plan.hand_out_listeners(fds.socket)?;
         umask(callers_umask);
         plan.confine(install_seccomp)?;
@@ -144,7 +153,7 @@ fn write_file(path: &CStr, line: &str) -> nix::Result<()> {
     write(file, line.as_bytes()).map(drop)
 }
 
-fn map_ids(spec: &NamespaceSpec, shares_memory: bool) -> nix::Result<()> {
+pub(super) fn map_ids(spec: &NamespaceSpec, shares_memory: bool) -> nix::Result<()> {
     if !shares_memory {
         prctl::set_dumpable(true)?;
     }
@@ -220,7 +229,11 @@ impl<'plan> ChildPlan<'plan> {
         }
     }
 
-    fn mount_all(&self, tree: &mut Tree<'plan>, socket: BorrowedFd<'_>) -> Result<(), Failure> {
+    pub(super) fn mount_all(
+        &self,
+        tree: &mut Tree<'plan>,
+        socket: BorrowedFd<'_>,
+    ) -> Result<(), Failure> {
         for (index, step) in self.plan.mounts.iter().enumerate() {
             let failed = |cause| Failure {
                 step: Step::Mount,

@@ -1,10 +1,11 @@
 //! Runs a function in a new process, on a stack of its own, while the calling thread sleeps.
 
+use std::cell::Cell;
 use std::ffi::{c_int, c_void};
-use std::os::fd::{FromRawFd, OwnedFd};
+use std::os::fd::{BorrowedFd, FromRawFd, OwnedFd};
 
 use nix::errno::Errno;
-use nix::sched::CloneFlags;
+use nix::sched::{CloneFlags, setns};
 use nix::sys::signal::{SigSet, SigmaskHow};
 use nix::unistd::Pid;
 
@@ -21,36 +22,98 @@ use crate::sys::process::exit_at_once;
 pub(super) unsafe fn run(
     namespaces: CloneFlags,
     shares_memory: bool,
-    mut work: &dyn Fn(),
+    work: &dyn Fn(),
 ) -> nix::Result<Process> {
+    let sharing = if shares_memory { libc::CLONE_VM } else { 0 };
+    let (stack, pidfd) = (ChildStack::new()?, Cell::new(-1));
+    // SAFETY: the caller keeps the same contract.
+    let pid =
+        without_signals(|| unsafe { vfork(&stack, namespaces.bits() | sharing, work, &pidfd) })?;
+    // SAFETY: the kernel has just made this descriptor, so nothing else owns it.
+    Ok(Process::new(pid, unsafe {
+        OwnedFd::from_raw_fd(pidfd.get())
+    }))
+}
+
+/// Like `run` with shared memory, but the new namespaces are made from the user and mount namespaces `joined`.
+///
+/// A process with threads cannot join a user namespace. So a first child does, and clones the second as its sibling. That one
+/// inherits the calling thread's ids, limits, cgroup and filters as they are now.
+///
+/// # Safety
+/// As for `run`.
+pub(super) unsafe fn run_from(
+    joined: [BorrowedFd<'_>; 2],
+    namespaces: CloneFlags,
+    work: &dyn Fn(),
+) -> nix::Result<Process> {
+    let stacks = [ChildStack::new()?, ChildStack::new()?];
+    let [first_pidfd, second_pidfd] = [const { Cell::new(-1) }; 2];
+    let second = Cell::new(Err(Errno::ESRCH));
+    let join_and_clone = || {
+        let has_joined = setns(joined[0], CloneFlags::CLONE_NEWUSER)
+            .and_then(|()| setns(joined[1], CloneFlags::CLONE_NEWNS));
+        let flags = namespaces.bits() | libc::CLONE_VM | libc::CLONE_PARENT;
+        // SAFETY: the caller vouches for `work`, and signals are still blocked.
+        second.set(
+            has_joined.and_then(|()| unsafe { vfork(&stacks[1], flags, work, &second_pidfd) }),
+        );
+    };
+    let flags = libc::CLONE_VM | libc::CLONE_FILES;
+    // SAFETY: the closure only makes system calls.
+    let first =
+        without_signals(|| unsafe { vfork(&stacks[0], flags, &join_and_clone, &first_pidfd) })?;
+    // SAFETY: each pidfd is new, and the first child shared the table of descriptors.
+    let own =
+        |pid, pidfd: Cell<c_int>| Process::new(pid, unsafe { OwnedFd::from_raw_fd(pidfd.get()) });
+    let first = own(first, first_pidfd);
+    match second.get() {
+        Ok(pid) => Ok(own(pid, second_pidfd).with_sibling(first)),
+        // The first child was killed while the second ran on this thread's memory, so that one has to end before this returns.
+        Err(Errno::ESRCH) if second_pidfd.get() >= 0 => {
+            own(first.pid, second_pidfd).end();
+            Err(Errno::ESRCH)
+        }
+        Err(cause) => Err(cause),
+    }
+}
+
+/// A handler of the caller's must never run in a child.
+fn without_signals<T>(work: impl FnOnce() -> nix::Result<T>) -> nix::Result<T> {
+    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
+    let result = work();
+    let _ = mask.thread_set_mask();
+    result
+}
+
+/// Sets `pidfd` before the child runs.
+///
+/// # Safety
+/// `work` must keep the contract of `run`, and nothing else may be using `stack`.
+unsafe fn vfork(
+    stack: &ChildStack,
+    flags: c_int,
+    mut work: &dyn Fn(),
+    pidfd: &Cell<c_int>,
+) -> nix::Result<Pid> {
     extern "C" fn enter(work: *mut c_void) -> c_int {
-        // SAFETY: `run` passes a pointer to its own `work`, and sleeps until this process executes or exits.
+        // SAFETY: `vfork` passes a pointer to its own `work`, and sleeps until this process executes or exits.
         unsafe { (*work.cast::<&dyn Fn()>())() };
         exit_at_once(1)
     }
-    let stack = ChildStack::new()?;
-    let sharing = if shares_memory { libc::CLONE_VM } else { 0 };
-    let flags = namespaces.bits() | sharing | libc::CLONE_VFORK | libc::CLONE_PIDFD | libc::SIGCHLD;
-    let mut pidfd: c_int = -1;
-
-    // A handler of the caller's must never run in the child.
-    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
+    let flags = flags | libc::CLONE_VFORK | libc::CLONE_PIDFD | libc::SIGCHLD;
     // SAFETY: the stack is aligned and nothing else uses it, and CLONE_VFORK keeps it, `work` and this thread's
     // thread-locals untouched for as long as the child uses them. CLONE_PIDFD writes one int.
-    let pid = Errno::result(unsafe {
+    Errno::result(unsafe {
         libc::clone(
             enter,
             stack.top(),
             flags,
             (&raw mut work).cast(),
-            &raw mut pidfd,
+            pidfd.as_ptr(),
         )
-    });
-    let _ = mask.thread_set_mask();
-
-    let pid = Pid::from_raw(pid?);
-    // SAFETY: the kernel has just made this descriptor, so nothing else owns it.
-    Ok(Process::new(pid, unsafe { OwnedFd::from_raw_fd(pidfd) }))
+    })
+    .map(Pid::from_raw)
 }
 
 #[cfg(test)]

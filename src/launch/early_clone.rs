@@ -20,7 +20,7 @@ use super::child::ChildPlan;
 use super::cpus::Cpus;
 use super::failure::{Failure, Step};
 use super::notice::socket_pair;
-use super::start::{Cloned, Launched, clone_init, launch};
+use super::start::{Cloned, Launched, Origin, clone_init, launch};
 use crate::host::MountWatch;
 use crate::plan::mount::Action;
 use crate::plan::{LaunchMode, NamespaceSpec, Plan};
@@ -73,7 +73,9 @@ impl EarlyClone {
                     &shared.spec,
                     &expected,
                     inner.as_fd(),
-                    true,
+                    Origin::Host {
+                        shares_memory: true,
+                    },
                     &|socket, caller| shared.take(socket, caller),
                 )
             }

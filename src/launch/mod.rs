@@ -18,6 +18,7 @@ pub(crate) mod reopen;
 pub(crate) mod restore;
 mod stack;
 mod start;
+pub(crate) mod template;
 mod tree;
 
 pub(crate) use early_clone::EarlyClone;

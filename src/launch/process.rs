@@ -26,6 +26,8 @@ pub(crate) struct Process {
     /// What ends it along with all its descendants.
     pub(super) fatal_signal: c_int,
     has_gone: OnceLock<bool>,
+    /// The child that cloned this one, and has exited.
+    sibling: Option<Box<Self>>,
 }
 
 impl Process {
@@ -36,7 +38,18 @@ impl Process {
             parent: Pid::this(),
             fatal_signal: libc::SIGKILL,
             has_gone: OnceLock::new(),
+            sibling: None,
         }
+    }
+
+    pub(super) fn with_sibling(mut self, sibling: Self) -> Self {
+        self.sibling = Some(Box::new(sibling));
+        self
+    }
+
+    /// Call it a little after the launch, when it will not have to wait.
+    pub(crate) fn reap_sibling(&mut self) {
+        self.sibling = None;
     }
 
     /// False in a forked copy of the caller, which must leave the process alone.

@@ -35,9 +35,13 @@ pub(crate) fn launch(plan: &Plan) -> Result<Launched, Failure> {
             let shares_memory = is_dumpable();
             // SAFETY: the closure only wraps a reference.
             unsafe {
-                clone_init(spec, &[], inner.as_fd(), shares_memory, &|_, _| {
-                    Ok(ChildPlan::new(plan, None))
-                })
+                clone_init(
+                    spec,
+                    &[],
+                    inner.as_fd(),
+                    Origin::Host { shares_memory },
+                    &|_, _| Ok(ChildPlan::new(plan, None)),
+                )
             }
         }
         LaunchMode::LandlockOnly { supervisor_fds } => {
@@ -72,6 +76,16 @@ impl Cloned {
     }
 }
 
+/// Whose mounts a child starts with a copy of.
+#[derive(Clone, Copy)]
+pub(super) enum Origin<'fd> {
+    Host {
+        shares_memory: bool,
+    },
+    /// A template's user and mount namespaces.
+    Template([BorrowedFd<'fd>; 2]),
+}
+
 /// Starts init in new namespaces.
 ///
 /// # Safety
@@ -80,7 +94,7 @@ pub(super) unsafe fn clone_init<'plan>(
     spec: &NamespaceSpec,
     expected: &'plan [Action],
     socket: BorrowedFd<'_>,
-    shares_memory: bool,
+    origin: Origin<'_>,
     wait_for_plan: WaitForPlan<'plan>,
 ) -> Result<Cloned, Failure> {
     let (control_socket, control) = socket_pair()?;
@@ -96,13 +110,24 @@ pub(super) unsafe fn clone_init<'plan>(
         expected,
         wait_for_plan,
         program: program.as_ref().map(AsFd::as_fd),
-        shares_memory,
+        shares_memory: !matches!(
+            origin,
+            Origin::Host {
+                shares_memory: false
+            }
+        ),
+        is_in_template: matches!(origin, Origin::Template(_)),
     };
     let work = || child::run(fds, |fds| child.become_init(fds));
     // SAFETY: a `NamespaceSpec` holds only namespace flags, `child` keeps the contract, and the caller vouches for
     // `wait_for_plan`.
-    let init = unsafe { clone::run(spec.namespaces(), shares_memory, &work) }
-        .map_err(Step::Clone.failure())?;
+    let init = unsafe {
+        match origin {
+            Origin::Host { shares_memory } => clone::run(spec.namespaces(), shares_memory, &work),
+            Origin::Template(namespaces) => clone::run_from(namespaces, spec.namespaces(), &work),
+        }
+    };
+    let init = init.map_err(Step::Clone.failure())?;
     Ok(Cloned {
         init,
         control_socket,

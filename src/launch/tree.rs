@@ -5,12 +5,16 @@ use std::io::Write;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use nix::errno::Errno;
-use nix::fcntl::{OFlag, openat};
+use nix::fcntl::{OFlag, open, openat};
 use nix::sys::stat::{Mode, SFlag, mkdirat, mknodat};
 use nix::sys::statvfs::{FsFlags, fstatvfs};
 use nix::unistd::{symlinkat, write};
 
-use crate::plan::mount::{Action, Dest, Expect, Mount, NO_DEVICES, NO_SUID, READ_ONLY, Source};
+use crate::plan::mount::{
+    Action, Dest, EMPTY_DIR, EMPTY_FILE, Expect, Mount, NO_DEVICES, NO_SUID, QUEUES, READ_ONLY,
+    Source,
+};
+use crate::plan::template::STAGING;
 use crate::sys::mount::{
     Depth, FileSystem, Unmounted, add_flags, attach, clone_entry, clone_tree, clone_tree_without,
     create_file_system, open_root_with_propagation, rebind, switch_root,
@@ -21,7 +25,6 @@ use crate::sys::status::Status;
 /// Where in the staging tmpfs the tree is built.
 const ROOT: &CStr = c"newroot";
 const POOL: &CStr = c"pool";
-const QUEUES: &CStr = c"queues";
 const COVERS: &CStr = c"covers";
 
 /// Fails with ESTALE if `found` is not what the policy saw. Otherwise tells if it is a directory.
@@ -58,8 +61,8 @@ impl Staging {
         make_entry(mount.as_fd(), POOL, true)?;
         make_entry(mount.as_fd(), QUEUES, true)?;
         make_entry(mount.as_fd(), COVERS, true)?;
-        make_entry(mount.as_fd(), c"dir", true)?;
-        make_entry(mount.as_fd(), c"file", false)?;
+        make_entry(mount.as_fd(), EMPTY_DIR, true)?;
+        make_entry(mount.as_fd(), EMPTY_FILE, false)?;
         add_flags(mount.as_fd(), READ_ONLY, Depth::One)?;
         attach(mount.as_fd(), old_root.as_fd(), c"")?;
         Ok(Self { old_root, mount })
@@ -67,7 +70,13 @@ impl Staging {
 
     /// A detached mount of an empty, read-only directory or file.
     pub(super) fn empty_mount(&self, is_dir: bool) -> nix::Result<OwnedFd> {
-        clone_tree(open_in_root(self.mount.as_fd(), if is_dir { c"dir" } else { c"file" })?.as_fd())
+        clone_tree(
+            open_in_root(
+                self.mount.as_fd(),
+                if is_dir { EMPTY_DIR } else { EMPTY_FILE },
+            )?
+            .as_fd(),
+        )
     }
 
     /// Opens a host path, and fails with ESTALE if it is not what the policy saw. Also tells if it is a directory.
@@ -163,6 +172,8 @@ pub(super) struct Tree<'plan> {
     pool: Option<OwnedFd>,
     /// The tmpfs that holds the files of `Action::Cover`, and how many it has.
     covers: Option<(OwnedFd, u32)>,
+    /// What `Action::KeepCovered` last kept.
+    covered: Option<OwnedFd>,
     /// Steps come sorted, so most make their entry in the same directory as the last.
     last_dir: Option<(&'plan CStr, OwnedFd)>,
     /// And most take their source from the same directory of the host.
@@ -176,16 +187,31 @@ pub(super) struct Tree<'plan> {
 
 impl<'plan> Tree<'plan> {
     pub(super) fn new() -> nix::Result<Self> {
-        Ok(Self {
-            staging: Staging::new()?,
-            root: None,
+        Staging::new().map(|staging| Self::with(staging, None))
+    }
+
+    /// The tree of a process that is in a copy of a template, whose root is already the sandbox's.
+    pub(super) fn in_template() -> nix::Result<Self> {
+        let old_root = open(c"/", OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())?;
+        let (root, mount) = (
+            open_in_root(old_root.as_fd(), c"/")?,
+            open_in_root(old_root.as_fd(), STAGING)?,
+        );
+        Ok(Self::with(Staging { old_root, mount }, Some(root)))
+    }
+
+    fn with(staging: Staging, root: Option<OwnedFd>) -> Self {
+        Self {
+            staging,
+            root,
             pool: None,
             covers: None,
+            covered: None,
             last_dir: None,
             last_source_dir: None,
             created_ahead: Default::default(),
             overlay_fault: None,
-        })
+        }
     }
 
     /// One that fails is tried again, and reported, if a step asks for it.
@@ -283,6 +309,19 @@ impl<'plan> Tree<'plan> {
             Action::Rebind { flags } => {
                 self.last_dir = None;
                 return rebind(self.open(&step.dest.path)?.as_fd(), *flags).map(Some);
+            }
+            Action::InTemplate => return self.open(&step.dest.path).map(Some),
+            Action::KeepCovered => {
+                self.covered = Some(self.open(&step.dest.path)?);
+                return Ok(None);
+            }
+            Action::FromCovered { path } => {
+                let source =
+                    open_in_root(self.covered.as_ref().ok_or(Errno::EBADF)?.as_fd(), path)?;
+                (
+                    clone_tree(source.as_fd())?,
+                    Status::cached(source.as_fd(), c"")?.kind() == libc::S_IFDIR,
+                )
             }
             Action::Seal => {
                 return add_flags(self.open(&step.dest.path)?.as_fd(), READ_ONLY, Depth::One)

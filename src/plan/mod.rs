@@ -6,6 +6,7 @@ pub(crate) mod mount;
 mod mounts;
 mod needs;
 pub(crate) mod seccomp;
+pub(crate) mod template;
 
 use std::borrow::Cow;
 use std::net::SocketAddr;

@@ -9,8 +9,13 @@ pub(crate) const NO_SUID: u64 = libc::MOUNT_ATTR_NOSUID;
 pub(crate) const NO_DEVICES: u64 = libc::MOUNT_ATTR_NODEV;
 pub(crate) const NO_EXEC: u64 = libc::MOUNT_ATTR_NOEXEC;
 
+/// The entries of the staging tmpfs that a template has too: an empty directory and file, and a place for message queues.
+pub(crate) const EMPTY_DIR: &CStr = c"dir";
+pub(crate) const EMPTY_FILE: &CStr = c"file";
+pub(crate) const QUEUES: &CStr = c"queues";
+
 /// One step. Steps run in order, and the first one that mounts anything does so on `/`.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Mount {
     pub(crate) dest: Dest,
     pub(crate) action: Action,
@@ -22,6 +27,8 @@ pub(crate) struct Mount {
     pub(crate) is_proc: bool,
     /// Hand the new mount's descriptor to the caller.
     pub(crate) export: bool,
+    /// It makes a file system that a command can change or that belongs to its namespaces, so no two may share it.
+    pub(crate) is_private: bool,
 }
 
 impl Mount {
@@ -33,12 +40,13 @@ impl Mount {
             rights: 0,
             is_proc: false,
             export: false,
+            is_private: false,
         }
     }
 }
 
 /// A path in the new root. It is absolute and has no symlink in it.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Dest {
     pub(crate) path: CString,
     /// For a path that the step makes: its directory, which is on a private tmpfs, and its name there.
@@ -65,7 +73,7 @@ impl Dest {
     }
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Action {
     /// Shows a host path and the mounts below it, adding `flags` to each.
     Bind {
@@ -112,6 +120,14 @@ pub(crate) enum Action {
     },
     /// Makes the mount at the destination read-only, and leaves those below it alone.
     Seal,
+    /// Mounts nothing, and stands for the template's mount at the destination.
+    InTemplate,
+    /// Keeps the template's mount at the destination within reach, for when the next step has covered it.
+    KeepCovered,
+    /// Shows the mounts at this path in the one that was kept.
+    FromCovered {
+        path: CString,
+    },
     Dir {
         mode: u32,
     },
@@ -125,7 +141,7 @@ pub(crate) enum Action {
 }
 
 /// An absolute host path with no symlink in it, and what must still be there.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Source {
     pub(crate) path: CString,
     pub(crate) expect: Expect,

@@ -87,7 +87,7 @@ fn fresh(kind: &'static CStr, options: &[(&'static CStr, &str)], flags: u64) -> 
 }
 
 /// A tmpfs that only holds mount points, and is sealed afterwards.
-fn skeleton() -> Action {
+pub(super) fn skeleton() -> Action {
     fresh(c"tmpfs", &[(c"mode", "755")], ALWAYS)
 }
 
@@ -246,6 +246,10 @@ impl<'a> MountList<'a> {
             rights,
             is_proc: node.kind == Kind::Proc && self.needs.proc != Proc::Empty,
             export: export.is_some(),
+            is_private: matches!(
+                node.kind,
+                Kind::Proc | Kind::Terminals | Kind::Private { writable: true }
+            ),
             ..Mount::new(dest, action)
         });
     }

@@ -5,7 +5,7 @@ use std::ffi::{c_int, c_ulong};
 use nix::errno::Errno;
 
 /// Three capability sets, a bit for each capability. Applying empty ones empties the ambient set too.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct Capabilities {
     pub(crate) effective: u64,
     pub(crate) permitted: u64,
@@ -15,7 +15,6 @@ pub(crate) struct Capabilities {
 const CAPABILITY_VERSION_3: u32 = 0x2008_0522;
 
 impl Capabilities {
-    #[cfg(feature = "cli")]
     pub(crate) fn current() -> nix::Result<Self> {
         let mut header = [CAPABILITY_VERSION_3, 0];
         let mut words = [0u32; 6];

@@ -37,6 +37,7 @@ mod stalled_mounts;
 mod static_binary;
 mod strained_host;
 mod teardown;
+mod templates;
 mod terminal;
 mod trace;
 mod usage;

@@ -133,7 +133,7 @@ impl Case {
         let old_kernel = (landlock_abi() < self.first_landlock_abi)
             .then_some("this kernel's Landlock is too old");
         match mode {
-            Mode::Namespaces => self.gap.or(old_kernel),
+            Mode::Namespaces | Mode::Template => self.gap.or(old_kernel),
             Mode::Landlock | Mode::LandlockAbi4 => self.gap.or(self.gap_without_namespaces),
             Mode::Bare | Mode::Bubblewrap => None,
         }

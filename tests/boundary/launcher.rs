@@ -10,6 +10,8 @@ use crate::support::{binary, test_binary, text};
 pub enum Mode {
     Bare,
     Namespaces,
+    /// As a library's `Sandbox` launches when it is used again.
+    Template,
     Landlock,
     /// As on Ubuntu 24.04's kernel, where the filter has to replace Landlock's later rules.
     LandlockAbi4,
@@ -36,7 +38,7 @@ pub enum Setting {
 pub fn command(fixture: &Fixture) -> Command {
     let mut words = match fixture.mode {
         Mode::Bare => Vec::new(),
-        Mode::Namespaces => bellglass(fixture, "namespaces"),
+        Mode::Namespaces | Mode::Template => bellglass(fixture, "namespaces"),
         Mode::Landlock | Mode::LandlockAbi4 => bellglass(fixture, "landlock"),
         Mode::Bubblewrap => bubblewrap(fixture),
     };
@@ -45,6 +47,9 @@ pub fn command(fixture: &Fixture) -> Command {
     command.args(&words[1..]);
     if fixture.mode == Mode::LandlockAbi4 {
         command.env("BELLGLASS_TEST_LANDLOCK_ABI", "4");
+    }
+    if fixture.mode == Mode::Template {
+        command.env("BELLGLASS_TEST_TEMPLATE", "1");
     }
     for setting in &fixture.settings {
         if let Setting::SshAgent(socket) = setting {

@@ -28,6 +28,13 @@ fn default_sandbox_blocks_every_case_not_listed_as_open() {
 }
 
 #[test]
+fn a_sandbox_from_a_template_blocks_as_much() {
+    if have_test_hooks() {
+        assert_blocks(Mode::Template);
+    }
+}
+
+#[test]
 fn landlock_only_blocks_every_case_not_listed_as_open() {
     assert_blocks_or_is_refused(Mode::Landlock);
 }

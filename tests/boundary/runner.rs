@@ -71,7 +71,7 @@ fn is_expected_refusal(case: &Case, fixture: &Fixture, ran: &Ran) -> bool {
     let names = |word| ran.code == 125 && ran.stderr.contains(word);
     match fixture.mode {
         Mode::Bare => false,
-        Mode::Namespaces => case.refusal.is_some_and(names),
+        Mode::Namespaces | Mode::Template => case.refusal.is_some_and(names),
         // This mode refuses the settings that it cannot enforce.
         Mode::Landlock | Mode::LandlockAbi4 => {
             case.refusal.is_some_and(names) || !fixture.settings.is_empty() && names("isolation")

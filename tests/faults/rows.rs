@@ -54,6 +54,11 @@ pub const ROWS: &[Row] = &[
         "namespaces",
         Some(session_start),
     ),
+    row("template build", "namespaces", Some(template_build)),
+    Row {
+        has_late_secret: true,
+        ..row("template check", "namespaces", Some(template_check))
+    },
     row("session start landlock", "landlock", Some(session_start)),
     Row {
         has_late_secret: true,
@@ -83,6 +88,22 @@ fn session_check(sandbox: &Sandbox, probe: &[String]) -> Result<()> {
     begin_faults();
     let first = run(session.command(&probe[0]), probe);
     first.and(run(session.command(&probe[0]), probe))
+}
+
+/// The faults meet the launch that builds the template. The next shows whether they left a wrong one behind.
+fn template_build(sandbox: &Sandbox, probe: &[String]) -> Result<()> {
+    sandbox.command("true").status()?;
+    begin_faults();
+    let first = run(sandbox.command(&probe[0]), probe);
+    first.and(run(sandbox.command(&probe[0]), probe))
+}
+
+fn template_check(sandbox: &Sandbox, probe: &[String]) -> Result<()> {
+    sandbox.command("true").status()?;
+    sandbox.command("true").status()?;
+    fs::write(in_home(LATE_SECRET), CANARY).unwrap();
+    begin_faults();
+    run(sandbox.command(&probe[0]), probe)
 }
 
 impl Row {
