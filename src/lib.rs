@@ -16,7 +16,7 @@
 //! # Promises
 //!
 //! - If a protection that was asked for cannot be set up, the command does not start.
-//! - No process or mount outlives its sandbox, even when the caller is killed.
+//! - No process outlives its sandbox, even when the caller is killed. Its mounts are gone moments later.
 //! - The library changes nothing in its caller: no signal handlers, environment, directory or limits, no reaping of
 //!   other children, and no output. It may be used from any thread, including one that exits.
 //! - A default layer that the host cannot give is listed in [`Layers::not_enforced`].

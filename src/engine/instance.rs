@@ -26,6 +26,7 @@ use crate::policy::Policy;
 use crate::policy::gap::Gap;
 use crate::report::git_audit::GitAudit;
 use crate::report::trace::{Trace, Tracer};
+use crate::sys::namespace::MountNamespace;
 use crate::sys::protocol;
 use crate::sys::terminal::open_pty;
 use crate::threads::lock;
@@ -206,6 +207,14 @@ impl Instance {
                     self.init.killer()();
                 }
             }
+        }
+    }
+
+    /// Lets the teardown return before the mounts are freed, unless it has to remove directories that they use.
+    pub(super) fn hold_mounts(&self) {
+        let mut resources = lock(&self.resources);
+        if matches!(self.backend, Backend::Namespaces) && !resources.state_dir.exists() {
+            resources.mounts = MountNamespace::of(self.init.as_fd());
         }
     }
 

@@ -10,7 +10,7 @@ use nix::errno::Errno;
 use nix::fcntl::AT_FDCWD;
 
 use crate::git::config_syntax;
-use crate::host::{Entry, Meta, PathMap, Snapshot, read_file};
+use crate::host::{Entry, Meta, PathMap, read_file};
 use crate::plan::mount::c_path;
 use crate::policy::Policy;
 use crate::policy::guards::Guard;
@@ -91,7 +91,7 @@ impl File {
     fn note_first_version(&mut self, path: &Path) {
         if let Some(meta) = self.resolved.take() {
             let version = Version::of(path).ok();
-            if Snapshot::default().entry(path) == Entry::Present(meta) {
+            if Entry::at(path) == Entry::Present(meta) {
                 self.note(path, version);
             }
         }
@@ -101,7 +101,7 @@ impl File {
         // Most commands end before a version is noted, and this is all that they pay.
         if self
             .resolved
-            .is_some_and(|meta| Snapshot::default().entry(path) == Entry::Present(meta))
+            .is_some_and(|meta| Entry::at(path) == Entry::Present(meta))
         {
             return None;
         }

@@ -8,6 +8,7 @@ use crate::limits::{Enforcer, Mechanism};
 use crate::net::NetworkServer;
 use crate::report::trace::Tracer;
 use crate::storage::state_dir::StateDir;
+use crate::sys::namespace::MountNamespace;
 
 #[derive(Default)]
 pub(super) struct Resources {
@@ -16,6 +17,7 @@ pub(super) struct Resources {
     pub(super) enforcer: Enforcer,
     pub(super) tracer: Option<Tracer>,
     pub(super) devpts: Option<OwnedFd>,
+    pub(super) mounts: Option<MountNamespace>,
     pub(super) state_dir: StateDir,
     pub(super) private_files: PrivateFiles,
 }
@@ -39,6 +41,7 @@ impl Resources {
         // Stops the watchdog or removes the cgroup. The watchdog's descriptors keep the sandbox's tmpfs mounts alive.
         drop(self.enforcer);
         drop(self.devpts);
+        drop(self.mounts);
         // Directories go last, when no mount uses them.
         drop(self.state_dir);
         drop(self.private_files);

@@ -59,6 +59,9 @@ pub(crate) fn spawn(slot: Slot, spec: CommandSpec, mut streams: Streams) -> Resu
     }
 
     // Threads start only now, so that creating them overlaps the command's own start.
+    if !slot.is_in_session() {
+        instance.hold_mounts();
+    }
     let mut watcher_due = (!slot.is_in_session()).then_some(started + START_DELAY);
     if watcher_due.is_some() && spec.waiting != Waiting::Blocking {
         instance.watch_guards(watcher_due.take());

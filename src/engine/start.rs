@@ -14,6 +14,7 @@ use crate::host::{Caller, Host};
 use crate::landlock_only;
 use crate::launch::{EarlyClone, Launched};
 use crate::net::NetworkSetup;
+use crate::plan::template::PrivateMounts;
 use crate::plan::{Export, Needs, Plan, usual_file_systems};
 use crate::policy::Policy;
 use crate::settings::Settings;
@@ -47,6 +48,7 @@ fn run_pipeline(
         &policy,
         &mut backend,
         &provisions,
+        None,
     );
     // Provisioning and planning read the host too.
     let plan = Arc::new(host.files.if_known(plan)?);
@@ -80,6 +82,7 @@ pub(super) fn plan(
     policy: &Policy,
     backend: &mut Backend,
     provisions: &Provisions,
+    in_template: Option<&PrivateMounts>,
 ) -> Result<Plan> {
     let plan = match backend {
         Backend::Namespaces => {
@@ -91,7 +94,13 @@ pub(super) fn plan(
                 exports: wanted_exports(purpose, provisions),
                 listeners: network.map_or(Vec::new(), NetworkSetup::inside_addresses),
             };
-            let plan = Plan::new(policy, &provisions.backing_dirs, caller, &needs)?;
+            let plan = Plan::new(
+                policy,
+                &provisions.backing_dirs,
+                caller,
+                &needs,
+                in_template,
+            )?;
             if let (None, Some(ruleset)) = (purpose.outputs, plan.file_rules()) {
                 ruleset
                     .allow_host_terminals()

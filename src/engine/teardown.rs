@@ -91,7 +91,11 @@ impl Teardown {
             .guards
             .review_after_command(left_nothing || !has_started);
         outcome.warnings.extend(review.warnings);
-        for policy in review.to_audit {
+        for policy in review
+            .to_audit
+            .iter()
+            .filter(|policy| !policy.git.is_empty())
+        {
             for finding in instance
                 .git_audit
                 .look(&policy.git, self.command.started.elapsed())

@@ -13,8 +13,8 @@ use super::start::plan;
 use crate::backend::Backend;
 use crate::host::{Caller, CallerState, Host, MountWatch, StalenessCheck};
 use crate::launch::template::{Template, TemplateFds};
-use crate::plan::template::{private_mounts, shared_mounts};
-use crate::plan::{Needs, Plan};
+use crate::plan::template::{PrivateMounts, shared_mounts};
+use crate::plan::{Export, Needs, Plan};
 use crate::policy::Policy;
 use crate::settings::{Isolation, Settings};
 use crate::sys::process::is_dumpable;
@@ -41,6 +41,7 @@ impl Basis {
 
 pub(super) struct ResolvedTemplate {
     template: Template,
+    private_mounts: PrivateMounts,
     policy: Arc<Policy>,
     pub(super) basis: Arc<Basis>,
     caller_state: CallerState,
@@ -70,6 +71,7 @@ impl ResolvedTemplate {
         }
         let needs = Needs {
             tmp_mb: settings.tmpfs_mb(),
+            exports: vec![Export::Proc, Export::Terminals, Export::Tmpfs],
             ..Needs::default()
         };
         let host_proc = host.files.lookup("/proc".as_ref()).meta()?;
@@ -80,6 +82,7 @@ impl ResolvedTemplate {
                 &Default::default(),
                 &host.caller,
                 &needs,
+                None,
             ))
             .ok()?;
         let plan = Plan {
@@ -88,6 +91,7 @@ impl ResolvedTemplate {
         };
         Some(Self {
             template: Template::build(&plan).ok()?,
+            private_mounts: PrivateMounts::new(&whole.mounts, whole.exports),
             policy: Arc::new(policy),
             basis: Arc::new(Basis::new(host)),
             caller_state,
@@ -110,16 +114,16 @@ impl ResolvedTemplate {
         }
         let provisions =
             provision_without_storage(&attempt, purpose, &caller, &self.policy, &backend).ok()?;
-        let mut plan = plan(
+        let plan = plan(
             &attempt,
             purpose,
             &caller,
             &self.policy,
             &mut backend,
             &provisions,
+            Some(&self.private_mounts),
         )
         .ok()?;
-        plan.mounts = private_mounts(&plan.mounts);
         let fds = self.template.fds().ok()?;
         let mut launched = fds.launch(&plan).ok()?;
         // After the copy, so that it also covers a change during the launch. Init starts meanwhile, and has no command yet.

@@ -142,6 +142,7 @@ pub fn policy(data: &[u8]) {
         &Default::default(),
         &host.caller,
         &Needs::default(),
+        None,
     )
     .expect("a policy has a plan");
     for mount in &plan.mounts {

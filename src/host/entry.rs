@@ -60,7 +60,7 @@ pub(crate) enum Entry {
 }
 
 impl Entry {
-    pub(super) fn at(path: &Path) -> Self {
+    pub(crate) fn at(path: &Path) -> Self {
         // EINVAL: a symlink became another kind of file between `statx` and `readlink`.
         let read = Self::read(path).or_else(|error| match error.raw_os_error() {
             Some(libc::EINVAL) => Self::read(path),

@@ -88,15 +88,15 @@ impl Plan {
         backing_dirs: &BackingDirs,
         caller: &Caller,
         needs: &Needs,
+        in_template: Option<&template::PrivateMounts>,
     ) -> Result<Self> {
         let protection = &policy.protection;
         let landlock = landlock::Ruleset::new(protection)?;
-        let (mounts, exports) = mounts::of(
-            policy,
-            backing_dirs,
-            needs,
-            landlock.as_ref().map_or(0, landlock::Ruleset::handled),
-        )?;
+        let handled = landlock.as_ref().map_or(0, landlock::Ruleset::handled);
+        let (mounts, exports) = match in_template {
+            Some(private) => private.with_exports(&needs.exports),
+            None => mounts::of(policy, backing_dirs, needs, handled)?,
+        };
         Ok(Self {
             mounts,
             exports,

@@ -12,6 +12,7 @@ use super::mount::{
     Source, c_path,
 };
 use super::mounts::skeleton;
+use super::needs::Export;
 use crate::host::{Meta, PathMap, parent, rest_below};
 
 /// Where a template has what a launch otherwise finds in its staging tmpfs. Each sandbox covers it with its own devpts.
@@ -97,8 +98,33 @@ fn is_below(step: &Mount, dir: &Path) -> bool {
     rest_below(as_path(&step.dest.path), dir).is_some_and(|rest| !rest.as_os_str().is_empty())
 }
 
+/// The mounts of each sandbox that starts from one template.
+pub(crate) struct PrivateMounts {
+    steps: Vec<Mount>,
+    exports: Vec<Export>,
+}
+
+impl PrivateMounts {
+    /// `mounts` has every export, and `exports` says what each is for.
+    pub(crate) fn new(mounts: &[Mount], exports: Vec<Export>) -> Self {
+        Self {
+            steps: private_mounts(mounts),
+            exports,
+        }
+    }
+
+    pub(super) fn with_exports(&self, wanted: &[Export]) -> (Vec<Mount>, Vec<Export>) {
+        let (mut steps, mut exports) = (self.steps.clone(), self.exports.clone());
+        for (step, export) in steps.iter_mut().filter(|step| step.export).zip(&exports) {
+            step.export = wanted.contains(export);
+        }
+        exports.retain(|export| wanted.contains(export));
+        (steps, exports)
+    }
+}
+
 /// The steps that turn a copy of the template into the tree that `mounts` would build.
-pub(crate) fn private_mounts(mounts: &[Mount]) -> Vec<Mount> {
+fn private_mounts(mounts: &[Mount]) -> Vec<Mount> {
     let (mut private, mut is_private_at) = (Vec::new(), PathMap::default());
     // The outermost private file system that the steps are in, and whether the template's mount there has been kept.
     let mut covered: Option<(&Path, usize, bool)> = None;

@@ -13,6 +13,7 @@ pub(crate) mod fork;
 pub(crate) mod inherited;
 pub(crate) mod inotify;
 pub(crate) mod mount;
+pub(crate) mod namespace;
 pub(crate) mod notify;
 pub(crate) mod open;
 pub(crate) mod poll;

@@ -115,6 +115,9 @@ const CREDENTIAL_ERRORS: &[CredentialError] = &[
 impl HintContext<'_> {
     /// The first denial that explains `errors`.
     pub(super) fn access_denied(&self, errors: &str) -> Option<Hint> {
+        if errors.is_empty() {
+            return None;
+        }
         let (files, lowercase) = (Snapshot::default(), errors.to_lowercase());
         self.held_by_git(errors)
             .or_else(|| self.write_denied(&files, errors))
@@ -169,8 +172,9 @@ impl HintContext<'_> {
 
     /// Git goes on after this and may well succeed, as `git push -u` does.
     pub(super) fn git_config_unsaved(&self, errors: &str) -> Option<Hint> {
+        // A snapshot reads the mount table, which no ordinary success should pay for.
+        lines_with(errors, BUSY).next()?;
         let (read_only, files) = (&self.policy.git.kept, Snapshot::default());
-        read_only.iter().next()?;
         let path = lines_with(errors, BUSY)
             .flat_map(paths_in)
             .map(|path| self.absolute(path))
