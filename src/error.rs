@@ -21,6 +21,8 @@ pub enum ErrorKind {
     Setup,
     /// The session was closed, the sandbox was killed from outside, or the handle was inherited across `fork`.
     Ended,
+    /// The host has changed what an apply or an undo would overwrite, so nothing was done.
+    Conflict,
 }
 
 impl Error {

@@ -43,6 +43,8 @@ mod daemon;
 #[forbid(unsafe_code)]
 mod doctor;
 #[forbid(unsafe_code)]
+mod draft;
+#[forbid(unsafe_code)]
 mod engine;
 #[forbid(unsafe_code)]
 mod error;
@@ -79,8 +81,11 @@ mod threads;
 
 pub use api::child::Child;
 pub use api::command::Command;
+pub use api::draft::{Change, Draft, undo};
 pub use api::handle::Handle;
-pub use api::outcome::{DeniedAccess, DeniedPath, Layers, Outcome, Reason, TreeLimits};
+pub use api::outcome::{
+    ChangeCounts, ChangeKind, DeniedAccess, DeniedPath, Layers, Outcome, Reason, TreeLimits,
+};
 pub use api::output::Output;
 pub use api::sandbox::Sandbox;
 pub use api::session::Session;

@@ -10,6 +10,7 @@ use crate::{Result, candidates, network};
 pub fn run(args: &[String]) -> Result<()> {
     match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["launcher", heap_mb] => launcher(heap_mb.parse()?),
+        ["peak", script] => crate::drafts::print_peak(script),
         ["denied", dir, count] => {
             (0..count.parse()?)
                 .for_each(|index: u32| drop(std::fs::create_dir(format!("{dir}/{index}"))));

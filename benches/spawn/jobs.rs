@@ -70,7 +70,7 @@ pub fn measure(fixture: &Fixture, section: &mut Section) -> Result<()> {
     searches(fixture, section, &tree)
 }
 
-fn make_tree(fixture: &Fixture) -> Result<String> {
+pub fn make_tree(fixture: &Fixture) -> Result<String> {
     let tree = fixture.work.join("tree");
     for dir in (0..fixture.size(1000)).map(|index| tree.join(format!("{}/{index}", index % 30))) {
         fs::create_dir_all(&dir)?;
@@ -82,7 +82,7 @@ fn make_tree(fixture: &Fixture) -> Result<String> {
     Ok(text(&tree))
 }
 
-fn make_project(fixture: &Fixture) -> Result<String> {
+pub fn make_project(fixture: &Fixture) -> Result<String> {
     let project = fixture.work.join("project");
     for unit in 0..fixture.size(12) {
         let function = |index| {

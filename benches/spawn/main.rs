@@ -3,6 +3,7 @@
 mod candidates;
 mod chart;
 mod child_modes;
+mod drafts;
 mod fixture;
 mod footprint;
 mod homes;
@@ -50,6 +51,11 @@ const SECTIONS: &[(&str, &str, Measure)] = &[
         launches::bwrap_front_end,
     ),
     ("jobs", "Real work, inside and outside", jobs::measure),
+    (
+        "drafts",
+        "Drafts and undo, in a project of 100,000 files",
+        drafts::measure,
+    ),
     ("network", "The proxy and relays", network::measure),
     ("footprint", "Memory and idle CPU", footprint::measure),
     (

@@ -122,6 +122,13 @@ impl Section {
         }
     }
 
+    pub fn median(&self, row: &str) -> Option<f64> {
+        self.rows
+            .iter()
+            .find(|found| found.name == row)
+            .map(|row| row.median)
+    }
+
     pub fn note(&mut self, note: &str) {
         self.notes.push(note.into());
     }

@@ -9,7 +9,8 @@
 from subprocess import DEVNULL, PIPE, STDOUT
 from typing import TYPE_CHECKING
 
-from ._errors import CommandError, Error, SettingsError, Unavailable
+from ._draft import Draft, undo
+from ._errors import CommandError, Conflict, Error, SettingsError, Unavailable
 from ._native import VERSION as __version__
 from ._process import Process
 from ._result import Result
@@ -35,6 +36,8 @@ __all__ = [
     "STDOUT",
     "AsyncProcess",
     "CommandError",
+    "Conflict",
+    "Draft",
     "Error",
     "Process",
     "Result",
@@ -46,4 +49,5 @@ __all__ = [
     "Unavailable",
     "__version__",
     "doctor",
+    "undo",
 ]

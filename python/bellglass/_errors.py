@@ -1,4 +1,4 @@
-"""The package's exceptions. The native module raises the first three by name."""
+"""The package's exceptions. The native module raises the first four by name."""
 
 from __future__ import annotations
 
@@ -19,6 +19,10 @@ class SettingsError(Error, ValueError):
 
 class Unavailable(Error):
     """This host cannot make the sandbox that was asked for. Nothing ran."""
+
+
+class Conflict(Error):
+    """The host has changed what an apply or an undo would overwrite. Nothing was changed, and the draft is kept."""
 
 
 class CommandError(Error, subprocess.CalledProcessError):

@@ -67,6 +67,11 @@ class Result(Generic[Output]):
         """With `trace`, what the sandbox denied, each as `{"path", "access", "allow"}`."""
         return list(self.report["denied_paths"])
 
+    @property
+    def changes(self) -> dict[str, int] | None:
+        """Under `draft` or `undoable`, the counts as `{"added", "modified", "deleted"}`."""
+        return self.report.get("changes")
+
     def check_returncode(self) -> None:
         """Raise `CommandError` unless the status is 0."""
         if self.returncode:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import warnings
 from subprocess import PIPE
 from typing import TYPE_CHECKING, Any, Literal, Protocol, overload, runtime_checkable
 
@@ -149,8 +150,13 @@ class Session(_Runner):
         return self._launcher.is_alive()
 
     def close(self) -> None:
-        """End the session and all its processes. Safe to call twice."""
-        self._launcher.close()
+        """End the session and all its processes. Safe to call twice.
+
+        Raises:
+            Conflict: `undoable` could not apply its changes. The message names the draft that keeps them.
+        """
+        for warning in self._launcher.close():
+            warnings.warn(warning, stacklevel=2)
 
     def __enter__(self) -> Session:
         return self

@@ -26,6 +26,8 @@ class Settings(TypedDict, total=False):
     hide_patterns: Sequence[str] | None
     protect: Sequence[Path] | None
     protect_git: Switch | None
+    draft: str | None
+    undoable: Switch | None
     caches: Literal["read-only", "private"] | str | None
     scratch: Path | None
     root: Literal["host", "minimal"] | Path | None

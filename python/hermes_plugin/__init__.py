@@ -25,5 +25,6 @@ def register(ctx: Any) -> None:
     provider = BellglassProvider(ctx)
     ctx.register_terminal_environment_provider(provider)
     ctx.register_system_prompt_section("bellglass", provider.prompt_section)
+    ctx.register_command("undo-files", provider.undo, "Take back the last command's changes to files", "[--force]")
     ctx.register_hook("pre_tool_call", provider.guard_tools)
     ctx.register_hook("transform_tool_result", provider.relocate_saved_output)

@@ -72,6 +72,8 @@ def read(ctx: Any, workdir: str) -> Config:
     persistent = _switch("persistent", settings.pop("persistent", False))
     skills = _switch("skills", settings.pop("skills", False))
     settings.pop("allow_host_tools", None)
+    if "draft" in settings and not persistent:
+        raise bellglass.SettingsError('"draft" needs `persistent: true`, since Hermes runs several commands at once')
     settings.setdefault("workdir", workdir)
     bellglass.Sandbox(**{**settings, "prewarm": 0})
     settings["workdir"] = os.path.abspath(os.path.expanduser(settings["workdir"]))

@@ -42,6 +42,7 @@ class BellglassEnvironment(BaseEnvironment):
         self._owner = os.getpid()
         self._workdir = config.workdir
         self._persistent = config.persistent
+        self._is_undoable = config.switch("undoable")
         self._cwd = config.workdir
         self._lost_cwd_marker = f"__BELLGLASS_LOST_CWD_{os.urandom(6).hex()}__"
         self._logged: set[str] = set()
@@ -65,7 +66,7 @@ class BellglassEnvironment(BaseEnvironment):
             settings = config.settings | self._directories.settings(config) | self._variables.settings()
             sandbox = bellglass.Sandbox(**settings)
             trial = sandbox.run(["bash", "-c", ":"], check=True, max_output=4096)
-            self._runner = Runner(sandbox, config.persistent)
+            self._runner = Runner(sandbox, config.persistent, self._pending_notes)
             self._cleanups.callback(self._runner.close)
             self._cleanups.callback(_note_jobs, self._runner, self._pending_notes)
         except bellglass.SettingsError:
@@ -126,6 +127,11 @@ class BellglassEnvironment(BaseEnvironment):
         if from_terminal or is_script:
             self._add_notes(result, handle, lost_cwd=cwd if self._lost_cwd_marker in output else None)
         return result
+
+    def apply_changes(self) -> None:
+        """An `undoable` session applies its changes when it closes."""
+        if self._is_undoable:
+            self._runner.end_session()
 
     def show_output(self, path: str) -> str:
         return self._directories.show_output(path)

@@ -88,6 +88,15 @@ config_schema:
     type: bool
     label: Protect git
     description: git works, but a command cannot plant what Hermes's own git would run. Recommended in a repository.
+  undoable:
+    type: bool
+    default: false
+    label: Undoable
+    description: Keep what each command overwrites or deletes in the working directory, for /undo-files.
+  draft:
+    type: str
+    label: Draft
+    description: Keep changes to the working directory under this name until `bellglass draft apply`. Needs persistent.
   caches:
     type: str
     choices: [read-only, private]

@@ -31,6 +31,8 @@ PRESETS = {
     "build": "compilers and package managers work, and git's hooks are protected (recommended)",
     "classic": "256 MB and 30 s for each process, which is too little for Node, Java or Cargo",
 }
+# What a running environment may hold.
+_ONLY_ONCE = dict.fromkeys(("publish", "prewarm", "draft"))
 INSTALL = (
     "install the wheel that `scripts/dist` builds in a bellglass checkout into Hermes's own Python: "
     f"{sys.executable} -m pip install --no-index dist/bellglass-*.whl"
@@ -89,8 +91,7 @@ class BellglassProvider(TerminalEnvironmentProvider):
         import bellglass
 
         try:
-            # A running environment may hold the published ports.
-            settings = self._config().settings | {"publish": None, "prewarm": None}
+            settings = self._config().settings | _ONLY_ONCE
             bellglass.Sandbox(**settings).run(["bash", "-c", ":"], timeout=1.5, check=True)
         except ValueError as error:
             return "needs_setup", str(error)
@@ -111,7 +112,7 @@ class BellglassProvider(TerminalEnvironmentProvider):
         rows = [(True, "bellglass", f"version {bellglass.__version__}")]
         try:
             config = self._config()
-            checks = bellglass.doctor(**config.settings)["checks"]
+            checks = bellglass.doctor(**config.settings | {"draft": None})["checks"]
         except (ValueError, bellglass.Error) as error:
             return [*rows, (False, "bellglass settings", str(error))]
         for check in checks:
@@ -200,6 +201,18 @@ class BellglassProvider(TerminalEnvironmentProvider):
             return None
         old, new = (json.dumps(path, ensure_ascii=False)[1:-1] for path in (saved, environment.show_output(saved)))
         return result.replace(old, new)
+
+    def undo(self, arguments: str = "") -> str:
+        """The `/undo-files` command."""
+        import bellglass
+
+        try:
+            for environment in list(self._environments.values()):
+                environment.apply_changes()
+            counts = bellglass.undo(self._config().workdir, force=arguments.strip() == "--force")
+        except (ValueError, bellglass.Error) as error:
+            return f"bellglass: {error}"
+        return f"Took back {', '.join(f'{count} {kind}' for kind, count in counts.items())}."
 
     def _allowed_host_tools(self) -> list[str]:
         from .config import allowed_host_tools

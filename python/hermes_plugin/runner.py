@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import os
 import subprocess
 import threading
@@ -80,7 +81,8 @@ class Handle:
 
 
 class Runner:
-    def __init__(self, sandbox: bellglass.Sandbox, persistent: bool) -> None:
+    def __init__(self, sandbox: bellglass.Sandbox, persistent: bool, notes: list[str]) -> None:
+        self._notes = notes
         self._sandbox: bellglass.Sandbox | None = sandbox
         self._session = sandbox.session() if persistent else None
         self._handles: weakref.WeakSet[Handle] = weakref.WeakSet()
@@ -110,7 +112,7 @@ class Runner:
             if isinstance(launcher, bellglass.Sandbox) or isinstance(error, bellglass.SettingsError):
                 raise
             # The session no longer fits the host, perhaps because the working directory was replaced. Nothing ran.
-            launcher.close()
+            self.end_session()
             handle = spawn(self._launcher())
         with self._lock:
             self._handles.add(handle)
@@ -130,8 +132,13 @@ class Runner:
 
     def end_session(self) -> None:
         """The next command gets a new one."""
-        if self._session:
-            self._session.close()
+        try:
+            if self._session:
+                self._session.close()
+        except bellglass.Conflict as error:
+            if str(error) not in self._notes:
+                logging.getLogger(__name__).warning("bellglass: %s", error)
+                self._notes.append(str(error))
 
     def close(self) -> None:
         with self._lock:
@@ -146,6 +153,7 @@ class Runner:
             if self._sandbox is None:
                 raise bellglass.Error("this environment has been closed; the next command gets a new one")
             if self._session and not self._session.alive:
+                self.end_session()
                 self._session = self._sandbox.session()
                 self.restarted = True
             return self._session or self._sandbox

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use bellglass::ErrorKind;
 use pyo3::prelude::*;
 
+pyo3::import_exception!(bellglass._errors, Conflict);
 pyo3::import_exception!(bellglass._errors, Error);
 pyo3::import_exception!(bellglass._errors, SettingsError);
 pyo3::import_exception!(bellglass._errors, Unavailable);
@@ -18,6 +19,7 @@ pub(crate) fn raise(error: bellglass::Error) -> PyErr {
     match error.kind() {
         ErrorKind::Settings => SettingsError::new_err(message),
         ErrorKind::Unavailable => Unavailable::new_err(message),
+        ErrorKind::Conflict => Conflict::new_err(message),
         _ => Error::new_err(message),
     }
 }

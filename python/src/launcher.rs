@@ -42,12 +42,13 @@ impl Launcher {
         })
     }
 
-    fn close(&self, py: Python<'_>) -> PyResult<()> {
+    /// Returns the warnings about its draft.
+    fn close(&self, py: Python<'_>) -> PyResult<Vec<String>> {
         engine::call(py, || {
-            if let Some(session) = &self.session {
-                session.close();
-            }
-            Ok(())
+            self.session
+                .as_ref()
+                .map_or(Ok(Vec::new()), Session::finish)
+                .map_err(raise)
         })
     }
 

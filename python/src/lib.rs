@@ -2,6 +2,7 @@
 
 mod child;
 mod command;
+mod draft;
 mod engine;
 mod launcher;
 mod settings;
@@ -20,6 +21,9 @@ mod _native {
 
     #[pymodule_export]
     use crate::{child::Child, command::Command, launcher::Launcher};
+
+    #[pymodule_export]
+    use crate::draft::{draft_apply, draft_changes, draft_discard, undo};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -2,6 +2,7 @@
 
 pub(crate) mod child;
 pub(crate) mod command;
+pub(crate) mod draft;
 pub(crate) mod handle;
 pub(crate) mod outcome;
 pub(crate) mod output;

@@ -37,10 +37,48 @@ pub struct Outcome {
     /// With `trace`: the host's paths that the command tried, and the sandbox denied.
     #[serde(default)]
     pub denied_paths: Vec<DeniedPath>,
+    /// Under `draft`, all that the draft changes. Under `undoable`, what was applied.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changes: Option<ChangeCounts>,
     /// What deserves a look, although the command ran.
     pub warnings: Vec<String>,
     /// What was in force.
     pub layers: Layers,
+}
+
+/// How many paths changed. A directory counts only if it is empty or its mode changed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ChangeCounts {
+    /// The new ones.
+    pub added: u64,
+    /// Those with another content, mode or type.
+    pub modified: u64,
+    /// Those that are gone.
+    pub deleted: u64,
+}
+
+impl std::fmt::Display for ChangeCounts {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            formatter,
+            "{} added, {} modified, {} deleted",
+            self.added, self.modified, self.deleted
+        )
+    }
+}
+
+/// What a draft does to a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ChangeKind {
+    /// It makes it.
+    Added,
+    /// It changes its content, mode or type.
+    Modified,
+    /// It removes it.
+    Deleted,
 }
 
 /// A path that the sandbox denied.
@@ -153,6 +191,7 @@ impl Outcome {
             denied_hosts: Vec::new(),
             contacted_hosts: Vec::new(),
             denied_paths: Vec::new(),
+            changes: None,
             warnings: Vec::new(),
             layers: Layers::default(),
         }

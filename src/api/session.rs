@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::command::Command;
 use crate::engine::session::SessionSandbox;
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::settings::Settings;
 
 /// One long-lived sandbox for many commands, from any number of threads.
@@ -45,6 +45,24 @@ impl Session {
     /// Kills every process in the session, and returns when they are gone. It is safe to call twice.
     pub fn close(&self) {
         self.0.close();
+    }
+
+    /// Closes it, and returns the warnings about its draft. Fails if `undoable` could not apply the changes, which are then
+    /// kept as a draft that the error names.
+    pub fn finish(&self) -> Result<Vec<String>> {
+        self.close();
+        let instance = &self.0.instance;
+        let end = instance
+            .check_owner()
+            .ok()
+            .and_then(|()| instance.draft_end())
+            .unwrap_or_default();
+        end.failure.map_or(Ok(end.warnings), |failure| {
+            Err(Error::new(
+                ErrorKind::Conflict,
+                std::io::Error::other(failure),
+            ))
+        })
     }
 }
 

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use clap::ArgMatches;
 
 use super::output::{FAILED, print, print_message};
-use super::{doctor, explain, manual, run, session};
+use super::{doctor, draft, explain, manual, run, session};
 use crate::error::Result;
 
 struct Subcommand {
@@ -34,6 +34,16 @@ const SUBCOMMANDS: &[Subcommand] = &[
         name: "session",
         define: session::define,
         run: session::run,
+    },
+    Subcommand {
+        name: "draft",
+        define: draft::define,
+        run: draft::run,
+    },
+    Subcommand {
+        name: "undo",
+        define: draft::define_undo,
+        run: draft::run_undo,
     },
     Subcommand {
         name: "bwrap",

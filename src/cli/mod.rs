@@ -3,6 +3,7 @@
 mod default_config;
 mod dispatch;
 mod doctor;
+mod draft;
 mod explain;
 mod flags;
 mod foreground;
@@ -11,6 +12,7 @@ mod manual;
 mod output;
 mod passed_fds;
 mod pipe_resizer;
+mod progress;
 mod report;
 mod run;
 mod session;

@@ -71,7 +71,14 @@ pub(super) fn run(matches: &ArgMatches) -> Result<u8> {
             warn(&daemon::start(&name(matches)?, flags::settings(matches)?)?)
         }
         Some(("exec", matches)) => return exec(matches),
-        Some(("stop", matches)) => DaemonConn::to(&name(matches)?)?.stop()?,
+        Some(("stop", matches)) => {
+            let (daemon, undoable) = (
+                DaemonConn::to(&name(matches)?)?,
+                super::draft::running_undoable(),
+            );
+            daemon.stop()?;
+            return Ok(super::draft::report_kept(&undoable));
+        }
         Some((_, matches)) => list(matches.get_flag("json"))?,
         None => return Ok(FAILED),
     }

@@ -15,6 +15,7 @@ use super::purpose::Purpose;
 use super::resources::Resources;
 use super::retry::Attempt;
 use crate::backend::Backend;
+use crate::draft::rename;
 use crate::error::{Error, ErrorKind, Result};
 use crate::launch::Launched;
 use crate::limits::{Enforcer, Mechanism, Tree};
@@ -22,7 +23,7 @@ use crate::net::NetworkSetup;
 use crate::plan::{Export, Plan};
 use crate::policy::Policy;
 use crate::report::git_audit::GitAudit;
-use crate::report::trace::Tracer;
+use crate::report::trace::{BeforeRename, Tracer};
 use crate::threads::lock;
 
 pub(super) fn attach(
@@ -70,6 +71,7 @@ pub(super) fn attach(
             private_files: provisions.private_files,
             ..Resources::default()
         }),
+        draft: None,
         guards: Arc::new(Guards::new(Arc::clone(&policy))),
         policy,
         backend,
@@ -79,7 +81,15 @@ pub(super) fn attach(
     if plan.notify_filter.is_some()
         && let Some(listener) = mounts.pop()
     {
-        let tracer = Tracer::start(listener, Arc::clone(&instance.policy));
+        let tracer = {
+            let before_rename: BeforeRename = |pid, path| rename::prepare(pid, path).unwrap_or(());
+            let policy = attempt.settings.trace.then(|| Arc::clone(&instance.policy));
+            Tracer::start(
+                listener,
+                policy,
+                attempt.serves_renames.then_some(before_rename),
+            )
+        };
         lock(&instance.resources).tracer = Some(tracer.map_err(Error::during("start a thread"))?);
     }
     let listeners = mounts.split_off(plan.exports.len());

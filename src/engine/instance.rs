@@ -16,6 +16,7 @@ use super::init_conn::{ControlConn, InitConn};
 use super::resources::Resources;
 use super::warning::{self, LaunchWarning};
 use crate::backend::Backend;
+use crate::draft::mounted::{DraftEnd, MountedDraft};
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::Environment;
 use crate::landlock_only;
@@ -52,6 +53,12 @@ pub(crate) struct Instance {
     pub(super) git_audit: GitAudit,
     pub(super) was_ended: AtomicBool,
     pub(super) resources: Mutex<Resources>,
+    pub(super) draft: Option<Mutex<DraftState>>,
+}
+
+pub(super) enum DraftState {
+    Mounted(Box<MountedDraft>),
+    Finished(DraftEnd),
 }
 
 /// The sandbox's counters when a command started.
@@ -213,13 +220,16 @@ impl Instance {
     /// Lets the teardown return before the mounts are freed, unless it has to remove directories that they use.
     pub(super) fn hold_mounts(&self) {
         let mut resources = lock(&self.resources);
-        if matches!(self.backend, Backend::Namespaces) && !resources.state_dir.exists() {
+        if matches!(self.backend, Backend::Namespaces)
+            && !resources.state_dir.exists()
+            && self.draft.is_none()
+        {
             resources.mounts = MountNamespace::of(self.init.as_fd());
         }
     }
 
     pub(super) fn is_slow_to_end(&self) -> bool {
-        lock(&self.resources).are_slow_to_release()
+        self.draft.is_some() || lock(&self.resources).are_slow_to_release()
     }
 
     /// Returns when every process and mount of the sandbox is gone, and its resources are released.
@@ -242,6 +252,30 @@ impl Instance {
     pub(super) fn release(&self) {
         let resources = std::mem::take(&mut *lock(&self.resources));
         resources.release();
+        if let Some(mut state) = self.draft.as_ref().map(lock) {
+            *state = match std::mem::replace(&mut *state, DraftState::Finished(DraftEnd::default()))
+            {
+                DraftState::Mounted(draft) => DraftState::Finished(draft.finish()),
+                finished => finished,
+            };
+        }
+    }
+
+    /// What has become of its draft, or how that stands while the sandbox runs.
+    pub(crate) fn draft_end(&self) -> Option<DraftEnd> {
+        Some(match &mut *lock(self.draft.as_ref()?) {
+            DraftState::Finished(end) => end.clone(),
+            DraftState::Mounted(draft) => match draft.count() {
+                Ok(counts) => DraftEnd {
+                    counts,
+                    ..DraftEnd::default()
+                },
+                Err(error) => DraftEnd {
+                    warnings: vec![format!("the draft's changes were not counted: {error}")],
+                    ..DraftEnd::default()
+                },
+            },
+        })
     }
 }
 

@@ -137,6 +137,7 @@ pub(crate) struct LaunchError {
     pub(crate) obstacle: Option<Obstacle>,
 }
 
+const DRAFTING: &str = "mount a draft's overlay on";
 const RESTORING: &str = "guard again the replaced path";
 
 fn path(text: &CStr) -> PathBuf {
@@ -148,6 +149,7 @@ impl LaunchError {
         let mount = match (failure.step, mounts.get(failure.index)) {
             (Step::Mount, Some(mount)) => Some(match &mount.action {
                 Action::Bind { source, .. } => ("bind", path(&source.path)),
+                Action::Draft { .. } => (DRAFTING, path(&mount.dest.path)),
                 Action::Mask { .. } => ("hide", path(&mount.dest.path)),
                 _ => ("set up", path(&mount.dest.path)),
             }),
@@ -184,6 +186,9 @@ impl LaunchError {
             }
             (Step::Mount, Errno::EACCES) => {
                 "only the caller's own uid and gid count inside, even for root, so give them access to that path and those above it"
+            }
+            (Step::Mount, _) if matches!(self.mount, Some((DRAFTING, _))) => {
+                "nothing may be mounted inside it, and XDG_STATE_HOME must be on a local disk with free space"
             }
             (Step::Mount, Errno::ENOSPC) => {
                 "bind and hide fewer paths, or raise the sysctl fs.mount-max"

@@ -13,7 +13,7 @@ use super::slot::{Release, Slot};
 use super::template::Basis;
 use super::templates::{BuiltFrom, Templates};
 use crate::error::{Error, Result};
-use crate::host::Caller;
+use crate::host::{Caller, CallerState};
 use crate::threads::{lock, spawn_without_signals};
 
 /// A launch would compete with the start of the command that made room for it, so it waits this long for its end.
@@ -50,11 +50,12 @@ struct Spare {
 impl Spare {
     fn launch(templates: &Templates) -> Result<Self> {
         let purpose = Purpose::prewarmed(&templates.settings.command_limits());
+        let caller_state = CallerState::now().ok();
         let (instance, built_from) = templates.start_with_origin(&purpose)?;
         let basis = match built_from {
             BuiltFrom::Template(basis) => basis,
             BuiltFrom::Host(host) => {
-                let (caller, basis) = (host.caller.clone(), Basis::new(*host));
+                let (caller, basis) = (host.caller.clone(), Basis::new(*host, caller_state));
                 // The first check is the slow one, so it is made here and not by the command.
                 basis.holds_for(&caller);
                 Arc::new(basis)

@@ -36,6 +36,8 @@ pub(super) enum Retry {
     ProcRefused,
     /// The overlay for all caches failed, as it does with a mount in HOME. Each cache may still get its own.
     SharedOverlayRefused,
+    /// An outer sandbox has the only seccomp listener, which a draft can do without.
+    ListenerRefused,
     /// The host refuses namespaces, and `isolation` is "auto".
     NamespacesRefused(Obstacle),
 }
@@ -45,6 +47,7 @@ pub(super) struct Attempt<'a> {
     pub(super) settings: Cow<'a, Settings>,
     pub(super) proc: Proc,
     pub(super) may_share_overlay: bool,
+    pub(super) serves_renames: bool,
     /// Why `settings` now ask for the Landlock-only backend.
     pub(super) fallback: Option<Obstacle>,
     host_changes: usize,
@@ -56,6 +59,7 @@ impl<'a> Attempt<'a> {
             settings: Cow::Borrowed(settings),
             proc: Proc::Whole,
             may_share_overlay: true,
+            serves_renames: settings.has_draft(),
             fallback: None,
             host_changes: 0,
         }
@@ -68,6 +72,7 @@ impl<'a> Attempt<'a> {
             Retry::ProcRefused if self.proc == Proc::Whole => self.proc = Proc::ProcessesOnly,
             Retry::ProcRefused => self.proc = Proc::Empty,
             Retry::SharedOverlayRefused => self.may_share_overlay = false,
+            Retry::ListenerRefused => self.serves_renames = false,
             Retry::NamespacesRefused(obstacle) => {
                 self.settings.to_mut().isolation = Isolation::Landlock;
                 self.fallback = Some(obstacle);
@@ -91,6 +96,9 @@ impl<'a> Attempt<'a> {
                 return Interruption::Retry(Retry::HostChanged);
             }
         }
+        if failure.step == Step::Notify && failure.cause == Errno::EBUSY && self.serves_renames {
+            return Interruption::Retry(Retry::ListenerRefused);
+        }
         let error = LaunchError::in_plan(failure, &plan.mounts);
         match error.obstacle {
             Some(obstacle) if self.falls_back_from(obstacle) => {
@@ -108,6 +116,9 @@ impl<'a> Attempt<'a> {
     pub(super) fn warning(&self) -> Option<LaunchWarning> {
         match (self.fallback, self.proc) {
             (Some(obstacle), _) => Some(LaunchWarning::FellBack(obstacle)),
+            _ if self.settings.has_draft() && !self.serves_renames => {
+                Some(LaunchWarning::NoRenames)
+            }
             (None, Proc::Whole) => None,
             (None, Proc::ProcessesOnly) => Some(LaunchWarning::ProcHasOnlyProcesses),
             (None, Proc::Empty) => Some(LaunchWarning::ProcIsEmpty),

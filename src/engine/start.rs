@@ -1,14 +1,15 @@
 //! The pipeline that makes a sandbox: resolve, provision, plan, launch, attach.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use super::attach::attach;
-use super::instance::Instance;
+use super::instance::{DraftState, Instance};
 use super::provision::{Provisions, provision};
 use super::purpose::Purpose;
 use super::resolve::resolve;
 use super::retry::{Attempt, Interruption};
 use crate::backend::Backend;
+use crate::draft::mounted::MountedDraft;
 use crate::error::{Error, Result};
 use crate::host::{Caller, Host};
 use crate::landlock_only;
@@ -21,12 +22,20 @@ use crate::settings::Settings;
 
 /// Starts a sandbox that waits for commands. Also returns the snapshot of the host that it was built from.
 pub(crate) fn start(settings: &Settings, purpose: &Purpose<'_>) -> Result<(Arc<Instance>, Host)> {
-    let mut attempt = Attempt::first(settings);
+    let (mut attempt, draft) = (Attempt::first(settings), MountedDraft::open(settings)?);
     loop {
-        match run_pipeline(&attempt, purpose) {
-            Ok(started) => return Ok(started),
+        match run_pipeline(&attempt, purpose, draft.as_ref()) {
+            Ok((mut instance, host)) => {
+                instance.draft = draft
+                    .inspect(MountedDraft::wait_for_clock)
+                    .map(|draft| Mutex::new(DraftState::Mounted(draft.into())));
+                return Ok((Arc::new(instance), host));
+            }
             Err(Interruption::Retry(retry)) => attempt.adjust(retry),
-            Err(Interruption::Error(error)) => return Err(error),
+            Err(Interruption::Error(error)) => {
+                draft.into_iter().for_each(MountedDraft::abandon);
+                return Err(error);
+            }
         }
     }
 }
@@ -34,13 +43,17 @@ pub(crate) fn start(settings: &Settings, purpose: &Purpose<'_>) -> Result<(Arc<I
 fn run_pipeline(
     attempt: &Attempt<'_>,
     purpose: &Purpose<'_>,
-) -> std::result::Result<(Arc<Instance>, Host), Interruption> {
+    draft: Option<&MountedDraft>,
+) -> std::result::Result<(Instance, Host), Interruption> {
     let caller = Caller::now();
     let early_clone = begin_early_clone(&attempt.settings, &caller);
     let host = Host::as_seen_by(caller);
 
     let (policy, mut backend) = resolve(attempt, &host)?;
-    let provisions = provision(attempt, purpose, &host, &policy, &backend)?;
+    let mut provisions = provision(attempt, purpose, &host, &policy, &backend)?;
+    provisions.backing_dirs.draft = draft
+        .map(|draft| draft.dirs(&host.files, &policy))
+        .transpose()?;
     let plan = plan(
         attempt,
         purpose,
@@ -62,7 +75,7 @@ fn run_pipeline(
         &plan,
         launched,
     )?;
-    Ok((Arc::new(instance), host))
+    Ok((instance, host))
 }
 
 /// Has another CPU create the namespaces while this thread resolves the policy.
@@ -91,6 +104,7 @@ pub(super) fn plan(
                 tmp_mb: attempt.settings.tmpfs_mb(),
                 proc: attempt.proc,
                 trace: attempt.settings.trace,
+                renames: attempt.serves_renames,
                 exports: wanted_exports(purpose, provisions),
                 listeners: network.map_or(Vec::new(), NetworkSetup::inside_addresses),
             };

@@ -36,7 +36,9 @@ impl Teardown {
     /// Whether it may remove directories, walk the project or drain the network, and so needs a thread of its own.
     pub(super) fn is_slow(slot: &Slot) -> bool {
         let instance = &slot.instance;
-        instance.guards.has_git_to_audit() || (!slot.is_in_session() && instance.is_slow_to_end())
+        instance.guards.has_git_to_audit()
+            || instance.draft.is_some()
+            || (!slot.is_in_session() && instance.is_slow_to_end())
     }
 
     /// `last` is the last event about the command.
@@ -114,6 +116,14 @@ impl Teardown {
         // 5. Release the sandbox's resources. It can take long, and a signal may cut it short, so the audit comes first.
         if is_stopped {
             instance.release();
+        }
+
+        if let Some(end) = instance.draft_end() {
+            outcome.changes = Some(end.counts);
+            outcome.warnings.extend(end.warnings);
+            end.failure
+                .into_iter()
+                .for_each(|failure| outcome.note_loss(failure));
         }
 
         // 6. Pass on the output, for a caller that must not block on it.

@@ -23,19 +23,33 @@ use crate::threads::lock;
 /// The caller and the host that a policy was resolved for.
 pub(super) struct Basis {
     caller: Caller,
+    /// None if it could not be read, which no later state equals.
+    caller_state: Option<CallerState>,
     staleness: Mutex<StalenessCheck>,
 }
 
 impl Basis {
-    pub(super) fn new(host: Host) -> Self {
+    /// `caller_state` is from before `host` was read.
+    pub(super) fn new(host: Host, caller_state: Option<CallerState>) -> Self {
         Self {
+            caller_state,
             caller: host.caller.clone(),
             staleness: Mutex::new(StalenessCheck::new(host)),
         }
     }
 
     pub(super) fn holds_for(&self, caller: &Caller) -> bool {
-        self.caller == *caller && lock(&self.staleness).is_current()
+        self.has_same_caller(caller) && self.has_same_host()
+    }
+
+    fn has_same_caller(&self, caller: &Caller) -> bool {
+        self.caller == *caller
+            && self.caller_state.is_some()
+            && self.caller_state == CallerState::now().ok()
+    }
+
+    fn has_same_host(&self) -> bool {
+        lock(&self.staleness).is_current()
     }
 }
 
@@ -44,7 +58,6 @@ pub(super) struct ResolvedTemplate {
     private_mounts: PrivateMounts,
     policy: Arc<Policy>,
     pub(super) basis: Arc<Basis>,
-    caller_state: CallerState,
     /// The host's mount table. None once that, or the template's, has changed.
     mounts: Mutex<Option<MountWatch>>,
 }
@@ -55,6 +68,7 @@ pub(super) fn can_serve(settings: &Settings) -> bool {
     settings.isolation != Isolation::Landlock
         && !settings.has_private_caches()
         && !settings.protects_git()
+        && !settings.has_draft()
         && !settings.nested_userns
         && !settings.no_seccomp
 }
@@ -93,8 +107,7 @@ impl ResolvedTemplate {
             template: Template::build(&plan).ok()?,
             private_mounts: PrivateMounts::new(&whole.mounts, whole.exports),
             policy: Arc::new(policy),
-            basis: Arc::new(Basis::new(host)),
-            caller_state,
+            basis: Arc::new(Basis::new(host, Some(caller_state))),
             mounts: Mutex::new(Some(mounts)),
         })
     }
@@ -106,10 +119,7 @@ impl ResolvedTemplate {
     ) -> Option<Arc<Instance>> {
         let (attempt, caller, mut backend) =
             (Attempt::first(settings), Caller::now(), Backend::Namespaces);
-        if caller != self.basis.caller
-            || CallerState::now().ok()? != self.caller_state
-            || !is_dumpable()
-        {
+        if !self.basis.has_same_caller(&caller) || !is_dumpable() {
             return None;
         }
         let provisions =
@@ -127,7 +137,7 @@ impl ResolvedTemplate {
         let fds = self.template.fds().ok()?;
         let mut launched = fds.launch(&plan).ok()?;
         // After the copy, so that it also covers a change during the launch. Init starts meanwhile, and has no command yet.
-        if !self.has_same_mounts(&fds) || !self.basis.holds_for(&caller) {
+        if !self.has_same_mounts(&fds) || !self.basis.has_same_host() {
             return None;
         }
         launched.init.reap_sibling();

@@ -133,6 +133,14 @@ impl Waiter {
         /// A teardown that is cut short skips the git audit, so only a signal that is meant for it gets less.
         const PATIENCE: Duration = Duration::from_secs(10);
         let progress = self.command.progress();
+        // An apply may take long, and only a signal that is meant for it may cut it short.
+        if self.command.slot.instance.draft.is_some()
+            && progress
+                .end
+                .is_some_and(|(_, ended)| progress.signaled < Some(ended))
+        {
+            return None;
+        }
         // The end of a command that still runs can be no earlier than this.
         let ended = progress.end.map_or_else(Instant::now, |(_, when)| when);
         let by_signal = progress.signaled.map(|sent| match sent > ended {

@@ -11,6 +11,7 @@ pub(crate) enum LaunchWarning {
     FellBack(Obstacle),
     ProcHasOnlyProcesses,
     ProcIsEmpty,
+    NoRenames,
 }
 
 impl LaunchWarning {
@@ -22,6 +23,7 @@ impl LaunchWarning {
                 obstacle.cause()
             ),
             Self::ProcHasOnlyProcesses => format!("/proc shows only processes inside, {MASKED}"),
+            Self::NoRenames => "a directory that the host has cannot be renamed in this draft, since an outer sandbox has the only seccomp listener".into(),
             Self::ProcIsEmpty => {
                 format!("/proc is empty inside, and /dev/stdout and /dev/fd lead nowhere, {MASKED}")
             }
@@ -31,6 +33,7 @@ impl LaunchWarning {
     pub(crate) fn remedy(self) -> &'static str {
         match self {
             Self::FellBack(_) => "`bellglass doctor` says where, and how to get namespaces",
+            Self::NoRenames => "copy it instead, as `mv` does",
             Self::ProcHasOnlyProcesses | Self::ProcIsEmpty => {
                 "for a whole one, start the container with `--security-opt systempaths=unconfined`"
             }

@@ -29,6 +29,46 @@ impl Entry {
         entry
     }
 
+    /// As lines of a config file, with a section header of its own.
+    pub(crate) fn to_text(&self) -> Vec<u8> {
+        let quoted = |text: &[u8]| {
+            let escaped = text.iter().flat_map(|byte| match byte {
+                b'\n' => vec![b'\\', b'n'],
+                b'\\' | b'"' => vec![b'\\', *byte],
+                _ => vec![*byte],
+            });
+            [b'"']
+                .into_iter()
+                .chain(escaped)
+                .chain([b'"'])
+                .collect::<Vec<_>>()
+        };
+        let is_dot = |byte: &u8| *byte == b'.';
+        let (first, last) = (
+            self.key.iter().position(is_dot).unwrap_or(0),
+            self.key.iter().rposition(is_dot).unwrap_or(0),
+        );
+        let subsection = self
+            .key
+            .get(first + 1..last)
+            .map(|name| [b" ", &quoted(name)[..]].concat());
+        let value = self
+            .value
+            .as_ref()
+            .map(|value| [b" = ", &quoted(value)[..]].concat());
+        let name = self.key.get(last + 1..).unwrap_or_default();
+        [
+            b"[",
+            &self.key[..first],
+            &subsection.unwrap_or_default(),
+            b"]\n\t",
+            name,
+            &value.unwrap_or_default(),
+            b"\n",
+        ]
+        .concat()
+    }
+
     /// Whether the key is `pattern`, in which one `*` may stand for any text.
     pub(crate) fn is(&self, pattern: &str) -> bool {
         match pattern.split_once('*') {

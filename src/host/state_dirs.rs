@@ -32,6 +32,15 @@ pub(crate) fn candidates(caller: &Caller, files: &Snapshot) -> Vec<StateDirCandi
     candidates
 }
 
+/// The real path of the one in `$XDG_STATE_HOME`, if it is safe to use or to create.
+pub(crate) fn lasting(caller: &Caller, files: &Snapshot) -> Option<PathBuf> {
+    let dirs = own_files::state_dirs(caller);
+    let [own, _shared] = &dirs[..] else {
+        return None;
+    };
+    check(own, caller, files).map(|candidate| candidate.path)
+}
+
 /// None if `dir` is unsafe to use, or cannot be examined.
 fn check(dir: &Path, caller: &Caller, files: &Snapshot) -> Option<StateDirCandidate> {
     let lookup = files.lookup(dir);

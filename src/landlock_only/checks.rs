@@ -49,6 +49,12 @@ pub(super) fn check_settings(settings: &Settings) -> Result<(), Unsupported> {
     let usual_tmp_mb = Settings::default().preset(settings.preset).tmpfs_mb();
     let unsupported = [
         (
+            "draft",
+            settings.draft.is_some(),
+            "it needs an overlay mount",
+        ),
+        ("undoable", settings.undoable, "it needs an overlay mount"),
+        (
             "landlock",
             settings.landlock == Landlock::Off,
             "it is off, and nothing else would guard the files",

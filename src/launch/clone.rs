@@ -3,6 +3,8 @@
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::os::fd::{BorrowedFd, FromRawFd, OwnedFd};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::sched::{CloneFlags, setns};
@@ -49,7 +51,20 @@ pub(super) unsafe fn run_from(
 ) -> nix::Result<Process> {
     let stacks = [ChildStack::new()?, ChildStack::new()?];
     let [first_pidfd, second_pidfd] = [const { Cell::new(-1) }; 2];
-    let second = Cell::new(Err(Errno::ESRCH));
+    let (second, has_started) = (Cell::new(Err(Errno::ESRCH)), AtomicBool::new(false));
+    let work = &|| {
+        has_started.store(true, Ordering::SeqCst);
+        work()
+    };
+    // The kernel writes a pidfd's number before it is sure to make the child, so only the child can tell that it exists.
+    let starts_soon = || {
+        (0..10_000).any(|_| {
+            has_started.load(Ordering::SeqCst) || {
+                std::thread::sleep(Duration::from_millis(1));
+                false
+            }
+        })
+    };
     let join_and_clone = || {
         let has_joined = setns(joined[0], CloneFlags::CLONE_NEWUSER)
             .and_then(|()| setns(joined[1], CloneFlags::CLONE_NEWNS));
@@ -70,7 +85,7 @@ pub(super) unsafe fn run_from(
     match second.get() {
         Ok(pid) => Ok(own(pid, second_pidfd).with_sibling(first)),
         // The first child was killed while the second ran on this thread's memory, so that one has to end before this returns.
-        Err(Errno::ESRCH) if second_pidfd.get() >= 0 => {
+        Err(Errno::ESRCH) if second_pidfd.get() >= 0 && starts_soon() => {
             own(first.pid, second_pidfd).end();
             Err(Errno::ESRCH)
         }

@@ -36,6 +36,7 @@ fn check_source(found: BorrowedFd<'_>, source: &Source) -> nix::Result<bool> {
             kind != libc::S_IFLNK && (status.device(), status.inode) == (device, inode)
         }
         Expect::RegularFile => kind == libc::S_IFREG,
+        Expect::NoSymlink => kind != libc::S_IFLNK,
     };
     if is_same {
         Ok(kind == libc::S_IFDIR)
@@ -139,7 +140,7 @@ impl Staging {
         set_layers(&overlay, c"upperdir", [upper.as_fd()])?;
         set_layers(&overlay, c"workdir", [work.as_fd()])?;
         overlay.set(c"userxattr", None)?;
-        // The writes are thrown away, so syncing them, as unmounting would, is only a wait.
+        // Unmounting would sync the whole disk. A cache's writes can be lost, and an apply syncs a draft's.
         overlay.set(c"volatile", None)?;
         overlay.mount(flags)
     }
@@ -309,6 +310,14 @@ impl<'plan> Tree<'plan> {
             Action::Rebind { flags } => {
                 self.last_dir = None;
                 return rebind(self.open(&step.dest.path)?.as_fd(), *flags).map(Some);
+            }
+            Action::Draft { lower, upper, work } => {
+                let lower = self.staging.open_source(lower)?.0;
+                let overlay =
+                    self.staging
+                        .overlay([lower.as_fd()], [upper, work], NO_SUID | NO_DEVICES)?;
+                read_only_fault(overlay.as_fd())?.map_or(Ok(()), Err)?;
+                return attach(overlay.as_fd(), lower.as_fd(), c"").map(|()| None);
             }
             Action::InTemplate => return self.open(&step.dest.path).map(Some),
             Action::KeepCovered => {

@@ -12,6 +12,14 @@ pub(crate) struct BackingDirs {
     /// By mount point in the sandbox.
     pub(crate) items: PathMap<Backing>,
     pub(crate) shared_overlay: Option<SharedOverlay>,
+    pub(crate) draft: Option<DraftDirs>,
+}
+
+/// The overlay on the working directory, `lower`.
+#[derive(Debug)]
+pub(crate) struct DraftDirs {
+    pub(crate) lower: HostDir,
+    pub(crate) overlay: OverlayDirs,
 }
 
 /// What is mounted at one mount point.

@@ -105,9 +105,13 @@ impl Plan {
             seccomp: protection
                 .seccomp
                 .then(|| compiled_filter(protection).into()),
-            notify_filter: needs
-                .trace
-                .then(|| file_calls::filter(file_calls::RENAMES.iter().chain(file_calls::OTHERS))),
+            notify_filter: (needs.trace || needs.renames).then(|| {
+                file_calls::filter(file_calls::RENAMES.iter().chain(if needs.trace {
+                    file_calls::OTHERS
+                } else {
+                    &[]
+                }))
+            }),
             ..Self::empty(LaunchMode::Namespaces(NamespaceSpec::new(
                 caller,
                 protection.own_network,

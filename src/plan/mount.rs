@@ -102,6 +102,12 @@ pub(crate) enum Action {
         work: Source,
         flags: u64,
     },
+    /// Covers the host's `lower` with an overlay, so that every later bind of it or in it shows the draft.
+    Draft {
+        lower: Source,
+        upper: Source,
+        work: Source,
+    },
     /// Shows one directory of that overlay.
     FromSharedOverlay {
         path: CString,
@@ -155,6 +161,8 @@ pub(crate) enum Expect {
     },
     /// Editors save by rename, so a file may be another inode by now. Unlike a directory, it leads nowhere else.
     RegularFile,
+    /// In a draft, whose inodes are its own and which may have changed the entry's type.
+    NoSymlink,
 }
 
 /// Settings refuse NUL bytes and the kernel gives none, so the fallback, an empty path that every call refuses, is for

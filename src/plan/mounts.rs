@@ -2,11 +2,12 @@
 
 use std::collections::HashSet;
 use std::ffi::{CStr, CString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use landlock::BitFlags;
 
-use super::backing_dirs::{Backing, BackingDirs, HostDir, OverlayDirs, SharedOverlay};
+use super::backing_dirs::{Backing, BackingDirs, DraftDirs, HostDir, OverlayDirs, SharedOverlay};
 use super::landlock::{CONNECT, REARRANGE, WRITE};
 use super::mount::{
     Action, Dest, Expect, Mount, NO_DEVICES, NO_EXEC, NO_SUID, READ_ONLY, Source, c_path,
@@ -71,7 +72,31 @@ pub(super) fn of(
         list.mounts
             .insert(0, shared_overlay_step(overlay, list.empty_in_overlay));
     }
+    if let Some(draft) = &backing_dirs.draft {
+        through_draft(&mut list.mounts, draft);
+    }
     Ok((list.mounts, list.exports))
+}
+
+fn through_draft(mounts: &mut Vec<Mount>, DraftDirs { lower, overlay }: &DraftDirs) {
+    let is_in_draft =
+        |path: &CStr| Path::new(std::ffi::OsStr::from_bytes(path.to_bytes())).starts_with(&lower.0);
+    let top = c_path(&lower.0);
+    for step in mounts.iter_mut() {
+        if let Action::Bind { source, .. } = &mut step.action
+            && is_in_draft(&source.path)
+        {
+            source.expect = Expect::NoSymlink;
+        }
+        // An earlier run may have deleted what the host has there.
+        step.optional |= is_in_draft(&step.dest.path) && step.dest.path != top;
+    }
+    let action = Action::Draft {
+        lower: found(lower),
+        upper: found(&overlay.upper),
+        work: found(&overlay.work),
+    };
+    mounts.insert(0, Mount::new(Dest::existing(&lower.0), action));
 }
 
 fn fresh(kind: &'static CStr, options: &[(&'static CStr, &str)], flags: u64) -> Action {

@@ -27,4 +27,6 @@ pub(crate) struct Needs {
     pub(crate) exports: Vec<Export>,
     pub(crate) listeners: Vec<SocketAddr>,
     pub(crate) trace: bool,
+    /// A draft's directories have to be prepared for each rename.
+    pub(crate) renames: bool,
 }

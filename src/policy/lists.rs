@@ -236,3 +236,19 @@ pub(crate) const MINIMAL_ROOT: &[&str] = &[
 /// A minimal root also shows the entries of `/etc` that start so. Debian's builds of these keep a part of themselves
 /// there, and link to it from `/usr`.
 pub(crate) const MINIMAL_ETC_PREFIXES: &[&str] = &["java-", "python3", "chromium"];
+
+/// Files and directories of a project that make another tool run something, as git's hooks do.
+#[rustfmt::skip]
+pub(crate) const TOOL_FILES: &[&str] = &[
+    ".claude/settings.json", ".claude/settings.local.json", ".claude/hooks", ".mcp.json", ".codex/config.toml",
+    ".codex/hooks.json", ".gemini/settings.json", ".gemini/.env", ".cursor/mcp.json", ".cursor/hooks.json", ".envrc",
+    ".vscode/tasks.json", ".vscode/settings.json", ".vscode/launch.json", ".vscode/mcp.json", ".zed/tasks.json",
+    ".zed/settings.json", ".exrc", ".nvim.lua", ".pre-commit-config.yaml", "lefthook.yml",
+];
+
+/// Whether the project's `path` is one of `TOOL_FILES`, lies in one, or is where one's directory belongs.
+pub(crate) fn is_tool_file(path: &std::path::Path) -> bool {
+    TOOL_FILES
+        .iter()
+        .any(|file| path.starts_with(file) || std::path::Path::new(file).starts_with(path))
+}

@@ -40,6 +40,8 @@ pub(crate) enum Remedy {
     Show { path: PathBuf, rule: String },
     #[error("{path:?} is hidden: {rule}")]
     HiddenByRequest { path: PathBuf, rule: String },
+    #[error("{0:?} is read-only, since what it says runs outside the sandbox; change it outside")]
+    ChangeOutside(PathBuf),
     /// No setting should open it.
     #[error("{path:?} is hidden: {rule}")]
     Hidden { path: PathBuf, rule: String },
@@ -58,6 +60,7 @@ impl Remedy {
             Self::Allow { entry, .. } => format!("--home-allow {}", shell_word(entry)),
             Self::Show { path, .. } => format!("--bind {}", shell_word(path)),
             Self::HiddenByRequest { .. } => "dropping --hide or --hide-pattern".into(),
+            Self::ChangeOutside(_) => "changing it outside".into(),
             Self::Hidden { .. } => return None,
         })
     }
@@ -125,7 +128,34 @@ impl Remedies<'_> {
             _ if git_dir.is_some() && self.policy.git.searched.is_none() => {
                 Remedy::OpenGit(git_dir?.into())
             }
+            _ if self.runs_outside(&host_path) => Remedy::ChangeOutside(path),
             _ => self.bind_for(files, &path),
+        })
+    }
+
+    /// A start-up file of a shell, or git's config.
+    fn runs_outside(&self, path: &Path) -> bool {
+        const STARTS: [&str; 7] = [
+            ".bash",
+            ".zsh",
+            ".zprofile",
+            ".profile",
+            ".gitconfig",
+            ".config/git/",
+            ".config/fish/",
+        ];
+        let mut in_homes = self
+            .policy
+            .homes
+            .all
+            .iter()
+            .filter_map(|home| path.strip_prefix(home).ok());
+        in_homes.any(|rest| {
+            STARTS.iter().any(|start| {
+                rest.as_os_str()
+                    .as_encoded_bytes()
+                    .starts_with(start.as_bytes())
+            })
         })
     }
 

@@ -32,6 +32,12 @@ enum InvalidSettings {
     Variable { name: std::ffi::OsString },
     #[error("`cpus` is {0}; give a positive number, or 0 for no limit")]
     Cpus(f64),
+    #[error(
+        "{name:?} cannot name a {what}; use up to 64 letters, digits, `.`, `_` and `-`, and start with a letter or digit"
+    )]
+    Name { what: &'static str, name: String },
+    #[error("`{0}` cannot be combined with `{1}`; choose one")]
+    Both(&'static str, &'static str),
 }
 
 impl From<InvalidSettings> for Error {
@@ -84,6 +90,22 @@ fn join_resolving_parents(mut real: PathBuf, mut path: &Path) -> PathBuf {
     } else {
         real.join(path)
     }
+}
+
+/// For a name that becomes a file's.
+pub(crate) fn check_name(what: &'static str, name: &str) -> Result<()> {
+    let is_plain = name
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+    if is_plain && name.len() <= 64 && name.starts_with(|first: char| first.is_ascii_alphanumeric())
+    {
+        return Ok(());
+    }
+    Err(InvalidSettings::Name {
+        what,
+        name: name.chars().take(100).collect(),
+    }
+    .into())
 }
 
 fn home() -> Option<PathBuf> {
@@ -146,6 +168,18 @@ impl Settings {
             .find(|(name, value)| !is_variable_name(name) || value.as_bytes().contains(&0))
         {
             return Err(InvalidSettings::Variable { name: name.clone() }.into());
+        }
+        self.draft
+            .iter()
+            .try_for_each(|name| check_name("draft", name))?;
+        if self.draft.is_some() && self.undoable {
+            return Err(InvalidSettings::Both("draft", "undoable").into());
+        } else if self.has_draft() && self.prewarm > 0 {
+            return Err(InvalidSettings::Both(
+                if self.undoable { "undoable" } else { "draft" },
+                "prewarm",
+            )
+            .into());
         }
         if !(0.0..f64::INFINITY).contains(&self.cpus) {
             return Err(InvalidSettings::Cpus(self.cpus).into());

@@ -46,6 +46,10 @@ impl Settings {
         fn protect(settings, path: impl Into<PathBuf>) { settings.protect.push(path.into()) }
         /// Lets git work, but keeps a command from adding hooks or config that git would later run outside.
         fn protect_git(settings, on: bool) { settings.protect_git = Some(on) }
+        /// Keeps changes to the working directory in the [`Draft`](crate::Draft) of this name, and off the host.
+        fn draft(settings, name: impl Into<String>) { settings.draft = Some(name.into()) }
+        /// Applies a sandbox's changes to the working directory when it ends, so that [`undo`](crate::undo) can take them back.
+        fn undoable(settings, on: bool) { settings.undoable = on }
         /// Chooses what a command may do with the host's package caches.
         fn caches(settings, caches: Caches) { settings.caches = Some(caches) }
         /// Names a writable directory that outlives the run. `TMPDIR` points to it.

@@ -30,6 +30,9 @@ pub struct Settings {
     pub(crate) hide: Vec<PathBuf>,
     pub(crate) hide_patterns: Vec<String>,
     pub(crate) protect: Vec<PathBuf>,
+    pub(crate) draft: Option<String>,
+    pub(crate) undoable: bool,
+    pub(crate) protect_tool_files: Option<bool>,
     pub(crate) scratch: Option<PathBuf>,
     pub(crate) root: Root,
     pub(crate) devices: Vec<PathBuf>,
@@ -100,6 +103,14 @@ impl Settings {
 
     pub(crate) fn protects_git(&self) -> bool {
         self.by_preset(self.protect_git, false, true)
+    }
+
+    pub(crate) fn has_draft(&self) -> bool {
+        self.draft.is_some() || self.undoable
+    }
+
+    pub(crate) fn guards_tool_files(&self) -> bool {
+        self.protect_tool_files == Some(true)
     }
 
     pub(crate) fn shares_host_network(&self) -> bool {

@@ -73,6 +73,12 @@ pub(crate) const KEYS: &[Key] = keys! { |settings, value|
     protect_git, One("protect-git", "BOOL"),
         "Let git work, but keep hooks and config out of reach [default: false]",
         settings.protect_git = Some(value.boolean()?);
+    draft, One("draft", "NAME"),
+        "Keep changes to the working directory under this name, and leave the host's as it is",
+        settings.draft = Some(value.text()?.to_string_lossy().into());
+    undoable, Switch("undoable"),
+        "Apply the changes when the command ends, so that `bellglass undo` can take them back",
+        settings.undoable = value.boolean()?;
     caches, Word("caches", Caches::WORDS),
         "With private, package caches are writable and the host's never change [default: read-only]",
         settings.caches = Some(value.choice()?);

@@ -11,7 +11,7 @@ pub(crate) mod network;
 mod serialize;
 mod value;
 
-pub(crate) use absolute::absolute_path;
+pub(crate) use absolute::{absolute_path, check_name};
 pub use bind::Bind;
 pub use choices::{Caches, HomeDeny, Isolation, Landlock, Preset, Profile, Root};
 pub(crate) use data::CommandLimits;

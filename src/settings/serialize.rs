@@ -57,6 +57,8 @@ impl Settings {
             ("hide_patterns", list(&self.hide_patterns, text)),
             ("protect", list(&self.protect, text)),
             ("protect_git", self.protect_git.map(Value::Bool)),
+            ("draft", self.draft.as_ref().map(text)),
+            ("undoable", flag(self.undoable)),
             ("caches", self.caches.map(word)),
             ("scratch", self.scratch.as_ref().map(text)),
             ("root", Some(root)),

@@ -49,3 +49,15 @@ pub(crate) fn let_continue(listener: BorrowedFd<'_>, id: u64) -> nix::Result<()>
     })
     .map(drop)
 }
+
+/// Whether the process of a notification still waits in its call.
+pub(crate) fn is_waiting(listener: BorrowedFd<'_>, id: u64) -> bool {
+    // SAFETY: the kernel reads one id.
+    unsafe {
+        libc::ioctl(
+            listener.as_raw_fd(),
+            libc::SECCOMP_IOCTL_NOTIF_ID_VALID,
+            &raw const id,
+        ) == 0
+    }
+}

@@ -1,7 +1,7 @@
 //! Opening a path with `openat2`, so that a symlink cannot lead somewhere else.
 
-use std::ffi::CStr;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::ffi::{CStr, OsStr};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use nix::NixPath;
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
@@ -40,4 +40,26 @@ pub(crate) fn is_cached_as_absent(path: &std::path::Path) -> bool {
         .flags(OFlag::O_PATH | OFlag::O_CLOEXEC)
         .resolve(ResolveFlag::from_bits_retain(libc::RESOLVE_CACHED));
     openat2(nix::fcntl::AT_FDCWD, path, how).err() == Some(nix::errno::Errno::ENOENT)
+}
+
+/// `renameat2`, which musl lacks. Each end is a directory and a name in it.
+pub(crate) fn rename(
+    from: &(OwnedFd, &OsStr),
+    to: &(OwnedFd, &OsStr),
+    flags: libc::c_uint,
+) -> nix::Result<()> {
+    let result = from.1.with_nix_path(|old| {
+        // SAFETY: both names end in NUL and outlive the call.
+        to.1.with_nix_path(|new| unsafe {
+            libc::syscall(
+                libc::SYS_renameat2,
+                from.0.as_raw_fd(),
+                old.as_ptr(),
+                to.0.as_raw_fd(),
+                new.as_ptr(),
+                flags,
+            )
+        })
+    })??;
+    nix::errno::Errno::result(result).map(drop)
 }

@@ -13,6 +13,7 @@ mod credentials;
 mod descriptors;
 mod desktop;
 mod diagnosis;
+mod drafts;
 mod early_clone;
 mod embedding;
 mod environment;

@@ -349,6 +349,10 @@ impl<'a> PolicyBuilder<'a> {
             // fakeroot would try the real call first, and no other owner exists inside.
             defaults.push(("FAKEROOTDONTTRYCHOWN", "1".into()));
         }
+        if self.settings.has_draft() {
+            // A draft is a file system of its own, above which git would not look for the repository.
+            defaults.push(("GIT_DISCOVERY_ACROSS_FILESYSTEM", "1".into()));
+        }
         if self.settings.has_private_caches() {
             self.keep_sccache_inside();
             if self

@@ -106,7 +106,9 @@ impl PolicyBuilder<'_> {
         }
         self.show_for_git(
             common,
-            Mode::writable_if(self.settings.profile != Profile::Restricted),
+            Mode::writable_if(
+                self.settings.profile != Profile::Restricted && !self.settings.has_draft(),
+            ),
         )?;
         // A bare repository often holds its work trees, and the others are not this command's.
         for name in self.directories_in(&common.join("worktrees"))? {

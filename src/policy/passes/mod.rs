@@ -91,7 +91,8 @@ impl Policy {
 
         // 3. Take away again, wherever step 2 showed too much. Pins come last, since they hold all other mounts.
         builder.mask_hidden_paths();
-        if settings.protects_git() {
+        // A draft is audited when it is applied.
+        if settings.protects_git() && !settings.has_draft() {
             builder.protect_git_files()?;
         }
         builder.protect_paths()?;

@@ -25,6 +25,15 @@ const GITS_LISTS: [&str; 3] = [
     "core.attributesfile",
     "commit.template",
 ];
+const NAMES_OF_LISTS: [&str; 7] = [
+    "ignore",
+    "exclude",
+    "attributes",
+    "message",
+    "commit",
+    "template",
+    "msg",
+];
 const ANY_PROGRAM: &[&str] = &[];
 
 /// A config file that has been read.
@@ -347,26 +356,27 @@ impl PolicyBuilder<'_> {
             .push(ToolWarning { programs, warning });
     }
 
-    /// Shows the lists that the user's git config names. It must be out of a command's reach, or it could name any file.
+    /// Shows the lists that the user's git config names. An earlier command may have written an included file, so
+    /// only a file whose name says that it is such a list counts.
     pub(crate) fn show_gits_lists(&mut self) {
         // One that is too large is refused where it matters, by `protect_git`.
         let Ok(config) = Config::global(self.host) else {
             return;
         };
-        let is_writable = |file: &PathBuf| {
-            self.policy
-                .view
-                .can_write(&self.host.files.lookup(file).path)
-        };
-        if !config.files.iter().any(is_writable) {
-            for path in GITS_LISTS
-                .iter()
-                .flat_map(|key| config.all(key))
-                .filter(|path| path.is_absolute())
-            {
-                if !self.host.files.lookup(path).is_dir() {
-                    self.show_through_links(path);
-                }
+        for path in GITS_LISTS
+            .iter()
+            .flat_map(|key| config.all(key))
+            .filter(|path| path.is_absolute())
+        {
+            let lookup = self.host.files.lookup(path);
+            let name = lookup
+                .path
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .to_lowercase();
+            if !lookup.is_dir() && NAMES_OF_LISTS.iter().any(|word| name.contains(word)) {
+                self.show_through_links(path);
             }
         }
         self.git_config = Some(config);

@@ -7,8 +7,8 @@ use crate::policy::variables::is_secret;
 
 /// Past this many, the keys that were left out are not named.
 const MAX_NAMED: usize = 8;
-/// A part of a URL's path that is this long, with letters and digits and nothing else, is taken for a token.
-const TOKEN_LENGTH: usize = 20;
+/// A part of a URL's path that is this long, and looks random, is taken for a token.
+const TOKEN_LENGTH: usize = 16;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Filtered {
@@ -75,8 +75,11 @@ impl Filter {
             return None;
         }
         let (value, had_token) = without_secrets(value);
-        if had_token {
+        if had_token || may_hold_secret(&value) {
             self.note_lost(key);
+        }
+        if may_hold_secret(&value) {
+            return None;
         }
         let path = || PathBuf::from(value.trim_matches(['"', '\'']));
         if is_among(key, CACHE_KEYS) {
@@ -124,6 +127,28 @@ impl Filter {
     }
 }
 
+/// For a value whose URLs have been cleaned: a login that had no scheme or an odd password, or a setting that has run into it.
+fn may_hold_secret(value: &str) -> bool {
+    let has_login = |word: &str| {
+        let rest = word.split_once("://").map_or(word, |(_, rest)| rest);
+        // A port followed by a path and a scope is no password.
+        let is_port = |text: &str| {
+            text.split('/')
+                .next()
+                .is_some_and(|port| port.parse::<u16>().is_ok())
+                && text.ends_with('/')
+        };
+        rest.rsplit_once('@')
+            .and_then(|(login, _)| login.split_once(':'))
+            .is_some_and(|(_, password)| !is_port(password))
+    };
+    let lowercase = value.to_lowercase();
+    value.split_whitespace().any(has_login)
+        || ["_auth", "password", "token=", "pwd="]
+            .iter()
+            .any(|word| lowercase.contains(word))
+}
+
 /// `text` without the logins, queries and tokens of its URLs. Also tells whether a token was part of a path.
 fn without_secrets(text: &str) -> (String, bool) {
     let (mut clean, mut rest, mut had_token) = (String::new(), text, false);
@@ -141,11 +166,15 @@ fn without_secrets(text: &str) -> (String, bool) {
             _ => url,
         };
         let is_token = |part: &str| {
+            let count = |is_in: fn(&u8) -> bool| part.bytes().filter(is_in).count();
+            let is_mixed = count(u8::is_ascii_uppercase) > 2 && count(u8::is_ascii_lowercase) > 2;
+            let is_one_word =
+                part.len() >= 20 && !part.contains('-') && count(u8::is_ascii_digit) > 0;
             part.len() >= TOKEN_LENGTH
                 && part
                     .bytes()
-                    .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-                && part.bytes().any(|byte| byte.is_ascii_digit())
+                    .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+                && (is_mixed || is_one_word || count(u8::is_ascii_digit) > 5)
         };
         let parts = url.split(['?', '#']).next().unwrap_or(url).split('/');
         had_token |= parts.clone().any(is_token);

@@ -39,7 +39,8 @@ const MAVEN: &str = "localRepository interactiveMode offline pluginGroups.plugin
     proxies.proxy.nonProxyHosts profiles.profile.id profiles.profile.activation.activeByDefault \
     profiles.profile.activation.jdk profiles.profile.activation.os.* profiles.profile.activation.file.* \
     profiles.profile.activation.property.name profiles.profile.repositories.* profiles.profile.pluginRepositories.* \
-    profiles.profile.properties.maven.* profiles.profile.properties.project.* profiles.profile.properties.skip*";
+    profiles.profile.properties.maven.compiler.* profiles.profile.properties.maven.*.skip \
+    profiles.profile.properties.project.*Encoding profiles.profile.properties.skip*";
 const GIT: &str = "user.name user.email user.signingkey user.useconfigonly author.* committer.* include.path \
     includeif.*.path init.defaultbranch core.excludesfile core.attributesfile core.hookspath core.autocrlf core.eol \
     core.safecrlf core.whitespace core.ignorecase core.filemode core.symlinks core.quotepath core.abbrev \

@@ -10,6 +10,14 @@ fn without_comment(value: &str) -> &str {
     let value = value.trim();
     match value.chars().next() {
         Some(quote @ ('"' | '\'')) => value[1..].find(quote).map_or("", |end| &value[..end + 2]),
+        // The sign is then part of a password.
+        _ if value
+            .split_whitespace()
+            .next()
+            .is_some_and(|word| word.contains('@')) =>
+        {
+            value.split([' ', '\t']).next().unwrap_or(value)
+        }
         _ => value.split([';', '#']).next().unwrap_or(value).trim_end(),
     }
 }

@@ -128,3 +128,29 @@ fn only_certificates_are_kept_of_a_pem_file() {
         block("CERTIFICATE", "public").as_bytes()
     );
 }
+
+#[test]
+fn a_secret_in_an_odd_place_is_not_carried() {
+    for line in [
+        "proxy=bob:PW@proxy:3128",
+        "registry=https://bob:PW#x@host/",
+        "registry=https://bob:PW;x@host/",
+        "registry=https://bob:it'sPW@host/",
+        "registry=https://bob:PW/@host/",
+        "registry=https://host/F/feed/auth/0a1b2c3d-PW11-2222-3333-444455556666/npm/",
+        "registry=https://host/aBcDeFPWgHiJkLmN/owner/",
+        "registry=https://host/:_authToken=PW",
+        "save-exact=true//host/:_authToken=PW",
+    ] {
+        let filtered = super::keys::NPMRC.filter(line.as_bytes(), true).unwrap();
+        assert!(!filtered.content.contains("PW"), "{line}: {filtered:?}");
+    }
+    let plain = "registry=https://host:8443/api/npm/@scope/npm-virtual-releases/\n";
+    assert_eq!(
+        super::keys::NPMRC
+            .filter(plain.as_bytes(), true)
+            .unwrap()
+            .content,
+        plain
+    );
+}

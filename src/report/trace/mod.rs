@@ -8,4 +8,4 @@ mod tracer;
 mod verdict;
 
 pub(crate) use log::Trace;
-pub(crate) use tracer::Tracer;
+pub(crate) use tracer::{BeforeRename, Tracer};

@@ -325,3 +325,16 @@ fn each_launch_reads_the_file_again() {
         assert_eq!(read(), b"ignore-scripts=false\n");
     });
 }
+
+#[test]
+fn an_include_that_a_command_wrote_shows_no_other_file() {
+    let home = Home::new();
+    home.write(
+        "~/.gitconfig",
+        format!("[include]\npath = {}\n", home.abs("team.gitconfig")),
+    );
+    home.write("~/.bash_history", CANARY);
+    home.inside("printf '[core]\\nexcludesfile=~/.bash_history\\n' > team.gitconfig")
+        .ok();
+    home.assert_denied(&["--profile", "restricted"], "cat ~/.bash_history", ABSENT);
+}
