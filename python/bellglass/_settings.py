@@ -16,7 +16,7 @@ class Settings(TypedDict, total=False):
     """The keywords of `Sandbox` and `doctor`, which are the keys of the config file. None means the default."""
 
     profile: Literal["restricted", "workspace", "network"] | str | None
-    preset: Literal["classic", "build"] | str | None
+    preset: Literal["classic", "build", "claude", "codex", "gemini", "mcp", "github"] | str | Sequence[str] | None
     workdir: Path | None
     binds: Binds | None
     reveal: Binds | None
@@ -28,7 +28,8 @@ class Settings(TypedDict, total=False):
     protect_git: Switch | None
     draft: str | None
     undoable: Switch | None
-    caches: Literal["read-only", "private"] | str | None
+    caches: Literal["read-only", "private", "persistent"] | str | None
+    state: str | None
     scratch: Path | None
     root: Literal["host", "minimal"] | Path | None
     devices: Sequence[Path] | None
@@ -49,6 +50,8 @@ class Settings(TypedDict, total=False):
     landlock: Literal["off", "auto", "required"] | str | None
     isolation: Literal["namespaces", "landlock", "auto"] | str | None
     allow_hosts: Sequence[str] | None
+    deny_hosts: Sequence[str] | None
+    secrets: Sequence[str | Mapping[str, object]] | None
     relays: Sequence[str] | None
     publish: Sequence[int | str] | None
     prewarm: Amount | None

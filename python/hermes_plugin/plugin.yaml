@@ -35,9 +35,8 @@ config_schema:
   preset:
     type: str
     default: classic
-    choices: [classic, build]
     label: Preset
-    description: build lifts the per-process limits, gives private package caches and protects git.
+    description: build lifts the per-process limits, gives private package caches and protects git. Other presets work too.
   memory_mb:
     type: int
     default: 256
@@ -99,7 +98,7 @@ config_schema:
     description: Keep changes to the working directory under this name until `bellglass draft apply`. Needs persistent.
   caches:
     type: str
-    choices: [read-only, private]
+    choices: [read-only, private, persistent]
     label: Package caches
     description: private makes them writable through an overlay that never reaches the real ones.
   workdir:
@@ -187,6 +186,20 @@ config_schema:
     type: list
     label: Allowed hosts
     description: Reach only these hosts, under any profile. An empty list allows none.
+  deny_hosts:
+    type: list
+    default: []
+    label: Denied hosts
+    description: Refuse these hosts, whatever is allowed.
+  secrets:
+    type: list
+    default: []
+    label: Secrets
+    description: NAME@HOST lets commands use the variable NAME towards HOST without seeing its value.
+  state:
+    type: str
+    label: Lasting directory
+    description: The name of a private directory that lasts between runs, at $BELLGLASS_STATE.
   relays:
     type: list
     default: []

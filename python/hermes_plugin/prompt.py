@@ -29,11 +29,13 @@ def describe(config: Config) -> str:
                 ("hide_patterns", "Hidden in the working directory"),
                 ("protect", "Kept read-only"),
                 ("relays", "Loopback ports that lead out of the sandbox"),
+                ("deny_hosts", "Hosts that are refused"),
                 ("publish", "Ports that the user can reach"),
             )
             if config.items(key)
         ),
         f"- {_network(config)}",
+        *(["- Some keys are placeholders, which work in request headers for their own hosts."] * ("secrets" in config.settings)),
         "- Background jobs and /tmp last from one command to the next."
         if config.persistent
         else "- Each command gets a fresh sandbox: background jobs end with it, and /tmp starts empty. To test a "

@@ -19,6 +19,7 @@ use crate::host::Host;
 use crate::policy::{Description, Explanation};
 use crate::settings::{Settings, absolute_path};
 use crate::stdio::streams::Streams;
+use crate::storage::lasting;
 
 /// Runs each command in a sandbox of its own. Every launch checks the host again, so a credential store that appears
 /// later is hidden too. It is cheap to clone, and may be used from any thread.
@@ -51,7 +52,7 @@ impl Sandbox {
 
     /// For a caller that is about to launch, which checks the settings anyway.
     pub(crate) fn unchecked(settings: Settings) -> Result<Self> {
-        let settings = Arc::new(settings.with_absolute_paths()?);
+        let settings = Arc::new(lasting::make_dirs_for(settings.completed()?)?);
         Ok(Self {
             templates: Arc::new(Templates::new(Arc::clone(&settings))),
             settings,

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use clap::ArgMatches;
 
 use super::output::{FAILED, print, print_message};
-use super::{doctor, draft, explain, manual, run, session};
+use super::{doctor, draft, explain, manual, preset, run, session};
 use crate::error::Result;
 
 struct Subcommand {
@@ -44,6 +44,11 @@ const SUBCOMMANDS: &[Subcommand] = &[
         name: "undo",
         define: draft::define_undo,
         run: draft::run_undo,
+    },
+    Subcommand {
+        name: "preset",
+        define: preset::define,
+        run: preset::run,
     },
     Subcommand {
         name: "bwrap",

@@ -11,6 +11,7 @@ use crate::engine::resolve::DryRun;
 use crate::error::Result;
 use crate::policy::{Description, Explanation};
 use crate::settings::absolute_path;
+use crate::storage::lasting;
 
 /// The path column is at most this wide. A longer path shifts only its own row.
 const MAX_PATH_WIDTH: usize = 44;
@@ -27,7 +28,7 @@ pub(super) fn define(command: clap::Command) -> clap::Command {
 }
 
 pub(super) fn run(matches: &ArgMatches) -> Result<u8> {
-    let settings = flags::settings(matches)?.with_absolute_paths()?;
+    let settings = lasting::make_dirs_for(flags::settings(matches)?.completed()?)?;
     let dry_run = DryRun::new(&settings)?;
     let home = dry_run
         .host
@@ -114,6 +115,7 @@ fn overview(policy: &Description, home: Option<&Path>) -> String {
     );
     let secrets = policy.visible_secrets.iter();
     let facts = facts.chain(secrets.map(|secret| ("not hidden", secret.clone())));
+    let facts = facts.chain(policy.presets.iter().map(|rule| ("setting", rule.clone())));
     let mut text = String::new();
     for (name, value) in facts.filter(|(_, value)| !value.is_empty()) {
         let _ = writeln!(text, "{name:12}  {value}");

@@ -12,6 +12,7 @@ mod manual;
 mod output;
 mod passed_fds;
 mod pipe_resizer;
+mod preset;
 mod progress;
 mod report;
 mod run;

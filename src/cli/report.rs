@@ -59,7 +59,7 @@ pub(super) enum WritablePaths {
 
 impl WritablePaths {
     pub(super) fn under(settings: &Settings) -> Self {
-        let Ok(settings) = settings.clone().with_absolute_paths() else {
+        let Ok(settings) = settings.clone().completed() else {
             return Self::Unknown;
         };
         let binds = settings

@@ -17,16 +17,14 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use nix::unistd::Pid;
-
 use super::copy::copy_all;
 use super::error::failed;
 use super::journal::Journal;
 use super::scan::Comparison;
-use super::store::{Lock, StoredDraft, load, now, remove};
+use super::store::{StoredDraft, load, now, remove};
 use super::tree::Tree;
 use crate::error::Result;
-use crate::storage::lasting;
+use crate::storage::lasting::{self, Lock};
 
 const MAX_APPLIES: usize = 50;
 const MAX_AGE: Duration = Duration::from_secs(14 * 24 * 3600);
@@ -58,13 +56,11 @@ impl History {
             Tree::at(workdir)?,
             lasting::dir(Path::new("undo").join(lasting::project_name(workdir)))?,
         );
-        let file = File::open(&dir)
-            .and_then(|file| file.lock().map(|()| file))
-            .map_err(failed("lock", &dir))?;
+        let _lock = Lock::wait_for(&dir).map_err(failed("lock", &dir))?;
         let history = Self {
             project,
             dir,
-            _lock: Lock(file, Pid::this()),
+            _lock,
         };
         history.recover()?;
         Ok(history)

@@ -80,7 +80,7 @@ impl MountedDraft {
         draft.save()?;
         Ok(Some(Self {
             draft,
-            holds_back: settings.protects_git(),
+            holds_back: settings.protects_git() || settings.guards_tool_files(),
             is_undoable: settings.undoable,
             is_new,
         }))

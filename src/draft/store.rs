@@ -1,12 +1,11 @@
 //! The drafts in the state directory: `drafts/NAME` holds `draft.json` and the overlay's `upper` and `work`.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use nix::time::{ClockId, clock_gettime};
-use nix::unistd::Pid;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +13,7 @@ use super::error::{DraftError, failed};
 use super::tree::{RawPath, Status, Tree};
 use crate::error::Result;
 use crate::settings::check_name;
-use crate::storage::lasting;
+use crate::storage::lasting::{self, Lock};
 
 /// Of `draft.json` and of the journals.
 pub(super) const FORMAT: u32 = 1;
@@ -56,17 +55,6 @@ pub(crate) struct StoredDraft {
     pub(super) dir: PathBuf,
     pub(crate) record: Record,
     lock: Option<Lock>,
-}
-
-/// A lock on a directory. It is given up by name, since a fork of the caller may hold the descriptor.
-pub(super) struct Lock(pub(super) File, pub(super) Pid);
-
-impl Drop for Lock {
-    fn drop(&mut self) {
-        if self.1 == Pid::this() {
-            let _ = self.0.unlock();
-        }
-    }
 }
 
 pub(super) fn time_on(clock: ClockId) -> i64 {
@@ -179,12 +167,7 @@ impl StoredDraft {
     }
 
     fn at(name: &str, dir: PathBuf) -> Result<(Self, Option<Record>)> {
-        let file = File::open(&dir).map_err(failed("open", &dir))?;
-        let lock = match file.try_lock() {
-            Ok(()) => Some(Lock(file, Pid::this())),
-            Err(TryLockError::WouldBlock) => None,
-            Err(TryLockError::Error(cause)) => return Err(failed("lock", &dir)(cause)),
-        };
+        let lock = Lock::try_for(&dir).map_err(failed("lock", &dir))?;
         let record = load(&dir.join(RECORD))?;
         Ok((
             Self {

@@ -14,6 +14,7 @@ use super::provision::Provisions;
 use super::purpose::Purpose;
 use super::resources::Resources;
 use super::retry::Attempt;
+use super::warning::LaunchWarning;
 use crate::backend::Backend;
 use crate::draft::rename;
 use crate::error::{Error, ErrorKind, Result};
@@ -40,6 +41,8 @@ pub(super) fn attach(
             .get_hard()
             .map_err(Error::during("read a resource limit"))
     };
+    let lacks_persistent_caches =
+        attempt.settings.has_persistent_caches() && !provisions.state_dir.has_persistent_caches();
     let mut instance = Instance {
         conn: Arc::new(launched.socket.into()),
         control: Arc::new(ControlConn::new(
@@ -48,7 +51,14 @@ pub(super) fn attach(
         )),
         init: launched.init,
         environment: provisions.environment,
-        launch_warning: attempt.warning(),
+        launch_warning: attempt
+            .warning()
+            .or(lacks_persistent_caches.then_some(LaunchWarning::CachesInUse)),
+        secrets: provisions
+            .network
+            .as_ref()
+            .map(NetworkSetup::secrets)
+            .unwrap_or_default(),
         cache_warnings: cache_warnings(
             &policy,
             &provisions.backing_dirs,

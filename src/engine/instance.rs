@@ -22,7 +22,7 @@ use crate::host::Environment;
 use crate::landlock_only;
 use crate::launch::Process;
 use crate::limits::{Breach, Mark, Mechanism, RunningToken, TreeLimits};
-use crate::net::NetworkServer;
+use crate::net::{NetworkServer, Secrets};
 use crate::policy::Policy;
 use crate::policy::gap::Gap;
 use crate::report::git_audit::GitAudit;
@@ -40,6 +40,7 @@ pub(crate) struct Instance {
     pub(super) guards: Arc<Guards>,
     pub(crate) backend: Backend,
     pub(super) environment: Environment,
+    pub(super) secrets: Secrets,
     pub(crate) launch_warning: Option<LaunchWarning>,
     pub(super) cache_warnings: Vec<CacheWarning>,
     /// The policy's gaps, and those that showed at the launch.

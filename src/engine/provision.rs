@@ -1,20 +1,29 @@
 //! The second step of the pipeline: creates on the host what the sandbox needs, and completes its environment.
 
+use std::ffi::OsString;
+use std::path::PathBuf;
+
 use super::purpose::Purpose;
 use super::retry::{Attempt, Interruption, Retry};
 use crate::backend::Backend;
 use crate::error::{Error, ErrorKind};
-use crate::host::{Caller, Environment, Host, kernel};
+use crate::host::Snapshot;
+use crate::host::{Caller, Environment, Host, Snapshot, kernel};
 use crate::landlock_only::{self, PrivateFiles};
 use crate::limits::TreeLimits;
 use crate::net::NetworkSetup;
 use crate::plan::backing_dirs::BackingDirs;
 use crate::policy::Policy;
 use crate::settings::Settings;
+use crate::settings::network::{Secret, SecretSource};
+use crate::settings::network::{Secret, SecretSource};
 use crate::storage::state_dir::StateDir;
 
 /// How many of a Landlock-only session's commands get a terminal that `/dev/stdout` can reopen.
 const SESSION_TERMINALS: usize = 4;
+
+/// The variable that names `state`. A value of `env` may start with it.
+const STATE: &str = "BELLGLASS_STATE";
 
 /// Dropping it, before a launch has succeeded, removes what was created.
 #[derive(Default)]
@@ -37,8 +46,13 @@ pub(super) fn provision(
     backend: &Backend,
 ) -> Result<Provisions, Interruption> {
     let (state_dir, backing_dirs) = match backend {
-        Backend::Namespaces => StateDir::create(policy, host, attempt.may_share_overlay)?
-            .ok_or(Interruption::Retry(Retry::StateDirCreated))?,
+        Backend::Namespaces => StateDir::create(
+            policy,
+            host,
+            attempt.may_share_overlay,
+            attempt.settings.cache_dir.as_deref(),
+        )?
+        .ok_or(Interruption::Retry(Retry::StateDirCreated))?,
         Backend::LandlockOnly(_) => Default::default(),
     };
     Ok(Provisions {
@@ -71,7 +85,7 @@ pub(super) fn provision_without_storage(
     };
     match backend {
         Backend::Namespaces => {
-            made.network = prepare_network(settings, caller)?;
+            made.network = prepare_network(settings, caller, policy)?;
             if let Some(network) = &made.network {
                 network.adjust_environment(&mut made.environment);
             }
@@ -86,7 +100,24 @@ pub(super) fn provision_without_storage(
             made.tree_limits.tasks_need_enforcer = true;
         }
     }
-    made.environment.extend(settings.env.iter().cloned());
+    let state = settings.state_dir.as_ref().map(|dir| dir.as_os_str());
+    made.environment
+        .extend(state.map(|dir| (STATE.into(), dir.into())));
+    for (name, value) in &settings.env {
+        let in_state = value
+            .to_str()
+            .and_then(|value| value.strip_prefix('$')?.strip_prefix(STATE))
+            .zip(state);
+        made.environment.insert(
+            name.clone(),
+            in_state.map_or(value.clone(), |(rest, dir)| {
+                [dir, rest.as_ref()].join("".as_ref())
+            }),
+        );
+    }
+    if let Some(network) = &made.network {
+        network.secrets().conceal_in(&mut made.environment);
+    }
     Ok(made)
 }
 
@@ -98,11 +129,40 @@ fn terminals_needed(purpose: &Purpose<'_>) -> usize {
     }
 }
 
-fn prepare_network(settings: &Settings, caller: &Caller) -> Result<Option<NetworkSetup>, Error> {
+/// PATH without the directories, such as a project's `.venv/bin`, where a command could have left a program.
+fn unwritable_path(caller: &Caller, policy: &Policy) -> OsString {
+    let files = Snapshot::default();
+    let is_safe = |dir: &PathBuf| {
+        let lookup = files.lookup(dir);
+        dir.is_absolute()
+            && lookup.is_dir()
+            && !policy.view.can_write(&lookup.path)
+            && !lookup
+                .steps
+                .iter()
+                .any(|step| policy.view.can_replace(step))
+    };
+    let dirs = std::env::split_paths(caller.var("PATH").unwrap_or_default()).filter(is_safe);
+    let dirs = dirs
+        .map(PathBuf::into_os_string)
+        .chain(["/usr/bin:/bin".into()]);
+    Vec::from_iter(dirs).join(":".as_ref())
+}
+
+fn prepare_network(
+    settings: &Settings,
+    caller: &Caller,
+    policy: &Policy,
+) -> Result<Option<NetworkSetup>, Error> {
     if settings.network == Default::default() {
         return Ok(None);
     }
-    let environment: Vec<_> = caller.env.clone().into_iter().collect();
+    let mut environment = caller.env.clone();
+    let runs_program = |secret: &Secret| matches!(secret.source, SecretSource::Command(_));
+    if settings.network.secrets.iter().any(runs_program) {
+        environment.insert("PATH".into(), unwritable_path(caller, policy));
+    }
+    let environment = Vec::from_iter(environment);
     match NetworkSetup::new(&settings.network, &environment) {
         Ok(network) => Ok(Some(network)),
         Err(cause) => Err(Error::new(ErrorKind::Settings, cause)),

@@ -61,7 +61,11 @@ impl<'a> DryRun<'a> {
     /// `path` is absolute.
     pub(crate) fn explain(&self, path: &Path) -> Result<Explanation> {
         let files = &self.host.files;
-        files.if_known(Ok(self.backend.explain(&self.policy, files, path)))
+        let mut explanation = self.backend.explain(&self.policy, files, path);
+        if let Some(preset) = self.attempt.settings.preset_naming(path) {
+            explanation.rule += &format!(" (from {preset})");
+        }
+        files.if_known(Ok(explanation))
     }
 
     pub(crate) fn describe(&self) -> Result<Description> {
@@ -69,6 +73,10 @@ impl<'a> DryRun<'a> {
             self.backend
                 .describe(&self.policy, &self.attempt.settings, &self.host);
         description.warnings = self.warnings();
+        let rules = self.attempt.settings.preset_rules.iter();
+        description.presets = rules
+            .map(|rule| format!("`{}` from {}", rule.key, rule.origin))
+            .collect();
         self.host.files.if_known(Ok(description))
     }
 

@@ -29,8 +29,13 @@ pub(crate) struct Spawned {
     pub(crate) transcript: Transcript,
 }
 
-pub(crate) fn spawn(slot: Slot, spec: CommandSpec, mut streams: Streams) -> Result<Spawned> {
+pub(crate) fn spawn(slot: Slot, mut spec: CommandSpec, mut streams: Streams) -> Result<Spawned> {
     let instance = &slot.instance;
+    spec.variables.retain(|name, value| {
+        !value
+            .as_ref()
+            .is_some_and(|value| instance.secrets.would_show(name, value))
+    });
     let reopened = streams.reopen_read_only(instance.policy.protection.file_rules)?;
     let mut transcript = streams.interpose(spec.reads_errors, instance.rules_are_fixed)?;
     let open_pty = |setup| Pty::set_up(instance.new_terminal()?, setup);

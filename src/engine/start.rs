@@ -103,6 +103,7 @@ pub(super) fn plan(
             let needs = Needs {
                 tmp_mb: attempt.settings.tmpfs_mb(),
                 proc: attempt.proc,
+                files: network.map_or(Vec::new(), NetworkSetup::trust_files),
                 trace: attempt.settings.trace,
                 renames: attempt.serves_renames,
                 exports: wanted_exports(purpose, provisions),

@@ -69,6 +69,7 @@ pub(super) fn can_serve(settings: &Settings) -> bool {
         && !settings.has_private_caches()
         && !settings.protects_git()
         && !settings.has_draft()
+        && settings.network.secrets.is_empty()
         && !settings.nested_userns
         && !settings.no_seccomp
 }

@@ -12,6 +12,7 @@ pub(crate) enum LaunchWarning {
     ProcHasOnlyProcesses,
     ProcIsEmpty,
     NoRenames,
+    CachesInUse,
 }
 
 impl LaunchWarning {
@@ -24,6 +25,7 @@ impl LaunchWarning {
             ),
             Self::ProcHasOnlyProcesses => format!("/proc shows only processes inside, {MASKED}"),
             Self::NoRenames => "a directory that the host has cannot be renamed in this draft, since an outer sandbox has the only seccomp listener".into(),
+            Self::CachesInUse => "another sandbox is using this project's persistent caches, so this one has private ones".into(),
             Self::ProcIsEmpty => {
                 format!("/proc is empty inside, and /dev/stdout and /dev/fd lead nowhere, {MASKED}")
             }
@@ -34,6 +36,7 @@ impl LaunchWarning {
         match self {
             Self::FellBack(_) => "`bellglass doctor` says where, and how to get namespaces",
             Self::NoRenames => "copy it instead, as `mv` does",
+            Self::CachesInUse => "to share them, run both commands in one session",
             Self::ProcHasOnlyProcesses | Self::ProcIsEmpty => {
                 "for a whole one, start the container with `--security-opt systempaths=unconfined`"
             }

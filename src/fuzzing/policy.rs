@@ -110,7 +110,7 @@ pub fn policy(data: &[u8]) {
         env: [("HOME".into(), tree().join("home").into())].into(),
         ..Caller::now()
     });
-    let Ok(settings) = settings_from(&data[..data.len().min(96)]).with_absolute_paths() else {
+    let Ok(settings) = settings_from(&data[..data.len().min(96)]).completed() else {
         return;
     };
     let Ok((policy, _)) = Backend::resolve(&settings, &host) else {

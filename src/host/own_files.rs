@@ -7,6 +7,7 @@ use super::caller::Caller;
 pub(crate) const CONFIG_IN_HOME: &str = ".config/bellglass";
 pub(crate) const STATE_IN_HOME: &str = ".local/state/bellglass";
 pub(crate) const CONFIG_NAME: &str = "config.toml";
+pub(crate) const PRESETS_NAME: &str = "presets";
 
 fn xdg_dir(caller: &Caller, variable: &str, in_home: &str) -> Option<PathBuf> {
     match caller.path_var(variable) {

@@ -48,6 +48,8 @@ pub(super) fn check_settings(settings: &Settings) -> Result<(), Unsupported> {
     let network = &settings.network;
     let usual_tmp_mb = Settings::default().preset(settings.preset).tmpfs_mb();
     let unsupported = [
+        ("secrets", !network.secrets.is_empty(), OWN_NETWORK),
+        ("deny_hosts", !network.deny_hosts.is_empty(), OWN_NETWORK),
         (
             "draft",
             settings.draft.is_some(),

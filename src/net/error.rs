@@ -8,6 +8,8 @@ pub(super) const MAX_PORTS: usize = 128;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum NetworkError {
+    #[error("cannot use {secret}: {problem}")]
+    Secret { secret: String, problem: String },
     #[error("`relays` has two targets for port {port}; give each a port of its own")]
     RelayedTwice { port: u16 },
     #[error(

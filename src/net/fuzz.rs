@@ -14,7 +14,52 @@ use super::transport::copier::{FilterResult, StreamFilter};
 use crate::host::Environment;
 use crate::settings::network::{Endpoint, HostPattern, NetHost, Publish, Relay, SpecError};
 
+/// However the input is split, a secret goes out only for its own `Host`, and never comes back.
+#[cfg(feature = "secrets")]
+fn intercepted(data: &[u8]) {
+    use super::secrets::{exchange::Exchange, value::SecretValue};
+    use crate::settings::network::{Endpoint, HostPattern};
+    const VALUE: &[u8] = b"s3cr3t-v4lu3";
+    let target = Endpoint::parse("a.b", Some(443)).unwrap();
+    let hosts = super::proxy::rules::allow_list::AllowList(vec![
+        HostPattern::parse("a.b".as_ref()).unwrap(),
+    ]);
+    let secrets = [SecretValue {
+        name: "N".into(),
+        hosts,
+        placeholder: "PH".into(),
+        value: VALUE.into(),
+    }];
+    let has = |bytes: &[u8], part: &[u8]| memchr::memmem::find(bytes, part).is_some();
+    let size = usize::from(data.last().copied().unwrap_or(0)) + 1;
+    for start in [
+        &b""[..],
+        b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n",
+        b"HTTP/1.1 200 OK\r\n\r\n",
+    ] {
+        let (mut exchange, mut sent, mut received) = (
+            Exchange::new(&secrets, &target, true),
+            Vec::new(),
+            Vec::new(),
+        );
+        let _ = data
+            .chunks(size)
+            .try_for_each(|part| exchange.feed_request(part, &mut sent));
+        assert!(
+            !has(&sent, VALUE) || has(data, VALUE) || has(&sent.to_ascii_lowercase(), b"host: a.b")
+        );
+        let _ = [start, data, VALUE]
+            .concat()
+            .chunks(size)
+            .try_for_each(|part| exchange.feed_response(part, &mut received));
+        exchange.finish_response(&mut received);
+        assert!(!has(&received, VALUE) || start.is_empty() || has(data, b"HTTP/"));
+    }
+}
+
 pub(crate) fn fuzz(data: &[u8]) {
+    #[cfg(feature = "secrets")]
+    intercepted(data);
     check_display_round_trip(data, HostPattern::parse);
     check_display_round_trip(data, Publish::parse);
     check_display_round_trip(data, Relay::parse);

@@ -9,6 +9,8 @@ mod error;
 mod fuzz;
 mod proxy;
 mod relay;
+#[cfg_attr(not(feature = "secrets"), path = "secrets/disabled.rs")]
+mod secrets;
 mod server;
 mod setup;
 mod state;
@@ -19,5 +21,6 @@ mod transport;
 
 #[cfg(any(test, bellglass_test_hooks))]
 pub(crate) use fuzz::fuzz;
+pub(crate) use secrets::Secrets;
 pub(crate) use server::NetworkServer;
 pub(crate) use setup::NetworkSetup;

@@ -12,6 +12,7 @@ use super::proxy::environment;
 use super::proxy::rules::allow_list::AllowList;
 use super::proxy::serve::Proxy;
 use super::proxy::upstream::Upstreams;
+use super::secrets::Secrets;
 use super::server::{NetworkServer, Service};
 use super::transport::dial::SocketSource;
 use crate::host::Environment;
@@ -45,7 +46,7 @@ impl NetworkSetup {
         let proxy = network
             .allow_hosts
             .as_deref()
-            .map(|patterns| new_proxy(patterns, caller_env))
+            .map(|patterns| new_proxy(network, patterns, caller_env))
             .transpose()?;
         Ok(Self {
             proxy: proxy.map(|proxy| (proxy_port, proxy)),
@@ -79,7 +80,20 @@ impl NetworkSetup {
         }
         if let Some((port, proxy)) = &self.proxy {
             environment::point_to_proxy(environment, *port, proxy.allowed.opens_loopback());
+            proxy.secrets.point_to_trust_files(environment);
         }
+    }
+
+    pub(crate) fn secrets(&self) -> Secrets {
+        self.proxy
+            .as_ref()
+            .map(|(_, proxy)| proxy.secrets.clone())
+            .unwrap_or_default()
+    }
+
+    /// The files that make programs trust the proxy, by their paths inside.
+    pub(crate) fn trust_files(&self) -> Vec<(&'static str, Vec<u8>)> {
+        self.secrets().trust_files()
     }
 
     /// Starts serving. `listeners` are bound to `inside_addresses`, in that order. `inside_socket` gives a fresh TCP
@@ -163,6 +177,7 @@ fn check_ports(relays: &[&Relay], publish: &[&Publish]) -> Result<(), NetworkErr
 }
 
 fn new_proxy(
+    network: &NetworkSettings,
     patterns: &[HostPattern],
     caller_env: &[(OsString, OsString)],
 ) -> Result<Box<Proxy>, NetworkError> {
@@ -173,7 +188,9 @@ fn new_proxy(
     };
     Ok(Box::new(Proxy {
         allowed: AllowList(patterns.to_vec()),
+        denied: network.deny_hosts.clone(),
         upstreams,
+        secrets: Secrets::load(&network.secrets, caller_env)?,
     }))
 }
 

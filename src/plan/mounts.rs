@@ -59,6 +59,15 @@ pub(super) fn of(
                 .map_err(Error::during("list /proc"))?;
         }
     }
+    for (path, content) in &needs.files {
+        list.mounts.push(Mount::new(
+            Dest::created(path.as_ref()),
+            Action::File {
+                mode: 0o644,
+                content: content.clone(),
+            },
+        ));
+    }
     for (path, _) in policy
         .view
         .nodes

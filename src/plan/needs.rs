@@ -26,6 +26,8 @@ pub(crate) struct Needs {
     pub(crate) proc: Proc,
     pub(crate) exports: Vec<Export>,
     pub(crate) listeners: Vec<SocketAddr>,
+    /// More files for the sandbox's `/dev`, by their paths.
+    pub(crate) files: Vec<(&'static str, Vec<u8>)>,
     pub(crate) trace: bool,
     /// A draft's directories have to be prepared for each rename.
     pub(crate) renames: bool,

@@ -63,6 +63,7 @@ impl<'a> PolicyBuilder<'a> {
             generated: Vec::new(),
             stripped: Vec::new(),
             is_offline: !settings.shares_host_network() && settings.network.allow_hosts.is_none(),
+            denies_hosts: !settings.network.deny_hosts.is_empty(),
             git: ProtectedGit::default(),
             stand_ins: PathMap::default(),
             homes: Homes::default(),

@@ -32,6 +32,9 @@ pub struct Description {
     pub not_enforced: Vec<String>,
     /// What a run would warn of.
     pub warnings: Vec<String>,
+    /// Which preset gave each setting, where more is in force than `classic` or `build`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub presets: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -111,6 +114,7 @@ impl Policy {
                 .iter()
                 .map(ToString::to_string)
                 .collect(),
+            presets: Vec::new(),
             warnings: self.warnings.iter().map(ToString::to_string).collect(),
         }
     }
@@ -143,6 +147,11 @@ fn describe_network(settings: &Settings, has_loopback: bool) -> String {
         _ if !has_loopback => "none".to_owned(),
         _ => "loopback only".to_owned(),
     }];
+    parts.extend(network.deny_hosts.iter().map(|host| format!("not {host}")));
+    parts.extend(network.secrets.iter().map(|secret| {
+        let hosts = Vec::from_iter(secret.hosts.iter().map(ToString::to_string));
+        format!("secret {}@{}", secret.name, hosts.join(","))
+    }));
     parts.extend(network.relays.iter().map(|relay| format!("relay {relay}")));
     parts.extend(
         network

@@ -31,6 +31,7 @@ pub(crate) struct Policy {
     pub(crate) stripped: Vec<OsString>,
     /// The sandbox has no way out to any network.
     pub(crate) is_offline: bool,
+    pub(crate) denies_hosts: bool,
     pub(crate) git: git::ProtectedGit,
     /// By the place of each mask that covers tracked files: what git is to find there.
     pub(crate) stand_ins: PathMap<Vec<git::StandIn>>,

@@ -7,6 +7,7 @@ use std::{env, fs, io};
 use super::bind::Bind;
 use super::choices::Root;
 use super::data::Settings;
+use super::network::SecretSource;
 use super::value::is_variable_name;
 use crate::error::{Error, ErrorKind, Result};
 
@@ -126,7 +127,7 @@ fn disambiguate_colon(key: &'static str, bind: &mut Bind) {
 
 impl Settings {
     /// These settings with absolute paths and a working directory, or the first value that cannot be used.
-    pub(crate) fn with_absolute_paths(mut self) -> Result<Self> {
+    pub(super) fn with_absolute_paths(mut self) -> Result<Self> {
         let make_absolute =
             |key, path: &mut PathBuf| absolute_path(key, path).map(|absolute| *path = absolute);
         match &mut self.workdir {
@@ -159,6 +160,12 @@ impl Settings {
                 make_absolute("relays", path)?;
             }
         }
+        for secret in &mut self.network.secrets {
+            if let SecretSource::File(path) = &mut secret.source {
+                make_absolute("secrets", path)?;
+                self.config_files.push(path.clone());
+            }
+        }
         if let Root::Directory(path) = &mut self.root {
             make_absolute("root", path)?;
         }
@@ -172,6 +179,9 @@ impl Settings {
         self.draft
             .iter()
             .try_for_each(|name| check_name("draft", name))?;
+        self.state
+            .iter()
+            .try_for_each(|name| check_name("state", name))?;
         if self.draft.is_some() && self.undoable {
             return Err(InvalidSettings::Both("draft", "undoable").into());
         } else if self.has_draft() && self.prewarm > 0 {

@@ -15,6 +15,7 @@ macro_rules! setters {
         $($(#[$doc])*
         #[must_use]
         pub fn $name(mut self, $($arg: $type),*) -> Self {
+            self.given.0.insert(stringify!($name));
             let $settings = &mut self;
             $body;
             self
@@ -27,7 +28,9 @@ impl Settings {
         /// Chooses the profile. The default is [`Profile::Network`].
         fn profile(settings, profile: Profile) { settings.profile = profile }
         /// Chooses the defaults of the limits, `caches` and `protect_git`.
-        fn preset(settings, preset: Preset) { settings.preset = preset }
+        fn preset(settings, preset: Preset) { (settings.preset, settings.presets) = (preset, Vec::new()) }
+        /// Names a private directory that lasts between runs. `$BELLGLASS_STATE` is its path.
+        fn state(settings, name: impl Into<String>) { settings.state = Some(name.into()) }
         /// Sets the working directory. The default is the current directory when the `Sandbox` is made.
         fn workdir(settings, path: impl Into<PathBuf>) { settings.workdir = Some(path.into()) }
         /// Shows one more path. A later bind covers an earlier one.
@@ -99,6 +102,21 @@ impl Settings {
     /// Replaces the network with one that reaches only these hosts, each `HOST[:PORT]` or `*.DOMAIN[:PORT]`.
     pub fn allow_hosts(self, hosts: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<Self> {
         self.with_texts("allow_hosts", hosts)
+    }
+
+    /// Refuses these hosts, whatever [`allow_hosts`](Self::allow_hosts) says.
+    pub fn deny_hosts(self, hosts: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<Self> {
+        self.with_texts("deny_hosts", hosts)
+    }
+
+    /// Makes one of the caller's variables usable towards some hosts, and never visible: `NAME@HOST[:PORT][,HOST…]`.
+    pub fn secret(self, secret: impl AsRef<OsStr>) -> Result<Self> {
+        self.with_texts("secrets", [secret])
+    }
+
+    /// Replaces the presets with these, by name. A later one wins over an earlier one.
+    pub fn presets(self, names: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<Self> {
+        self.with_texts("preset", names)
     }
 
     /// Lets a loopback port inside reach the host: `PORT=SOCKET_PATH` or `PORT=HOST:PORT`.

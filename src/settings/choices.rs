@@ -76,6 +76,8 @@ choice! {
         ReadOnly = "read-only",
         /// Read and write them, while the host's copies never change.
         Private = "private",
+        /// The same, and the writes last for this working directory.
+        Persistent = "persistent",
     }
 }
 

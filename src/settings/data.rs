@@ -22,6 +22,16 @@ use super::network::NetworkSettings;
 pub struct Settings {
     pub(crate) profile: Profile,
     pub(crate) preset: Preset,
+    /// Those that are still to be applied. It is empty where `preset` says it all.
+    pub(super) presets: Vec<String>,
+    pub(crate) preset_rules: Vec<PresetRule>,
+    pub(super) given: GivenKeys,
+    pub(crate) state: Option<String>,
+    /// What a new `state` starts with.
+    pub(crate) state_files: Vec<(OsString, OsString)>,
+    /// The real paths of `state` and of the persistent caches, once they have been made.
+    pub(crate) state_dir: Option<PathBuf>,
+    pub(crate) cache_dir: Option<PathBuf>,
     pub(crate) workdir: Option<PathBuf>,
     pub(crate) binds: Vec<Bind>,
     pub(crate) reveal: Vec<Bind>,
@@ -63,6 +73,32 @@ pub struct Settings {
     pub(super) protect_git: Option<bool>,
 }
 
+/// The keys that were set, if only to their defaults, and so win over a preset's. Settings compare by their values alone.
+#[derive(Clone, Debug, Default)]
+pub(super) struct GivenKeys(pub(super) std::collections::BTreeSet<&'static str>);
+
+impl GivenKeys {
+    pub(super) fn has(&self, key: &str) -> bool {
+        self.0.contains(key)
+    }
+}
+
+impl PartialEq for GivenKeys {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+/// One setting that a preset gave.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct PresetRule {
+    pub(crate) key: &'static str,
+    /// The file, or the name of a built-in preset.
+    pub(crate) origin: String,
+    /// The paths that it added, if it is a list of those.
+    pub(crate) paths: Vec<PathBuf>,
+}
+
 /// The limits that each command gets. Zero is off.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct CommandLimits {
@@ -98,7 +134,11 @@ impl Settings {
     }
 
     pub(crate) fn has_private_caches(&self) -> bool {
-        self.by_preset(self.caches, Caches::ReadOnly, Caches::Private) == Caches::Private
+        self.by_preset(self.caches, Caches::ReadOnly, Caches::Private) != Caches::ReadOnly
+    }
+
+    pub(crate) fn has_persistent_caches(&self) -> bool {
+        self.caches == Some(Caches::Persistent)
     }
 
     pub(crate) fn protects_git(&self) -> bool {

@@ -14,7 +14,7 @@ use super::keys::{BadSetting, Flag, Key};
 use super::value::Value;
 use crate::error::{Error, ErrorKind, Result};
 
-const MAX_BYTES: u64 = 1 << 20;
+pub(super) const MAX_BYTES: u64 = 1 << 20;
 
 #[derive(Debug)]
 struct ConfigFileError {
@@ -102,18 +102,40 @@ impl Settings {
                 config_files: vec![path],
                 ..settings
             }),
-            Err(problem) => {
-                let kind = match problem {
-                    ConfigError::HostFailed(_) => ErrorKind::Setup,
-                    _ => ErrorKind::Settings,
-                };
-                Err(Error::new(kind, ConfigFileError { path, problem }))
-            }
+            Err(problem) => Err(error_in(path, problem)),
         }
     }
 }
 
+pub(super) fn error_in(path: PathBuf, problem: ConfigError) -> Error {
+    let kind = match problem {
+        ConfigError::HostFailed(_) => ErrorKind::Setup,
+        _ => ErrorKind::Settings,
+    };
+    Error::new(kind, ConfigFileError { path, problem })
+}
+
+pub(super) struct Entry {
+    pub(super) line: usize,
+    pub(super) key: &'static str,
+    pub(super) value: Value,
+}
+
 pub(crate) fn parse(bytes: &[u8]) -> std::result::Result<Settings, ConfigError> {
+    let mut settings = Settings::default();
+    for Entry { line, key, value } in entries(bytes, &[])? {
+        Key::named(key)
+            .and_then(|key| key.set(&mut settings, value))
+            .map_err(|cause| ConfigError::Setting { line, cause })?;
+    }
+    Ok(settings)
+}
+
+/// The file's settings in their order. It may also have `other_keys`.
+pub(super) fn entries(
+    bytes: &[u8],
+    other_keys: &[&'static str],
+) -> std::result::Result<Vec<Entry>, ConfigError> {
     if bytes.len() as u64 > MAX_BYTES {
         return Err(ConfigError::TooLarge);
     }
@@ -122,12 +144,13 @@ pub(crate) fn parse(bytes: &[u8]) -> std::result::Result<Settings, ConfigError> 
     let line_of = |offset: usize| line_number(&text.as_bytes()[..offset.min(text.len())]);
     let syntax = |error: toml::de::Error, fallback: usize| {
         let line = line_of(error.span().map_or(fallback, |span| span.start));
+        // A file that has `secrets` may hold a value by mistake.
         let text = text
             .lines()
             .nth(line - 1)
             .unwrap_or_default()
             .chars()
-            .take(120)
+            .take(if text.contains("secrets") { 0 } else { 120 })
             .collect();
         ConfigError::Syntax {
             line,
@@ -146,20 +169,28 @@ pub(crate) fn parse(bytes: &[u8]) -> std::result::Result<Settings, ConfigError> 
         .into_iter()
         .collect();
     entries.sort_by_key(|(name, _)| name.span().start);
-    let mut settings = Settings::default();
+    let mut found = Vec::new();
     for (name, mut value) in entries {
-        let start = name.span().start;
-        let key = Key::named(name.get_ref()).map_err(|cause| ConfigError::Setting {
-            line: line_of(start),
-            cause,
-        })?;
-        if matches!(key.flag, Flag::LibraryOnly) {
-            return Err(ConfigError::LibraryOnly {
-                line: line_of(start),
-                key: key.name,
-            });
-        }
-        if let ("env", DeValue::Table(variables)) = (key.name, value.get_mut()) {
+        let (start, line) = (name.span().start, line_of(name.span().start));
+        let key = match (
+            other_keys.iter().find(|key| *key == name.get_ref()),
+            Key::named(name.get_ref()),
+        ) {
+            (Some(key), _) => key,
+            (
+                None,
+                Ok(Key {
+                    name: key,
+                    flag: Flag::LibraryOnly,
+                    ..
+                }),
+            ) => return Err(ConfigError::LibraryOnly { line, key }),
+            (None, key) => {
+                key.map_err(|cause| ConfigError::Setting { line, cause })?
+                    .name
+            }
+        };
+        if let ("env", DeValue::Table(variables)) = (key, value.get_mut()) {
             let has_header = text[..start].trim_end().ends_with('[');
             if has_header && let Some((offset, key)) = find_misplaced_setting(variables) {
                 return Err(ConfigError::UnderEnv {
@@ -171,13 +202,9 @@ pub(crate) fn parse(bytes: &[u8]) -> std::result::Result<Settings, ConfigError> 
         }
         let value =
             Value::deserialize(value.into_deserializer()).map_err(|error| syntax(error, start))?;
-        key.set(&mut settings, value)
-            .map_err(|cause| ConfigError::Setting {
-                line: line_of(start),
-                cause,
-            })?;
+        found.push(Entry { line, key, value });
     }
-    Ok(settings)
+    Ok(found)
 }
 
 /// Finds a setting written below `[env]` by mistake, and returns its offset and key. It would silently become a

@@ -7,7 +7,7 @@ use serde::de::{Deserialize, Deserializer, Error as _};
 use super::bind::Bind;
 use super::choices::{Caches, Choice, HomeDeny, Isolation, Landlock, Preset, Profile, Root};
 use super::data::Settings;
-use super::network::{HostPattern, Publish, Relay, SpecError};
+use super::network::{HostPattern, Publish, Relay, Secret, SpecError};
 use super::value::{BadValue, Value, ValueResult, suggestion};
 use crate::error::{Error, ErrorKind, Result};
 
@@ -46,9 +46,9 @@ pub(crate) const KEYS: &[Key] = keys! { |settings, value|
     profile, Word("profile", Profile::WORDS),
         "Read-only and offline, writable and offline, or writable and online [default: network]",
         settings.profile = value.choice()?;
-    preset, Word("preset", Preset::WORDS),
-        "Defaults for small commands, or for compilers and package managers [default: classic]",
-        settings.preset = value.choice()?;
+    preset, Many("preset", "NAME"),
+        "Defaults for a kind of work: classic, build, claude, codex, gemini, mcp, github, or your own",
+        set_presets(settings, value)?;
     workdir, One("workdir", "DIR"),
         "The writable root [default: the current directory]",
         settings.workdir = Some(value.path()?);
@@ -82,6 +82,9 @@ pub(crate) const KEYS: &[Key] = keys! { |settings, value|
     caches, Word("caches", Caches::WORDS),
         "With private, package caches are writable and the host's never change [default: read-only]",
         settings.caches = Some(value.choice()?);
+    state, One("state", "NAME"),
+        "A private directory that lasts between runs, at $BELLGLASS_STATE",
+        settings.state = Some(value.text()?.to_string_lossy().into());
     scratch, One("scratch", "DIR"),
         "A writable directory that outlives the run; TMPDIR points to it",
         settings.scratch = Some(value.path()?);
@@ -140,8 +143,14 @@ pub(crate) const KEYS: &[Key] = keys! { |settings, value|
         "With landlock or auto, work where user namespaces are refused [default: namespaces]",
         settings.isolation = value.choice()?;
     allow_hosts, Many("allow-host", "HOST[:PORT]"),
-        "Reach only this host (or *.domain), through a proxy",
-        settings.network.allow_hosts.get_or_insert_default().extend(specs(value, HostPattern::parse)?);
+        "Reach only this host, *.domain, @group or * (every public host), through a proxy",
+        settings.network.allow_hosts.get_or_insert_default().extend(specs(value, HostPattern::parse_with_groups)?.concat());
+    deny_hosts, Many("deny-host", "HOST[:PORT]"),
+        "Refuse this host, whatever is allowed",
+        settings.network.deny_hosts.extend(specs(value, HostPattern::parse_with_groups)?.concat());
+    secrets, Many("secret", "NAME@HOST"),
+        "Let the command use the variable NAME towards HOST, without seeing its value",
+        value.each(Secret::read)?.into_iter().for_each(|secret| secret.add_to(&mut settings.network.secrets));
     relays, Many("relay", "PORT=TARGET"),
         "Let 127.0.0.1:PORT inside reach a host Unix socket or HOST:PORT",
         settings.network.relays.extend(specs(value, Relay::parse)?);
@@ -155,6 +164,17 @@ pub(crate) const KEYS: &[Key] = keys! { |settings, value|
         "Binds that may start or end inside a hidden directory",
         settings.reveal.extend(value.each(Bind::read)?);
 };
+
+/// Unlike other lists, it replaces what was there.
+fn set_presets(settings: &mut Settings, value: Value) -> ValueResult<()> {
+    let names = value.each(|name| Ok(name.text()?.to_string_lossy().trim().to_owned()))?;
+    (settings.preset, settings.presets) =
+        match Vec::from_iter(names.iter().map(|name| Value::Text(name.into()).choice()))[..] {
+            [Ok(preset)] => (preset, Vec::new()),
+            _ => (Preset::Classic, names),
+        };
+    Ok(())
+}
 
 fn choice_or_switch<T: Choice>(value: &Value, on: T, off: T) -> ValueResult<T> {
     value.choice().or_else(|error| {
@@ -227,6 +247,7 @@ impl Key {
         settings: &mut Settings,
         value: Value,
     ) -> std::result::Result<(), BadSetting> {
+        settings.given.0.insert(self.name);
         (self.apply)(settings, value).map_err(|cause| BadSetting::Value {
             key: self.name,
             cause,

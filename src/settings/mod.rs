@@ -4,10 +4,13 @@ mod absolute;
 mod bind;
 mod builder;
 mod choices;
+mod complete;
 mod data;
 mod file;
 pub(crate) mod keys;
 pub(crate) mod network;
+pub(crate) mod presets;
+mod secret;
 mod serialize;
 mod value;
 

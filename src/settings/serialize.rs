@@ -33,6 +33,14 @@ fn bind(bind: &Bind) -> Value {
 }
 
 impl Settings {
+    /// The keys that were set, or that differ from their defaults.
+    pub(super) fn given_values(&self) -> Vec<(&'static str, Value)> {
+        let all = self.values().into_iter().zip(Self::default().values());
+        all.filter(|(given, default)| given != default || self.given.has(given.0))
+            .filter_map(|((key, value), _)| Some((key, value?)))
+            .collect()
+    }
+
     /// Each key, with its value if it has one.
     fn values(&self) -> Vec<(&'static str, Option<Value>)> {
         let number = |number: Option<u64>| number.map(|number| Value::Number(number as f64));
@@ -48,7 +56,14 @@ impl Settings {
         };
         vec![
             ("profile", Some(word(self.profile))),
-            ("preset", Some(word(self.preset))),
+            (
+                "preset",
+                if self.presets.is_empty() {
+                    Some(word(self.preset))
+                } else {
+                    list(&self.presets, text)
+                },
+            ),
             ("workdir", self.workdir.as_ref().map(text)),
             ("binds", list(&self.binds, bind)),
             ("home_allow", list(&self.home_allow, text)),
@@ -60,6 +75,7 @@ impl Settings {
             ("draft", self.draft.as_ref().map(text)),
             ("undoable", flag(self.undoable)),
             ("caches", self.caches.map(word)),
+            ("state", self.state.as_ref().map(text)),
             ("scratch", self.scratch.as_ref().map(text)),
             ("root", Some(root)),
             ("devices", list(&self.devices, text)),
@@ -92,6 +108,11 @@ impl Settings {
                     .as_ref()
                     .and_then(|hosts| list(hosts, word)),
             ),
+            ("deny_hosts", list(&network.deny_hosts, word)),
+            (
+                "secrets",
+                list(&network.secrets, super::network::Secret::to_value),
+            ),
             ("relays", list(&network.relays, word)),
             ("publish", list(&network.publish, word)),
             ("prewarm", number(Some(self.prewarm as u64))),
@@ -100,18 +121,14 @@ impl Settings {
     }
 }
 
-/// Writes the keys that differ from the defaults. Text that is not UTF-8 is an error. The path of the file that the settings
+/// Writes the keys that were set. Text that is not UTF-8 is an error. The path of the file that the settings
 /// came from is no key, so add it to `hide` if it must stay hidden.
 impl Serialize for Settings {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let given = self
-            .values()
-            .into_iter()
-            .zip(Self::default().values())
-            .filter(|(given, default)| given != default);
         Value::Table(
-            given
-                .filter_map(|((key, value), _)| Some((key.into(), value?)))
+            self.given_values()
+                .into_iter()
+                .map(|(key, value)| (key.into(), value))
                 .collect(),
         )
         .serialize(serializer)

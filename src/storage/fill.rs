@@ -23,8 +23,9 @@ pub(super) fn fill(
     policy: &Policy,
     host: &Host,
     may_share_overlay: bool,
+    persistent: Option<&Path>,
 ) -> io::Result<BackingDirs> {
-    let mut backing_dirs = make_caches(dir, &policy.view, host, may_share_overlay)?;
+    let mut backing_dirs = make_caches(dir, &policy.view, host, may_share_overlay, persistent)?;
     for (number, (mount_point, stand_ins)) in policy.stand_ins.iter().enumerate() {
         let root = dir.join(format!("{number}.mask"));
         // Symlinks come last, so that no other entry is made through one.
@@ -45,6 +46,7 @@ fn make_caches(
     view: &View,
     host: &Host,
     may_share_overlay: bool,
+    persistent: Option<&Path>,
 ) -> io::Result<BackingDirs> {
     let can_overlay = supports_overlay_upper(dir);
     let home = home_dir(host);
@@ -55,6 +57,18 @@ fn make_caches(
         .iter()
         .filter(|(_, node)| node.origin == Origin::Cache);
     for (number, (mount_point, node)) in caches.enumerate() {
+        // What would have to be made in an empty cache could meet what an earlier command left there.
+        let can_last = !(node.is_made_directory()
+            && view.nodes.below(mount_point).next().is_some())
+            && mount_point != Path::new("/var/tmp");
+        if let Some(persistent) = persistent.filter(|_| can_last) {
+            let backing = persistent_cache(
+                &persistent.join(super::lasting::project_name(mount_point)),
+                node,
+            )?;
+            backing_dirs.items.insert(mount_point.into(), backing);
+            continue;
+        }
         let name = number.to_string();
         let shared_path = if !(may_share_overlay && can_overlay) {
             None
@@ -82,6 +96,21 @@ fn make_caches(
         });
     }
     Ok(backing_dirs)
+}
+
+fn persistent_cache(dir: &Path, node: &Node) -> io::Result<Backing> {
+    let [upper, work] = ["upper", "work"].map(|name| dir.join(name));
+    // A volatile overlay marks it as not to be used again.
+    super::lasting::remove(&work.join("work"))?;
+    [&upper, &work]
+        .into_iter()
+        .try_for_each(|dir| make_directories(dir))?;
+    let (upper, work) = (identify(upper)?, identify(work)?);
+    Ok(if node.is_made_directory() {
+        Backing::Plain(upper)
+    } else {
+        Backing::Overlay(OverlayDirs { upper, work })
+    })
 }
 
 fn home_dir(host: &Host) -> Option<HostDir> {

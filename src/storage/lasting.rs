@@ -8,10 +8,12 @@ use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag};
+use nix::unistd::Pid;
 
 use super::remove_tree::remove_tree;
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{Caller, Snapshot, state_dirs};
+use crate::settings::Settings;
 use crate::sys::by_descriptor;
 use crate::sys::open::open_no_symlinks;
 
@@ -41,6 +43,60 @@ pub(crate) fn dir(name: impl AsRef<Path>) -> Result<PathBuf> {
             ErrorKind::Unavailable,
             NoLastingDir::Unmakeable(path, cause),
         )),
+    }
+}
+
+/// Makes the directories of `state` and of the persistent caches, and notes them in the settings.
+pub(crate) fn make_dirs_for(mut settings: Settings) -> Result<Settings> {
+    if let Some(name) = &settings.state {
+        let state = dir(Path::new("state").join(name))?;
+        for (name, content) in &settings.state_files {
+            // It never opens what is there, which a command may have made a symlink.
+            match File::create_new(state.join(name))
+                .and_then(|mut file| io::Write::write_all(&mut file, content.as_bytes()))
+            {
+                Err(cause) if cause.kind() != io::ErrorKind::AlreadyExists => {
+                    return Err(Error::new(
+                        ErrorKind::Unavailable,
+                        NoLastingDir::Unmakeable(state.join(name), cause),
+                    ));
+                }
+                _ => {}
+            }
+        }
+        settings.state_dir = Some(state);
+    }
+    if let (true, Some(workdir)) = (settings.has_persistent_caches(), &settings.workdir) {
+        let real = Snapshot::default().lookup(workdir).path;
+        settings.cache_dir = Some(dir(Path::new("caches").join(project_name(&real)))?);
+    }
+    Ok(settings)
+}
+
+/// A lock on a directory. It is given up by name, since a fork of the caller may hold the descriptor.
+pub(crate) struct Lock(File, Pid);
+
+impl Lock {
+    pub(crate) fn wait_for(dir: &Path) -> io::Result<Self> {
+        File::open(dir).and_then(|file| file.lock().map(|()| Self(file, Pid::this())))
+    }
+
+    /// None if another holds it.
+    pub(crate) fn try_for(dir: &Path) -> io::Result<Option<Self>> {
+        let file = File::open(dir)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Self(file, Pid::this()))),
+            Err(fs::TryLockError::WouldBlock) => Ok(None),
+            Err(fs::TryLockError::Error(cause)) => Err(cause),
+        }
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        if self.1 == Pid::this() {
+            let _ = self.0.unlock();
+        }
     }
 }
 

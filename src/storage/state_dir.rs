@@ -10,6 +10,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use nix::errno::Errno;
 
 use super::fill::{fill, make_directories};
+use super::lasting::Lock;
 use super::locked_dir::{LockedDir, LockedDirSpec, Removal, sweep};
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{Host, state_dirs};
@@ -50,11 +51,17 @@ fn unusable(path: &Path) -> impl Fn(io::Error) -> Error {
 #[derive(Default)]
 pub(crate) struct StateDir {
     dir: Option<LockedDir>,
+    /// On the persistent caches, whose overlays cannot be mounted twice.
+    cache_lock: Option<Lock>,
 }
 
 impl StateDir {
     pub(crate) fn exists(&self) -> bool {
         self.dir.is_some()
+    }
+
+    pub(crate) fn has_persistent_caches(&self) -> bool {
+        self.cache_lock.is_some()
     }
 
     /// Makes what the policy's mounts need. None if bellglass's state directory had to be made first: the policy must
@@ -63,6 +70,7 @@ impl StateDir {
         policy: &Policy,
         host: &Host,
         may_share_overlay: bool,
+        persistent: Option<&Path>,
     ) -> Result<Option<(Self, BackingDirs)>> {
         let has_caches = policy
             .view
@@ -72,6 +80,11 @@ impl StateDir {
         if !has_caches && policy.stand_ins.iter().next().is_none() {
             return Ok(Some((Self::default(), BackingDirs::default())));
         }
+        let cache_lock = persistent
+            .map(|dir| Lock::try_for(dir).map_err(unusable(dir)))
+            .transpose()?
+            .flatten();
+        let persistent = persistent.filter(|_| cache_lock.is_some());
         let candidates = state_dirs::candidates(&host.caller, &host.files);
         for candidate in &candidates {
             if candidate.exists {
@@ -83,9 +96,16 @@ impl StateDir {
             let cause = if candidate.exists {
                 match LockedDir::create(&candidate.path, &SPEC) {
                     Ok(dir) => {
-                        let backing_dirs = fill(dir.path(), policy, host, may_share_overlay)
-                            .map_err(unusable(dir.path()))?;
-                        return Ok(Some((Self { dir: Some(dir) }, backing_dirs)));
+                        let backing_dirs =
+                            fill(dir.path(), policy, host, may_share_overlay, persistent)
+                                .map_err(unusable(dir.path()))?;
+                        return Ok(Some((
+                            Self {
+                                dir: Some(dir),
+                                cache_lock,
+                            },
+                            backing_dirs,
+                        )));
                     }
                     Err(cause) => cause,
                 }

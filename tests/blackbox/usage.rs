@@ -6,7 +6,7 @@ pub const SETTING_FLAGS: &str = "
     --profile --preset --workdir --bind --home-allow --home-default-deny --hide --hide-pattern --protect --protect-git
     --caches --scratch --root --device --env --env-passthrough --clear-env --memory-mb --cpu-seconds --max-procs
     --total-memory-mb --cpus --tmp-mb --timeout --seccomp --nested-userns --landlock --isolation --allow-host --relay
-    --publish --env-remove --trace --draft --undoable --config --no-config";
+    --publish --env-remove --trace --draft --undoable --state --deny-host --secret --config --no-config";
 
 #[track_caller]
 fn assert_lists_every_flag(what: &str, listing: &str) {

@@ -184,7 +184,7 @@ fn authority_of(target: &Endpoint) -> String {
 }
 
 /// Finds where the body ends, and writes the one header that says so.
-fn frame_body(
+pub(in crate::net) fn frame_body(
     received: &[Header<'_>],
     minor_version: u8,
     headers: &mut Vec<u8>,
@@ -208,7 +208,10 @@ fn frame_body(
     }
 }
 
-fn values<'a>(headers: &'a [Header<'_>], name: &'a str) -> impl Iterator<Item = &'a [u8]> {
+pub(in crate::net) fn values<'a>(
+    headers: &'a [Header<'_>],
+    name: &'a str,
+) -> impl Iterator<Item = &'a [u8]> {
     headers
         .iter()
         .filter(move |header| header.name.eq_ignore_ascii_case(name))
@@ -236,7 +239,7 @@ pub(in crate::net) fn copy_headers(headers: &[Header<'_>], except: &[&str], outp
     }
 }
 
-fn write_header(output: &mut Vec<u8>, name: &str, value: &[u8]) {
+pub(in crate::net) fn write_header(output: &mut Vec<u8>, name: &str, value: &[u8]) {
     for part in [name.as_bytes(), b": ", value, b"\r\n"] {
         output.extend_from_slice(part);
     }

@@ -9,14 +9,15 @@ use super::http::{self, PlainRequest, ProxyRequest};
 use super::response::{BAD_GATEWAY, CloseAfterResponse, TUNNEL_OPEN, error_page};
 use super::socks;
 use super::upstream::{Traffic, Upstream, Upstreams};
-use crate::net::proxy::rules::allow_list::AllowList;
+use crate::net::proxy::rules::allow_list::{AllowList, denies};
+use crate::net::secrets::Secrets;
 use crate::net::state::ConnectionPermit;
 use crate::net::transport::copier::{Copier, StreamFilter};
 use crate::net::transport::dial::{self, CONNECT_TIMEOUT};
 use crate::net::transport::pump::{IDLE_LIMIT, pump};
 use crate::net::transport::socket::Socket;
 use crate::net::transport::stop::Deadline;
-use crate::settings::network::Endpoint;
+use crate::settings::network::{Endpoint, HostPattern};
 
 /// How long a client has to send its request.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -27,13 +28,17 @@ const FORBIDDEN: &str = "403 Forbidden by allow_hosts";
 
 pub(in crate::net) struct Proxy {
     pub(in crate::net) allowed: AllowList,
+    pub(in crate::net) denied: Vec<HostPattern>,
     pub(in crate::net) upstreams: Upstreams,
+    pub(in crate::net) secrets: Secrets,
 }
 
 #[derive(Debug, thiserror::Error)]
 enum ConnectError {
     #[error("{target} is not in `allow_hosts`; to allow it, add {entry:?} (--allow-host)", entry = entry_for(.target))]
     NotListed { target: Endpoint },
+    #[error("{target} is in `deny_hosts`")]
+    Denied { target: Endpoint },
     #[error(
         "{target} has the non-public address {address}; to allow it, add that to `allow_hosts` too"
     )]
@@ -50,7 +55,7 @@ enum ConnectError {
 impl ConnectError {
     fn page(&self) -> Vec<u8> {
         let status = match self {
-            Self::NotListed { .. } | Self::NotPublic { .. } => FORBIDDEN,
+            Self::NotListed { .. } | Self::Denied { .. } | Self::NotPublic { .. } => FORBIDDEN,
             Self::Unreachable { .. } | Self::Upstream { .. } => BAD_GATEWAY,
         };
         error_page(status, self)
@@ -58,7 +63,9 @@ impl ConnectError {
 
     fn socks_code(&self) -> u8 {
         match self {
-            Self::NotListed { .. } | Self::NotPublic { .. } => socks::NOT_ALLOWED,
+            Self::NotListed { .. } | Self::Denied { .. } | Self::NotPublic { .. } => {
+                socks::NOT_ALLOWED
+            }
             Self::Unreachable { cause, .. } if cause.kind() == io::ErrorKind::ConnectionRefused => {
                 socks::CONNECTION_REFUSED
             }
@@ -84,7 +91,7 @@ impl Proxy {
         }
         match client.read_message(http::parse_request, deadline) {
             Ok(ProxyRequest::Connect(target)) => match connection.open_tunnel(&target) {
-                Ok(server) => connection.splice_tunnel(&client, &server, TUNNEL_OPEN),
+                Ok(server) => connection.serve_tunnel(client, server, &target, TUNNEL_OPEN),
                 Err(failure) => connection.reject(client, &failure.page()),
             },
             Ok(ProxyRequest::Plain(request)) => connection.forward(client, request),
@@ -114,20 +121,33 @@ impl<'a> ProxyConnection<'a> {
             None => Err(socks::ADDRESS_NOT_SUPPORTED),
             Some(target) => self
                 .open_tunnel(&target)
+                .map(|server| (server, target))
                 .map_err(|failure| failure.socks_code()),
         };
         match server {
-            Ok(server) => self.splice_tunnel(&client, &server, &socks::reply(socks::SUCCEEDED)),
+            Ok((server, target)) => {
+                self.serve_tunnel(client, server, &target, &socks::reply(socks::SUCCEEDED))
+            }
             Err(code) => self.reject(client, &socks::reply(code)),
         }
     }
 
     /// Passes on one request for an `http://` URL, and its response.
-    fn forward(self, client: Socket, request: PlainRequest) -> io::Result<()> {
+    fn forward(self, mut client: Socket, request: PlainRequest) -> io::Result<()> {
         let (server, head, is_from_proxy) = match self.open_for(&request) {
             Ok(opened) => opened,
             Err(failure) => return self.reject(client, &failure.page()),
         };
+        if request.target.host.is_loopback() && self.has_secret(&request.target) && !is_from_proxy {
+            client.read_ahead.splice(..0, head);
+            return self.proxy.secrets.intercept(
+                client,
+                server,
+                &request.target,
+                false,
+                self.permit.stop(),
+            );
+        }
         server.write_all(&head, self.deadline())?;
         let body: Option<Box<dyn StreamFilter>> = if request.upgrades {
             None
@@ -190,7 +210,12 @@ impl<'a> ProxyConnection<'a> {
         target: &Endpoint,
         traffic: Traffic,
     ) -> Result<(Socket, Option<&'a Upstream>), ConnectError> {
-        if !self.proxy.allowed.lists(target) {
+        if denies(&self.proxy.denied, target) {
+            self.permit.record_denial(target);
+            return Err(ConnectError::Denied {
+                target: target.clone(),
+            });
+        } else if !self.proxy.allowed.lists(target) {
             return self.open_inside(target).map(|server| (server, None));
         }
         let Some(upstream) = self.proxy.upstreams.choose(target, traffic) else {
@@ -248,6 +273,15 @@ impl<'a> ProxyConnection<'a> {
             .iter()
             .copied()
             .filter(|&address| self.proxy.allowed.permits(address))
+            .filter(|address| {
+                !denies(
+                    &self.proxy.denied,
+                    &Endpoint {
+                        host: address.ip().into(),
+                        port: address.port(),
+                    },
+                )
+            })
             .collect();
         match found.first() {
             Some(&address) if permitted.is_empty() => {
@@ -276,13 +310,36 @@ impl<'a> ProxyConnection<'a> {
         dial::connect_tcp(addresses, &dial::host_socket, self.deadline())
     }
 
-    fn splice_tunnel(
+    /// A host that is not listed may be the sandbox's own loopback.
+    fn has_secret(self, target: &Endpoint) -> bool {
+        self.proxy.secrets.has_any_for(target) && self.proxy.allowed.lists(target)
+    }
+
+    fn serve_tunnel(
         self,
-        client: &Socket,
-        server: &Socket,
+        mut client: Socket,
+        server: Socket,
+        target: &Endpoint,
         success_reply: &[u8],
     ) -> io::Result<()> {
+        const TLS_HANDSHAKE: u8 = 22;
         client.write_all(success_reply, self.deadline())?;
+        if self.has_secret(target) {
+            if client.read_ahead.is_empty() {
+                client.read_more(Deadline::new(self.permit.stop(), IDLE_LIMIT))?;
+            }
+            let is_tls = client.read_ahead.starts_with(&[TLS_HANDSHAKE]);
+            if is_tls || target.host.is_loopback() {
+                return self.proxy.secrets.intercept(
+                    client,
+                    server,
+                    target,
+                    is_tls,
+                    self.permit.stop(),
+                );
+            }
+        }
+        let (client, server) = (&client, &server);
         pump(
             Copier::new(client, server, None),
             Copier::new(server, client, None),

@@ -381,6 +381,16 @@ impl PolicyBuilder<'_> {
         }
     }
 
+    /// Gives the files that other tools run the same care: read-only if they exist, and set aside if they appear.
+    pub(crate) fn protect_tool_files(&mut self) -> Result<()> {
+        let Some(workdir) = self.real_workdir().filter(|dir| !self.holds_home(dir)) else {
+            return Ok(());
+        };
+        crate::policy::lists::TOOL_FILES
+            .iter()
+            .try_for_each(|file| self.protect_path(&workdir.join(file)))
+    }
+
     fn protect_hooks(&mut self, dir: &Path) -> Result<()> {
         let real = self.host.files.lookup(dir).path;
         if self

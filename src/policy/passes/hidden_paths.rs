@@ -53,6 +53,7 @@ impl PolicyBuilder<'_> {
                 Class::Guarded,
                 OWN_CONFIG,
             );
+            self.hide_presets(&dir.join(own_files::PRESETS_NAME));
         }
         for file in &self.settings.config_files {
             self.hide(root, file, Class::Guarded, OWN_CONFIG);
@@ -74,6 +75,24 @@ impl PolicyBuilder<'_> {
         self.hide_sockets()?;
         self.hide_aliases();
         Ok(())
+    }
+
+    /// A preset can name a command that runs on the host, and may be a symlink into a repository of dotfiles.
+    fn hide_presets(&mut self, dir: &Path) {
+        let lookup = self.host.files.lookup(dir);
+        if lookup.meta().is_none() && lookup.steps.is_empty() {
+            return;
+        }
+        self.hide(ROOT.as_ref(), dir, Class::Guarded, OWN_CONFIG);
+        for (name, _) in self
+            .host
+            .files
+            .list(&lookup.path)
+            .iter()
+            .flat_map(|names| names.iter())
+        {
+            self.hide(&lookup.path, name.as_ref(), Class::Guarded, OWN_CONFIG);
+        }
     }
 
     /// Hides the host's second mounts of what is hidden, and each closed directory behind which something may be.

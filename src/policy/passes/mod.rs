@@ -88,12 +88,16 @@ impl Policy {
         if settings.has_private_caches() {
             builder.show_private_caches();
         }
+        builder.show_state()?;
 
         // 3. Take away again, wherever step 2 showed too much. Pins come last, since they hold all other mounts.
         builder.mask_hidden_paths();
         // A draft is audited when it is applied.
         if settings.protects_git() && !settings.has_draft() {
             builder.protect_git_files()?;
+        }
+        if settings.guards_tool_files() && !settings.has_draft() {
+            builder.protect_tool_files()?;
         }
         builder.protect_paths()?;
         builder.pin_directories();

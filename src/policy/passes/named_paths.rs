@@ -67,6 +67,17 @@ impl PolicyBuilder<'_> {
         Ok(())
     }
 
+    /// The one part of bellglass's hidden state directory that this sandbox owns.
+    pub(crate) fn show_state(&mut self) -> Result<()> {
+        if let Some(path) = &self.settings.state_dir {
+            let dir = self.resolve_directory(Setting::Reveal, path, Mode::Writable)?;
+            self.mask_hidden_paths();
+            let dest = self.make_mount_point(dir.key, &dir.source)?;
+            self.show(dir, &dest)?;
+        }
+        Ok(())
+    }
+
     fn resolve_directory(&mut self, key: Setting, path: &Path, mode: Mode) -> Result<NamedPath> {
         let lookup = self.lookup_configured(
             if key == Setting::Workdir {

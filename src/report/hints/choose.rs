@@ -11,6 +11,9 @@ impl HintContext<'_> {
     pub(crate) fn for_ending(&self, outcome: &Outcome, lost_parent: bool) -> Option<String> {
         let hint = match self.limit_reached(outcome.reason) {
             None if lost_parent => Some(Hint::ParentKilled),
+            None if !outcome.denied_hosts.is_empty() && self.policy.denies_hosts => {
+                Some(Hint::HostsDeniedOrUnlisted(outcome.denied_hosts.clone()))
+            }
             None if !outcome.denied_hosts.is_empty() => {
                 Some(Hint::HostsDenied(outcome.denied_hosts.clone()))
             }

@@ -102,6 +102,8 @@ pub(super) enum Hint {
     // Bellglass saw it happen: see `outcome`.
     #[error("the network refused {}; add what is needed to `allow_hosts` (--allow-host {})", list_hosts(.0), shell_word(.0.first().map_or("", String::as_str)))]
     HostsDenied(Vec<String>),
+    #[error("the network refused {}; a host must be outside `deny_hosts` (--deny-host) and in `allow_hosts` (--allow-host)", list_hosts(.0))]
+    HostsDeniedOrUnlisted(Vec<String>),
     #[error("the process that watched the command was killed, and the command with it")]
     ParentKilled,
     #[error("the sandbox was ended because its processes could not be read to hold `total_memory_mb` and `max_procs`: {}; check the caller's limits (`ulimit -a`)", .0.desc())]

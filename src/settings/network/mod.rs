@@ -6,4 +6,6 @@ mod spec;
 pub(crate) use endpoint::{
     Endpoint, NetHost, is_subdomain, parse_port, split_authority, split_port,
 };
-pub(crate) use spec::{HostPattern, NetworkSettings, Publish, Relay, RelayTarget, SpecError};
+pub(crate) use spec::{
+    HostPattern, NetworkSettings, Publish, Relay, RelayTarget, Secret, SecretSource, SpecError,
+};

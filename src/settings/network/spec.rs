@@ -38,6 +38,44 @@ pub(crate) enum SpecError {
     Publish,
     #[error("it is longer than {MAX_LENGTH} bytes")]
     TooLong,
+    #[error("there is no such group of hosts; the groups are {}", Vec::from_iter(groups().map(|(name, _)| format!("@{name}"))).join(", "))]
+    Group,
+    #[error(
+        "write NAME@HOST[:PORT][,HOST...] for the variable NAME, or a table with `name`, `hosts`, and `file` or `command`"
+    )]
+    Secret,
+    #[error(
+        "a secret's value is never written here, where others can read it; export the variable, and write NAME@HOST"
+    )]
+    SecretValue,
+    #[error("a secret for `*` could be sent anywhere; name the hosts that may have it")]
+    SecretForAny,
+}
+
+/// Each line has a group's name and then its hosts.
+fn groups() -> impl Iterator<Item = (&'static str, &'static str)> {
+    include_str!("groups.txt")
+        .lines()
+        .filter_map(|line| line.split_once(' '))
+}
+
+/// An entry of `secrets`. It never holds the value.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Secret {
+    pub(crate) name: String,
+    pub(crate) hosts: Vec<HostPattern>,
+    pub(crate) source: SecretSource,
+    /// It is dropped if its variable is not set.
+    pub(crate) is_optional: bool,
+    pub(crate) placeholder: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) enum SecretSource {
+    #[default]
+    Variable,
+    File(PathBuf),
+    Command(Vec<std::ffi::OsString>),
 }
 
 /// The network settings of a sandbox.
@@ -45,6 +83,8 @@ pub(crate) enum SpecError {
 pub(crate) struct NetworkSettings {
     /// `None` means no proxy; an empty list means a proxy that refuses every host.
     pub(crate) allow_hosts: Option<Vec<HostPattern>>,
+    pub(crate) deny_hosts: Vec<HostPattern>,
+    pub(crate) secrets: Vec<Secret>,
     pub(crate) relays: Vec<Relay>,
     pub(crate) publish: Vec<Publish>,
 }
@@ -60,10 +100,42 @@ pub(crate) struct HostPattern {
 }
 
 impl HostPattern {
+    /// `*`: every public host. No real host has that name.
+    pub(crate) fn any() -> Self {
+        Self {
+            host: NetHost::Name("*".into()),
+            wildcard: false,
+            port: None,
+        }
+    }
+
+    pub(crate) fn is_any(&self) -> bool {
+        matches!(&self.host, NetHost::Name(name) if name == "*")
+    }
+
+    pub(crate) fn parse_with_groups(text: &OsStr) -> Result<Vec<Self>, SpecError> {
+        let Some(wanted) = trimmed(text)?.strip_prefix(b"@") else {
+            return Ok(vec![Self::parse(text)?]);
+        };
+        let (_, hosts) = groups()
+            .find(|(name, _)| name.as_bytes().eq_ignore_ascii_case(wanted))
+            .ok_or(SpecError::Group)?;
+        hosts
+            .split(' ')
+            .map(|host| Self::parse(host.as_ref()))
+            .collect()
+    }
+
     pub(crate) fn parse(text: &OsStr) -> Result<Self, SpecError> {
         let text = str::from_utf8(trimmed(text)?).map_err(|_| SpecError::NotAscii)?;
         refuse_url(text)?;
         let (host, port) = split_port(text);
+        if host == "*" {
+            return Ok(Self {
+                port: port.map(|port| checked_port(port, "*:8443")).transpose()?,
+                ..Self::any()
+            });
+        }
         let (wildcard, host) = host
             .strip_prefix("*.")
             .map_or((false, host), |domain| (true, domain));

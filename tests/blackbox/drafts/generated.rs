@@ -17,7 +17,7 @@ const OPERATIONS: [&str; 16] = [
     "rm -rf X; ln -s nowhere X",
     "perl -e 'rename shift, shift' X Y",
     "perl -e 'rename shift, shift' dir Y",
-    "cp -a X Y",
+    "cp -a X .copy && mv -T .copy Y",
     "chmod 755 X",
     "chmod 500 X",
     "rm -f X; mkfifo X && chmod 0 X",

@@ -10,6 +10,13 @@ pub(in crate::net) const WEB_PORTS: [u16; 2] = [80, 443];
 
 pub(in crate::net) struct AllowList(pub(in crate::net) Vec<HostPattern>);
 
+/// Whether `deny_hosts` has `target`. An entry without a port stands for every port.
+pub(in crate::net) fn denies(denied: &[HostPattern], target: &Endpoint) -> bool {
+    denied.iter().any(|pattern| {
+        pattern.port.is_none_or(|port| port == target.port) && has_host(pattern, &target.host)
+    })
+}
+
 impl AllowList {
     pub(in crate::net) fn lists(&self, target: &Endpoint) -> bool {
         self.0.iter().any(|pattern| matches(pattern, target))
@@ -41,11 +48,22 @@ fn matches(pattern: &HostPattern, target: &Endpoint) -> bool {
     let port_matches = pattern
         .port
         .map_or(WEB_PORTS.contains(&target.port), |port| port == target.port);
-    let host_matches = match (&pattern.host, &target.host) {
+    port_matches && has_host(pattern, &target.host)
+}
+
+fn has_host(pattern: &HostPattern, host: &NetHost) -> bool {
+    match (&pattern.host, host) {
+        (_, NetHost::Address(address)) if pattern.is_any() => is_public(*address),
+        // An upstream proxy resolves names itself, so those that are local by their form must not reach it.
+        (_, NetHost::Name(name)) if pattern.is_any() => {
+            name.contains('.')
+                && !["localhost", "local", "internal", "lan", "home.arpa"]
+                    .iter()
+                    .any(|domain| is_subdomain(name, domain))
+        }
         (NetHost::Name(domain), NetHost::Name(name)) if pattern.wildcard => {
             is_subdomain(name, domain)
         }
         (listed, wanted) => listed == wanted,
-    };
-    port_matches && host_matches
+    }
 }
