@@ -80,5 +80,6 @@ def hermes(hermes_home, project, monkeypatch):
 @pytest.fixture(params=[False, True], ids=["fresh", "persistent"])
 def agent(request, hermes):
     """Hermes in each of the plugin's two modes."""
+    hermes.persistent = request.param
     hermes.configure(persistent=request.param)
     return hermes

@@ -14,6 +14,7 @@ import pytest
 REPOSITORY = Path(__file__).resolve().parents[2]
 CANARY = "canary-7f3a91"
 TIMEOUT = 60
+COMMAND = Path(sys.executable).with_name("bellglass")
 
 
 def require(condition, what):
@@ -33,6 +34,18 @@ def python(code, *args, **options):
     """Runs code in an interpreter of its own, for tests that fork, take signals or change user."""
     command = [sys.executable, "-c", "import bellglass, os, sys\n" + textwrap.dedent(code), *map(str, args)]
     return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options)
+
+
+def command(*args, **options):
+    """Runs the `bellglass` command that the wheel installs."""
+    return subprocess.run([COMMAND, *args], capture_output=True, timeout=TIMEOUT, **options)
+
+
+def sh(runner, script, **options):
+    """The output of a script, or of a list of words, that must succeed inside."""
+    result = runner.run(["sh", "-c", script] if isinstance(script, str) else script, **options)
+    assert result.returncode == 0, result
+    return result.stdout.decode(errors="replace")
 
 
 def output_of(process):

@@ -9,13 +9,7 @@ from pathlib import Path
 import pytest
 
 import bellglass
-from support import TIMEOUT
-
-COMMAND = Path(sys.executable).with_name("bellglass")
-
-
-def command(*args, **options):
-    return subprocess.run([COMMAND, *args], capture_output=True, timeout=TIMEOUT, **options)
+from support import COMMAND, TIMEOUT, command
 
 
 def test_it_runs_a_command_and_gives_its_status():

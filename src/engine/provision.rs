@@ -7,7 +7,6 @@ use super::purpose::Purpose;
 use super::retry::{Attempt, Interruption, Retry};
 use crate::backend::Backend;
 use crate::error::{Error, ErrorKind};
-use crate::host::Snapshot;
 use crate::host::{Caller, Environment, Host, Snapshot, kernel};
 use crate::landlock_only::{self, PrivateFiles};
 use crate::limits::TreeLimits;
@@ -15,7 +14,6 @@ use crate::net::NetworkSetup;
 use crate::plan::backing_dirs::BackingDirs;
 use crate::policy::Policy;
 use crate::settings::Settings;
-use crate::settings::network::{Secret, SecretSource};
 use crate::settings::network::{Secret, SecretSource};
 use crate::storage::state_dir::StateDir;
 

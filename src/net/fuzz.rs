@@ -26,6 +26,7 @@ fn intercepted(data: &[u8]) {
     ]);
     let secrets = [SecretValue {
         name: "N".into(),
+        aliases: Vec::new(),
         hosts,
         placeholder: "PH".into(),
         value: VALUE.into(),

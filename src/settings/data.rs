@@ -43,6 +43,8 @@ pub struct Settings {
     pub(crate) draft: Option<String>,
     pub(crate) undoable: bool,
     pub(crate) protect_tool_files: Option<bool>,
+    pub(super) empty_home: bool,
+    pub(super) programs: Vec<PathBuf>,
     pub(crate) scratch: Option<PathBuf>,
     pub(crate) root: Root,
     pub(crate) devices: Vec<PathBuf>,

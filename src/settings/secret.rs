@@ -28,13 +28,18 @@ impl Secret {
             }
             _ => return Err(SpecError::Secret.into()),
         }
-        let is_plain = secret
-            .name
-            .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        let is_plain = |name: &String| {
+            !name.is_empty()
+                && name
+                    .bytes()
+                    .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+        };
         if secret.name.contains('=') {
             return Err(SpecError::SecretValue.into());
-        } else if !is_plain || secret.name.is_empty() || hosts.is_empty() {
+        } else if !is_plain(&secret.name)
+            || !secret.aliases.iter().all(is_plain)
+            || hosts.is_empty()
+        {
             return Err(SpecError::Secret.into());
         }
         for host in hosts {
@@ -64,6 +69,11 @@ impl Secret {
         match (name, field) {
             (b"name", _) => self.name = field.text()?.to_string_lossy().into(),
             (b"hosts", _) => *hosts = field.clone().each(Value::text)?,
+            (b"aliases", _) => {
+                self.aliases = field
+                    .clone()
+                    .each(|name| Ok(name.text()?.to_string_lossy().into()))?
+            }
             (b"optional", _) => self.is_optional = field.boolean()?,
             (b"file", _) if !has_source => self.source = SecretSource::File(field.path()?),
             (b"command", Value::Text(line)) if !has_source => {
@@ -86,6 +96,7 @@ impl Secret {
             .next()
         {
             self.hosts.splice(..0, earlier.hosts);
+            self.aliases.extend(earlier.aliases);
             if self.source == SecretSource::Variable {
                 self.source = earlier.source;
             }
@@ -106,6 +117,10 @@ impl Secret {
             self.is_optional
                 .then(|| ("optional".into(), Value::Bool(true))),
         );
+        if !self.aliases.is_empty() {
+            let aliases = self.aliases.iter().map(|name| Value::Text(name.into()));
+            fields.push(("aliases".into(), Value::List(aliases.collect())));
+        }
         fields.extend(match &self.source {
             SecretSource::Variable => None,
             SecretSource::File(path) => Some(("file".into(), Value::Text(path.into()))),

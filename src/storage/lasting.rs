@@ -64,6 +64,21 @@ pub(crate) fn make_dirs_for(mut settings: Settings) -> Result<Settings> {
                 _ => {}
             }
         }
+        // An agent keeps its key, or its user's approval of it, so the placeholder lasts as the state does.
+        for secret in &mut settings.network.secrets {
+            let link = dir(Path::new("placeholders").join(name))?.join(&secret.name);
+            let kept = match std::os::unix::fs::symlink(&secret.placeholder, &link) {
+                Err(cause) if cause.kind() != io::ErrorKind::AlreadyExists => Err(cause),
+                _ => fs::read_link(&link),
+            };
+            let kept = kept.map_err(|cause| {
+                Error::new(
+                    ErrorKind::Unavailable,
+                    NoLastingDir::Unmakeable(link, cause),
+                )
+            })?;
+            secret.placeholder = kept.to_string_lossy().into();
+        }
         settings.state_dir = Some(state);
     }
     if let (true, Some(workdir)) = (settings.has_persistent_caches(), &settings.workdir) {

@@ -64,12 +64,16 @@ impl Secrets {
 
     pub(crate) fn conceal_in(&self, environment: &mut Environment) {
         environment.retain(|name, text| !self.would_show(name, text));
-        environment.extend(self.values().iter().map(|secret| {
-            (
-                secret.name.clone().into(),
-                secret.placeholder.clone().into(),
-            )
-        }));
+        let aliases = self
+            .values()
+            .iter()
+            .flat_map(|secret| secret.aliases.iter().map(move |alias| (alias, secret)));
+        // A secret's own name wins over another's alias.
+        for (name, secret) in
+            aliases.chain(self.values().iter().map(|secret| (&secret.name, secret)))
+        {
+            environment.insert(name.into(), secret.placeholder.clone().into());
+        }
     }
 
     pub(super) fn point_to_trust_files(&self, environment: &mut Environment) {

@@ -18,6 +18,7 @@ const MIN_RECOGNIZED: usize = 8;
 
 pub(in crate::net) struct SecretValue {
     pub(in crate::net) name: String,
+    pub(in crate::net) aliases: Vec<String>,
     pub(in crate::net) hosts: AllowList,
     pub(in crate::net) placeholder: String,
     pub(in crate::net) value: Vec<u8>,
@@ -79,6 +80,7 @@ impl SecretValue {
     ) -> Result<Self, NetworkError> {
         let Secret {
             name,
+            aliases,
             hosts,
             placeholder,
             ..
@@ -96,6 +98,7 @@ impl SecretValue {
         })?;
         Ok(Self {
             name,
+            aliases,
             hosts: AllowList(hosts),
             placeholder,
             value,

@@ -67,6 +67,8 @@ pub(crate) struct Secret {
     pub(crate) source: SecretSource,
     /// It is dropped if its variable is not set.
     pub(crate) is_optional: bool,
+    /// More variables that get the placeholder.
+    pub(crate) aliases: Vec<String>,
     pub(crate) placeholder: String,
 }
 

@@ -1,5 +1,7 @@
 //! Presets: TOML files of settings that lie under the user's own. They never come from a project.
 
+mod programs;
+
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -22,6 +24,8 @@ const BUILT_IN: &[(&str, &str)] = built_in!(
 const OWN_KEYS: &[&str] = &[
     "description",
     "extends",
+    "empty_home",
+    "programs",
     "protect_tool_files",
     "state_files",
 ];
@@ -246,15 +250,18 @@ impl Settings {
     }
 
     fn set_own(&mut self, key: &str, value: &Value) -> ValueResult<()> {
-        if key == "protect_tool_files" {
-            self.protect_tool_files = Some(value.boolean()?);
-            return Ok(());
-        }
-        for (name, content) in value.variables()? {
-            if Path::new(&name).file_name() != Some(&name) {
-                return Err(Value::Text(name).not("a file's name"));
+        match key {
+            "protect_tool_files" => self.protect_tool_files = Some(value.boolean()?),
+            "empty_home" => self.empty_home = value.boolean()?,
+            "programs" => self.programs.extend(value.clone().each(Value::path)?),
+            _ => {
+                for (name, content) in value.variables()? {
+                    if Path::new(&name).file_name() != Some(&name) {
+                        return Err(Value::Text(name).not("a file's name"));
+                    }
+                    self.state_files.push((name, content));
+                }
             }
-            self.state_files.push((name, content));
         }
         Ok(())
     }

@@ -1,0 +1,68 @@
+//! What a preset with a minimal root needs: its programs, wherever they are installed, and a HOME that stays empty.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::settings::bind::Bind;
+use crate::settings::data::Settings;
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the working directory {0:?} holds HOME, which this preset keeps empty; give the command a directory of its own with `workdir` (--workdir)"
+)]
+struct HomeIsWorkdir(PathBuf);
+
+/// The real file that the caller's PATH has for `name`. A version manager's shim has another name, and is no use alone.
+fn installed(name: &Path, workdir: &Path) -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH")?)
+        // A command could have left a symlink in the project.
+        .filter(|dir| dir.is_absolute() && !dir.starts_with(workdir))
+        .filter_map(|dir| dir.join(name).canonicalize().ok())
+        .find(|real| real.ends_with(name) && real.is_file())
+}
+
+impl Settings {
+    /// Paths are absolute by now.
+    pub(in crate::settings) fn with_programs(mut self) -> Result<Self> {
+        let Some(workdir) = self
+            .workdir
+            .clone()
+            .filter(|_| self.empty_home || !self.programs.is_empty())
+        else {
+            return Ok(self);
+        };
+        let real = |path: PathBuf| path.canonicalize().unwrap_or(path);
+        if self.empty_home
+            && env::home_dir().is_some_and(|home| real(home).starts_with(real(workdir.clone())))
+        {
+            return Err(Error::new(ErrorKind::Settings, HomeIsWorkdir(workdir)));
+        }
+        let mut path = Vec::new();
+        for program in self
+            .programs
+            .iter()
+            .filter_map(|name| installed(name, &workdir))
+        {
+            let Some(dir) = program.parent().filter(|dir| !dir.starts_with("/usr")) else {
+                continue;
+            };
+            path.push(dir.as_os_str().to_owned());
+            // Node comes with npm and npx.
+            let lib = dir.with_file_name("lib");
+            let is_node = program.ends_with("node") && lib.join("node_modules").is_dir();
+            let shown = if is_node {
+                vec![dir.into(), lib]
+            } else {
+                vec![program]
+            };
+            self.binds
+                .splice(..0, shown.into_iter().map(Bind::read_only));
+        }
+        if !path.is_empty() {
+            path.extend(env::var_os("PATH"));
+            self.env.insert(0, ("PATH".into(), path.join(":".as_ref())));
+        }
+        Ok(self)
+    }
+}
