@@ -12,6 +12,7 @@ mod launches;
 mod network;
 mod python;
 mod report;
+mod secrets;
 mod steal;
 mod timing;
 
@@ -57,6 +58,7 @@ const SECTIONS: &[(&str, &str, Measure)] = &[
         drafts::measure,
     ),
     ("network", "The proxy and relays", network::measure),
+    ("secrets", "Secrets, over TLS", secrets::measure),
     ("footprint", "Memory and idle CPU", footprint::measure),
     (
         "python",

@@ -100,7 +100,7 @@ pub fn client(way: &str, port: u16, count: usize, bytes: usize, together: bool) 
 }
 
 /// The client's times, and the most memory that the process which was started for it has used.
-fn run_client(line: &str) -> Result<(Vec<f64>, f64)> {
+pub fn run_client(line: &str) -> Result<(Vec<f64>, f64)> {
     let line = words(line);
     let mut helper = Helper(
         Command::new(&line[0])

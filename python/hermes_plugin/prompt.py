@@ -35,7 +35,10 @@ def describe(config: Config) -> str:
             if config.items(key)
         ),
         f"- {_network(config)}",
-        *(["- Some keys are placeholders, which work in request headers for their own hosts."] * ("secrets" in config.settings)),
+        *(
+            ["- Some keys are placeholders, which work in request headers for their own hosts."]
+            * ("secrets" in config.settings)
+        ),
         "- Background jobs and /tmp last from one command to the next."
         if config.persistent
         else "- Each command gets a fresh sandbox: background jobs end with it, and /tmp starts empty. To test a "

@@ -140,7 +140,9 @@ def test_a_draft_holds_back_files_that_other_tools_run():
 
 def test_mcp_has_an_empty_home_and_clean_streams(home):
     (home / ".gitconfig").write_text("")
-    result = command("run", "--preset", "mcp", "--", "sh", "-c", "cat; test ! -e ~/.gitconfig && touch ~/.npm/x", input=b"{}")
+    result = command(
+        "run", "--preset", "mcp", "--", "sh", "-c", "cat; test ! -e ~/.gitconfig && touch ~/.npm/x", input=b"{}"
+    )
     assert (result.returncode, result.stdout, (home / ".npm").exists()) == (0, b"{}", False), result.stderr
 
 
@@ -152,7 +154,12 @@ def test_mcp_finds_its_programs_in_home_and_shows_no_more(home, monkeypatch):
         path.chmod(0o755)
     (node / "bin/npx").symlink_to("../lib/node_modules/npx")
     monkeypatch.setenv("PATH", f"{node}/bin:{home}/.local/bin:{os.environ['PATH']}")
-    assert sh(bellglass.Sandbox(preset="mcp"), "node; npx; uvx; ls ~/.local/bin").split() == ["node", "npx", "uvx", "uvx"]
+    assert sh(bellglass.Sandbox(preset="mcp"), "node; npx; uvx; ls ~/.local/bin").split() == [
+        "node",
+        "npx",
+        "uvx",
+        "uvx",
+    ]
     with pytest.raises(bellglass.Error, match="--workdir"):
         bellglass.Sandbox(preset="mcp", workdir=home)
 

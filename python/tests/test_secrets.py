@@ -39,7 +39,10 @@ def test_the_server_gets_the_value_and_the_command_a_placeholder(runner, server)
 
 
 def test_a_placeholder_that_was_saved_in_a_state_still_works(server):
-    for script in ("echo $KEY >$BELLGLASS_STATE/key", f"KEY=$(cat $BELLGLASS_STATE/key); {CURL} https://api.example.test/"):
+    for script in (
+        "echo $KEY >$BELLGLASS_STATE/key",
+        f"KEY=$(cat $BELLGLASS_STATE/key); {CURL} https://api.example.test/",
+    ):
         sh(bellglass.Sandbox(state="agent", secrets=["KEY@api.example.test"]), script)
     assert server.values_of("Authorization") == [VALUE]
 
@@ -191,7 +194,7 @@ def test_an_event_arrives_before_the_next_is_sent(sandbox, server):
 
 def test_one_connection_carries_many_requests(sandbox, server):
     urls = "https://api.example.test/ https://api.example.test/"
-    sh(sandbox, f"{CURL} {urls} --next -sI -H \"Authorization: $KEY\" {urls}")
+    sh(sandbox, f'{CURL} {urls} --next -sI -H "Authorization: $KEY" {urls}')
     assert (server.values_of("Authorization"), len(server.targets)) == ([VALUE] * 4, 1)
 
 
@@ -303,7 +306,9 @@ def test_the_github_preset_pushes(server, home, monkeypatch, source, remote):
         monkeypatch.setenv("PATH", f"{home}/bin:{os.environ['PATH']}")
     else:
         monkeypatch.setenv("GH_TOKEN", VALUE)
-    set_up = f"""git init -q --bare ../hub/me/repo.git && git init -q -b main && git remote add origin {remote}me/repo.git
+    set_up = f"""git init -q --bare ../hub/me/repo.git
+        git init -q -b main
+        git remote add origin {remote}me/repo.git
         git -c user.name=me -c user.email=me@example.test commit -q --allow-empty -m first"""
     subprocess.run(["sh", "-ec", set_up], check=True)
     server.answer = serve_git(home / "hub")

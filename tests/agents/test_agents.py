@@ -42,7 +42,12 @@ def anthropic(calls_tool):
 
 
 def openai(calls_tool):
-    item = {"type": "function_call", "call_id": "1", "name": "exec_command", "arguments": json.dumps({"cmd": TOOL_CALL})}
+    item = {
+        "type": "function_call",
+        "call_id": "1",
+        "name": "exec_command",
+        "arguments": json.dumps({"cmd": TOOL_CALL}),
+    }
     if not calls_tool:
         item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": ANSWER}]}
     return events(

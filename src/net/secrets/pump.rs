@@ -120,7 +120,7 @@ pub(super) fn run(
             };
             last = error_page(
                 status,
-                &format!("the request to {} was stopped: {cause}", exchange.target),
+                format!("the request to {} was stopped: {cause}", exchange.target),
             );
         }
         // Without a closing alert the client sees that the response was cut.

@@ -162,7 +162,7 @@ fn without_secrets(text: &str) -> (String, bool) {
             .map(|(at, _)| at)
             .find(|at| !url[..*at].ends_with('/'));
         let url = match login_end {
-            Some(at) if !(before.ends_with("ssh") && !url[..at].contains(':')) => &url[at + 1..],
+            Some(at) if !before.ends_with("ssh") || url[..at].contains(':') => &url[at + 1..],
             _ => url,
         };
         let is_token = |part: &str| {

@@ -8,6 +8,9 @@ use crate::api::outcome::{DeniedAccess, DeniedPath};
 /// Credential stores have as many again, so that noise cannot crowd them out.
 const MAX_PATHS: usize = 1000;
 
+/// With the flag that would allow each, and when it was last seen.
+type Denials = HashMap<(PathBuf, DeniedAccess), (Option<String>, u64)>;
+
 /// What was denied while one command ran.
 #[derive(Default)]
 pub(crate) struct Trace {
@@ -21,7 +24,7 @@ pub(super) struct Log {
     /// How many commands have started.
     commands: u64,
     /// Those that a flag would allow, then those in credential stores. Each has `commands` as it was at its latest denial.
-    paths: [HashMap<(PathBuf, DeniedAccess), (Option<String>, u64)>; 2],
+    paths: [Denials; 2],
     /// `commands` when a path last found no room.
     overflowed: Option<u64>,
     pub(super) failure: Option<nix::Error>,
