@@ -53,7 +53,7 @@ def serve(certificate: str, key: str) -> None:
 
 
 def measure(job: str, port: int, count: int) -> list[float]:
-    proxy = urllib.parse.urlsplit(os.environ.get("https_proxy", ""))  # noqa: SIM112
+    proxy = urllib.parse.urlsplit(os.environ.get("https_proxy", ""))
     connection = http.client.HTTPSConnection("127.0.0.1", proxy.port or port)
     if proxy.port:
         connection.set_tunnel("127.0.0.1", port)

@@ -102,6 +102,7 @@ pub(super) fn save(path: &Path, value: &impl Serialize, is_synced: bool) -> Resu
 }
 
 impl StoredDraft {
+    #[cfg(feature = "cli")]
     pub(crate) fn names() -> Result<Vec<String>> {
         let Some(dir) = lasting::existing("drafts")? else {
             return Ok(Vec::new());

@@ -13,6 +13,7 @@ use crate::api::outcome::ChangeCounts;
 use crate::error::Result;
 
 /// An apply that can be undone.
+#[cfg_attr(not(feature = "cli"), expect(dead_code))]
 pub(crate) struct Undoable {
     /// In nanoseconds since the epoch.
     pub(crate) time: i64,
