@@ -3,14 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use nix::unistd::{UnlinkatFlags, unlinkat};
-
 use super::copy::Copier;
 use super::error::DraftError;
 use super::held_back;
 use super::history::{APPLY, Entry, History, KEPT};
 use super::journal::{Journal, Step, slot_name};
-use super::scan::{Change, Comparison, Harmless, count, git_dir_of};
+use super::repository::{git_dir_of, references, staged};
+use super::scan::{Change, Comparison, Harmless, count};
 use super::store::{Base, StoredDraft, save};
 use super::tree::{RawPath, Status, Tree};
 use crate::api::outcome::ChangeCounts;
@@ -109,21 +108,12 @@ fn conflicts(comparison: &Comparison, draft: &StoredDraft) -> Result<Vec<PathBuf
         else {
             continue;
         };
-        for name in [
-            "HEAD",
-            "config",
-            "packed-refs",
-            "refs",
-            "reftable",
-            "shallow",
-        ] {
-            let entries = comparison.host.walk(&git_dir.join(name))?.into_iter();
-            paths.extend(
-                entries
-                    .filter(|(_, status)| status.has_changed_since(seen))
-                    .map(|(path, _)| path),
-            );
-        }
+        let references = references(&comparison.host, git_dir)?.into_iter();
+        paths.extend(
+            references
+                .filter(|(_, status)| status.has_changed_since(seen))
+                .map(|(path, _)| path),
+        );
     }
     Ok(paths.into_iter().collect())
 }
@@ -138,16 +128,15 @@ fn commit(
     let (project, staging) = (&history.project, Tree::at(&entry.staging)?);
     stage(comparison, &staging, &mut journal)?;
     save(&entry.dir.join(APPLY), &journal, true)?;
-    let skipped =
-        journal
-            .carry_out(project, &staging)
-            .and_then(|skipped| match skipped.is_empty() {
-                true => entry
-                    .keep_staging()
-                    .and_then(|()| entry.settle())
-                    .map(|()| skipped),
-                false => Ok(skipped),
-            });
+    let skipped = journal
+        .carry_out(project, &staging, None)
+        .and_then(|skipped| match skipped.is_empty() {
+            true => entry
+                .keep_staging()
+                .and_then(|()| entry.settle())
+                .map(|()| skipped),
+            false => Ok(skipped),
+        });
     if !skipped.as_ref().is_ok_and(Vec::is_empty) && !entry.dir.join(KEPT).exists() {
         journal.revert(project, &staging)?;
         entry.forget()?;
@@ -216,6 +205,10 @@ fn stage(comparison: &Comparison, staging: &Tree, journal: &mut Journal) -> Resu
             &dest,
             content,
         )?;
+        let staged_hash = staged(&comparison.upper, path, Some(new))?;
+        journal
+            .staged
+            .extend(staged_hash.map(|hash| (RawPath(path.clone()), hash)));
         // The project's file system may store times more coarsely.
         placed.extend(staging.status(&dest)?.map(|staged| {
             (
@@ -270,17 +263,12 @@ fn drop_applied(comparison: &Comparison, draft: &mut StoredDraft) -> Result<()> 
             host: comparison.host.status(path)?,
             is_stale: false,
             copy: None,
+            staged: None,
             ..*base
         };
-        if !change.is_covered && change.held_back.is_none() {
-            // A directory stays, and so does an entry of a read-only one. Each equals the host's, so it is no change.
-            let _ = comparison
-                .upper
-                .place(path)
-                .and_then(|(dir, name)| unlinkat(dir, name, UnlinkatFlags::NoRemoveDir));
-            if comparison.upper.status(path)?.is_none() {
-                draft.record.bases.remove(&RawPath(path.clone()));
-            }
+        // What stays equals the host's, so it is no change.
+        if !change.is_covered && change.held_back.is_none() && comparison.drop_from_draft(path) {
+            draft.record.bases.remove(&RawPath(path.clone()));
         }
     }
     note_git_dirs_seen(comparison, draft)

@@ -37,12 +37,22 @@ pub(crate) enum DraftError {
         "{path:?} is not in the project {workdir:?}, or the draft has no change there; `bellglass draft diff --stat` lists them"
     )]
     NoSuchChange { path: PathBuf, workdir: PathBuf },
-    #[error("there is nothing to undo in {0:?}")]
+    #[error(
+        "there is nothing to undo in {0:?}; for another directory, run it there or give --workdir"
+    )]
     NothingToUndo(PathBuf),
     #[error("nothing was applied, since the host has changed {}; apply the draft's other paths by name, or merge its patch (`bellglass draft diff {name}`) by hand", list(.paths))]
     Conflict { name: String, paths: Vec<PathBuf> },
     #[error("nothing was undone, since there are later edits to {}; save those, and use --force to lose them", list(.0))]
     LaterEdits(Vec<PathBuf>),
+    #[error("an apply of the draft {name} was cut short, and the host has changed {} since; that stays in the draft, and the rest is applied; go on, or take it back with `bellglass undo`", list(.paths))]
+    PartlyApplied { name: String, paths: Vec<PathBuf> },
+    #[error("an undo was cut short, and there are later edits to {}; all else is undone; go on, or save those and use `bellglass undo --force`", list(.0))]
+    PartlyUndone(Vec<PathBuf>),
+    #[error(
+        "an apply or an undo was cut short, and its files in {0:?} have been removed, so it can be neither finished nor taken back; check the project, and then go on"
+    )]
+    StagingGone(PathBuf),
     #[error("cannot {step} {path:?}: {cause}; nothing is lost, so remove the cause and try again")]
     Io {
         step: &'static str,
@@ -64,8 +74,11 @@ fn list(paths: &[PathBuf]) -> String {
 impl From<DraftError> for Error {
     fn from(error: DraftError) -> Self {
         let kind = match error {
-            DraftError::Conflict { .. } | DraftError::LaterEdits(_) => ErrorKind::Conflict,
-            DraftError::Io { .. } => ErrorKind::Setup,
+            DraftError::Conflict { .. }
+            | DraftError::LaterEdits(_)
+            | DraftError::PartlyApplied { .. }
+            | DraftError::PartlyUndone(_) => ErrorKind::Conflict,
+            DraftError::Io { .. } | DraftError::StagingGone(_) => ErrorKind::Setup,
             DraftError::NoOverlay(_) => ErrorKind::Unavailable,
             _ => ErrorKind::Settings,
         };

@@ -10,18 +10,20 @@
 //! | `undoing` | `kept` is on its way back to the project | puts it back |
 //! | `undo.json` | the undo's steps may have begun | makes the rest |
 //! | a name that ends in `.gone` | it is undone or too old | removes it |
+//!
+//! A path that was edited after the crash is left as it is, and the history then describes what is really applied.
 
 use std::fs::{self, DirBuilder, File};
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::copy::copy_all;
-use super::error::failed;
+use super::error::{DraftError, failed};
 use super::journal::Journal;
 use super::scan::Comparison;
-use super::store::{StoredDraft, load, now, remove};
+use super::store::{StoredDraft, load, now, remove, save};
 use super::tree::Tree;
 use crate::error::Result;
 use crate::storage::lasting::{self, Lock};
@@ -100,9 +102,14 @@ impl History {
         // The clock may have been set back.
         let time = now().max(self.entries()?.last().map_or(0, |last| last.time + 1));
         let entry = self.entry(time, self.dir.join(time.to_string()));
-        make_dir(&entry.dir)
-            .and_then(|()| make_dir(&entry.staging))
-            .map(|()| entry)
+        make_dir(&entry.dir)?;
+        make_dir(&entry.staging)?;
+        // After a crash it has the only copy of some files, which `git clean` must not take.
+        let ignore = entry.staging.join(".gitignore");
+        File::create_new(&ignore)
+            .and_then(|mut file| file.write_all(b"*\n"))
+            .map_err(failed("write", &ignore))?;
+        Ok(entry)
     }
 
     pub(super) fn recover(&self) -> Result<()> {
@@ -114,29 +121,70 @@ impl History {
             return Ok(());
         };
         let has = |name| last.dir.join(name).exists();
-        if let Some(journal) = load::<Journal>(&last.dir.join(UNDO))? {
-            if last.staging.exists() {
-                journal.carry_out(&self.project, &Tree::at(&last.staging)?)?;
-            }
-            self.note_restored(modified(&last.dir.join(UNDOING))?)?;
+        if !has(APPLY) {
             last.forget()
+        } else if !has(KEPT) && !last.staging.exists() {
+            last.forget()?;
+            Err(DraftError::StagingGone(last.staging.clone()).into())
         } else if has(UNDOING) {
-            last.keep_staging()?;
-            fs::remove_file(last.dir.join(UNDOING)).map_err(failed("remove", &last.dir))
+            self.finish_undo(last)
         } else if has(SETTLED) {
             Ok(())
-        } else if has(APPLY)
-            && (has(KEPT) || last.staging.exists())
-            && let Some(journal) = load::<Journal>(&last.dir.join(APPLY))?
-        {
-            if !has(KEPT) {
-                journal.carry_out(&self.project, &Tree::at(&last.staging)?)?;
-            }
-            last.keep_staging()?;
-            last.settle()?;
-            discard_if_applied(&journal.draft)
         } else {
-            last.forget()
+            self.finish_apply(last)
+        }
+    }
+
+    fn finish_apply(&self, entry: &Entry) -> Result<()> {
+        let path = entry.dir.join(APPLY);
+        let Some(mut journal) = load::<Journal>(&path)? else {
+            return entry.forget();
+        };
+        let mut skipped = Vec::new();
+        if !entry.dir.join(KEPT).exists() {
+            let staging = Tree::at(&entry.staging)?;
+            skipped = journal.carry_out(&self.project, &staging, Some(entry.time))?;
+        }
+        if !skipped.is_empty() {
+            journal.narrow(&skipped, false);
+            save(&path, &journal, true)?;
+        }
+        entry.keep_staging()?;
+        entry.settle()?;
+        discard_if_applied(&journal.draft)?;
+        match skipped.is_empty() {
+            true => Ok(()),
+            false => Err(DraftError::PartlyApplied {
+                name: journal.draft,
+                paths: skipped,
+            }
+            .into()),
+        }
+    }
+
+    fn finish_undo(&self, entry: &Entry) -> Result<()> {
+        let [undo, undoing, apply] = [UNDO, UNDOING, APPLY].map(|name| entry.dir.join(name));
+        let mut skipped = Vec::new();
+        if let Some(journal) = load::<Journal>(&undo)? {
+            let started = modified(&undoing)?;
+            if entry.staging.exists() {
+                let staging = Tree::at(&entry.staging)?;
+                skipped = journal.carry_out(&self.project, &staging, Some(started))?;
+                self.note_restored(started)?;
+                if skipped.is_empty() {
+                    return entry.forget();
+                } else if let Some(mut applied) = load::<Journal>(&apply)? {
+                    applied.narrow(&skipped, true);
+                    save(&apply, &applied, true)?;
+                }
+            }
+            fs::remove_file(&undo).map_err(failed("remove", &undo))?;
+        }
+        entry.keep_staging()?;
+        fs::remove_file(&undoing).map_err(failed("remove", &undoing))?;
+        match skipped.is_empty() {
+            true => Ok(()),
+            false => Err(DraftError::PartlyUndone(skipped).into()),
         }
     }
 

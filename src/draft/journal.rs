@@ -3,7 +3,7 @@
 //! A staging directory in the project has a numbered slot for each step. New entries wait there, and what they displace
 //! takes their place.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -23,6 +23,8 @@ pub(super) struct Journal {
     pub(super) steps: Vec<Step>,
     /// Each entry that the steps put in the project.
     pub(super) placed: Vec<(RawPath, Status)>,
+    /// What each git index among those stages.
+    pub(super) staged: BTreeMap<RawPath, u64>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -47,11 +49,18 @@ impl Journal {
             counts,
             steps: Vec::new(),
             placed: Vec::new(),
+            staged: BTreeMap::new(),
         }
     }
 
     /// Makes the steps that are left. One whose path has changed since it was planned is skipped, and returned.
-    pub(super) fn carry_out(&self, project: &Tree, staging: &Tree) -> Result<Vec<PathBuf>> {
+    /// With `planned`, a time, so is one for a directory in which something was written later.
+    pub(super) fn carry_out(
+        &self,
+        project: &Tree,
+        staging: &Tree,
+        planned: Option<i64>,
+    ) -> Result<Vec<PathBuf>> {
         let mut skipped = Vec::new();
         for step in &self.steps {
             match step {
@@ -69,7 +78,10 @@ impl Journal {
                             (!status.is_dir()).then_some((status.size, status.modified)),
                         )
                     };
-                    if old.map(key) == now.map(key) && project.place(path).is_ok() {
+                    if old.map(key) == now.map(key)
+                        && project.place(path).is_ok()
+                        && !is_written_after(project, path, planned)?
+                    {
                         swap(project, path, now.is_some(), staging, *slot, new.is_some())?;
                     } else {
                         skipped.push(path.clone());
@@ -81,6 +93,26 @@ impl Journal {
         }
         self.sync(project)?;
         Ok(skipped)
+    }
+
+    /// Leaves out the swaps at `paths` or, with `keeps_those`, all the others.
+    pub(super) fn narrow(&mut self, paths: &[PathBuf], keeps_those: bool) {
+        let paths = BTreeSet::from_iter(paths.iter().map(PathBuf::as_path));
+        let is_kept = |path: &Path| path.ancestors().any(|top| paths.contains(top)) == keeps_those;
+        self.placed.retain(|(path, _)| is_kept(&path.0));
+        self.counts = ChangeCounts::default();
+        self.steps.retain(|step| match step {
+            Step::Swap { path, .. } if !is_kept(&path.0) => false,
+            Step::Swap { old, new, .. } => {
+                *match (old, new) {
+                    (None, _) => &mut self.counts.added,
+                    (_, None) => &mut self.counts.deleted,
+                    _ => &mut self.counts.modified,
+                } += 1;
+                true
+            }
+            Step::Chmod { .. } => true,
+        });
     }
 
     /// Takes back the steps that have been made, right after `carry_out`.
@@ -127,6 +159,18 @@ pub(super) fn slot_name(slot: usize) -> PathBuf {
 
 fn is_done(staging: &Tree, slot: usize, new: Option<u64>) -> Result<bool> {
     Ok(staging.status(&slot_name(slot))?.map(|status| status.inode) != new)
+}
+
+fn is_written_after(project: &Tree, path: &Path, time: Option<i64>) -> Result<bool> {
+    let Some(time) = time else {
+        return Ok(false);
+    };
+    // The steps themselves change ctimes, and a command can set an mtime in the future.
+    let is_later = |(_, status): &(PathBuf, Status)| status.changed.min(status.modified) > time;
+    match project.walk(path) {
+        Err(error) if is_closed(&error) => Ok(false),
+        entries => Ok(entries?.iter().any(is_later)),
+    }
 }
 
 fn chmod(project: &Tree, dir: &Path, from: u32, to: u32) -> Result<()> {

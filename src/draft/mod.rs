@@ -11,6 +11,7 @@ pub(crate) mod history;
 mod journal;
 pub(crate) mod mounted;
 pub(crate) mod rename;
+pub(crate) mod repository;
 pub(crate) mod scan;
 pub(crate) mod store;
 pub(crate) mod tree;

@@ -10,7 +10,7 @@ use super::error::{DraftError, failed};
 use super::history::History;
 use super::scan::{Comparison, count};
 use super::store::{StoredDraft, now, remove, time_on};
-use super::tree::Tree;
+use super::tree::{RawPath, Tree};
 use crate::api::outcome::ChangeCounts;
 use crate::error::Result;
 use crate::host::{Caller, Snapshot, state_dirs};
@@ -66,15 +66,18 @@ impl MountedDraft {
         let mut draft = StoredDraft::for_project(&name, &Tree::at(&workdir)?)?;
         let is_new = draft.record.started == 0;
         if !is_new {
-            if draft.record.is_running {
-                // Its last command was cut off.
-                Comparison::of(&mut draft, false)?;
+            // What the host has done since the last command is judged by the start of that one.
+            let comparison = Comparison::of(&mut draft, false)?;
+            for path in &comparison.outdated_copies {
+                if comparison.drop_from_draft(path) {
+                    draft.record.bases.remove(&RawPath(path.clone()));
+                }
             }
             // A volatile overlay marks it as not to be used again.
             remove(&draft.work().join("work"))?;
         }
         let record = &mut draft.record;
-        (record.started, record.is_running) = (started, true);
+        record.started = started;
         record.is_automatic |= is_new && settings.undoable;
         record.guards_tool_files |= settings.guards_tool_files();
         draft.save()?;
@@ -158,7 +161,6 @@ impl MountedDraft {
         self.draft.record.why_kept = end.failure.clone().or(end.warnings.first().cloned());
         let recorded =
             Comparison::of(&mut self.draft, false).map(|comparison| count(&comparison.changes));
-        self.draft.record.is_running = recorded.is_err();
         match self.draft.save().and(recorded) {
             Ok(counts) if end.warnings.is_empty() => end.counts = counts,
             Ok(_) => {}

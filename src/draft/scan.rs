@@ -1,11 +1,14 @@
 //! Compares a draft's upper directory with the host. The cost follows the changes, and not the size of the project.
 
+use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use nix::fcntl::AT_FDCWD;
+use nix::unistd::{UnlinkatFlags, unlinkat};
 use xattr::FileExt;
 
+use super::repository::{git_dir_of, staged};
 use super::store::{Base, StoredDraft};
 use super::tree::{RawPath, Status, Tree};
 use crate::api::outcome::{ChangeCounts, ChangeKind};
@@ -60,6 +63,8 @@ pub(crate) struct Comparison {
     pub(crate) upper: Tree,
     /// Sorted, each directory before its entries.
     pub(crate) changes: Vec<Change>,
+    /// Files that the draft has only copied, and that the host has changed since.
+    pub(super) outdated_copies: Vec<PathBuf>,
 }
 
 /// An entry that is still to be compared.
@@ -69,12 +74,26 @@ struct Pending {
     /// The host has a directory above it.
     may_be_on_host: bool,
     is_covered: bool,
-    /// The draft has not seen what the host did there after this.
-    since: i64,
+    /// Unless it has a base, the host had nothing there that the draft could have seen.
+    is_unseen: bool,
 }
 
 fn is_whiteout(status: &Status) -> bool {
     status.kind() == libc::S_IFCHR && status.device == 0
+}
+
+/// `started` is when the command that touched the entry started.
+fn first_base(entry: &Pending, old: Option<Status>, started: i64) -> Base {
+    // A directory's ctime also changes with its entries.
+    let is_same_directory = old
+        .zip(entry.new)
+        .is_some_and(|(old, new)| old.is_dir() && old.mode == new.mode);
+    Base {
+        host: old.filter(|_| !entry.is_unseen),
+        seen: started,
+        is_stale: !is_same_directory && old.is_some_and(|old| old.has_changed_since(started)),
+        ..Base::default()
+    }
 }
 
 impl Comparison {
@@ -89,50 +108,34 @@ impl Comparison {
             host: Tree::at(draft.workdir())?,
             upper,
             changes: Vec::new(),
+            outdated_copies: Vec::new(),
         };
-        let (path, since) = (PathBuf::new(), draft.record.started);
+        let (path, started) = (PathBuf::new(), draft.record.started);
         let mut pending = vec![Pending {
             new: this.upper.status(&path)?,
             path,
             may_be_on_host: true,
             is_covered: false,
-            since,
+            is_unseen: false,
         }];
+        let mut bases = BTreeMap::new();
         while let Some(entry) = pending.pop() {
-            let mut unused = Base::default();
             let old = if entry.may_be_on_host {
                 this.host.status(&entry.path)?
             } else {
                 None
             };
-            let first = this.first_base(&entry, old);
-            let base = match entry.may_be_on_host {
-                true => draft
-                    .record
-                    .bases
-                    .entry(RawPath(entry.path.clone()))
-                    .or_insert(first),
-                false => &mut unused,
-            };
-            let below = this.entries_below(&entry, old, base)?;
-            this.compare(entry, old, base, !below.is_empty())?;
+            let key = RawPath(entry.path.clone());
+            let known = draft.record.bases.get(&key).copied();
+            let is_recorded = known.is_some() || entry.may_be_on_host;
+            let mut base = known.unwrap_or_else(|| first_base(&entry, old, started));
+            let below = this.entries_below(&entry, old, &mut base, started)?;
+            this.compare(entry, old, &mut base, !below.is_empty())?;
             pending.extend(below.into_iter().rev());
+            bases.extend(is_recorded.then_some((key, base)));
         }
+        draft.record.bases = bases;
         Ok(this)
-    }
-
-    fn first_base(&self, entry: &Pending, old: Option<Status>) -> Base {
-        let stays_directory = old
-            .zip(entry.new)
-            .is_some_and(|(old, new)| old.is_dir() && new.is_dir());
-        let is_stale =
-            !stays_directory && old.is_some_and(|old| old.has_changed_since(entry.since));
-        Base {
-            host: old,
-            seen: entry.since,
-            is_stale,
-            ..Base::default()
-        }
     }
 
     fn entries_below(
@@ -140,10 +143,11 @@ impl Comparison {
         entry: &Pending,
         old: Option<Status>,
         base: &mut Base,
+        started: i64,
     ) -> Result<Vec<Pending>> {
         let [was_dir, is_dir] =
             [old, entry.new].map(|status| status.is_some_and(|status| status.is_dir()));
-        let mut entries = std::collections::BTreeMap::new();
+        let mut entries = BTreeMap::new();
         let is_covered = entry.is_covered || !is_dir || self.is_opaque(&entry.path)?;
         if was_dir && is_covered {
             entries.extend(
@@ -159,11 +163,11 @@ impl Comparison {
                 listed.map(|(path, new)| (path, Some(new).filter(|new| !is_whiteout(new)))),
             );
         }
-        let since = if is_covered && (was_dir || is_dir) {
-            *base.covered_since.get_or_insert(entry.since)
-        } else {
-            entry.since
-        };
+        // The entries of a directory that the host moves here keep their old ctimes.
+        let is_unseen = (is_covered && base.is_listed)
+            || !base.host.is_some_and(|host| host.is_dir())
+            || (is_covered && old.is_some_and(|old| old.has_changed_since(started)));
+        base.is_listed = is_covered;
         Ok(entries
             .into_iter()
             .map(|(path, new)| Pending {
@@ -171,7 +175,7 @@ impl Comparison {
                 new,
                 may_be_on_host: was_dir,
                 is_covered,
-                since,
+                is_unseen,
             })
             .collect())
     }
@@ -202,17 +206,31 @@ impl Comparison {
             .zip(base.copy)
             .is_some_and(|(old, copy)| old.kind() == copy.kind())
             && Status::is_same(base.copy, new);
-        if is_only_a_copy || self.are_equal(&path, old, new)? {
-            if !is_only_a_copy {
-                // Whatever happened before, the two agree now.
-                *base = Base {
-                    host: old,
-                    copy: new,
-                    is_stale: false,
-                    ..*base
-                };
+        if is_only_a_copy {
+            if !is_covered
+                && !Status::is_same(base.host, old)
+                && new.is_some_and(|new| !new.is_dir())
+            {
+                self.outdated_copies.push(path);
             }
             return Ok(());
+        }
+        let on_host = staged(&self.host, &path, old)?;
+        if (on_host.is_some() && on_host == staged(&self.upper, &path, new)?)
+            || self.are_equal(&path, old, new)?
+        {
+            // Whatever happened before, the two agree now.
+            *base = Base {
+                host: old,
+                copy: new,
+                is_stale: false,
+                staged: on_host,
+                ..*base
+            };
+            return Ok(());
+        }
+        if Status::is_same(base.host, old) || (on_host.is_some() && on_host == base.staged) {
+            (base.host, base.staged) = (old, on_host);
         }
         self.changes.push(Change {
             path,
@@ -267,6 +285,14 @@ impl Comparison {
         }
     }
 
+    /// Lets the host's entry show at `path`. False for a directory, or an entry of a read-only one.
+    pub(super) fn drop_from_draft(&self, path: &Path) -> bool {
+        self.upper
+            .place(path)
+            .and_then(|(dir, name)| unlinkat(dir, name, UnlinkatFlags::NoRemoveDir))
+            .is_ok()
+    }
+
     /// What the draft shows at `path`, and the tree that holds it. It may be an entry that the draft deletes.
     pub(crate) fn shown(&self, path: &Path) -> Result<Option<(&Tree, Status)>> {
         Ok(match self.upper.status(path)? {
@@ -305,9 +331,4 @@ impl Comparison {
             .retain(|change| units.is_empty() || units.iter().any(|unit| is_needed(change, unit)));
         Ok(self.changes.len() == before)
     }
-}
-
-/// The outermost `.git` at or above `path`.
-pub(crate) fn git_dir_of(path: &Path) -> Option<&Path> {
-    path.ancestors().filter(|dir| dir.ends_with(".git")).last()
 }

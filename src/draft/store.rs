@@ -25,8 +25,6 @@ pub(crate) struct Record {
     pub(crate) workdir: RawPath,
     /// When its last command or session started.
     pub(super) started: i64,
-    /// What that one has touched is not yet in `bases`.
-    pub(super) is_running: bool,
     /// `undoable` made it.
     pub(crate) is_automatic: bool,
     /// Why such a draft was not applied.
@@ -46,8 +44,10 @@ pub(super) struct Base {
     pub(super) is_stale: bool,
     /// The draft's entry, if it was only a copy of the host's.
     pub(super) copy: Option<Status>,
-    /// Since when the draft has hidden all that the host has below it.
-    pub(super) covered_since: Option<i64>,
+    /// The draft hides what the host has in this directory, and each of those entries has a base.
+    pub(super) is_listed: bool,
+    /// What `host` stages, if it is git's index.
+    pub(super) staged: Option<u64>,
 }
 
 pub(crate) struct StoredDraft {

@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use super::error::{DraftError, failed};
 use super::history::{APPLY, Entry, History, KEPT, SETTLED, UNDO, UNDOING, modified, transfer};
 use super::journal::{Journal, Step, slot_name};
+use super::repository::{git_dir_of, is_object, references, staged};
 use super::store::{load, save};
-use super::tree::{Status, Tree};
+use super::tree::{RawPath, Status, Tree};
 use crate::api::outcome::ChangeCounts;
 use crate::error::Result;
 
@@ -53,7 +54,7 @@ pub(crate) fn undo(workdir: &Path, overwrites_edits: bool) -> Result<Undoable> {
     if !edited.is_empty() {
         return Err(DraftError::LaterEdits(edited).into());
     }
-    let begun = begin(&history.project, &entry, &applied);
+    let begun = begin(&history.project, &entry, &applied, overwrites_edits);
     // That makes the steps, or else puts back what `begin` has moved.
     let recovered = history.recover();
     begun.and(recovered).map(|()| summary(&entry, applied))
@@ -79,11 +80,12 @@ fn later_edits(
             .iter()
             .map(|(path, status)| (path.0.as_path(), status)),
     );
-    let mut edited = BTreeSet::new();
+    let (mut edited, mut git_dirs) = (BTreeSet::new(), BTreeSet::new());
     for step in &applied.steps {
         let Step::Swap { path, .. } = step else {
             continue;
         };
+        git_dirs.extend(git_dir_of(&path.0).filter(|_| !only_obstacles));
         if let Some(dir) = path.0.parent()
             && !project.status(dir)?.is_some_and(|status| status.is_dir())
         {
@@ -102,9 +104,18 @@ fn later_edits(
                         || ((then.size, then.modified) == (now.size, now.modified) && is_untouched))
             };
             if !placed.remove(path.as_path()).is_some_and(is_same) {
-                edited.insert(path);
+                let then = applied.staged.get(&RawPath(path.clone())).copied();
+                if then.is_none() || then != staged(project, &path, Some(now))? {
+                    edited.insert(path);
+                }
             }
         }
+    }
+    // A later reference may need the objects that an undo would remove.
+    for git_dir in git_dirs {
+        let references = references(project, git_dir)?.into_iter();
+        let moved = references.filter(|(_, now)| !now.is_dir() && !is_ours(now.changed));
+        edited.extend(moved.map(|(path, _)| path));
     }
     edited.extend(
         placed
@@ -116,7 +127,7 @@ fn later_edits(
 }
 
 /// Brings what was displaced back to the staging directory, and writes the journal.
-fn begin(project: &Tree, entry: &Entry, applied: &Journal) -> Result<()> {
+fn begin(project: &Tree, entry: &Entry, applied: &Journal, keeps_objects: bool) -> Result<()> {
     let marker = entry.dir.join(UNDOING);
     File::create(&marker).map_err(failed("write", &marker))?;
     transfer(&entry.dir.join(KEPT), &entry.staging, &entry.staging)?;
@@ -129,6 +140,9 @@ fn begin(project: &Tree, entry: &Entry, applied: &Journal) -> Result<()> {
                 from: to,
                 to: from,
             },
+            Step::Swap {
+                path, old: None, ..
+            } if keeps_objects && is_object(&path.0) => continue,
             Step::Swap { path, slot, .. } => {
                 let (old, new) = (
                     project.status(&path.0)?,

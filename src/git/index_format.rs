@@ -30,6 +30,7 @@ pub(crate) struct Entry<'a> {
     /// Empty if the entry replaces one of the shared index.
     pub(crate) name: &'a [u8],
     pub(crate) mode: u32,
+    pub(crate) hash_and_flags: &'a [u8],
     pub(crate) size: u32,
     pub(crate) modified: Duration,
 }
@@ -206,11 +207,13 @@ fn read_entries(
             *word = reader.word()?;
         }
         let [_, _, seconds, nanoseconds, _, _, mode, _, _, size] = status;
+        let from_hash = reader.0;
         reader.bytes(hash_bytes)?;
         let flags = u16::from_be_bytes(reader.array()?);
         if flags & HAS_MORE_FLAGS != 0 {
             reader.bytes(2)?;
         }
+        let hash_and_flags = &from_hash[..from_hash.len() - reader.0.len()];
         // From version 4, a name says how much of the one before it to drop, and entries are not padded.
         let kept = if version == 4 {
             name.len().checked_sub(reader.varint()?)?
@@ -240,6 +243,7 @@ fn read_entries(
         visit(Entry {
             name: &name,
             mode,
+            hash_and_flags,
             size,
             modified: Duration::new(seconds.into(), nanoseconds % 1_000_000_000),
         });

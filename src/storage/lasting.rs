@@ -119,17 +119,28 @@ pub(crate) fn existing(name: &str) -> Result<Option<PathBuf>> {
     Ok(Some(top()?.join(name)).filter(|path| path.exists()))
 }
 
-/// A directory's name for the project at the real path `workdir`: the 128-bit FNV-1a hash of that path.
+/// The 128-bit FNV-1a hash, which unlike the standard library's stays the same in every release.
+pub(crate) struct Fnv(pub(crate) u128);
+
+impl Default for Fnv {
+    fn default() -> Self {
+        Self(0x6c62_272e_07bb_0142_62b8_2175_6295_c58d)
+    }
+}
+
+impl Fnv {
+    pub(crate) fn add(&mut self, bytes: &[u8]) {
+        for byte in bytes {
+            self.0 = (self.0 ^ u128::from(*byte)).wrapping_mul(1 << 88 | 0x13b);
+        }
+    }
+}
+
+/// A directory's name for the project at the real path `workdir`.
 pub(crate) fn project_name(workdir: &Path) -> String {
-    let step = |hash: u128, byte: &u8| (hash ^ u128::from(*byte)).wrapping_mul(1 << 88 | 0x13b);
-    format!(
-        "{:032x}",
-        workdir
-            .as_os_str()
-            .as_bytes()
-            .iter()
-            .fold(0x6c62_272e_07bb_0142_62b8_2175_6295_c58d, step)
-    )
+    let mut hash = Fnv::default();
+    hash.add(workdir.as_os_str().as_bytes());
+    format!("{:032x}", hash.0)
 }
 
 /// Removes the directory at the real `path`, if there is one, whatever its modes.

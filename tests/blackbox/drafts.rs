@@ -82,6 +82,17 @@ fn what_the_host_changed_meanwhile_stops_the_whole_apply() {
         ("echo x > a", "echo y > a", "\"a\""),
         ("sed -i s/a/x/ a", "rm a", "\"a\""),
         ("echo x > new", "echo y > new", "\"new\""),
+        (
+            "mkdir new; echo x > new/f",
+            "mkdir new; echo y > new/f",
+            "new/f",
+        ),
+        ("mkdir new; echo x > new/d", "mv dir/deep new", "new/d"),
+        (
+            "rm -r dir/deep",
+            "rm -r dir/deep; mv ../old dir/deep",
+            "precious",
+        ),
         ("rm -r dir", "touch dir/deep/later", "later"),
         (
             "echo x > dir/c",
@@ -95,6 +106,7 @@ fn what_the_host_changed_meanwhile_stops_the_whole_apply() {
         ),
     ] {
         let home = Home::new().with_files();
+        home.write("../old/precious", "");
         home.inside_with(DRAFT, &format!("{inside}; touch other"))
             .quiet();
         home.outside(outside).ok();
@@ -114,8 +126,21 @@ fn what_the_host_changed_elsewhere_stays() {
     let home = Home::new().with_files();
     home.inside_with(DRAFT, "echo x > dir/c; : >> a").quiet();
     home.outside("echo y > dir/new; echo y > a").ok();
+    assert_eq!(home.inside_with(DRAFT, "cat a").quiet(), "y\n");
     home.call("draft apply d").ok();
     assert_eq!(home.outside("cat dir/c dir/new a").ok(), "x\ny\ny\n");
+}
+
+#[test]
+fn a_directory_that_the_host_closes_during_a_run_is_not_opened_again() {
+    let home = Home::new().with_files();
+    let running = home
+        .sandboxed(DRAFT, "echo x > dir/c; echo up; sleep 600")
+        .start();
+    running.wait_for("up");
+    home.outside("chmod 700 dir").ok();
+    drop(running);
+    home.call("draft apply d").failed("\"dir\"");
 }
 
 #[test]

@@ -107,3 +107,51 @@ fn a_kill_loses_nothing_with_the_state_on_another_file_system() {
 fn a_full_disk_loses_nothing_with_the_state_on_another_file_system() {
     sweep(elsewhere(), "error=ENOSPC");
 }
+
+#[test]
+fn edits_after_a_killed_apply_stay_and_the_rest_can_be_undone() {
+    if !have_tools(&["strace", "git"]) {
+        return;
+    }
+    let home = prepared(None);
+    home.outside("git init -q; git add -A").ok();
+    home.inside_with(DRAFT, "echo x > a; echo x > b; rm -r dir")
+        .quiet();
+    assert!(run_with_fault(
+        &home,
+        "draft apply d",
+        "renameat2",
+        "signal=KILL",
+        2
+    ));
+    home.outside("git clean -qfd; echo mine >> b; echo mine > dir/deep/new")
+        .ok();
+    home.call("undo --list")
+        .said(&["cut short", "\"b\", \"dir\""]);
+    home.call("undo").ok();
+    assert_eq!(
+        home.outside("cat a b dir/deep/new").ok(),
+        "a\nb\nmine\nmine\n"
+    );
+}
+
+#[test]
+fn edits_after_a_killed_undo_stay_and_so_do_the_originals() {
+    if !have_tools(&["strace"]) {
+        return;
+    }
+    for state in [None, elsewhere()] {
+        let home = prepared(state.as_ref());
+        let before = home.tree(".");
+        home.inside_with(&["--undoable"], "echo x > a; echo x > b; mkdir new")
+            .quiet();
+        assert!(run_with_fault(&home, "undo", "renameat2", "signal=KILL", 1));
+        home.outside("sleep 0.02; echo mine >> a; echo mine > new/f")
+            .ok();
+        home.call("undo").failed("cut short");
+        assert_eq!(home.outside("cat a b new/f").ok(), "x\nmine\nb\nmine\n");
+        home.call("undo").failed("later edits");
+        home.call("undo --force").ok();
+        assert_eq!(home.tree("."), before);
+    }
+}

@@ -118,3 +118,41 @@ fn a_git_directory_outside_the_draft_is_read_only() {
     .concat();
     home.inside_with(&flags, "git tag inside").failed(READ_ONLY);
 }
+
+#[test]
+fn a_refreshed_index_is_no_change_and_a_staged_file_is() {
+    let Some(home) = repository() else { return };
+    let refresh = |time| format!("touch -d @{time} b; git status -s >/dev/null");
+    home.inside_with(DRAFT, &refresh(1)).quiet();
+    assert_eq!(
+        home.call("draft diff d --json").json()["changes"],
+        serde_json::json!([])
+    );
+    home.inside_with(DRAFT, "echo x > a; git commit -qam two")
+        .quiet();
+    home.outside(&refresh(2)).ok();
+    home.call("draft apply d").ok();
+    home.outside(&refresh(3)).ok();
+    home.call("undo").ok();
+    assert_eq!(
+        home.outside("git log --format=%s; git status -s").quiet(),
+        "one\n"
+    );
+
+    home.inside_with(DRAFT, "echo x > a; git commit -qam two")
+        .quiet();
+    home.outside("git rm -q --cached b").ok();
+    home.call("draft apply d").failed(".git/index");
+}
+
+#[test]
+fn an_undo_leaves_a_later_branch_its_commits() {
+    let Some(home) = repository() else { return };
+    home.inside_with(&["--undoable"], "echo x > a; git commit -qam two")
+        .quiet();
+    home.outside("git branch keep").ok();
+    home.call("undo").failed("refs/heads/keep");
+    home.call("undo --force").ok();
+    let state = "git fsck --no-progress; git log --format=%s; git show keep:a";
+    assert_eq!(home.outside(state).quiet(), "one\nx\n");
+}
