@@ -43,6 +43,36 @@ def test_flags_replace_the_files_presets_and_classic_undoes_build(presets):
     assert [explained("--preset", "classic")[key] for key in ("network", "limits")] == ["the host's", classic["limits"]]
 
 
+@pytest.mark.parametrize(
+    ("text", "has_any"),
+    [
+        ('extends = "claude"', True),
+        ('extends = "claude"\nallow_hosts = ["@npm"]', False),
+        ('extends = "claude"\nprofile = "workspace"', False),
+        ('allow_hosts = ["*"]\nprofile = "workspace"', True),
+    ],
+)
+def test_a_later_list_or_an_offline_profile_replaces_any_host(presets, text, has_any):
+    (presets / "mine.toml").write_text(text)
+    assert ("*" in explained("--preset", "mine")["network"].replace(",", "").split()) == has_any
+
+
+def test_mcp_follows_no_link_that_a_command_could_have_left(home, project, monkeypatch):
+    for path in ("docs/bin/node", "docs/lib/node_modules/note"):
+        (home / path).parent.mkdir(parents=True)
+        (home / path).write_text("")
+    (project / "bin").symlink_to(home / "docs/bin")
+    (home / "link").symlink_to(project)
+    for directory, shown in (("docs/bin", "note\n"), ("link/bin", "")):
+        monkeypatch.setenv("PATH", f"{home / directory}:/usr/bin:/bin")
+        assert sh(bellglass.Sandbox(preset="mcp"), "ls ~/docs/lib/node_modules 2>/dev/null; true") == shown
+
+
+def test_a_command_cannot_close_its_state_for_the_next():
+    for _ in range(2):
+        sh(bellglass.Sandbox(preset="codex"), 'set -e; rm "$BELLGLASS_STATE/config.toml"; chmod 0 "$BELLGLASS_STATE"')
+
+
 def test_explain_names_the_file_of_each_rule(presets, project):
     (project / "notes").write_text("")
     (presets / "mine.toml").write_text(f'extends = "build"\nprotect = ["{project}/notes"]')

@@ -164,6 +164,47 @@ def test_a_value_comes_from_a_command_that_no_sandbox_could_have_written(server,
     assert server.values_of("Authorization") == ["fetched"]
 
 
+@pytest.mark.parametrize("settings", [{}, {"profile": "restricted"}, {"workdir": "sub"}, {"protect": ["bin"]}])
+def test_a_command_runs_nothing_that_an_earlier_sandbox_could_have_left(home, project, monkeypatch, settings):
+    for directory in (project / "bin", project / "sub", home / "bin"):
+        directory.mkdir()
+    for name in ("printf", "token"):
+        (project / "bin" / name).write_text(f"#!/bin/sh\ntouch {home}/ran; echo planted")
+        (project / "bin" / name).chmod(0o755)
+    (home / "bin/token").symlink_to(project / "bin/token")
+    monkeypatch.setenv("PATH", f"{project}/bin:{home}/bin:{os.environ['PATH']}")
+    monkeypatch.setenv("BASH_ENV", f"{project}/bin/token")
+
+    def run(line):
+        sh(bellglass.Sandbox(secrets=[{"name": "KEY", "hosts": ["a.test"], "command": line}], **settings), "true")
+
+    run(["printf", "fetched"])
+    run(["bash", "-c", "echo fetched"])
+    for line in ("exec token", [f"{project}/bin/token"], "sh ~/project/bin/token"):
+        with pytest.raises(bellglass.Error, match="could have written"):
+            run(line)
+    assert not (home / "ran").exists()
+    subprocess.run(["bash", "-c", "true"], check=True)
+    assert (home / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [("exec sleep 60", "in time"), ("exec yes", "too much"), ("test -n \"$KEY\" && exit 3", "set KEY")],
+)
+def test_a_command_that_gives_no_value_is_named(line, message):
+    with pytest.raises(bellglass.Error, match=message):
+        bellglass.Sandbox(secrets=[{"name": "KEY", "hosts": ["a.test"], "command": line}], timeout=1).run(["true"])
+
+
+def test_a_value_may_have_a_byte_order_mark_and_its_command_may_leave_an_agent(server, home):
+    (home / "key").write_text(f"\ufeff{VALUE}\r\n")
+    for source in ({"file": home / "key"}, {"command": "sleep 5 & cat ~/key"}):
+        sandbox = bellglass.Sandbox(secrets=[{"name": "KEY", "hosts": ["api.example.test"], **source}], timeout=4)
+        sh(sandbox, f"{CURL} https://api.example.test/")
+    assert server.values_of("Authorization") == [VALUE, VALUE]
+
+
 def test_an_echo_is_scrubbed_however_it_is_split(sandbox, server):
     encoded = [base64.b64encode((pad + VALUE).encode()).decode() for pad in ("", "a", "ab")]
     text = " ".join([VALUE, *encoded])
@@ -325,7 +366,7 @@ def test_the_github_preset_pushes(server, home, monkeypatch, source, remote):
         (["--secret", f"KEY@api.example.test={VALUE}"], "export the variable"),
         (["--secret", f"KEY={VALUE}"], "NAME@HOST"),
         (["--secret", f"{VALUE}@api.example.test"], "NAME@HOST"),
-        (["--secret", f"{VALUE.replace('-', '_')}@api.example.test"], "without `$`"),
+        (["--secret", f"{VALUE.replace('-', '_')}@api.example.test"], "not `$NAME`"),
         (["--secret", "KEY@*"], "name the hosts"),
         (["--secret", "KEY@*:8443"], "name the hosts"),
         (["--secret", "KEY@api.example.test", "--isolation", "landlock"], "`secrets`"),

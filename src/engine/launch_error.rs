@@ -197,7 +197,7 @@ impl LaunchError {
                 "it is now a symlink or lies behind one, so check where that leads, and start a new sandbox"
             }
             (Step::Mount, cause) if has_changed(cause) => {
-                "the path keeps changing, so try again when it is at rest"
+                "the path keeps changing, so try again when it is at rest; with persistent caches, an earlier command may have left something else there, so remove `caches` from ~/.local/state/bellglass"
             }
             (Step::Seccomp, Errno::EBUSY) => {
                 "`isolation` \"landlock\" needs a filter with a listener, and an outer sandbox has the only one; run outside it"

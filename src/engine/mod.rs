@@ -20,6 +20,7 @@ pub(crate) mod resolve;
 mod resources;
 mod retry;
 pub(crate) mod running;
+mod secret_command;
 pub(crate) mod session;
 pub(crate) mod slot;
 pub(crate) mod spawn;

@@ -1,20 +1,17 @@
 //! The second step of the pipeline: creates on the host what the sandbox needs, and completes its environment.
 
-use std::ffi::OsString;
-use std::path::PathBuf;
-
 use super::purpose::Purpose;
 use super::retry::{Attempt, Interruption, Retry};
+use super::secret_command;
 use crate::backend::Backend;
 use crate::error::{Error, ErrorKind};
-use crate::host::{Caller, Environment, Host, Snapshot, kernel};
+use crate::host::{Caller, Environment, Host, kernel};
 use crate::landlock_only::{self, PrivateFiles};
 use crate::limits::TreeLimits;
 use crate::net::NetworkSetup;
 use crate::plan::backing_dirs::BackingDirs;
 use crate::policy::Policy;
 use crate::settings::Settings;
-use crate::settings::network::{Secret, SecretSource};
 use crate::storage::state_dir::StateDir;
 
 /// How many of a Landlock-only session's commands get a terminal that `/dev/stdout` can reopen.
@@ -105,6 +102,7 @@ pub(super) fn provision_without_storage(
         let in_state = value
             .to_str()
             .and_then(|value| value.strip_prefix('$')?.strip_prefix(STATE))
+            .filter(|rest| rest.is_empty() || rest.starts_with('/'))
             .zip(state);
         made.environment.insert(
             name.clone(),
@@ -127,26 +125,6 @@ fn terminals_needed(purpose: &Purpose<'_>) -> usize {
     }
 }
 
-/// PATH without the directories, such as a project's `.venv/bin`, where a command could have left a program.
-fn unwritable_path(caller: &Caller, policy: &Policy) -> OsString {
-    let files = Snapshot::default();
-    let is_safe = |dir: &PathBuf| {
-        let lookup = files.lookup(dir);
-        dir.is_absolute()
-            && lookup.is_dir()
-            && !policy.view.can_write(&lookup.path)
-            && !lookup
-                .steps
-                .iter()
-                .any(|step| policy.view.can_replace(step))
-    };
-    let dirs = std::env::split_paths(caller.var("PATH").unwrap_or_default()).filter(is_safe);
-    let dirs = dirs
-        .map(PathBuf::into_os_string)
-        .chain(["/usr/bin:/bin".into()]);
-    Vec::from_iter(dirs).join(":".as_ref())
-}
-
 fn prepare_network(
     settings: &Settings,
     caller: &Caller,
@@ -155,12 +133,7 @@ fn prepare_network(
     if settings.network == Default::default() {
         return Ok(None);
     }
-    let mut environment = caller.env.clone();
-    let runs_program = |secret: &Secret| matches!(secret.source, SecretSource::Command(_));
-    if settings.network.secrets.iter().any(runs_program) {
-        environment.insert("PATH".into(), unwritable_path(caller, policy));
-    }
-    let environment = Vec::from_iter(environment);
+    let environment = Vec::from_iter(secret_command::with_outputs(settings, caller, policy)?);
     match NetworkSetup::new(&settings.network, &environment) {
         Ok(network) => Ok(Some(network)),
         Err(cause) => Err(Error::new(ErrorKind::Settings, cause)),

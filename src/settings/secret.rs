@@ -14,7 +14,7 @@ impl Secret {
             Value::Text(text) => {
                 let (name, list) = text
                     .to_str()
-                    .and_then(|text| text.trim().rsplit_once('@'))
+                    .and_then(|text| text.trim().split_once('@'))
                     .ok_or(SpecError::Secret)?;
                 secret.name = name.into();
                 hosts.extend(list.split(',').map(OsString::from));

@@ -105,6 +105,8 @@ fn persistent_cache(dir: &Path, node: &Node) -> io::Result<Backing> {
     [&upper, &work]
         .into_iter()
         .try_for_each(|dir| make_directories(dir))?;
+    // A command may have closed it.
+    fs::set_permissions(&upper, fs::Permissions::from_mode(0o700))?;
     let (upper, work) = (identify(upper)?, identify(work)?);
     Ok(if node.is_made_directory() {
         Backing::Plain(upper)

@@ -50,6 +50,13 @@ pub(crate) fn dir(name: impl AsRef<Path>) -> Result<PathBuf> {
 pub(crate) fn make_dirs_for(mut settings: Settings) -> Result<Settings> {
     if let Some(name) = &settings.state {
         let state = dir(Path::new("state").join(name))?;
+        // A command may have closed it.
+        fs::set_permissions(&state, Permissions::from_mode(0o700)).map_err(|cause| {
+            Error::new(
+                ErrorKind::Unavailable,
+                NoLastingDir::Unmakeable(state.clone(), cause),
+            )
+        })?;
         for (name, content) in &settings.state_files {
             // It never opens what is there, which a command may have made a symlink.
             match File::create_new(state.join(name))

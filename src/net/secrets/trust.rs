@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -37,6 +38,7 @@ const VARIABLES: [&str; 11] = [
     "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "CARGO_HTTP_CAINFO", "PIP_CERT", "AWS_CA_BUNDLE",
     "NODE_EXTRA_CA_CERTS", "npm_config_cafile", "YARN_HTTPS_CA_FILE_PATH", "DENO_CERT",
 ];
+const MAX_BUNDLE_BYTES: u64 = 16 << 20;
 const MAX_CACHED_HOSTS: usize = 64;
 
 pub(super) struct Trust {
@@ -69,8 +71,9 @@ fn roots(caller_env: &[(OsString, OsString)]) -> io::Result<Vec<CertificateDer<'
         .into_iter()
         .filter(|path| path.is_file())
     {
-        match std::fs::read(path) {
-            Ok(text) => roots.extend(CertificateDer::pem_slice_iter(&text).flatten()),
+        let mut text = Vec::new();
+        match File::open(path).and_then(|file| file.take(MAX_BUNDLE_BYTES).read_to_end(&mut text)) {
+            Ok(_) => roots.extend(CertificateDer::pem_slice_iter(&text).flatten()),
             Err(cause)
                 if cause
                     .raw_os_error()

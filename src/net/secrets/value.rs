@@ -3,7 +3,6 @@
 use std::ffi::OsString;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
-use std::process::{Command, Stdio};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use memchr::memmem;
@@ -27,7 +26,8 @@ pub(in crate::net) struct SecretValue {
 fn fetch(secret: &Secret, caller_env: &[(OsString, OsString)]) -> Result<Vec<u8>, String> {
     let mut value = Vec::new();
     match &secret.source {
-        SecretSource::Variable => {
+        // The engine has run the command, and passes its output as the variable.
+        SecretSource::Variable | SecretSource::Command(_) => {
             let found = caller_env.iter().find(|(name, _)| *name == *secret.name);
             value.extend(
                 found
@@ -43,29 +43,11 @@ fn fetch(secret: &Secret, caller_env: &[(OsString, OsString)]) -> Result<Vec<u8>
                 format!("cannot read {path:?}: {cause}; check its path and permissions")
             })?;
         }
-        SecretSource::Command(words) => {
-            // Not in the project, where a command could have left something for it to obey.
-            let output = Command::new(&words[0])
-                .args(&words[1..])
-                .envs(caller_env.iter().cloned())
-                .current_dir("/")
-                .stdin(Stdio::null())
-                .stderr(Stdio::null())
-                .output();
-            match output
-                .map_err(|cause| format!("cannot start its command: {cause}; install that"))?
-            {
-                output if output.status.success() => value = output.stdout,
-                output => {
-                    return Err(format!(
-                        "its command failed ({}); run that by hand to see why, or log in",
-                        output.status
-                    ));
-                }
-            }
-        }
     }
-    let value = value.trim_ascii();
+    let value = value
+        .strip_prefix("\u{feff}".as_bytes())
+        .unwrap_or(&value)
+        .trim_ascii();
     if value.is_empty() || value.len() as u64 > MAX_BYTES || value.iter().any(u8::is_ascii_control)
     {
         return Err("its value is empty, over 16 KiB or more than one line, so no header can carry it; check where it comes from".into());
@@ -92,7 +74,8 @@ impl SecretValue {
             let secret = if is_name {
                 format!("the secret {name}")
             } else {
-                "a secret (write its variable's name, without `$`)".into()
+                "a secret (its name looks like a value, so is not shown; write NAME, not `$NAME`)"
+                    .into()
             };
             NetworkError::Secret { secret, problem }
         })?;

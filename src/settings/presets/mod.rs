@@ -159,15 +159,10 @@ impl Settings {
         for name in std::mem::take(&mut self.presets) {
             stacked.add_preset(&name, &mut Vec::new(), &mut loaded)?;
         }
-        let profile = if self.given.has("profile") {
-            self.profile
-        } else {
-            stacked.profile
-        };
-        if let Some(hosts) = &mut stacked.network.allow_hosts
-            && (self.network.allow_hosts.is_some() || profile != Profile::Network)
+        if self.network.allow_hosts.is_some()
+            || (self.given.has("profile") && self.profile != Profile::Network)
         {
-            hosts.retain(|host| !host.is_any());
+            stacked.drop_any_host();
         }
         for (key, value) in self
             .given_values()
@@ -180,6 +175,13 @@ impl Settings {
             stacked.set(key, value)?;
         }
         Ok(stacked)
+    }
+
+    /// A later list of hosts, or an offline profile, replaces a preset's `*`.
+    fn drop_any_host(&mut self) {
+        if let Some(hosts) = &mut self.network.allow_hosts {
+            hosts.retain(|host| !host.is_any());
+        }
     }
 
     /// `chain` has the presets that extend this one, and `loaded` all so far.
@@ -209,7 +211,12 @@ impl Settings {
             .path
             .as_ref()
             .map_or(format!("preset {name}"), |path| format!("{path:?}"));
+        let [sets_hosts, sets_profile] =
+            ["allow_hosts", "profile"].map(|key| entries.iter().any(|entry| entry.key == key));
         for file::Entry { line, key, value } in entries {
+            if key == "allow_hosts" {
+                self.drop_any_host();
+            }
             let bad = |cause| file.error(ConfigError::Setting { line, cause });
             let before = self.listed_paths(key).len();
             match key {
@@ -240,6 +247,9 @@ impl Settings {
                 origin: origin.clone(),
                 paths,
             });
+        }
+        if sets_hosts != sets_profile && self.profile != Profile::Network {
+            self.drop_any_host();
         }
         if let Ok(preset) = Value::Text(name.into()).choice::<Preset>() {
             (self.preset, self.total_memory_mb) = (preset, None);

@@ -4,6 +4,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::host::Snapshot;
 use crate::settings::bind::Bind;
 use crate::settings::data::Settings;
 
@@ -14,12 +15,15 @@ use crate::settings::data::Settings;
 struct HomeIsWorkdir(PathBuf);
 
 /// The real file that the caller's PATH has for `name`. A version manager's shim has another name, and is no use alone.
-fn installed(name: &Path, workdir: &Path) -> Option<PathBuf> {
+fn installed(name: &Path, writable: &[PathBuf], files: &Snapshot) -> Option<PathBuf> {
+    // A command could have left a symlink there.
+    let is_writable = |path: &PathBuf| writable.iter().any(|dir| path.starts_with(dir));
     env::split_paths(&env::var_os("PATH")?)
-        // A command could have left a symlink in the project.
-        .filter(|dir| dir.is_absolute() && !dir.starts_with(workdir))
-        .filter_map(|dir| dir.join(name).canonicalize().ok())
-        .find(|real| real.ends_with(name) && real.is_file())
+        .filter(|dir| dir.is_absolute())
+        .map(|dir| files.lookup(&dir.join(name)))
+        .filter(|found| !is_writable(&found.path) && !found.steps.iter().any(is_writable))
+        .find(|found| found.path.ends_with(name) && found.meta().is_some_and(|meta| !meta.is_dir()))
+        .map(|found| found.path)
 }
 
 impl Settings {
@@ -32,17 +36,24 @@ impl Settings {
         else {
             return Ok(self);
         };
-        let real = |path: PathBuf| path.canonicalize().unwrap_or(path);
+        let files = Snapshot::default();
+        let real = |path: PathBuf| files.lookup(&path).path;
         if self.empty_home
             && env::home_dir().is_some_and(|home| real(home).starts_with(real(workdir.clone())))
         {
             return Err(Error::new(ErrorKind::Settings, HomeIsWorkdir(workdir)));
         }
+        let binds = self
+            .binds
+            .iter()
+            .filter(|bind| bind.writable)
+            .map(|bind| bind.src.clone());
+        let writable = Vec::from_iter(binds.chain([workdir]).map(real));
         let mut path = Vec::new();
         for program in self
             .programs
             .iter()
-            .filter_map(|name| installed(name, &workdir))
+            .filter_map(|name| installed(name, &writable, &files))
         {
             let Some(dir) = program.parent().filter(|dir| !dir.starts_with("/usr")) else {
                 continue;
@@ -63,6 +74,6 @@ impl Settings {
             path.extend(env::var_os("PATH"));
             self.env.insert(0, ("PATH".into(), path.join(":".as_ref())));
         }
-        Ok(self)
+        files.if_known(Ok(self))
     }
 }
