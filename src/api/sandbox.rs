@@ -11,7 +11,7 @@ use crate::backend::Backend;
 use crate::engine::command_spec::CommandSpec;
 use crate::engine::prewarm::Pool;
 use crate::engine::purpose::Purpose;
-use crate::engine::resolve::DryRun;
+use crate::engine::resolve::{DryRun, prepare};
 use crate::engine::slot::Slot;
 use crate::engine::templates::Templates;
 use crate::error::{Error, ErrorKind, Result};
@@ -19,7 +19,6 @@ use crate::host::Host;
 use crate::policy::{Description, Explanation};
 use crate::settings::{Settings, absolute_path};
 use crate::stdio::streams::Streams;
-use crate::storage::lasting;
 
 /// Runs each command in a sandbox of its own. Every launch checks the host again, so a credential store that appears
 /// later is hidden too. It is cheap to clone, and may be used from any thread.
@@ -52,7 +51,7 @@ impl Sandbox {
 
     /// For a caller that is about to launch, which checks the settings anyway.
     pub(crate) fn unchecked(settings: Settings) -> Result<Self> {
-        let settings = Arc::new(lasting::make_dirs_for(settings.completed()?)?);
+        let settings = Arc::new(prepare(settings)?);
         Ok(Self {
             templates: Arc::new(Templates::new(Arc::clone(&settings))),
             settings,

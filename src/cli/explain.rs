@@ -7,11 +7,10 @@ use clap::{Arg, ArgMatches, value_parser};
 
 use super::flags;
 use super::output::{print, print_json, warn};
-use crate::engine::resolve::DryRun;
+use crate::engine::resolve::{DryRun, prepare};
 use crate::error::Result;
 use crate::policy::{Description, Explanation};
 use crate::settings::absolute_path;
-use crate::storage::lasting;
 
 /// The path column is at most this wide. A longer path shifts only its own row.
 const MAX_PATH_WIDTH: usize = 44;
@@ -28,7 +27,7 @@ pub(super) fn define(command: clap::Command) -> clap::Command {
 }
 
 pub(super) fn run(matches: &ArgMatches) -> Result<u8> {
-    let settings = lasting::make_dirs_for(flags::settings(matches)?.completed()?)?;
+    let settings = prepare(flags::settings(matches)?)?;
     let dry_run = DryRun::new(&settings)?;
     let home = dry_run
         .host

@@ -30,9 +30,7 @@ const CLIENT_DRAIN_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Starts the daemon, and returns the session's warnings once it accepts commands.
 pub(crate) fn start(name: &SessionName, settings: Settings) -> Result<Vec<String>> {
-    let settings = Arc::new(crate::storage::lasting::make_dirs_for(
-        settings.completed()?,
-    )?);
+    let settings = Arc::new(crate::engine::resolve::prepare(settings)?);
     let (ours, theirs) = UnixStream::pair().map_err(Error::during("make a socket"))?;
     detach(theirs.into(), |starter| {
         run_daemon(name, settings, starter.into())

@@ -9,8 +9,10 @@ use crate::error::{Error, Result};
 use crate::host::Host;
 use crate::launch::launch;
 use crate::plan::Plan;
+use crate::policy::programs::with_programs;
 use crate::policy::{Description, Explanation, Policy};
 use crate::settings::{Isolation, Settings};
+use crate::storage::lasting;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{}, so `isolation` \"auto\" fell back to \"landlock\": {error}", .obstacle.cause())]
@@ -83,4 +85,9 @@ impl<'a> DryRun<'a> {
     pub(crate) fn warnings(&self) -> Vec<String> {
         super::warning::render(&self.policy, self.attempt.warning())
     }
+}
+
+/// What is done once for all the sandboxes that have these settings.
+pub(crate) fn prepare(settings: Settings) -> Result<Settings> {
+    lasting::make_dirs_for(with_programs(settings.completed()?)?)
 }

@@ -68,6 +68,7 @@ pub(super) fn can_serve(settings: &Settings) -> bool {
     settings.isolation != Isolation::Landlock
         && !settings.has_private_caches()
         && !settings.protects_git()
+        && !settings.guards_tool_files()
         && !settings.has_draft()
         && settings.network.secrets.is_empty()
         && !settings.nested_userns

@@ -116,7 +116,8 @@ unsafe fn vfork(
         unsafe { (*work.cast::<&dyn Fn()>())() };
         exit_at_once(1)
     }
-    let flags = flags | libc::CLONE_VFORK | libc::CLONE_PIDFD | libc::SIGCHLD;
+    // With no exit signal until it executes, the caller's own `wait` never meets a child that only helps a launch.
+    let flags = flags | libc::CLONE_VFORK | libc::CLONE_PIDFD;
     // SAFETY: the stack is aligned and nothing else uses it, and CLONE_VFORK keeps it, `work` and this thread's
     // thread-locals untouched for as long as the child uses them. CLONE_PIDFD writes one int.
     Errno::result(unsafe {

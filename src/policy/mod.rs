@@ -18,6 +18,7 @@ pub(crate) mod lists;
 mod mount_point;
 pub(crate) mod origin;
 mod passes;
+pub(crate) mod programs;
 pub(crate) mod protection;
 pub(crate) mod refusal;
 mod resolved;

@@ -11,10 +11,7 @@ use crate::error::{Error, Result};
 impl Settings {
     /// With presets applied, absolute paths, and the hosts that secrets and `deny_hosts` imply.
     pub(crate) fn completed(self) -> Result<Self> {
-        let mut settings = self
-            .with_presets()?
-            .with_absolute_paths()?
-            .with_programs()?;
+        let mut settings = self.with_presets()?.with_absolute_paths()?;
         let network = &mut settings.network;
         let is_unset = |name: &str| std::env::var_os(name).is_none_or(|value| value.is_empty());
         network.secrets.retain(|secret| {

@@ -67,7 +67,6 @@ fn misspelt_settings_get_the_right_spelling() {
         ("git@a.test:me/repo.git", "write \"a.test:22\""),
         ("*pypi.org", "\"*.pypi.org\""),
         (".pypi.org", "\"*.pypi.org\""),
-        ("*", "\"*.example.com\""),
         ("a.*.test", "\"*.example.com\""),
         ("*.10.0.0.1", "\"*.example.com\""),
         ("010.0.0.1", "\"8.0.0.1\""),

@@ -1,7 +1,5 @@
 //! Presets: TOML files of settings that lie under the user's own. They never come from a project.
 
-mod programs;
-
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
