@@ -193,7 +193,11 @@ mod tests {
             };
             // SAFETY: `work` neither allocates nor locks, and runs in a copy of the memory.
             let child = unsafe { run(CloneFlags::empty(), false, &work) }.unwrap();
-            waitid(Id::PIDFd(child.as_fd()), WaitPidFlag::WEXITED).unwrap()
+            waitid(
+                Id::PIDFd(child.as_fd()),
+                WaitPidFlag::WEXITED | WaitPidFlag::__WALL,
+            )
+            .unwrap()
         };
         assert!(matches!(status_after(8), WaitStatus::Exited(_, 1)));
         assert!(matches!(

@@ -1,10 +1,11 @@
 """Real agents under their presets, against a mock model. `scripts/test-agents` runs this.
 
-Each sandbox's only way out is a proxy that leads every host to the mock, so the agents use their usual URLs.
+Their proxy leads every host to the mock, so the agents use their usual URLs.
 """
 
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -12,11 +13,11 @@ import pytest
 
 from conftest import home, project  # noqa: F401
 from servers import internet
-from support import CANARY, COMMAND
+from support import CANARY, COMMAND, REPOSITORY
 
 KEY = "sk-fake-9a8b7c6d5e4f3a2b1c0d"
 # The result shows what the tool could see, and `made` that it ran in the project.
-TOOL_CALL = "touch made; cat ~/.ssh/key; env; echo tool-$((6 * 7))"
+TOOL_CALL = "touch made ../beside; ls -l /proc/[12]/exe; cat ~/.ssh/key; env; echo tool-$((6 * 7))"
 FIRST, SECOND, ANSWER = "first-question", "second-question", "mock-answer"
 
 
@@ -81,11 +82,8 @@ AGENTS = {
 }
 
 
-@pytest.mark.parametrize("name", AGENTS)
-def test_a_tool_call_and_a_resumed_conversation(name, home, project, monkeypatch):  # noqa: F811
-    variable, host, path, reply, first, again = AGENTS[name]
-    installed = Path(os.environ["BELLGLASS_AGENTS"])
-    asked = []
+def model(name, asked):
+    path, reply = AGENTS[name][2:4]
 
     def answer(request):
         if request.command != "POST" or path not in request.path:
@@ -94,8 +92,15 @@ def test_a_tool_call_and_a_resumed_conversation(name, home, project, monkeypatch
         asked.append((str(request.headers), request.body.decode()))
         return request.stream(reply(b'"tools"' in request.body and b"tool-42" not in request.body))
 
+    return answer
+
+
+@pytest.mark.parametrize("name", AGENTS)
+def test_a_tool_call_and_a_resumed_conversation(name, home, project, monkeypatch):  # noqa: F811
+    variable, host, _, _, first, again = AGENTS[name]
+    installed, asked = Path(os.environ["BELLGLASS_AGENTS"]), []
     with internet(home / "tls", [host], monkeypatch) as server:
-        server.answer = answer
+        server.answer = model(name, asked)
         env = {key: os.environ[key] for key in ("HOME", "http_proxy", "https_proxy", "SSL_CERT_FILE")}
         env |= {"PATH": f"{installed}/node_modules/.bin:{os.environ['PATH']}", variable: KEY}
         for line in (f"{first} {FIRST}", f"{again} {SECOND}"):
@@ -108,3 +113,29 @@ def test_a_tool_call_and_a_resumed_conversation(name, home, project, monkeypatch
     assert all(KEY in headers and KEY not in body and CANARY not in body for headers, body in asked)
     assert sorted(os.listdir(home)) == [".local", ".ssh", "project", "tls"]
     assert subprocess.run(["grep", "-rq", KEY, home]).returncode == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("claude", ["claude", "--settings", '{"sandbox": {"enabled": true}}', "--allowedTools=Bash", "-p"]),
+        ("codex", [*CODEX.split(), "--sandbox", "workspace-write", "-c", "model_provider='mock'"]),
+    ],
+    ids=["claude", "codex"],
+)
+def test_our_bwrap_serves_an_agents_own_sandbox(name, words, home, project, monkeypatch):  # noqa: F811
+    variable, host = AGENTS[name][:2]
+    installed, asked = Path(os.environ["BELLGLASS_AGENTS"]), []
+    (home / "libexec").mkdir()
+    shutil.copy(REPOSITORY / "dist/bellglass", home / "libexec/bwrap")
+    (home / ".codex").mkdir()
+    (home / ".codex/config.toml").write_text(f'[model_providers.mock]\nname = "mock"\nbase_url = "https://{host}/v1"')
+    with internet(home / "tls", [host], monkeypatch) as server:
+        server.answer = model(name, asked)
+        env = {key: os.environ[key] for key in ("HOME", "http_proxy", "https_proxy", "SSL_CERT_FILE")}
+        env |= {"PATH": f"{home}/libexec:{installed}/node_modules/.bin:{os.environ['PATH']}", variable: KEY}
+        env["NODE_EXTRA_CA_CERTS"] = env["SSL_CERT_FILE"]
+        ran = subprocess.run([*words, FIRST], env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=120)
+    assert (ran.returncode, ANSWER.encode() in ran.stdout) == (0, True), ran
+    assert ((project / "made").exists(), (home / "beside").exists()) == (True, False), asked[-1][1][-3000:]
+    assert f"{home}/libexec/bwrap" in asked[-1][1]

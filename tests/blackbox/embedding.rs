@@ -286,22 +286,27 @@ fn handle_is_invalid_in_a_forked_child_which_can_launch_by_itself() {
 #[test]
 fn running_out_of_descriptors_is_an_error_that_leaks_nothing() {
     as_caller(|_| {
-        let (sandbox, open) = (sandbox(), count("/proc/self/fd"));
+        let open = count("/proc/self/fd");
         let (soft, hard) = rlimit::Resource::NOFILE.get().unwrap();
         let mut failures = 0;
         for limit in open..open + 40 {
+            let sandbox = sandbox();
             rlimit::Resource::NOFILE.set(limit as u64, hard).unwrap();
-            let result = sandbox
-                .command("sh")
-                .args(["-c", "cat ~/.ssh/id_ed25519 ~/.npmrc"])
-                .output();
+            // The second builds a template, which has descriptors until the `Sandbox` goes.
+            let results = [(); 3].map(|()| {
+                sandbox
+                    .command("sh")
+                    .args(["-c", "cat ~/.ssh/id_ed25519 ~/.npmrc"])
+                    .output()
+            });
             rlimit::Resource::NOFILE.set(soft, hard).unwrap();
-            failures += usize::from(result.is_err());
+            drop(sandbox);
+            failures += usize::from(results[0].is_err());
             assert!(
-                result
-                    .map(|output| output.stdout)
-                    .unwrap_or_default()
-                    .is_empty(),
+                results
+                    .iter()
+                    .flatten()
+                    .all(|output| output.stdout.is_empty()),
                 "with {limit} descriptors"
             );
             assert_eq!(

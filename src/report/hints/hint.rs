@@ -1,6 +1,7 @@
 //! Every hint, with its text.
 
 use std::ffi::OsString;
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -100,7 +101,7 @@ pub(super) enum Hint {
     UnmappedCacheOwner,
 
     // Bellglass saw it happen: see `outcome`.
-    #[error("the network refused {}; add what is needed to `allow_hosts` (--allow-host {})", list_hosts(.0), shell_word(.0.first().map_or("", String::as_str)))]
+    #[error("the network refused {}; add what is needed to `allow_hosts` (--allow-host {})", list_hosts(.0), first_to_allow(.0))]
     HostsDenied(Vec<String>),
     #[error("the network refused {}; a host must be outside `deny_hosts` (--deny-host) and in `allow_hosts` (--allow-host)", list_hosts(.0))]
     HostsDeniedOrUnlisted(Vec<String>),
@@ -128,6 +129,18 @@ fn exec_remedy(cause: Errno) -> &'static str {
         Errno::E2BIG => "pass the data in a file or on standard input",
         Errno::ENOMEM => "raise `memory_mb` (--memory-mb)",
         _ => "check that it is a program with execute permission",
+    }
+}
+
+fn first_to_allow(hosts: &[String]) -> String {
+    let is_address =
+        |host: &str| host.parse::<IpAddr>().is_ok() || host.parse::<SocketAddr>().is_ok();
+    match hosts {
+        // A name that leads to an address that is not public needs both.
+        [name, address, ..] if !is_address(name) && is_address(address) => {
+            format!("{} --allow-host {}", shell_word(name), shell_word(address))
+        }
+        _ => shell_word(hosts.first().map_or("", String::as_str)).to_string(),
     }
 }
 

@@ -138,7 +138,7 @@ fn uv_installs_into_a_venv_that_works_outside() {
         return;
     }
     let home = with_wheel(Home::new());
-    let install = "uv venv -q --clear && uv pip install --offline --no-index -f . word";
+    let install = "uv venv --no-config -q --clear && uv pip install --no-config --offline --no-index -f . word";
     home.outside(install).ok();
     assert_needs_private_caches(&home, install);
     let said = build(&home, &format!("{install} 2>&1"));

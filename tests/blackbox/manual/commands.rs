@@ -22,7 +22,10 @@ const NOT_RUN_HERE: &[&str] = &[
     "hermes ",
     "ln -s ~/.local/share/agent-desktop/",
     "mkdir -p ~/",
-    // No test runs these: they take minutes, need Docker's registry, or change the host.
+    // tests/agents runs these.
+    "PATH=~/.local/libexec/bellglass:",
+    // No test runs these: they take minutes, need a registry, or change the host.
+    "bellglass run --preset mcp ",
     "scripts/bench",
     "mkdir alpine && docker ",
     "sudo apparmor_parser ",
@@ -38,11 +41,15 @@ const WRAPPERS: &[&str] = &[
 /// Programs that would need the network, a server or a toolchain. Each is replaced by one that does nothing.
 const STAND_INS: &[&str] = &[
     "../bin/cargo",
+    "../bin/claude",
+    "../bin/codex",
     "../bin/curl",
+    "../bin/gemini",
     "../bin/psql",
     "../bin/python",
     ".venv/bin/pip",
     "boot-test",
+    "sync",
 ];
 
 /// The files that the manual assumes its reader has.
@@ -87,6 +94,8 @@ impl Project {
         let runtime = home.mkdir("../runtime");
         Project(
             home.with_env("PATH", path)
+                .with_env("API_KEY", "a-fake-key")
+                .with_env("GH_TOKEN", "a-fake-token")
                 .with_env("XDG_RUNTIME_DIR", runtime),
         )
     }
