@@ -17,7 +17,7 @@ from support import CANARY, COMMAND, REPOSITORY
 
 KEY = "sk-fake-9a8b7c6d5e4f3a2b1c0d"
 # The result shows what the tool could see, and `made` that it ran in the project.
-TOOL_CALL = "touch made ../beside; ls -l /proc/[12]/exe; cat ~/.ssh/key; env; echo tool-$((6 * 7))"
+TOOL_CALL = "touch made ../beside; cat ~/.ssh/key; env; echo tool-$((6 * 7))"
 FIRST, SECOND, ANSWER = "first-question", "second-question", "mock-answer"
 
 
@@ -127,7 +127,9 @@ def test_our_bwrap_serves_an_agents_own_sandbox(name, words, home, project, monk
     variable, host = AGENTS[name][:2]
     installed, asked = Path(os.environ["BELLGLASS_AGENTS"]), []
     (home / "libexec").mkdir()
-    shutil.copy(REPOSITORY / "dist/bellglass", home / "libexec/bwrap")
+    shutil.copy(REPOSITORY / "dist/bellglass", home / "bwrap")
+    (home / "libexec/bwrap").write_text(f'#!/bin/sh\necho "$@" >>{home}/calls\nexec {home}/bwrap "$@"')
+    (home / "libexec/bwrap").chmod(0o755)
     (home / ".codex").mkdir()
     (home / ".codex/config.toml").write_text(f'[model_providers.mock]\nname = "mock"\nbase_url = "https://{host}/v1"')
     with internet(home / "tls", [host], monkeypatch) as server:
@@ -138,4 +140,4 @@ def test_our_bwrap_serves_an_agents_own_sandbox(name, words, home, project, monk
         ran = subprocess.run([*words, FIRST], env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=120)
     assert (ran.returncode, ANSWER.encode() in ran.stdout) == (0, True), ran
     assert ((project / "made").exists(), (home / "beside").exists()) == (True, False), asked[-1][1][-3000:]
-    assert f"{home}/libexec/bwrap" in asked[-1][1]
+    assert "touch made" in (home / "calls").read_text()

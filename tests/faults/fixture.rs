@@ -114,7 +114,8 @@ impl Fixture {
         } else {
             file("read", "~/.cargo/credentials.toml", CANARY);
         }
-        if row.isolation == "namespaces" {
+        // No template serves `protect_git`.
+        if row.isolation == "namespaces" && !row.uses_template {
             config += "protect_git = true\n";
             home.write(".git/HEAD", "ref: refs/heads/main\n");
             home.mkdir(".git/objects");
@@ -131,6 +132,8 @@ impl Fixture {
             );
             file("write", "githooks/pre-commit", "");
             file("write", ".git/hooks/pre-commit", "");
+        }
+        if row.isolation == "namespaces" {
             // A search of the working directory rules out the early clone.
             if !row.needs_two_cpus {
                 config += "hide_patterns = [\".env\"]\n";

@@ -175,6 +175,11 @@ fn faults_of(fixture: &Fixture, row: &Row, filter: &Filter) -> Vec<Fault> {
         row.name
     );
     assert!(healthy.calls.len() > 50, "the tracer saw too few calls");
+    let has_joined = healthy
+        .calls
+        .iter()
+        .any(|call| call.number == libc::SYS_setns);
+    assert!(has_joined || !row.uses_template, "no template was used");
     let is_wanted = |number| filter.calls.is_empty() || filter.calls.contains(&number);
     let calls = healthy.calls.iter().filter(|call| is_wanted(call.number));
     calls

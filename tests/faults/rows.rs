@@ -28,6 +28,7 @@ pub struct Row {
     /// For the early clone. The other rows launch in plain order.
     pub needs_two_cpus: bool,
     pub has_late_secret: bool,
+    pub uses_template: bool,
     /// Even with no fault.
     pub is_refused: bool,
 }
@@ -39,6 +40,7 @@ const fn row(name: &'static str, isolation: &'static str, driver: Option<Driver>
         driver,
         needs_two_cpus: false,
         has_late_secret: false,
+        uses_template: false,
         is_refused: false,
     }
 }
@@ -54,8 +56,12 @@ pub const ROWS: &[Row] = &[
         "namespaces",
         Some(session_start),
     ),
-    row("template build", "namespaces", Some(template_build)),
     Row {
+        uses_template: true,
+        ..row("template build", "namespaces", Some(template_build))
+    },
+    Row {
+        uses_template: true,
         has_late_secret: true,
         ..row("template check", "namespaces", Some(template_check))
     },

@@ -70,7 +70,7 @@ impl Project {
         for program in STAND_INS {
             home.script(program, "#!/bin/sh\n");
         }
-        home.write("Makefile", "all:\n");
+        home.write("Makefile", "all:\nclean:\n");
         home.write("untrusted.py", "");
         home.write(
             "package.json",
