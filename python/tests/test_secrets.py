@@ -180,7 +180,9 @@ def test_a_command_runs_nothing_that_an_earlier_sandbox_could_have_left(home, pr
 
     run(["printf", "fetched"])
     run(["bash", "-c", "echo fetched"])
-    for line in ("exec token", [f"{project}/bin/token"], "sh ~/project/bin/token"):
+    (home / "bin/script").write_text(f"#!{project}/bin/token")
+    spellings = ("sh ~/project/bin/token", '"${HOME}"/project/bin/token', "cd $HOME/project && bin/token")
+    for line in ("exec token", [f"{project}/bin/token"], ["script"], *spellings):
         with pytest.raises(bellglass.Error, match="could have written"):
             run(line)
     assert not (home / "ran").exists()
@@ -190,7 +192,7 @@ def test_a_command_runs_nothing_that_an_earlier_sandbox_could_have_left(home, pr
 
 @pytest.mark.parametrize(
     ("line", "message"),
-    [("exec sleep 60", "in time"), ("exec yes", "too much"), ("test -n \"$KEY\" && exit 3", "set KEY")],
+    [("exec sleep 60", "in time"), ("exec yes", "too much"), ('test -n "$KEY" && exit 3', "set KEY")],
 )
 def test_a_command_that_gives_no_value_is_named(line, message):
     with pytest.raises(bellglass.Error, match=message):

@@ -263,6 +263,7 @@ fn drop_applied(comparison: &Comparison, draft: &mut StoredDraft) -> Result<()> 
             host: comparison.host.status(path)?,
             is_stale: false,
             copy: None,
+            edit: None,
             staged: None,
             ..*base
         };

@@ -8,7 +8,8 @@ use nix::time::ClockId;
 use super::apply::apply;
 use super::error::{DraftError, failed};
 use super::history::History;
-use super::scan::{Comparison, count};
+use super::repository::StartingIndex;
+use super::scan::{Change, Comparison, count};
 use super::store::{StoredDraft, now, remove, time_on};
 use super::tree::{RawPath, Tree};
 use crate::api::outcome::ChangeCounts;
@@ -24,6 +25,7 @@ pub(crate) struct MountedDraft {
     holds_back: bool,
     is_undoable: bool,
     is_new: bool,
+    index: Option<StartingIndex>,
 }
 
 /// What became of a sandbox's changes.
@@ -63,7 +65,8 @@ impl MountedDraft {
             .draft
             .clone()
             .unwrap_or_else(|| format!("undoable-{:x}-{}", started / 1000, nix::unistd::gettid()));
-        let mut draft = StoredDraft::for_project(&name, &Tree::at(&workdir)?)?;
+        let project = Tree::at(&workdir)?;
+        let mut draft = StoredDraft::for_project(&name, &project)?;
         let is_new = draft.record.started == 0;
         if !is_new {
             // What the host has done since the last command is judged by the start of that one.
@@ -71,6 +74,13 @@ impl MountedDraft {
             for path in &comparison.outdated_copies {
                 if comparison.drop_from_draft(path) {
                     draft.record.bases.remove(&RawPath(path.clone()));
+                }
+            }
+            // Unless the draft has changed a repository, this command sees all that the host has done there.
+            for (RawPath(path), base) in &mut draft.record.bases {
+                let is_changed = |change: &Change| change.path.starts_with(path);
+                if path.ends_with(".git") && !comparison.changes.iter().any(is_changed) {
+                    base.seen = started;
                 }
             }
             // A volatile overlay marks it as not to be used again.
@@ -86,6 +96,7 @@ impl MountedDraft {
             holds_back: settings.protects_git() || settings.guards_tool_files(),
             is_undoable: settings.undoable,
             is_new,
+            index: StartingIndex::open(&project),
         }))
     }
 
@@ -120,8 +131,15 @@ impl MountedDraft {
         }
     }
 
+    fn note_index(&mut self) {
+        if let Some(index) = &self.index {
+            index.note_in(&mut self.draft.record);
+        }
+    }
+
     /// While it is still mounted.
     pub(crate) fn count(&mut self) -> Result<ChangeCounts> {
+        self.note_index();
         Comparison::of(&mut self.draft, true).map(|comparison| count(&comparison.changes))
     }
 
@@ -135,6 +153,7 @@ impl MountedDraft {
 
     /// Call it when the overlay is no longer mounted.
     pub(crate) fn finish(mut self) -> DraftEnd {
+        self.note_index();
         let (mut end, name) = (DraftEnd::default(), self.draft.name.clone());
         if self.is_undoable {
             match apply(&mut self.draft, &[], self.holds_back) {

@@ -222,7 +222,7 @@ impl Comparison {
             // Whatever happened before, the two agree now.
             *base = Base {
                 host: old,
-                copy: new,
+                copy: new.filter(|_| !Status::is_same(base.edit, new)),
                 is_stale: false,
                 staged: on_host,
                 ..*base
@@ -232,6 +232,7 @@ impl Comparison {
         if Status::is_same(base.host, old) || (on_host.is_some() && on_host == base.staged) {
             (base.host, base.staged) = (old, on_host);
         }
+        base.edit = new;
         self.changes.push(Change {
             path,
             old,

@@ -44,6 +44,8 @@ pub(super) struct Base {
     pub(super) is_stale: bool,
     /// The draft's entry, if it was only a copy of the host's.
     pub(super) copy: Option<Status>,
+    /// The draft's entry, if it has been a change. It stays the draft's own if the host comes to have the same.
+    pub(super) edit: Option<Status>,
     /// The draft hides what the host has in this directory, and each of those entries has a base.
     pub(super) is_listed: bool,
     /// What `host` stages, if it is git's index.

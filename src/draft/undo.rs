@@ -54,7 +54,11 @@ pub(crate) fn undo(workdir: &Path, overwrites_edits: bool) -> Result<Undoable> {
     if !edited.is_empty() {
         return Err(DraftError::LaterEdits(edited).into());
     }
-    let begun = begin(&history.project, &entry, &applied, overwrites_edits);
+    // What git has done since may need them. Edits that cannot be examined count as such work.
+    let keeps_objects = overwrites_edits
+        && !later_edits(&history, &entry, &applied, false)
+            .is_ok_and(|edited| edited.iter().all(|path| git_dir_of(path).is_none()));
+    let begun = begin(&history.project, &entry, &applied, keeps_objects);
     // That makes the steps, or else puts back what `begin` has moved.
     let recovered = history.recover();
     begun.and(recovered).map(|()| summary(&entry, applied))
@@ -114,7 +118,9 @@ fn later_edits(
     // A later reference may need the objects that an undo would remove.
     for git_dir in git_dirs {
         let references = references(project, git_dir)?.into_iter();
-        let moved = references.filter(|(_, now)| !now.is_dir() && !is_ours(now.changed));
+        let moved = references.filter(|(path, now)| {
+            !now.is_dir() && !path.ends_with("config") && !is_ours(now.changed)
+        });
         edited.extend(moved.map(|(path, _)| path));
     }
     edited.extend(

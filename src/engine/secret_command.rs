@@ -1,6 +1,7 @@
 //! Runs a secret's `command`. That happens on the host, so nothing that a sandbox could have written may take part.
 
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
@@ -28,7 +29,7 @@ enum Problem {
     #[error("cannot be run: {0}; check that it is installed")]
     Io(#[from] io::Error),
     #[error(
-        "failed ({status}); run it by hand to see why (`bellglass preset show` prints a preset's), {remedy}"
+        "failed ({status}); run it by hand to see why (`bellglass preset show` prints a preset's), {remedy}. It gets no variable or PATH entry that leads to what a sandbox can write"
     )]
     Failed { status: ExitStatus, remedy: String },
     #[error("did not end in time; run it by hand to see what it waits for")]
@@ -127,6 +128,35 @@ impl<'a> Writable<'a> {
                 .any(|step| is_in_dirs(step) || view.can_replace(step))
     }
 
+    fn check(
+        &self,
+        word: &Path,
+        path: &[PathBuf],
+        caller: &Caller,
+    ) -> std::result::Result<(), Problem> {
+        let home = caller.path_var("HOME").unwrap_or("/".as_ref());
+        let word = word
+            .strip_prefix("~")
+            .map_or(word.into(), |rest| home.join(rest));
+        let is_meant = |found: &PathBuf| {
+            let meta = self.files.lookup(found).meta();
+            meta.is_some_and(|meta| word.is_absolute() || !meta.is_dir())
+        };
+        let found = path.iter().map(|dir| dir.join(&word)).find(is_meant);
+        let Some(found) = found.filter(|found| !found.starts_with("/dev") && found != home) else {
+            return Ok(());
+        };
+        let interpreter = interpreter_of(&found);
+        match [found]
+            .into_iter()
+            .chain(interpreter)
+            .find(|file| self.holds(file))
+        {
+            Some(file) => Err(Problem::Writable(file)),
+            None => Ok(()),
+        }
+    }
+
     fn command(
         &self,
         words: &[OsString],
@@ -137,23 +167,10 @@ impl<'a> Writable<'a> {
         ));
         path.retain(|dir| dir.is_absolute() && !self.holds(dir));
         path.extend(["/usr/bin", "/bin"].map(PathBuf::from));
-        let home = caller.path_var("HOME").unwrap_or("/".as_ref());
-        // Any word of a shell's line may be a program or its script.
-        for word in words.iter().flat_map(|word| paths_in(word)) {
-            let in_home = ["~", "$HOME"]
-                .iter()
-                .find_map(|start| word.strip_prefix(start).ok());
-            let word = in_home.map_or(word.into(), |rest| home.join(rest));
-            let is_file = |file: &PathBuf| {
-                self.files
-                    .lookup(file)
-                    .meta()
-                    .is_some_and(|meta| !meta.is_dir())
-            };
-            let file = path.iter().map(|dir| dir.join(&word)).find(is_file);
-            if let Some(file) = file.filter(|file| !file.starts_with("/dev") && self.holds(file)) {
-                return Err(Problem::Writable(file));
-            }
+        // Any word of a shell's line may be a program, its script or its directory.
+        for word in words {
+            paths_in(&expanded(word, caller))
+                .try_for_each(|word| self.check(word, &path, caller))?;
         }
         // PYTHONPATH, NODE_OPTIONS, BASH_ENV and many more name code to load.
         let is_safe = |(name, value): &(&OsString, &OsString)| {
@@ -169,6 +186,33 @@ impl<'a> Writable<'a> {
             .current_dir("/");
         Ok(command)
     }
+}
+
+/// Roughly as a shell would read it: without quotes, and with the variables that hold a path replaced.
+fn expanded(word: &OsStr, caller: &Caller) -> OsString {
+    let mut text = word.to_string_lossy().into_owned();
+    // Backwards, so that a name comes before any that it starts with.
+    for (name, value) in caller.env.iter().rev().filter(|(name, _)| *name != "PATH") {
+        if let (Some(name), Some(value)) = (
+            name.to_str(),
+            value.to_str().filter(|value| value.starts_with('/')),
+        ) {
+            text = text
+                .replace(&format!("${{{name}}}"), value)
+                .replace(&format!("${name}"), value);
+        }
+    }
+    text.replace(['"', '\''], "").into()
+}
+
+/// What a script's `#!` line names. None also if it cannot be read, since it then cannot run as a script.
+fn interpreter_of(program: &Path) -> Option<PathBuf> {
+    let mut start = Vec::new();
+    let file = File::open(Some(program).filter(|path| path.is_file())?).ok()?;
+    file.take(256).read_to_end(&mut start).ok()?;
+    let line = start.strip_prefix(b"#!")?.trim_ascii_start();
+    let name = line.split(u8::is_ascii_whitespace).next()?;
+    Some(PathBuf::from(OsStr::from_bytes(name))).filter(|name| name.is_absolute())
 }
 
 /// The entries of a list such as PATH, which may have spaces, and the words of a line.

@@ -99,7 +99,8 @@ impl Scrubber {
         let (offset, sent) = (output.len(), self.sent);
         output.extend_from_slice(&self.pending[sent..end]);
         let mut matches = self.matches(&self.pending);
-        matches.push(0..std::mem::take(&mut self.covered));
+        matches.push(0..self.covered);
+        self.covered = self.covered.saturating_sub(start);
         for found in matches {
             let [from, to] = [found.start, found.end].map(|at| offset + at.clamp(sent, end) - sent);
             output[from..to].fill(b'*');
@@ -133,4 +134,14 @@ fn secrets_that_overlap_are_overwritten_wherever_the_stream_is_cut() {
             "{cut}"
         );
     }
+}
+
+#[test]
+fn a_secret_stays_overwritten_while_its_end_may_start_another() {
+    let values: [&[u8]; 2] = [b"account1:password99", b"word99-tail"];
+    let (mut scrubber, mut output) = (Scrubber::new(values), Vec::new());
+    for part in ["account1:password99", "-t", "x"] {
+        scrubber.feed(part.as_bytes(), &mut output);
+    }
+    assert_eq!(output, b"*******************-tx");
 }

@@ -7,7 +7,9 @@ use super::rules::Flaw;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Finding {
-    #[error("{path:?} was planted where git or another tool would obey it; it has been renamed to {aside:?}")]
+    #[error(
+        "{path:?} was planted where git or another tool would obey it; it has been renamed to {aside:?}"
+    )]
     SetAside { path: PathBuf, aside: PathBuf },
     #[error(
         "{path:?} was planted where git will obey it, and cannot be renamed ({cause}); remove it before you run git"

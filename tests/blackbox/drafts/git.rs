@@ -156,3 +156,33 @@ fn an_undo_leaves_a_later_branch_its_commits() {
     let state = "git fsck --no-progress; git log --format=%s; git show keep:a";
     assert_eq!(home.outside(state).quiet(), "one\nx\n");
 }
+
+#[test]
+fn work_on_the_host_that_a_draft_has_seen_or_that_changes_nothing_is_no_conflict() {
+    let Some(home) = repository() else { return };
+    home.inside_with(DRAFT, "touch b; git status -s").quiet();
+    home.outside("echo x > a; git commit -qam two").ok();
+    let script = "echo y > a; git commit -qam three; echo up; sleep 600";
+    let running = home.sandboxed(DRAFT, script).start();
+    running.wait_for("up");
+    home.outside("touch -d @1 dir/c; git status -s").ok();
+    running.signal(nix::sys::signal::Signal::SIGTERM);
+    running.finish();
+    home.call("draft apply d").ok();
+    assert_eq!(
+        home.outside("git log --format=%s").ok(),
+        "three\ntwo\none\n"
+    );
+    home.outside("git config some.key value").ok();
+    home.call("undo").ok();
+}
+
+#[test]
+fn an_edit_stays_in_the_draft_after_the_host_has_tried_it_out() {
+    let home = Home::new().with_files();
+    home.inside_with(DRAFT, "echo work > a").quiet();
+    for content in ["work\n", "a\n"] {
+        home.write("a", content);
+        assert_eq!(home.inside_with(DRAFT, "cat a").quiet(), "work\n");
+    }
+}
