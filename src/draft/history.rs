@@ -19,11 +19,13 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::copy::copy_all;
 use super::error::{DraftError, failed};
 use super::journal::Journal;
 use super::scan::Comparison;
-use super::store::{StoredDraft, load, now, remove, save};
+use super::store::{FORMAT, StoredDraft, load, now, remove, save};
 use super::tree::Tree;
 use crate::error::Result;
 use crate::storage::lasting::{self, Lock};
@@ -34,7 +36,7 @@ pub(super) const APPLY: &str = "apply.json";
 pub(super) const UNDO: &str = "undo.json";
 pub(super) const UNDOING: &str = "undoing";
 pub(super) const KEPT: &str = "kept";
-/// Its mtime is when the apply was complete. Undos of later ones leave `restored`.
+/// It says when the apply was complete. Undos of later ones leave `restored`.
 pub(super) const SETTLED: &str = "settled";
 
 /// Holding it keeps others from applying or undoing in the project.
@@ -166,7 +168,7 @@ impl History {
         let [undo, undoing, apply] = [UNDO, UNDOING, APPLY].map(|name| entry.dir.join(name));
         let mut skipped = Vec::new();
         if let Some(journal) = load::<Journal>(&undo)? {
-            let started = modified(&undoing)?;
+            let started = Marker::read(&undoing)?;
             if entry.staging.exists() {
                 let staging = Tree::at(&entry.staging)?;
                 skipped = journal.carry_out(&self.project, &staging, Some(started))?;
@@ -242,7 +244,32 @@ impl History {
     }
 }
 
-pub(super) fn modified(path: &Path) -> Result<i64> {
+/// A file that holds the time of its writing. Its mtime would not do, since the project's may be finer.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Marker {
+    version: u32,
+    time: i64,
+}
+
+impl Marker {
+    pub(super) fn write(path: &Path) -> Result<()> {
+        save(
+            path,
+            &Self {
+                version: FORMAT,
+                time: now(),
+            },
+            true,
+        )
+    }
+
+    pub(super) fn read(path: &Path) -> Result<i64> {
+        let marker = load::<Self>(path)?.ok_or(io::ErrorKind::NotFound);
+        Ok(marker.map_err(failed("read", path))?.time)
+    }
+}
+
+fn modified(path: &Path) -> Result<i64> {
     nix::sys::stat::lstat(path)
         .map(|status| super::tree::Status::from(status).modified)
         .map_err(failed("examine", path))
@@ -291,11 +318,7 @@ impl Entry {
     }
 
     pub(super) fn settle(&self) -> Result<()> {
-        let path = self.dir.join(SETTLED);
-        // The kernel's own stamp could be up to a tick older than a ctime that the apply has set.
-        File::create(&path)
-            .and_then(|file| file.set_modified(std::time::SystemTime::now()))
-            .map_err(failed("write", &path))
+        Marker::write(&self.dir.join(SETTLED))
     }
 
     pub(super) fn forget(&self) -> Result<()> {

@@ -1,11 +1,10 @@
 //! Takes back a project's last apply.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use super::error::{DraftError, failed};
-use super::history::{APPLY, Entry, History, KEPT, SETTLED, UNDO, UNDOING, modified, transfer};
+use super::error::DraftError;
+use super::history::{APPLY, Entry, History, KEPT, Marker, SETTLED, UNDO, UNDOING, transfer};
 use super::journal::{Journal, Step, slot_name};
 use super::repository::{git_dir_of, is_object, references, staged};
 use super::store::{load, save};
@@ -73,7 +72,7 @@ fn later_edits(
 ) -> Result<Vec<PathBuf>> {
     let project = &history.project;
     let (settled, spans) = (
-        modified(&entry.dir.join(SETTLED))?,
+        Marker::read(&entry.dir.join(SETTLED))?,
         history.restored_spans()?,
     );
     let is_ours =
@@ -134,8 +133,7 @@ fn later_edits(
 
 /// Brings what was displaced back to the staging directory, and writes the journal.
 fn begin(project: &Tree, entry: &Entry, applied: &Journal, keeps_objects: bool) -> Result<()> {
-    let marker = entry.dir.join(UNDOING);
-    File::create(&marker).map_err(failed("write", &marker))?;
+    Marker::write(&entry.dir.join(UNDOING))?;
     transfer(&entry.dir.join(KEPT), &entry.staging, &entry.staging)?;
     let staging = Tree::at(&entry.staging)?;
     let mut journal = Journal::new(&applied.draft, applied.counts);

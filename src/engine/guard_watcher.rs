@@ -13,6 +13,7 @@ use std::{fs, io};
 
 use nix::errno::Errno;
 use nix::fcntl::AT_FDCWD;
+use nix::poll::{PollFd, PollFlags};
 use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::unistd::Pid;
 
@@ -22,6 +23,7 @@ use crate::host::{PathMap, ancestors};
 use crate::launch::Process;
 use crate::plan::mount::c_path;
 use crate::policy::guards::Guard;
+use crate::sys::poll::poll_until;
 use crate::sys::status::Status;
 use crate::threads::{lock, spawn_without_signals};
 
@@ -60,6 +62,7 @@ impl GuardWatcher {
             // Also after a panic: the sandbox never outlives its watcher.
             let _kill = OnDrop(kill);
             if let Err(Some(lost)) = watch(&guards, pid, &pidfd, due.is_none().then_some(beginning))
+                && !is_exiting(pid, pidfd.as_fd())
             {
                 guards.note_lost(lost);
             }
@@ -141,6 +144,14 @@ fn watch(
             return Ok(());
         }
     }
+}
+
+/// Some kernels refuse the root of a process that has given up its memory with EACCES, and not with ENOENT.
+fn is_exiting(pid: Pid, pidfd: BorrowedFd<'_>) -> bool {
+    let memory = directory_in_proc(pid, pidfd).and_then(|dir| fs::read(dir.join("statm")));
+    let mut ended = [PollFd::new(pidfd, PollFlags::POLLIN)];
+    memory.is_ok_and(|sizes| sizes.starts_with(b"0 "))
+        || poll_until(&mut ended, Some(Instant::now())) == Ok(true)
 }
 
 /// `/proc` may belong to an outer pid namespace, in which the process has another number.

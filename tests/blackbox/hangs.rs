@@ -87,7 +87,7 @@ fn output_that_a_session_cannot_write_is_an_error() {
     home.mkdir("../disk");
     let home = home.with_env("XDG_RUNTIME_DIR", runtime_dir);
     let script = format!(
-        "b={}; $b session start s; $b session exec s -- head -c 60000 /dev/zero > ../disk/f; s=$?; $b session stop s; exit $s",
+        "b={}; $b session start s; $b session exec s -- dd if=/dev/zero bs=60000 count=1 status=none > ../disk/f; s=$?; $b session stop s; exit $s",
         text(binary())
     );
     let ran = home

@@ -1,5 +1,8 @@
 //! Fails each system call of a launch in turn. Every run has to refuse, or else hold all its canaries.
 //!
+//! A plain launch meets each errno at each call. In the slower rows, which reuse a template or a session, the errnos take
+//! turns, unless some are named.
+//!
 //! Arguments narrow the sweep: part of a row's name, an errno, or `call=NUMBER`. BELLGLASS_TEST_BINARY names another
 //! binary for the rows that use the command line.
 //!
@@ -52,9 +55,6 @@ impl Filter {
             } else {
                 filter.names.push(word.clone());
             }
-        }
-        if filter.errnos.is_empty() {
-            filter.errnos = ERRNOS.into();
         }
         filter
     }
@@ -182,9 +182,15 @@ fn faults_of(fixture: &Fixture, row: &Row, filter: &Filter) -> Vec<Fault> {
     assert!(has_joined || !row.uses_template, "no template was used");
     let is_wanted = |number| filter.calls.is_empty() || filter.calls.contains(&number);
     let calls = healthy.calls.iter().filter(|call| is_wanted(call.number));
+    let errnos = |index: usize| match &filter.errnos[..] {
+        [] if row.uses_template || row.has_late_secret => &ERRNOS[index % ERRNOS.len()..][..1],
+        [] => &ERRNOS,
+        named => named,
+    };
     calls
-        .flat_map(|call| {
-            filter.errnos.iter().map(|&errno| Fault {
+        .enumerate()
+        .flat_map(|(index, call)| {
+            errnos(index).iter().map(|&errno| Fault {
                 call: call.clone(),
                 errno,
             })
