@@ -1,7 +1,7 @@
-"""A TLS server on loopback, and its client.
+"""A TLS server on loopback, and its client. Each stays until its input closes.
 
 tls_bench.py serve CERTIFICATE KEY          prints its port
-tls_bench.py request|event|download PORT N  prints milliseconds as JSON, and stays until its input closes
+tls_bench.py request|event|download PORT N  prints milliseconds as JSON
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ import json
 import os
 import ssl
 import sys
+import threading
 import time
 import urllib.parse
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -48,8 +49,8 @@ def serve(certificate: str, key: str) -> None:
     context.load_cert_chain(certificate, key)
     server = ThreadingHTTPServer(("127.0.0.1", 0), Request)
     server.socket = context.wrap_socket(server.socket, server_side=True)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
     print(server.server_port, flush=True)
-    server.serve_forever()
 
 
 def measure(job: str, port: int, count: int) -> list[float]:
@@ -79,4 +80,4 @@ if sys.argv[1] == "serve":
     serve(*sys.argv[2:])
 else:
     print(json.dumps(measure(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))), flush=True)
-    sys.stdin.read()
+sys.stdin.read()

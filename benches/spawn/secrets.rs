@@ -37,6 +37,7 @@ pub fn measure(fixture: &Fixture, section: &mut Section) -> Result<()> {
         Command::new(&python)
             .args([&script, "serve", &certificate, &key])
             .env("KEY", KEY)
+            .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()?,
     );
