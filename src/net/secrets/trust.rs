@@ -103,7 +103,9 @@ fn named(common_name: &str, names: Vec<String>) -> io::Result<(CertificateParams
     params
         .distinguished_name
         .push(DnType::CommonName, common_name);
-    Ok((params, KeyPair::generate().map_err(io::Error::other)?))
+    // The default, P-384, takes over a millisecond of each launch.
+    let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).map_err(io::Error::other)?;
+    Ok((params, key))
 }
 
 impl Trust {
