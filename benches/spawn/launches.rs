@@ -229,7 +229,7 @@ pub fn phases(fixture: &Fixture, section: &mut Section) -> Result<()> {
         "resolve the policy",
         "clone, mount, restrict, start init",
         "run the command",
-        "tear down",
+        "close the session",
     ];
     let mut samples = names.map(|_| Vec::new());
     for _ in 0..fixture.rounds(200) {
