@@ -130,6 +130,13 @@ impl Foreground {
             .map_err(Error::during("watch for signals"))
     }
 
+    /// Blocks SIGTSTP alone, while the command may already run. Otherwise Ctrl-Z would stop only this process.
+    pub(super) fn defer_stop(&self) -> Result<()> {
+        SigSet::from(Signal::SIGTSTP)
+            .thread_block()
+            .map_err(Error::during("watch for signals"))
+    }
+
     /// For a command that did not start.
     pub(super) fn fail(mut self, error: &Error, watch: &LaunchWatch) -> u8 {
         self.report = self.report.take().or_else(|| watch.end());

@@ -152,7 +152,7 @@ fn run_command(
     // Only the start of a command with a terminal is waited for, and a signal must be able to end that wait.
     let taken_over = match exec.terminal {
         None => foreground.take_over(watch),
-        Some(_) => Ok(()),
+        Some(_) => foreground.defer_stop(),
     };
     let started = taken_over.and_then(|()| connection.exec(exec, passed));
     let master = match started.and_then(|master| foreground.take_over(watch).map(|()| master)) {

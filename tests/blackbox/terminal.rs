@@ -214,6 +214,36 @@ fn ctrl_z_stops_a_command_whose_program_is_still_being_looked_for() {
 }
 
 #[test]
+fn ctrl_z_stops_a_command_that_the_session_has_not_yet_confirmed() {
+    fn has_stopped_descendant(pid: Pid) -> bool {
+        children_of(pid).into_iter().any(|child| {
+            status_field(child, "State").is_some_and(|state| state.starts_with('T'))
+                || has_stopped_descendant(child)
+        })
+    }
+    let session = Named::start(&[]);
+    let prefix = format!("{} session exec main --timeout 600", text(binary()));
+    let (mut terminal, word) = (Terminal::shell(&session.home, &prefix), unique_word());
+    let daemon = session.daemon();
+    kill(daemon, Signal::SIGSTOP).unwrap();
+    terminal.enter(&format!("$BOX sleep {word}"));
+    // The thread that watches the timeout starts just before the request is sent.
+    wait_until("the client waits for the daemon", || {
+        state_of(&word, "bellglass").is_some_and(|(pid, _)| {
+            status_field(pid, "Threads").is_some_and(|count| count == "2")
+                && status_field(pid, "State").is_some_and(|state| state.starts_with('S'))
+        })
+    });
+    terminal.type_in("\x1a").expect("^Z");
+    kill(daemon, Signal::SIGCONT).unwrap();
+    terminal.expect("Stopped").until_prompt();
+    wait_until("the command has stopped", || has_stopped_descendant(daemon));
+    terminal.enter("fg");
+    wait_for_state(&word, "sleep", 'S');
+    assert_eq!(terminal.type_in("\x03").status(), 130);
+}
+
+#[test]
 fn a_program_that_is_missing_is_named() {
     both_ways(|_, terminal| {
         terminal
