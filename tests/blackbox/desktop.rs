@@ -4,8 +4,10 @@ use std::fs;
 use std::process::Command;
 
 use nix::sys::signal::Signal;
+use nix::unistd::Pid;
 
 use crate::manual::{blocks_of, checkout};
+use crate::sessions::descendants_of;
 use crate::support::{
     CANARY, Home, PATH, Run, Running, binary, have_tools, processes_with, text, wait_until,
 };
@@ -101,34 +103,26 @@ impl Drop for Desktop {
     }
 }
 
-/// The state, the parent and the start time of a process.
-fn status(pid: u32) -> Option<(String, u32, String)> {
+/// The state and the start time of a process.
+fn status(pid: u32) -> Option<(String, String)> {
     let line = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
     let fields: Vec<&str> = line.rsplit_once(')')?.1.split_whitespace().collect();
-    Some((
-        fields[0].to_owned(),
-        fields[1].parse().ok()?,
-        fields[19].to_owned(),
-    ))
+    Some((fields[0].to_owned(), fields[19].to_owned()))
 }
 
 /// The processes below `ancestor`, each with its start time.
 fn descendants(ancestor: u32) -> Vec<(u32, String)> {
-    let lineage = |pid: u32| {
-        std::iter::successors(Some(pid), |&pid| status(pid).map(|(_, parent, _)| parent))
-    };
-    let below = processes_with("")
+    descendants_of(Pid::from_raw(ancestor as i32))
         .into_iter()
-        .filter(|&pid| lineage(pid).skip(1).any(|above| above == ancestor));
-    below
-        .filter_map(|pid| Some((pid, status(pid)?.2)))
+        .map(|pid| pid.as_raw() as u32)
+        .filter_map(|pid| Some((pid, status(pid)?.1)))
         .collect()
 }
 
 fn all_ended(processes: &[(u32, String)]) -> bool {
-    processes.iter().all(|(pid, born)| {
-        status(*pid).is_none_or(|(state, _, start)| state == "Z" || start != *born)
-    })
+    processes
+        .iter()
+        .all(|(pid, born)| status(*pid).is_none_or(|(state, start)| state == "Z" || start != *born))
 }
 
 #[test]
@@ -138,7 +132,7 @@ fn chromium_shows_the_agents_page_until_its_window_is_closed() {
     }
     let desktop = Desktop::start();
     let launcher = desktop.launcher().start();
-    let has_ended = || status(launcher.pid()).is_none_or(|(state, ..)| state == "Z");
+    let has_ended = || status(launcher.pid()).is_none_or(|(state, _)| state == "Z");
     wait_until("the page is shown", || {
         desktop.shows_the_agents_page() || has_ended()
     });

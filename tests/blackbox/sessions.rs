@@ -128,6 +128,13 @@ pub fn children_of(parent: Pid) -> Vec<Pid> {
         .collect()
 }
 
+pub fn descendants_of(ancestor: Pid) -> Vec<Pid> {
+    children_of(ancestor)
+        .into_iter()
+        .flat_map(|child| std::iter::once(child).chain(descendants_of(child)))
+        .collect()
+}
+
 fn sleepers(word: &str) -> usize {
     processes_with(word)
         .into_iter()

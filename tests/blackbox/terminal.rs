@@ -6,7 +6,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::termios::LocalFlags;
 use nix::unistd::Pid;
 
-use crate::sessions::{Named, children_of, status_field};
+use crate::sessions::{Named, children_of, descendants_of, status_field};
 use crate::support::*;
 use pty::Terminal;
 
@@ -215,12 +215,6 @@ fn ctrl_z_stops_a_command_whose_program_is_still_being_looked_for() {
 
 #[test]
 fn ctrl_z_stops_a_command_that_the_session_has_not_yet_confirmed() {
-    fn has_stopped_descendant(pid: Pid) -> bool {
-        children_of(pid).into_iter().any(|child| {
-            status_field(child, "State").is_some_and(|state| state.starts_with('T'))
-                || has_stopped_descendant(child)
-        })
-    }
     let session = Named::start(&[]);
     let prefix = format!("{} session exec main --timeout 600", text(binary()));
     let (mut terminal, word) = (Terminal::shell(&session.home, &prefix), unique_word());
@@ -237,7 +231,11 @@ fn ctrl_z_stops_a_command_that_the_session_has_not_yet_confirmed() {
     terminal.type_in("\x1a").expect("^Z");
     kill(daemon, Signal::SIGCONT).unwrap();
     terminal.expect("Stopped").until_prompt();
-    wait_until("the command has stopped", || has_stopped_descendant(daemon));
+    wait_until("the command has stopped", || {
+        descendants_of(daemon)
+            .into_iter()
+            .any(|pid| status_field(pid, "State").as_deref() == Some("T"))
+    });
     terminal.enter("fg");
     wait_for_state(&word, "sleep", 'S');
     assert_eq!(terminal.type_in("\x03").status(), 130);
