@@ -118,6 +118,7 @@ fn enter_home(home: &Path) -> PathBuf {
         }
         std::env::set_var("HOME", home);
         std::env::set_var("PATH", "/usr/bin:/bin");
+        std::env::set_var("KEY", "sample");
     }
     home.join("project")
 }
@@ -153,6 +154,11 @@ fn launch_with_each_feature(case: &str, project: &Path) {
             base().caches(Caches::Private),
             "cd ~/.npm/_cacache && [ -s old ] && [ ! -e new ] && touch new",
         ),
+        (base().draft("try"), "[ $(stat -f -c %T .) = overlayfs ]"),
+        (
+            base().secret("KEY@localhost").unwrap(),
+            "[ \"$KEY\" != sample ] && [ -s \"$SSL_CERT_FILE\" ]",
+        ),
         // 1FBB is the relay's port.
         (
             network,
@@ -172,6 +178,19 @@ fn restore_a_sessions_mask(case: &str, project: &Path) {
     fs::write(project.join("next"), "text\n").unwrap();
     fs::rename(project.join("next"), project.join(".env")).unwrap();
     check(case, session.command("sh"), "[ -e .env ] && [ ! -s .env ]");
+}
+
+/// One child builds the template, and another joins it to clone init.
+fn launch_from_a_template(project: &Path) {
+    let sandbox = Sandbox::new(Settings::default().workdir(project)).unwrap();
+    // Only a template has a mount below the sandbox's devpts.
+    let is_from_template = || {
+        let mut grep = sandbox.command("grep");
+        grep.args(["-q", " /dev/pts/queues ", "/proc/self/mountinfo"]);
+        grep.status().unwrap().success()
+    };
+    assert!((0..300).any(|_| is_from_template()));
+    assert_eq!(ALLOCATOR.take_count(), 0, "a template's child allocated");
 }
 
 /// A child opens the file again through a read-only mount.
@@ -220,6 +239,8 @@ fn no_cloned_child_allocates() {
         launch_in_namespaces("early clone", &project);
         refuse_a_launch(&project);
     }
+
+    launch_from_a_template(&project);
 
     // With one CPU there is no early clone.
     sched_setaffinity(this_thread, &one_cpu).unwrap();
